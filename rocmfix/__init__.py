@@ -1,0 +1,1 @@
+"""Find, explain and repair what stops an ONNX model from running on MIGraphX."""

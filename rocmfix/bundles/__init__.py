@@ -1,0 +1,1 @@
+"""Bug reports: minimal reproducers, the environment and the archive."""

@@ -1,0 +1,1 @@
+"""Decides whether two sets of numbers truly differ, and what a run will cost."""

@@ -1,0 +1,1 @@
+"""Finds every failing node by asking MIGraphX about cut-down models."""

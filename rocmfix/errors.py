@@ -1,0 +1,29 @@
+"""The exceptions that rocmfix raises on purpose, and the exit statuses."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    NO_VERDICT = 3
+    INTERNAL = 4
+
+
+class RocmfixError(Exception):
+    """A problem whose message is written for the user."""
+
+    exit_status = Exit.FAILED
+
+
+class InputError(RocmfixError):
+    """Bad usage, or a file that cannot be read or written."""
+
+    exit_status = Exit.USAGE
+
+
+class UnavailableError(RocmfixError):
+    """MIGraphX, or the requested target, cannot be used on this machine."""
+
+    exit_status = Exit.NO_VERDICT

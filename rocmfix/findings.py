@@ -1,0 +1,213 @@
+"""The plain result types behind every report format and the Python API. Field names are the JSON keys."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+SCHEMA_VERSION = 1
+
+Verdict = Literal["pass", "fail", "unknown"]
+Severity = Literal["error", "warning"]
+Evidence = Literal["observed", "predicted"]
+Exactness = Literal["exact", "approximate"]
+Cause = Literal["migraphx", "model", "sizes", "unknown"]
+Dim = int | str | None
+"""A size, the name of an open dimension, or None for an open one with no name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeRef:
+    """A node of the user's own file."""
+
+    name: str
+    op_type: str
+    index: int
+    """Position in its own graph, from 0."""
+    parents: tuple[NodeRef, ...] = ()
+    """The If, Loop, Scan or function nodes around it, outermost first."""
+    domain: str = ""
+    source: str | None = None
+    """The line of PyTorch code that made it, where the exporter recorded one."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TensorInfo:
+    name: str
+    dtype: str | None = None
+    shape: tuple[Dim, ...] | None = None
+    producer: str | None = None
+    """The producing node, as in "Shape '/Shape_1'", or "model input" or "constant"."""
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValuePair:
+    index: tuple[int, ...]
+    got: float
+    expected: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """How MIGraphX's result for one tensor departs from the reference's."""
+
+    tensor: str
+    kind: Literal["values", "shape", "dtype", "missing", "dynamic"]
+    summary: str
+    max_abs: float | None = None
+    examples: tuple[ValuePair, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class NearbyNode:
+    """A node close to a blamed one. Edges are the tensor names that nodes share."""
+
+    name: str
+    op_type: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    blamed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    code: str
+    severity: Severity
+    evidence: Evidence
+    stage: str
+    node: NodeRef | None
+    message: str
+    """Why it happens, in a sentence or two."""
+    headline: str = ""
+    """What happens, with the node as its subject ("does not parse"); a whole sentence when `node` is None."""
+    migraphx_error: str | None = None
+    fix: Exactness | None = None
+    """Whether `rocmfix fix` has a repair for it, and of which sort."""
+    cause: Cause = "unknown"
+    advice: str | None = None
+    attributes: dict[str, str] = field(default_factory=dict)
+    inputs: tuple[TensorInfo, ...] = ()
+    difference: Difference | None = None
+    nearby: tuple[NearbyNode, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    name: str
+    status: Literal["passed", "failed", "skipped"]
+    seconds: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MigraphxInfo:
+    version: str | None
+    target: str
+    backend: str = "c"
+    path: str = ""
+    found_by: str = ""
+    target_reason: str | None = None
+    """Why `auto` did not take the GPU."""
+    gpu_tested: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    path: str
+    nodes: int = 0
+    opset: int | None = None
+    bytes: int = 0
+    inputs: tuple[TensorInfo, ...] = ()
+    outputs: tuple[TensorInfo, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """How many nodes had their numbers compared. `covered` includes `cut_down` and `by_twin`."""
+
+    nodes: int
+    covered: int
+    cut_down: int = 0
+    """Tested on a smaller piece with the same attributes."""
+    by_twin: int = 0
+    """Not run, because an identical node was."""
+    whole_model: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One repair that was kept."""
+
+    node: NodeRef | None
+    rule: str
+    description: str
+    exactness: Exactness
+    max_abs_difference: float | None = None
+    nodes_added: int = 0
+    constant_bytes_added: int = 0
+    arithmetic_ratio: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextStep:
+    reason: str
+    command: str
+    """Quoted for a POSIX shell."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrittenFile:
+    path: str
+    role: Literal["model", "weights", "tail", "mxr", "bundle"]
+    contents: tuple[str, ...] = ()
+    """For a bundle, what went in."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The result of `check`, `freeze`, `fix` or `bundle` on one model."""
+
+    command: str
+    verdict: Verdict
+    exit_status: int
+    model: ModelInfo
+    summary: str = ""
+    """The outcome in one sentence."""
+    migraphx: MigraphxInfo | None = None
+    stages: tuple[Stage, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    coverage: Coverage | None = None
+    result: ModelInfo | None = None
+    """The model after `freeze` or `fix`."""
+    max_abs_difference: float | None = None
+    """Between the result and the original, on the reference."""
+    changes: tuple[Change, ...] = ()
+    written: tuple[WrittenFile, ...] = ()
+    notes: tuple[str, ...] = ()
+    next_steps: tuple[NextStep, ...] = ()
+    error: str | None = None
+    """Why the model could not be read, when it is one of several."""
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "error")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report."""
+        return {"schema_version": SCHEMA_VERSION, **plain(self)}
+
+
+def plain(value: Any) -> Any:
+    """Result types as JSON data. JSON has no NaN or infinity, so those become strings."""
+    if dataclasses.is_dataclass(value):
+        return {each.name: plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value

@@ -1,0 +1,1 @@
+"""Finds MIGraphX and drives it from a worker process."""

@@ -1,0 +1,143 @@
+"""Where MIGraphX may be on this machine, in the order that it is tried."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocmfix.errors import InputError
+
+SONAME = "libmigraphx_c.so.3"
+BACKENDS = ("auto", "c", "python")
+_OPT = Path("/opt")
+_LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu", "usr/lib", "usr/lib64", "usr/lib/*-linux-gnu")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Install:
+    path: str
+    """The C library (a bare soname leaves the search to the loader), or the Python module."""
+    found_by: str
+    backend: str = "c"
+    library_path: tuple[Path, ...] = ()
+    loader: Path | None = None
+    """The dynamic loader of an install that brings its own glibc."""
+    preload: tuple[Path, ...] = ()
+    python: str | None = None
+    module_path: tuple[Path, ...] = ()
+    speculative: bool = False
+    """Nothing was seen on disk, so a failure to find it is no news."""
+
+
+def runtime_folder() -> Path:
+    """Where `rocmfix runtime install` keeps its MIGraphX."""
+    import platformdirs
+
+    return platformdirs.user_cache_path("rocmfix") / "runtime"
+
+
+def candidates(migraphx: str | None = None, backend: str = "auto", python: str | None = None) -> Iterator[Install]:
+    """An install that the user names is the only one tried: falling back would test another MIGraphX."""
+    if backend not in BACKENDS:
+        raise InputError(f"--backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
+    if python and backend == "c":
+        raise InputError("--python chooses the interpreter for --backend python, so it cannot go with --backend c")
+    interpreter = _interpreter(python)
+    wanted = {"python"} if python else {"c", "python"} if backend == "auto" else {backend}
+    named = migraphx or os.environ.get("ROCMFIX_MIGRAPHX")
+    if named:
+        found_by = "--migraphx" if migraphx else "ROCMFIX_MIGRAPHX"
+        found = [each for each in _under(Path(named).expanduser(), found_by, interpreter) if each.backend in wanted]
+        if not found:
+            what = " or ".join({"c": SONAME, "python": "migraphx module"}[each] for each in sorted(wanted))
+            raise InputError(f"{found_by} names {named}, but there is no {what} there")
+        yield from found
+        return
+    seen = set()
+    for install in _search(interpreter):
+        key = (install.backend, os.path.realpath(install.path))
+        if install.backend in wanted and key not in seen:
+            seen.add(key)
+            yield install
+
+
+def _search(interpreter: str) -> Iterator[Install]:
+    if rocm_path := os.environ.get("ROCM_PATH"):
+        yield from _under(Path(rocm_path), "ROCM_PATH", interpreter)
+    for family in ("rocm", "dtk"):
+        for prefix in sorted(_OPT.glob(f"{family}*"), key=_newest_first):
+            yield from _under(prefix, f"/opt/{family}*", interpreter)
+    yield Install(path=SONAME, found_by="the loader's path", speculative=True)
+    yield Install(path="migraphx", found_by="Python's path", backend="python", python=interpreter, speculative=True)
+    yield from _under(runtime_folder(), "rocmfix's runtime", interpreter)
+
+
+def _newest_first(prefix: Path) -> tuple[bool, list[int]]:
+    """The name with no version is the administrator's choice."""
+    numbers = [-int(number) for number in re.findall(r"\d+", prefix.name)]
+    return bool(numbers), [*numbers, 1]
+
+
+def _under(place: Path, found_by: str, interpreter: str) -> Iterator[Install]:
+    """`place` is a library, a module, their folder, an install prefix or an unpacked root."""
+    place = place.absolute()
+    if os.path.isfile(place):
+        is_module = place.name.startswith("migraphx.")
+        yield _module(place, found_by, interpreter) if is_module else _library(place, found_by)
+        return
+    if not os.path.isdir(place):
+        return
+    folders = [place, *(folder for pattern in _LIBRARY_FOLDERS for folder in sorted(place.glob(pattern)))]
+    if library := _first(folders, SONAME, "libmigraphx_c.so*"):
+        yield _library(library, found_by)
+    if module := _first(folders, "migraphx.*.so", "migraphx.so", "migraphx.py"):
+        yield _module(module, found_by, interpreter)
+
+
+def _first(folders: list[Path], *patterns: str) -> Path | None:
+    matches = (file for folder in folders for pattern in patterns for file in sorted(folder.glob(pattern)))
+    return next(filter(os.path.isfile, matches), None)
+
+
+def _library(library: Path, found_by: str) -> Install:
+    folder = library.parent
+    loader = next(folder.glob("ld-linux*.so.*"), None)
+    if loader and str(folder.resolve()).startswith(("/usr/lib", "/lib")):
+        loader = None
+    # An interpreter's RPATH (conda's) outranks the library path, and may hold an older C++ library.
+    preload = [folder / name for name in ("libgcc_s.so.1", "libstdc++.so.6")] if loader else []
+    return Install(
+        path=str(library),
+        found_by=found_by,
+        library_path=_library_path(folder),
+        loader=loader,
+        preload=tuple(filter(Path.exists, preload)),
+    )
+
+
+def _module(module: Path, found_by: str, interpreter: str) -> Install:
+    return Install(
+        path=str(module),
+        found_by=found_by,
+        backend="python",
+        library_path=_library_path(module.parent),
+        python=interpreter,
+        module_path=(module.parent,),
+    )
+
+
+def _library_path(folder: Path) -> tuple[Path, ...]:
+    # Since ROCm 6.2 most libraries sit in migraphx/lib, which the loader does not always search.
+    return tuple(filter(Path.is_dir, (folder, folder / "migraphx/lib")))
+
+
+def _interpreter(python: str | None) -> str:
+    found = shutil.which(os.path.expanduser(python)) if python else sys.executable
+    if not found:
+        raise InputError(f"--python names {python}, which is not a program that can be run")
+    return found

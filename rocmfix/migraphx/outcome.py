@@ -1,0 +1,118 @@
+"""What one job on MIGraphX came to."""
+
+from __future__ import annotations
+
+import re
+import signal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_SIGNAL_MEANINGS = {
+    "SIGSEGV": "a read or write out of bounds, often from an index, size or attribute that MIGraphX does not check",
+    "SIGBUS": "a read past the end of a mapped file or buffer",
+    "SIGILL": "an instruction that this CPU lacks (a build for newer CPUs), or a trap after a failed internal check",
+    "SIGFPE": "an integer division by zero, often from an empty tensor or a stride or size of 0",
+    "SIGABRT": "a failed assertion, an uncaught exception or a corrupted heap",
+    "SIGKILL": "the kernel ending a process that ran out of memory",
+}
+_ERROR_PREFIX = re.compile(r"(?:MIGraphX Error: |\w+: Error: |what\(\):\s+)(.*)", re.DOTALL)
+_LOCATION = re.compile(r"^\S+\.(?:[ch]pp|h|cc|inl):\d+: ")
+_ASSERTION = re.compile(r"(\S+:\d+): .*(Assertion .* failed)")
+
+
+@dataclass(frozen=True)
+class Failure:
+    stage: str
+    kind: Literal["exception", "crash", "hang", "memory"]
+    text: str
+    """MIGraphX's own words with their source location, or a description where it said nothing."""
+    signal: str | None = None
+    log: str = ""
+
+    @property
+    def brief(self) -> str:
+        """The words without the source location."""
+        return _LOCATION.sub("", self.text)
+
+    @property
+    def signal_meaning(self) -> str | None:
+        return _SIGNAL_MEANINGS.get(self.signal or "")
+
+    @property
+    def identity(self) -> tuple[str, ...]:
+        """Equal for two sightings of one failure, whatever the sizes and tensor names."""
+        if self.kind == "crash" and "Assertion" not in self.text:
+            # A corrupted heap shows in other words, and by another signal, from run to run.
+            return ("crash",)
+        if self.kind in ("hang", "memory"):
+            return (self.kind,)
+        words = re.sub(r"\{[^{}]*\}|\"[^\"]*\"|\d+", "", self.brief.splitlines()[0] if self.brief else "")
+        return (self.kind, self.text.removesuffix(self.brief), words)
+
+
+@dataclass(frozen=True)
+class Output:
+    dtype: str | None
+    shape: tuple[int, ...] | None
+    """None where MIGraphX made it dynamic."""
+    data: bytes = b""
+    strides: tuple[int, ...] | None = None
+
+    def array(self) -> NDArray[Any] | None:
+        """None where MIGraphX returned nothing that can be read. Booleans keep their bytes, which may not be 0 or 1."""
+        import ml_dtypes
+        import numpy as np
+
+        if self.dtype is None or self.shape is None:
+            return None
+        dtype = np.dtype(getattr(ml_dtypes, self.dtype, self.dtype))
+        if not self.shape or 0 in self.shape:
+            return np.zeros(self.shape or (0,), dtype)
+        strides = self.strides and tuple(stride * dtype.itemsize for stride in self.strides)
+        try:
+            return np.ndarray(self.shape, dtype, self.data, strides=strides)
+        except (TypeError, ValueError, OverflowError):
+            return None
+
+
+@dataclass
+class Outcome:
+    failure: Failure | None = None
+    seconds: dict[str, float] = field(default_factory=dict)
+    """For each stage that passed."""
+    shapes: list[Output] | None = None
+    """The outputs as the parser sees them, with no data."""
+    outputs: list[Output] | None = None
+    saved: bytes | None = None
+
+
+def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: int | None) -> Failure:
+    """Name a failure from how its process ended and what it printed."""
+    if timeout is not None:
+        return Failure(stage, "hang", f"no answer in {timeout:g} s", log=log)
+    name = signal_name(signal_number) if signal_number else None
+    said = error_text(log)
+    if name == "SIGKILL" or re.search(r"bad_alloc|[Oo]ut of memory|Cannot allocate memory", said):
+        return Failure(stage, "memory", said or "killed (SIGKILL)", name, log)
+    if name:
+        return Failure(stage, "crash", said or f"killed by {name}", name, log)
+    return Failure(stage, "exception", said or "failed with no message", log=log)
+
+
+def signal_name(number: int) -> str:
+    try:
+        return signal.Signals(number).name
+    except ValueError:
+        return f"signal {number}"
+
+
+def error_text(log: str) -> str:
+    if assertion := _ASSERTION.search(log):
+        return f"{assertion[1]}: {assertion[2]}"
+    if error := _ERROR_PREFIX.search(log):
+        return error[1].strip()[:2000]
+    lines = [line for line in log.strip().splitlines() if not line.lower().startswith("warning")]
+    return lines[-1].strip()[:2000] if lines else ""

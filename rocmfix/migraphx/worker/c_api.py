@@ -1,0 +1,153 @@
+"""MIGraphX through its C API, from ROCm 5.2 on. Each job has its own process, so few handles need freeing."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import os
+from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
+from typing import Any
+
+from . import tiny
+from .backend import CallFailed, Shape, feed_for
+from .version import loaded_version
+
+
+class CApi:
+    def __init__(self, library: str) -> None:
+        self._library = ctypes.CDLL(library)
+        # The numbers moved in 7.1 and are unknown on vendors' forks, so ask.
+        self._dtypes = self._calibrate(tiny.COMMON_TYPES)
+        for name, number in tiny.NEWER_TYPES.items():
+            with contextlib.suppress(CallFailed):
+                self._dtypes = {**self._calibrate({name: number}), **self._dtypes}
+
+    def version(self) -> str | None:
+        return loaded_version()
+
+    def operators(self) -> list[str] | None:
+        if not self._has("get_onnx_operators_size"):
+            return None
+        names = []
+        for index in range(self._size("get_onnx_operators_size")):
+            name = c_char_p()
+            self._call("get_onnx_operator_name_at_index", byref(name), c_size_t(index))
+            names.append((name.value or b"").decode())
+        return names
+
+    def target(self, name: str) -> c_void_p:
+        return self._new("target_create", name.encode())
+
+    def parse(self, model: bytes | str, shapes: dict[str, list[int]]) -> c_void_p:
+        options = self._new("onnx_options_create")
+        for name, dims in shapes.items():
+            array = (c_size_t * len(dims))(*dims)
+            self._call("onnx_options_set_input_parameter_shape", options, name.encode(), array, c_size_t(len(dims)))
+        if isinstance(model, str):
+            return self._new("parse_onnx", os.fsencode(model), options)
+        return self._new("parse_onnx_buffer", model, c_size_t(len(model)), options)
+
+    def output_shapes(self, program: c_void_p) -> list[Shape]:
+        shapes = self._new("program_get_output_shapes", program)
+        count = self._size("shapes_size", shapes)
+        return [self._describe(self._new("shapes_get", shapes, c_size_t(index))) for index in range(count)]
+
+    def to_fp16(self, program: c_void_p, operators: list[str] | None) -> None:
+        if operators is None:
+            self._call("quantize_fp16", program)
+            return
+        names = self._new("quantize_op_names_create")
+        for operator in operators:
+            self._call("quantize_op_names_add", names, operator.encode())
+        self._call("quantize_fp16_with_op_names", program, names)
+
+    def compile(self, program: c_void_p, target: str) -> None:
+        options = self._new("compile_options_create")
+        # Off by default in the C API, where a GPU program then wants device pointers.
+        self._call("compile_options_set_offload_copy", options, c_bool(True))
+        self._call("program_compile", program, self.target(target), options)
+
+    def run(self, program: c_void_p, feeds: dict[str, bytes]) -> list[tuple[Shape, bytes]]:
+        parameters = self._new("program_parameters_create")
+        buffers = []
+        for name, shape in self._parameters(program).items():
+            data = feed_for(feeds, name, self._size("shape_bytes", shape))
+            buffers.append(ctypes.create_string_buffer(data, len(data)))
+            argument = self._new("argument_create", shape, buffers[-1])
+            self._call("program_parameters_add", parameters, name.encode(), argument)
+        results = self._new("program_run", program, parameters)
+        count = self._size("arguments_size", results)
+        outputs = [self._read(self._new("arguments_get", results, c_size_t(index))) for index in range(count)]
+        self._call("arguments_destroy", results)
+        return outputs
+
+    def save(self, program: c_void_p, path: str) -> None:
+        self._call("save", program, os.fsencode(path), self._file_options())
+
+    def load(self, path: str) -> c_void_p:
+        return self._new("load", os.fsencode(path), self._file_options())
+
+    def release(self, program: c_void_p) -> None:
+        self._call("program_destroy", program)
+
+    def _file_options(self) -> c_void_p:
+        options = self._new("file_options_create")
+        self._call("file_options_set_file_format", options, b"msgpack")
+        return options
+
+    def _calibrate(self, types: dict[str, int]) -> dict[int, str]:
+        program = self.parse(tiny.inputs_only(types), {})
+        return {self._type_number(shape): name for name, shape in self._parameters(program).items()}
+
+    def _parameters(self, program: c_void_p) -> dict[str, c_void_p]:
+        shapes = self._new("program_get_parameter_shapes", program)
+        names = (c_char_p * self._size("program_parameter_shapes_size", shapes))()
+        if len(names):
+            self._call("program_parameter_shapes_names", names, shapes)
+        return {name.decode(): self._new("program_parameter_shapes_get", shapes, name) for name in names if name}
+
+    def _read(self, argument: c_void_p) -> tuple[Shape, bytes]:
+        shape = self._new("argument_shape", argument)
+        described = self._describe(shape)
+        if described["lens"] is None or described["dtype"] is None:
+            return described, b""
+        size = self._size("shape_bytes", shape)
+        address = self._new("argument_buffer", argument).value if size else None
+        data = bytes((ctypes.c_char * size).from_address(address)) if address else b""
+        return {**described, "strides": self._sizes("shape_strides", shape)}, data
+
+    def _describe(self, shape: c_void_p) -> Shape:
+        dynamic = c_bool(False)
+        if self._has("shape_dynamic"):
+            self._call("shape_dynamic", byref(dynamic), shape)
+        lens = None if dynamic.value else self._sizes("shape_lengths", shape)
+        return {"dtype": self._dtypes.get(self._type_number(shape)), "lens": lens}
+
+    def _type_number(self, shape: c_void_p) -> int:
+        number = c_int()
+        self._call("shape_type", byref(number), shape)
+        return number.value
+
+    def _has(self, name: str) -> bool:
+        return hasattr(self._library, "migraphx_" + name)
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        if not self._has(name):
+            raise CallFailed(f"this MIGraphX has no function migraphx_{name}")
+        if getattr(self._library, "migraphx_" + name)(*arguments):
+            raise CallFailed
+
+    def _new(self, name: str, *arguments: Any) -> c_void_p:
+        handle = c_void_p()
+        self._call(name, byref(handle), *arguments)
+        return handle
+
+    def _size(self, name: str, *arguments: Any) -> int:
+        size = c_size_t()
+        self._call(name, byref(size), *arguments)
+        return size.value
+
+    def _sizes(self, name: str, shape: c_void_p) -> list[int]:
+        data, count = POINTER(c_size_t)(), c_size_t()
+        self._call(name, byref(data), byref(count), shape)
+        return list(data[: count.value])

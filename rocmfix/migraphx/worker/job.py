@@ -1,0 +1,72 @@
+"""One job: take a model through MIGraphX's stages, reporting each before it starts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import time
+from typing import IO, Any, Iterator
+
+from . import wire
+from .backend import Backend, CallFailed
+
+
+def perform(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes]) -> int:
+    """Returns the process's exit status."""
+    try:
+        _stages(backend, job, blobs, replies)
+    except Exception as error:
+        text = "std::bad_alloc" if isinstance(error, MemoryError) else str(error)
+        if text or not isinstance(error, CallFailed):
+            sys.stderr.write(f"MIGraphX Error: {text or type(error).__name__}\n")
+            sys.stderr.flush()
+        wire.send(replies, {"raised": True})
+        return 1
+    wire.send(replies, {"finished": True})
+    return 0
+
+
+def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes]) -> None:
+    @contextlib.contextmanager
+    def stage(name: str) -> Iterator[None]:
+        wire.send(replies, {"stage": name})
+        start = time.perf_counter()
+        yield
+        wire.send(replies, {"passed": name, "seconds": time.perf_counter() - start})
+
+    with stage("parse"):
+        if job["folder"]:
+            # A model parsed from memory looks for its external data in the working folder.
+            os.chdir(job["folder"])
+        program = backend.parse(job["path"] or blobs[0], job["shapes"])
+        wire.send(replies, {"shapes": backend.output_shapes(program)})
+    if job["until"] == "parse":
+        return
+    if job["optimize"]:
+        with stage("optimize"):
+            # Quantizing no operator runs the graph optimizer of a GPU compile and changes no type.
+            backend.to_fp16(program, ["no-such-operator"])
+    with stage("compile"):
+        if job["fp16"]:
+            backend.to_fp16(program, None)
+        backend.compile(program, job["target"])
+    if job["save"]:
+        with stage("save"):
+            program = _save_and_load(backend, program, replies)
+    if job["until"] == "run":
+        with stage("run"):
+            outputs = backend.run(program, {name: blobs[index] for name, index in job["feeds"].items()})
+            # Freeing is where a corrupted heap gets noticed.
+            backend.release(program)
+            wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
+
+
+def _save_and_load(backend: Backend, program: Any, replies: IO[bytes]) -> Any:
+    import tempfile  # slow to import, and only this stage needs it
+
+    with tempfile.TemporaryFile() as file:
+        path = f"/proc/self/fd/{file.fileno()}"
+        backend.save(program, path)
+        wire.send(replies, {"saved": True}, [file.read()])
+        return backend.load(path)

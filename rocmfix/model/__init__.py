@@ -1,0 +1,1 @@
+"""Loading, saving, shapes, samples and cutting."""

@@ -1,0 +1,1 @@
+"""What a model should compute: ONNX Runtime and onnx.reference, in a child process."""

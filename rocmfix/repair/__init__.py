@@ -1,0 +1,1 @@
+"""Freezing, and the loop that repairs what is left."""

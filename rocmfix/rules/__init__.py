@@ -1,0 +1,1 @@
+"""One problem a file: its page, its detection and its repairs."""
