@@ -1,0 +1,93 @@
+"""Debian's control format, and the package index written in it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+_FIELD = re.compile(r"^([^\s:#]+):[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
+_NAME = re.compile(r"^Package: *(\S+)", re.MULTILINE)
+
+
+def paragraphs(text: str) -> list[str]:
+    return [each for each in re.split(r"\n[ \t]*\n", text) if each and not each.isspace()]
+
+
+def fields(paragraph: str) -> dict[str, str]:
+    """Keyed in lower case, as field names ignore case."""
+    return {name.lower(): value.strip() for name, value in _FIELD.findall(paragraph)}
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    depends: tuple[str, ...]
+    """Every alternative of every dependency, without versions: one suite holds only what fits together."""
+    provides: tuple[str, ...]
+    filename: str
+    size: int
+    sha256: str
+
+
+class Index:
+    """Parses a paragraph only when asked for it, since a suite has some 75,000."""
+
+    def __init__(self, entries: Iterable[str]) -> None:
+        self._entries: dict[str, list[str]] = {}
+        for entry in entries:
+            if name := _NAME.search(entry):
+                self._entries.setdefault(name[1], []).append(entry)
+
+    def find(self, name: str) -> Package | None:
+        """The newest package of that name, else one that provides the name."""
+        if name in self._entries:
+            found = [_package(entry) for entry in self._entries[name]]
+        else:
+            mentions = (entry for entries in self._entries.values() for entry in entries if f" {name}" in entry)
+            found = [each for each in map(_package, filter(_has_provides, mentions)) if name in each.provides]
+        return max(found, key=lambda package: version_key(package.version), default=None)
+
+    def names(self) -> Iterable[str]:
+        return self._entries
+
+
+def _has_provides(entry: str) -> bool:
+    return "\nProvides:" in entry
+
+
+def _package(entry: str) -> Package:
+    values = fields(entry)
+    size = values.get("size", "")
+    return Package(
+        name=values["package"],
+        version=values.get("version", "0"),
+        depends=_names(values.get("pre-depends", "")) + _names(values.get("depends", "")),
+        provides=_names(values.get("provides", "")),
+        filename=values.get("filename", ""),
+        size=int(size) if size.isdecimal() else 0,
+        sha256=values.get("sha256", ""),
+    )
+
+
+def _names(relations: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"(?:^|[,|])\s*([a-z0-9][a-z0-9+.-]*)", relations))
+
+
+def version_key(version: str) -> tuple[object, ...]:
+    """Sorts as dpkg does: by epoch, upstream version, then revision."""
+    epoch, _, rest = version.partition(":") if re.match(r"\d+:", version) else ("0", "", version)
+    upstream, _, revision = rest.rpartition("-") if "-" in rest else (rest, "", "")
+    return int(epoch), _part_key(upstream), _part_key(revision)
+
+
+def _part_key(part: str) -> list[tuple[list[int], int]]:
+    runs = itertools.chain((run for run in re.findall(r"(\D*)(\d*)", part or "0") if any(run)), [("", "")])
+    return [([*map(_rank, text), 0], int(number or 0)) for text, number in runs]
+
+
+def _rank(character: str) -> int:
+    """A tilde sorts before the end of the text, and letters before other signs."""
+    return -1 if character == "~" else ord(character) + (0 if character.isalpha() else 256)
