@@ -50,7 +50,7 @@ class Engine:
             version=self._worker.version,
             target=self.target,
             backend=install.backend,
-            path=install.path,
+            path=self._worker.path,
             found_by=install.found_by,
             target_reason=reason,
             gpu_tested=self.target == "gpu",

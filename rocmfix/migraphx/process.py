@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from rocmfix.errors import UnavailableError
+from rocmfix.errors import InputError, UnavailableError
 from rocmfix.machine import memory_limit_mb
 from rocmfix.migraphx.installs import Install
 from rocmfix.migraphx.outcome import Outcome, Output, error_text, read_failure, signal_name
@@ -25,9 +25,12 @@ from rocmfix.migraphx.worker import wire
 Until = Literal["parse", "compile", "run"]
 
 _START_SECONDS = 120
+_CLEAR_UP_SECONDS = 5
 # The working folder comes off the path: a stray json.py or migraphx/ there must not be imported.
+# This package's folder goes first for one import only, to outrank any other package called `worker`.
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = [p for p in sys.path if p] + [sys.argv.pop()]; from worker.serve import main; main()"
+    "import sys; sys.path[:] = [sys.argv.pop()] + [p for p in sys.path if p]; import worker; del sys.path[0]; "
+    "from worker.serve import main; main()"
 )
 
 
@@ -55,6 +58,8 @@ class Worker:
 
     def __init__(self, install: Install, device: int | None = None) -> None:
         self.install = install
+        self.path = install.path
+        """Once it is ready, also the file that the loader or Python chose."""
         self.version: str | None = None
         self.operators: list[str] | None = None
         self._device = device
@@ -74,6 +79,8 @@ class Worker:
         if "error" in hello:
             self.close()
             raise UnavailableError(hello["error"])
+        if self.install.speculative:
+            self.path = hello["location"] or self.path
         self.version, self.operators, self._ready = hello["version"], hello["operators"], True
 
     def run(self, job: Job) -> Outcome:
@@ -87,6 +94,9 @@ class Worker:
             ending, (reported, printed) = wire.receive(self._process.stdout)
         except (EOFError, BrokenPipeError):
             raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None
+        except BaseException:
+            self._abandon_job()
+            raise
         return _decode(job, ending, reported, printed.decode(errors="replace"))
 
     def close(self) -> None:
@@ -99,8 +109,16 @@ class Worker:
                 assert stream
                 stream.close()
 
+    def _abandon_job(self) -> None:
+        """Let the worker stop the job's compilers and remove their files. The next job gets a new worker."""
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_CLEAR_UP_SECONDS)
+        self.close()
+
     def _start(self) -> None:
         self._ready = False
+        environment = _environment(self.install, self._device)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         try:
             self._process = subprocess.Popen(
@@ -108,7 +126,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=_environment(self.install, self._device),
+                env=environment,
                 start_new_session=True,
             )
         except OSError as error:
@@ -146,6 +164,8 @@ def _environment(install: Install, device: int | None) -> dict[str, str]:
         inherited = filter(None, [environment.get("LD_LIBRARY_PATH")])
         environment["LD_LIBRARY_PATH"] = os.pathsep.join([*map(str, install.library_path), *inherited])
     if device is not None:
+        if device < 0:
+            raise InputError(f"--device counts the cards from 0, so it cannot be {device}")
         # MIGraphX takes HIP's current device, so show it just one of the cards that the user can see.
         listed = environment.get("HIP_VISIBLE_DEVICES") or environment.get("CUDA_VISIBLE_DEVICES")
         cards = listed.split(",") if listed else None
@@ -183,6 +203,8 @@ def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outc
                 outcome.outputs = [_output(shape, data) for shape, data in zip(event["outputs"], blobs, strict=True)]
             elif "saved" in event:
                 outcome.saved = blobs[0]
+            elif "unsupported" in event:
+                raise UnavailableError(event["unsupported"])
     if not finished:
         timeout = job.timeout if ending["timed_out"] else None
         outcome.failure = read_failure(stage, log, timeout=timeout, signal_number=ending["signal"])

@@ -10,7 +10,7 @@ from typing import Any
 
 from . import tiny
 from .backend import CallFailed, Shape, feed_for
-from .version import loaded_version
+from .version import loaded_libraries, loaded_version
 
 
 class CApi:
@@ -24,6 +24,9 @@ class CApi:
 
     def version(self) -> str | None:
         return loaded_version()
+
+    def location(self) -> str | None:
+        return next((path for path in loaded_libraries() if "libmigraphx_c." in path), None)
 
     def operators(self) -> list[str] | None:
         if not self._has("get_onnx_operators_size"):
@@ -111,7 +114,8 @@ class CApi:
         described = self._describe(shape)
         if described["lens"] is None or described["dtype"] is None:
             return described, b""
-        size = self._size("shape_bytes", shape)
+        # For an empty slice of a larger tensor, the size in bytes wraps around to a huge number.
+        size = 0 if 0 in described["lens"] else self._size("shape_bytes", shape)
         address = self._new("argument_buffer", argument).value if size else None
         data = bytes((ctypes.c_char * size).from_address(address)) if address else b""
         return {**described, "strides": self._sizes("shape_strides", shape)}, data

@@ -9,13 +9,16 @@ import time
 from typing import IO, Any, Iterator
 
 from . import wire
-from .backend import Backend, CallFailed
+from .backend import Backend, CallFailed, Unsupported
 
 
 def perform(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes]) -> int:
     """Returns the process's exit status."""
     try:
         _stages(backend, job, blobs, replies)
+    except Unsupported as error:
+        wire.send(replies, {"unsupported": str(error)})
+        return 1
     except Exception as error:
         text = "std::bad_alloc" if isinstance(error, MemoryError) else str(error)
         if text or not isinstance(error, CallFailed):
@@ -52,21 +55,24 @@ def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: 
             backend.to_fp16(program, None)
         backend.compile(program, job["target"])
     if job["save"]:
-        with stage("save"):
-            program = _save_and_load(backend, program, replies)
+        with stage("save"), _nameless_file() as file:
+            path = f"/proc/self/fd/{file.fileno()}"
+            backend.save(program, path)
+            wire.send(replies, {"saved": True}, [file.read()])
+            # Loading puts the weights on the GPU again, and two copies may not fit.
+            backend.release(program)
+            del program
+            program = backend.load(path)
     if job["until"] == "run":
         with stage("run"):
             outputs = backend.run(program, {name: blobs[index] for name, index in job["feeds"].items()})
             # Freeing is where a corrupted heap gets noticed.
             backend.release(program)
+            del program
             wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
 
 
-def _save_and_load(backend: Backend, program: Any, replies: IO[bytes]) -> Any:
-    import tempfile  # slow to import, and only this stage needs it
+def _nameless_file() -> IO[bytes]:
+    import tempfile  # slow to import, and only saving needs it
 
-    with tempfile.TemporaryFile() as file:
-        path = f"/proc/self/fd/{file.fileno()}"
-        backend.save(program, path)
-        wire.send(replies, {"saved": True}, [file.read()])
-        return backend.load(path)
+    return tempfile.TemporaryFile()

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import importlib
+import glob
+import importlib.util
+import os
 import re
+import sys
+from importlib.machinery import PathFinder
 from typing import Any
 
-from .backend import Shape, feed_for
+from .backend import Shape, Unsupported, feed_for
+from .tiny import NEWER_TYPES
 from .version import loaded_version
 
 _DTYPES = {
@@ -18,15 +23,20 @@ _DTYPES = {
 
 
 class PythonApi:
-    def __init__(self) -> None:
-        self._module = importlib.import_module("migraphx")
+    def __init__(self, folders: list[str]) -> None:
+        """The module comes from `folders`, or from the interpreter's own path if there are none."""
+        self._module = _import(folders)
         if not hasattr(self._module, "parse_onnx"):
-            where = getattr(self._module, "__file__", None) or "migraphx"
-            raise ImportError(f"{where} has no parse_onnx: it is PyPI's empty placeholder, not MIGraphX")
+            raise ImportError(
+                f"{self._module.__file__} has no parse_onnx: it is PyPI's empty placeholder, not MIGraphX"
+            )
 
     def version(self) -> str | None:
         stated = re.match(r"\d+\.\d+\.\d+", getattr(self._module, "__version__", ""))
         return stated.group() if stated else loaded_version()
+
+    def location(self) -> str | None:
+        return str(self._module.__file__)
 
     def operators(self) -> list[str] | None:
         return list(self._module.get_onnx_operators()) if hasattr(self._module, "get_onnx_operators") else None
@@ -65,11 +75,32 @@ class PythonApi:
         """The module frees a program with its last reference."""
 
     def _argument(self, shape: Any, buffer: Any) -> Any:
+        dtype = _describe(shape)["dtype"]
+        if dtype in NEWER_TYPES:
+            # `run` reads every argument as a Python buffer, and those have no code for these types.
+            raise Unsupported(f"the migraphx Python module cannot take a {dtype} input; use --backend c")
         if hasattr(self._module, "argument_from_pointer"):
             return self._module.argument_from_pointer(shape, ctypes.addressof(buffer))
         # Old releases take only a typed buffer, and a memoryview cannot hold float16.
         numpy = importlib.import_module("numpy")
-        return numpy.frombuffer(buffer, _describe(shape)["dtype"]).reshape(shape.lens())
+        return numpy.frombuffer(buffer, dtype).reshape(shape.lens())
+
+
+def _import(folders: list[str]) -> Any:
+    spec = PathFinder.find_spec("migraphx", folders) if folders else importlib.util.find_spec("migraphx")
+    # Since ROCm 6.2 a plain folder named migraphx sits beside the module, and imports as an empty package.
+    if spec is not None and spec.has_location:
+        sys.path[:0] = folders
+        return importlib.import_module("migraphx")
+    patterns = (os.path.join(glob.escape(folder), "migraphx.*.so") for folder in folders or sys.path)
+    tags = (
+        re.search(r"\.cpython-(\d)(\d+)[^/]*$", file) for pattern in patterns for file in sorted(glob.glob(pattern))
+    )
+    built_for = ", ".join(dict.fromkeys(".".join(tag.groups()) for tag in tags if tag))
+    if built_for:
+        running = ".".join(map(str, sys.version_info[:2]))
+        raise ImportError(f"the migraphx module was built for Python {built_for}, and this is Python {running}")
+    raise ImportError("No module named 'migraphx'")
 
 
 def _describe(shape: Any) -> Shape:

@@ -13,7 +13,7 @@ import select
 import signal
 import sys
 import time
-from typing import IO, Any
+from typing import IO, Any, ContextManager
 
 from . import limits, wire
 from .backend import Backend
@@ -35,11 +35,33 @@ def main() -> None:
         return
     with contextlib.suppress(Exception):
         backend.target("ref")  # loads its library once, for all jobs
-    wire.send(replies, {"version": backend.version(), "operators": backend.operators()})
+    wire.send(replies, {"version": backend.version(), "location": backend.location(), "operators": backend.operators()})
+    # From here on this process only waits, so it can be asked to leave, and clear up after a job as it goes.
+    signal.signal(signal.SIGTERM, _leave)
+    limits.die_with_parent(settings["parent"], signal.SIGTERM)
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             job, blobs = wire.receive(sys.stdin.buffer)
-            _supervise(backend, job, blobs, replies)
+            with _scratch_folder(job["target"]) as scratch:
+                ending, streams = _supervise(backend, job, blobs, replies, scratch)
+            wire.send(replies, ending, streams)
+
+
+def _leave(_number: int, _frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise EOFError
+
+
+def _scratch_folder(target: str) -> ContextManager[str | None]:
+    """A GPU compile works in temporary folders, which a crash or a time-out would leave behind."""
+    if target != "gpu":
+        return contextlib.nullcontext()
+    import tempfile  # slow to import
+
+    try:
+        return tempfile.TemporaryDirectory(prefix="rocmfix-")
+    except OSError:
+        return contextlib.nullcontext()
 
 
 def _load(settings: dict[str, Any]) -> Backend:
@@ -48,38 +70,50 @@ def _load(settings: dict[str, Any]) -> Backend:
     if settings["backend"] == "python":
         from .python_api import PythonApi
 
-        sys.path[:0] = settings["module_path"]
-        return PythonApi()
+        return PythonApi(settings["module_path"])
     from .c_api import CApi
 
     return CApi(settings["library"])
 
 
-def _supervise(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes]) -> None:
-    """Reply with how the job's process ended, all that it reported, and what it printed."""
+def _supervise(
+    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], scratch: str | None
+) -> tuple[dict[str, Any], list[bytes]]:
+    """How the job's process ended, all that it reported, and what it printed."""
     events, log, server = os.pipe(), os.pipe(), os.getpid()
     child = os.fork()
     if child == 0:
         status = 1
         try:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            # A group of its own, so that the kernel compilers that a GPU compile starts end with it.
+            os.setpgid(0, 0)
             limits.die_with_parent(server)
             limits.limit_memory(job["memory_mb"])
+            if scratch:
+                os.environ["TMPDIR"] = scratch
             os.close(replies.fileno())
             os.dup2(log[1], 1)
             os.dup2(log[1], 2)
             status = perform(backend, job, blobs, os.fdopen(events[1], "wb"))
         finally:
             os._exit(status)
-    os.close(events[1])
-    os.close(log[1])
-    reported, printed, timed_out = _collect(events[0], log[0], job["timeout"])
-    if timed_out:
+    try:
+        os.close(events[1])
+        os.close(log[1])
+        reported, printed, timed_out = _collect(events[0], log[0], job["timeout"])
+        if not timed_out:
+            # Not reaped yet, so that its number cannot pass to another process before the group is ended.
+            os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    finally:
         os.kill(child, signal.SIGKILL)
-    status = os.waitpid(child, 0)[1]
-    os.close(events[0])
-    os.close(log[0])
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)
+        status = os.waitpid(child, 0)[1]
+        os.close(events[0])
+        os.close(log[0])
     ending = {"timed_out": timed_out, "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None}
-    wire.send(replies, ending, [reported, printed])
+    return ending, [reported, printed]
 
 
 def _collect(events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]:

@@ -6,14 +6,20 @@ import os
 import re
 
 
-def loaded_version() -> str | None:
+def loaded_libraries() -> list[str]:
     try:
         with open("/proc/self/maps", errors="replace") as maps:
-            paths = re.findall(r"(/.*/libmigraphx(?:_c)?\.so[.\d]*)$", maps.read(), re.MULTILINE)
+            return sorted(set(re.findall(r" (/.*/libmigraphx(?:_c)?\.so[.\d]*)$", maps.read(), re.MULTILINE)))
     except OSError:
-        return None
-    ordered = sorted(set(paths))
-    return next(filter(None, [*map(from_file_name, ordered), *map(_from_header, ordered)]), None)
+        return []
+
+
+def loaded_version() -> str | None:
+    return version_of(loaded_libraries())
+
+
+def version_of(libraries: list[str]) -> str | None:
+    return next(filter(None, [*map(from_file_name, libraries), *map(_from_header, libraries)]), None)
 
 
 def from_file_name(path: str) -> str | None:
