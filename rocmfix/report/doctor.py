@@ -1,0 +1,63 @@
+"""`rocmfix doctor`'s report, as text and as JSON."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from rocmfix.migraphx.doctor import Checkup, Environment, Gpu, TriedInstall
+from rocmfix.report.escape import printable
+
+SCHEMA_VERSION = 1
+
+
+def as_json(checkup: Checkup) -> str:
+    return json.dumps({"schema_version": SCHEMA_VERSION, **asdict(checkup)}, indent=2)
+
+
+def as_text(checkup: Checkup) -> str:
+    blocks = [environment_lines(checkup.environment), *map(_install_lines, checkup.installs)]
+    blocks += [iter([f"{each.severity}[{each.code}]: {each.message}", f"  {each.remedy}"]) for each in checkup.faults]
+    blocks.append(iter([_conclusion(checkup)]))
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
+
+
+def environment_lines(environment: Environment) -> Iterator[str]:
+    container = ", in a container" if environment.container else ""
+    toolkits = [("ROCm", environment.rocm_version), ("DTK", environment.dtk_version)]
+    packages = ", ".join(f"{name} {version}" for name, version in environment.packages.items())
+    rows = [
+        ("System", f"{environment.os}, kernel {environment.kernel}, {environment.architecture}{container}"),
+        ("CPU", environment.cpu or "unknown"),
+        *([(f"GPU {index}", _gpu(gpu)) for index, gpu in enumerate(environment.gpus)] or [("GPU", "none found")]),
+        *([row for row in toolkits if row[1]] or [("ROCm, DTK", "not found")]),
+        ("Python", f"{environment.python} with {packages}"),
+        *(("Variable", f"{name}={value}") for name, value in environment.variables.items()),
+    ]
+    return (f"{label:<10} {value}" for label, value in rows)
+
+
+def _gpu(gpu: Gpu) -> str:
+    memory = f"{gpu.memory_mb / 1024:.1f} GiB" if gpu.memory_mb else None
+    return ", ".join(filter(None, [gpu.gfx, gpu.name or gpu.vendor, memory]))
+
+
+def _install_lines(install: TriedInstall) -> Iterator[str]:
+    backend = "C API" if install.backend == "c" else f"Python module, in {install.python}"
+    title = f"MIGraphX {install.version or '(version unknown)'} · {backend} · found by {install.found_by}"
+    yield f"{title} · in use" if install.used else title
+    yield f"  {install.path}"
+    if install.problem:
+        yield f"  cannot be used: {install.problem}"
+    for trial in install.targets:
+        yield f"  {trial.name}  works" if trial.works else f"  {trial.name}  no: {trial.problem}"
+
+
+def _conclusion(checkup: Checkup) -> str:
+    used = next((install for install in checkup.installs if install.used), None)
+    if used and used.works_on("gpu"):
+        return "rocmfix will check models on the GPU."
+    if used and used.works_on("ref"):
+        return "rocmfix will check models on the ref target (CPU; no GPU is tested)."
+    return "rocmfix cannot ask MIGraphX about a model here yet."
