@@ -86,8 +86,12 @@ def _refuse_outside(root: Path, path: Path, name: str, deb: Path) -> Path:
 def _tar(deb: Path, stem: str) -> Iterator[tarfile.TarFile]:
     try:
         name, data = _ar_member(deb, stem)
-        with tarfile.open(fileobj=_decompressed(name.removeprefix(stem), data, deb), mode="r:") as archive:
+        stream = _decompressed(name.removeprefix(stem), data, deb)
+        with tarfile.open(fileobj=stream, mode="r:") as archive:
             yield archive
+        # The compressor's checksum comes after tar's end mark, and is all that guards an unsigned file.
+        while stream.read(1 << 20):
+            pass
     except (*DAMAGE, tarfile.TarError, ValueError) as error:
         raise InputError(f"{deb.name} is damaged: {error}") from None
 
