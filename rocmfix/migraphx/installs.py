@@ -77,7 +77,8 @@ def discovered(backend: str = "auto", python: str | None = None) -> Iterator[Ins
 
 def prefixes(opt: Path, family: str) -> list[Path]:
     """The folders of one family, `rocm` or `dtk`, the preferred one first."""
-    return sorted((opt / name for name in glob.glob(f"{family}*", root_dir=opt)), key=_newest_first)
+    names = [name for name in glob.glob(f"{family}*", root_dir=opt) if not name.startswith("rocmfix")]
+    return sorted((opt / name for name in sorted(names)), key=_newest_first)
 
 
 def _backends(backend: str, python: str | None) -> set[str]:

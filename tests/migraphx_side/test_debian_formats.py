@@ -1,5 +1,6 @@
 """Reading .deb files, versions and apt's settings."""
 
+import itertools
 import random
 import shutil
 import tarfile
@@ -91,7 +92,7 @@ def test_versions_sort_as_in_dpkg():
         "1.10-1",
         "1:0.1",
     ]
-    assert sorted(ordered[::-1], key=version_key) == ordered
+    assert all(version_key(older) < version_key(newer) for older, newer in itertools.pairwise(ordered))
 
 
 def test_mirrors_from_both_source_formats(tmp_path):

@@ -73,7 +73,7 @@ def test_environment_names_no_user_host_or_unlisted_variable(machine, monkeypatc
     ("files", "expected"),
     [
         ({}, {"no-gpu": "ref target"}),
-        (CONTAINER, {"no-gpu": "/dev/kfd"}),
+        (CONTAINER | {"opt/rocmfix/runtime/manifest.json": ""}, {"no-gpu": "/dev/kfd"}),
         (ON_THE_BUS, {"no-kfd": "modprobe amdgpu"}),
         (ON_THE_BUS | {"dev/dxg": ""}, {}),
         (CARD | DEVICES, {}),
