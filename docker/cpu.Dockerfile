@@ -1,0 +1,23 @@
+# rocmfix with its CPU-only MIGraphX, for CI and for machines with no GPU. From the repository's root:
+#   docker build -f docker/cpu.Dockerfile -t rocmfix:cpu .
+FROM debian:trixie-slim
+
+# Debian drops a package's old versions from its mirrors, so a pinned one would stop building.
+# hadolint ignore=DL3008
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates python3-venv \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /tmp/source
+RUN python3 -m venv /opt/venv \
+    && /opt/venv/bin/pip install --no-cache-dir /tmp/source \
+    && rm -rf /tmp/source
+ENV PATH=/opt/venv/bin:$PATH
+
+# The runtime goes outside any home folder, so that it serves whichever --user the container runs as.
+RUN XDG_CACHE_HOME=/opt rocmfix runtime install
+ENV ROCMFIX_MIGRAPHX=/opt/rocmfix/runtime
+
+WORKDIR /models
+ENTRYPOINT ["rocmfix"]
+CMD ["--help"]
