@@ -1,0 +1,113 @@
+"""Small questions about ONNX protos: subgraphs, captured names, attributes."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
+
+RANDOM_OPS = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+SHAPE_OPS = frozenset({"Shape", "Size"})
+
+
+def domain_of(item: NodeProto | onnx.OperatorSetIdProto) -> str:
+    return "" if item.domain == "ai.onnx" else item.domain
+
+
+def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
+    for attribute in node.attribute:
+        if attribute.type == AttributeProto.GRAPH:
+            yield attribute.g
+        elif attribute.type == AttributeProto.GRAPHS:
+            yield from attribute.graphs
+
+
+def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
+    yield graph
+    for node in graph.node:
+        for body in subgraphs(node):
+            yield from all_graphs(body)
+
+
+def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
+    for each in all_graphs(graph):
+        yield from each.node
+
+
+def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
+    """Every stored tensor: initializers and attributes, in bodies and functions too."""
+    in_functions = [node for function in model.functions for node in function.node]
+    roots = [model.graph, *(body for node in in_functions for body in subgraphs(node))]
+    graphs = [graph for root in roots for graph in all_graphs(root)]
+    for graph in graphs:
+        yield from graph.initializer
+        for sparse in graph.sparse_initializer:
+            yield from (sparse.values, sparse.indices)
+    for node in (*in_functions, *(node for graph in graphs for node in graph.node)):
+        for attribute in node.attribute:
+            if attribute.type == AttributeProto.TENSOR and attribute.HasField("t"):
+                yield attribute.t
+            elif attribute.type == AttributeProto.SPARSE_TENSOR:
+                yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
+            elif attribute.type == AttributeProto.TENSORS:
+                yield from attribute.tensors
+
+
+def given_names(graph: GraphProto) -> set[str]:
+    """The names that a graph has before any of its nodes runs."""
+    return {
+        *(value.name for value in graph.input),
+        *(tensor.name for tensor in graph.initializer),
+        *(sparse.values.name for sparse in graph.sparse_initializer),
+    }
+
+
+def defined_names(graph: GraphProto) -> set[str]:
+    return given_names(graph) | {name for node in graph.node for name in node.output if name}
+
+
+def captured_names(graph: GraphProto) -> list[str]:
+    """The names that a body takes from the graphs around it."""
+    defined = defined_names(graph)
+    used = [*(name for node in graph.node for name in names_read(node)), *(value.name for value in graph.output)]
+    return [name for name in dict.fromkeys(used) if name not in defined]
+
+
+def names_read(node: NodeProto) -> list[str]:
+    """A node's inputs, and what its bodies capture."""
+    captured = (name for body in subgraphs(node) for name in captured_names(body))
+    return [name for name in dict.fromkeys((*node.input, *captured)) if name]
+
+
+def attributes(node: NodeProto) -> dict[str, Any]:
+    """Attribute values, with strings decoded."""
+    return {each.name: _decoded(onnx.helper.get_attribute_value(each)) for each in node.attribute}
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return [_decoded(item) for item in value] if isinstance(value, list) else value
+
+
+def find_schema(node: NodeProto, opsets: dict[str, int]) -> onnx.defs.OpSchema | None:
+    domain = domain_of(node)
+    try:
+        return onnx.defs.get_schema(node.op_type, opsets[domain], domain)
+    except (KeyError, TypeError, onnx.defs.SchemaError):
+        return None
+
+
+def replace_items(container: Any, items: list[Any]) -> None:
+    """Set a repeated field. The items may come from the field itself."""
+    del container[:]
+    container.extend(items)
+
+
+def keep_items(container: Any, keep: Any) -> None:
+    """Filter a repeated field in place, so that large tensors are not copied."""
+    for index in reversed(range(len(container))):
+        if not keep(container[index]):
+            del container[index]

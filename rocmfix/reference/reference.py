@@ -1,0 +1,151 @@
+"""What a model should compute."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from rocmfix.model import infer
+from rocmfix.model.cut import cut
+from rocmfix.model.model import Model
+from rocmfix.model.tensors import Array, Feeds, Spec, spec_of
+from rocmfix.reference.child import Child, ChildFailed
+from rocmfix.reference.messages import Evaluation, NodeError, Request
+
+_KEPT_BYTES = 512 << 20
+_MAX_CRASHES = 12
+
+
+class CannotRun(Exception):
+    def __init__(self, node: int | None, error: NodeError) -> None:
+        super().__init__(error.text)
+        self.node, self.error = node, error
+
+
+class Reference:
+    def __init__(self, child: Child | None = None, timeout: float = 300) -> None:
+        self._child = child or Child("rocmfix.reference.evaluate")
+        self._timeout = timeout
+
+    def trace(self, model: Model, feeds: Feeds) -> Trace:
+        """Every tensor of the main graph, computed when first asked for."""
+        return Trace(self, model, feeds)
+
+    def run(self, model: Model, feeds: Feeds, *, optimized: bool = False) -> list[Any]:
+        """The model's outputs. Raises CannotRun."""
+        result = self.evaluate(model, feeds, infer.infer(model), every_tensor=False, optimized=optimized)
+        known = {**feeds, **result.containers, **result.arrays}
+        missing = [name for name in model.outputs if name not in known and name not in model.stored]
+        if missing:
+            needed = set(model.ancestors(model.producer[name] for name in missing if name in model.producer))
+            node = min(needed.intersection(result.errors), default=None)
+            unknown = NodeError(f"nothing computes '{missing[0]}'", rejected=False)
+            raise CannotRun(node, unknown if node is None else result.errors[node])
+        return [known[name] if name in known else model.stored_array(name) for name in model.outputs]
+
+    def evaluate(
+        self, model: Model, feeds: Feeds, static: infer.StaticValues, *, every_tensor: bool, optimized: bool = False
+    ) -> Evaluation:
+        specs = {name: static.spec(name) for name in model.producer} if every_tensor else {}
+        request = Request(
+            model=model.proto.SerializeToString(),
+            folder=str(model.folder.absolute()),
+            feeds={name: feeds[name] for name in model.inputs if name in feeds},
+            every_tensor=every_tensor,
+            keep_bytes=_KEPT_BYTES,
+            optimized=optimized,
+            specs={name: spec for name, spec in specs.items() if spec and spec.dims is not None},
+            containers={
+                name: kind.SerializeToString()
+                for name, kind in static.types.items()
+                if kind.WhichOneof("value") not in (None, "tensor_type", "sparse_tensor_type")
+            },
+            invalid=set(static.complaints),
+        )
+        for _ in range(_MAX_CRASHES):
+            try:
+                evaluation: Evaluation = self._child.call("evaluate", request, timeout=self._timeout)
+                return evaluation
+            except ChildFailed as failure:
+                error = NodeError(f"the reference failed: {failure}", rejected=False)
+                if not failure.progress:
+                    break
+                _route_around(request, failure, error)
+        return Evaluation(errors={0: error} if model.nodes else {})
+
+    def close(self) -> None:
+        self._child.close()
+
+
+def _route_around(request: Request, failure: ChildFailed, error: NodeError) -> None:
+    """After a crash, try the nodes one by one; then the other runner; then go on without the node."""
+    stretch = failure.progress
+    if len(stretch) > 1:
+        request.isolate.update(stretch)
+    elif failure.hung or stretch[0] in request.no_onnxruntime:
+        request.skip[stretch[0]] = error
+        request.isolate.add(stretch[0])
+    else:
+        request.no_onnxruntime.add(stretch[0])
+        request.isolate.add(stretch[0])
+
+
+class Trace:
+    """The tensors of one model on one sample. Those too large to keep are computed again on demand."""
+
+    def __init__(self, reference: Reference, model: Model, feeds: Feeds) -> None:
+        self.reference, self.model, self.feeds = reference, model, feeds
+        self._recomputed: dict[str, Array] = {}
+
+    @cached_property
+    def static(self) -> infer.StaticValues:
+        return infer.infer(self.model)
+
+    @cached_property
+    def evaluation(self) -> Evaluation:
+        return self.reference.evaluate(self.model, self.feeds, self.static, every_tensor=True)
+
+    @property
+    def errors(self) -> dict[int, NodeError]:
+        return self.evaluation.errors
+
+    def is_true(self, name: str) -> bool:
+        """Whether the value was computed, as against made up or unknown."""
+        known = name in self.feeds or name in self.model.stored or name in self.evaluation.specs
+        return known and name not in self.evaluation.made_up
+
+    def spec(self, name: str) -> Spec | None:
+        if name in self.feeds:
+            return spec_of(self.feeds[name])
+        if name in self.model.stored:
+            return self.static.spec(name)
+        return self.evaluation.specs.get(name) or self.static.spec(name)
+
+    def array(self, name: str) -> Array | None:
+        if name in self.feeds:
+            return self.feeds[name]
+        if name in self.model.stored:
+            return self.model.stored_array(name)
+        if name in self.evaluation.specs and name not in self.evaluation.arrays:
+            return self._recompute(name)
+        return self.evaluation.arrays.get(name)
+
+    def feeds_for(self, piece: Model) -> Feeds | None:
+        """The inputs of a piece of this model, or None if one is unknown."""
+        arrays = {name: self.array(name) for name in piece.inputs}
+        known = {name: array for name, array in arrays.items() if array is not None}
+        return known if len(known) == len(arrays) else None
+
+    def _recompute(self, name: str) -> Array | None:
+        if name not in self._recomputed:
+            model, kept = self.model, {**self.evaluation.arrays, **self._recomputed}
+            done = {index for index, writes in enumerate(model.writes) if all(each in kept for each in writes)}
+            piece = cut(model, self, model.ancestors([model.producer[name]], done), [name], constants=())
+            try:
+                (value,) = self.reference.run(piece, self.feeds_for(piece) or {})
+            except CannotRun:
+                return None
+            while self._recomputed and sum(each.nbytes for each in self._recomputed.values()) > _KEPT_BYTES // 2:
+                del self._recomputed[next(iter(self._recomputed))]
+            self._recomputed[name] = value
+        return self._recomputed[name]

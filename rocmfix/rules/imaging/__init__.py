@@ -1,0 +1,5 @@
+"""Resizing, padding, convolution, pooling and sampling."""
+
+from rocmfix.rules.rule import Rule
+
+RULES: tuple[Rule, ...] = ()

@@ -1,0 +1,69 @@
+"""Turns a rewrite into nodes, and puts nodes into a model."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from onnx import NodeProto, TensorProto, helper
+
+from rocmfix.model import edit, protos
+from rocmfix.model.load import sort_nodes
+from rocmfix.model.model import Model
+from rocmfix.rules.builder import Refusal, Value
+from rocmfix.rules.rule import Repair
+from rocmfix.rules.site import Scene
+
+
+@dataclass(frozen=True)
+class Patch:
+    replaced: tuple[int, ...]
+    nodes: list[NodeProto]
+    """They write the replaced nodes' outputs, under the same names."""
+    initializers: list[TensorProto]
+    caveat: str | None = None
+
+
+def draft(repair: Repair, scene: Scene, index: int) -> Patch:
+    """Raises Refusal. Nothing is verified yet."""
+    site = scene.site(index)
+    builder, model = site.builder, scene.model
+    result = repair.rewrite(site, builder)
+    if isinstance(result, Mapping):
+        replaced, values = tuple(each.index for each in site.cluster), dict(result)
+    else:
+        listed = [result] if isinstance(result, Value) else result
+        replaced = (index,)
+        values = {name: value for name, value in zip(site.node.output, listed, strict=False) if name and value}
+    made = {name for node in builder.nodes for name in node.output}
+    names: dict[str, str] = {}
+    for name in (name for each in replaced for name in model.writes[each]):
+        if name not in values:
+            if name in model.outputs or not set(replaced).issuperset(model.consumers.get(name, ())):
+                raise Refusal(f"it does not compute the output '{name}'")
+            continue
+        source = values[name].name
+        if source in made and source not in names:
+            names[source] = name
+        else:
+            builder.nodes.append(helper.make_node("Identity", [source], [name], builder.name("Identity")))
+    for node in builder.nodes:
+        edit.rename_in_node(node, names)
+    return Patch(replaced, builder.nodes, builder.initializers, site.caveat)
+
+
+def apply(model: Model, patches: Iterable[Patch]) -> Model:
+    """A new model. The new nodes stand for the node of the user's file that they replace."""
+    proto = model.copy_proto()
+    graph = proto.graph
+    replacements: dict[int, list[NodeProto]] = {}
+    for patch in patches:
+        replacements.update({index: [] for index in patch.replaced})
+        replacements[patch.replaced[-1]] = patch.nodes
+        graph.initializer.extend(patch.initializers)
+        for node in protos.all_nodes(helper.make_graph(patch.nodes, "", [], [])):
+            model.origins.setdefault(node.name, model.origin(patch.replaced[0]))
+    nodes = [new for index, node in enumerate(model.nodes) for new in replacements.get(index, [node])]
+    protos.replace_items(graph.node, nodes)
+    proto.ir_version = max(proto.ir_version, 4)
+    sort_nodes(graph)
+    edit.prune(graph)
+    return model.derive(proto)

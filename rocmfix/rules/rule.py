@@ -1,0 +1,78 @@
+"""What a rule is made of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rocmfix.findings import Difference, Severity
+from rocmfix.migraphx.outcome import Failure
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.site import Site
+
+Replacement = Value | Sequence[Value | None] | Mapping[str, Value]
+"""The node's outputs in order (None where nothing reads one), or, for a whole cluster, its tensors by name."""
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What MIGraphX did with a blamed node: a failure, a difference, or a difference that made a later node fail."""
+
+    site: Site
+    failure: Failure | None
+    difference: Difference | None
+
+    @property
+    def said(self) -> str:
+        return self.failure.text if self.failure else ""
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """The machine that a prediction is for."""
+
+    release: str | None = None
+    """A ROCm release such as "6.2", when the user names one."""
+
+
+@dataclass(frozen=True)
+class Repair:
+    """A rewrite. It is tried on any blamed node of these operators, whichever rule explained the fault."""
+
+    ops: tuple[str, ...] | None
+    """None for any operator."""
+    rewrite: Callable[[Site, Builder], Replacement]
+    description: str
+    """What it does, for the report: "gather and weight along each axis"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    code: str
+    title: str
+    what: str
+    why: str
+    releases: str
+    at_export: str
+    """How to mend it at export. Also the advice for a node that `fix` leaves."""
+    with_rocmfix: str
+    detect: Callable[[Symptom], str | None] | None = None
+    """The finding's message if the symptom is this problem."""
+    predict: Callable[[Site, Deployment], str | None] | None = None
+    """The message for a problem that was not seen here, but is expected on the deployment machine."""
+    predicted_severity: Severity = "warning"
+    log_pattern: str | None = None
+    """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
+    repairs: tuple[Repair, ...] = ()
+
+    @property
+    def page(self) -> str:
+        sections = {
+            "What happens": self.what,
+            "Why": self.why,
+            "Releases": self.releases,
+            "At export": self.at_export,
+            "With rocmfix": self.with_rocmfix,
+        }
+        body = (f"**{heading}.** {' '.join(text.split())}" for heading, text in sections.items())
+        return "\n\n".join([f"## {self.code}", self.title, *body]) + "\n"

@@ -1,0 +1,5 @@
+"""Empty tensors, scalars and sizes that depend on data."""
+
+from rocmfix.rules.rule import Rule
+
+RULES: tuple[Rule, ...] = ()

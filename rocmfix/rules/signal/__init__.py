@@ -1,0 +1,5 @@
+"""Fourier transforms and windows."""
+
+from rocmfix.rules.rule import Rule
+
+RULES: tuple[Rule, ...] = ()

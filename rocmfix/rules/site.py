@@ -1,0 +1,119 @@
+"""One node, as a rule sees it."""
+
+from __future__ import annotations
+
+from functools import cached_property, partial
+from typing import Any
+
+from onnx import helper
+
+from rocmfix.model import data_dependence, infer, protos
+from rocmfix.model.edit import Namer
+from rocmfix.model.model import Model
+from rocmfix.model.tensors import Spec
+from rocmfix.rules.builder import Builder, Refusal, Value
+
+
+class Scene:
+    """What holds in a model for every input. It hides the sample's values, so no rewrite can bake them in.
+
+    `model` has fixed input shapes. Where the result must stay dynamic, `dynamic` is the same graph with them open.
+    """
+
+    def __init__(self, model: Model, values: infer.Values, dynamic: Model | None = None) -> None:
+        self.model, self.values, self.dynamic = model, values, dynamic
+
+    @cached_property
+    def fresh(self) -> Namer:
+        return Namer.for_graph(self.model.proto.graph)
+
+    @cached_property
+    def dependence(self) -> data_dependence.Dependence:
+        model = self.dynamic or self.model
+        return data_dependence.analyse(model, infer.infer(model), inputs_fixed=self.dynamic is None)
+
+    def spec(self, name: str) -> Spec | None:
+        seen = self.values.spec(name)
+        if seen is None or seen.shape is None or name not in self.dependence.unsure:
+            return seen
+        inferred = infer.infer(self.dynamic or self.model).spec(name)
+        if inferred and inferred.shape is not None and len(inferred.shape) == len(seen.shape):
+            return Spec(seen.dtype, tuple(size if isinstance(size, int) else None for size in inferred.shape))
+        return Spec(seen.dtype, (None,) * len(seen.shape))
+
+    def site(self, index: int) -> Site:
+        """A view of one node, with a builder of its own."""
+        return Site(self, index, Builder(self.model.opsets, self.model.nodes[index].name, self.fresh))
+
+
+class Site:
+    def __init__(self, scene: Scene, index: int, builder: Builder) -> None:
+        self.scene, self.index, self.builder = scene, index, builder
+        self.model = scene.model
+        self.node = self.model.nodes[index]
+        self.op_type: str = self.node.op_type
+        self.domain = protos.domain_of(self.node)
+        self.opset = self.model.opsets.get(self.domain, 0)
+        self.caveat: str | None = None
+
+    @cached_property
+    def given(self) -> dict[str, Any]:
+        """The attributes that the node spells out."""
+        return protos.attributes(self.node)
+
+    def attr(self, name: str, default: Any = None) -> Any:
+        """The node's attribute, else the default in ONNX's schema, else `default`."""
+        if name in self.given:
+            return self.given[name]
+        schema = protos.find_schema(self.node, self.model.opsets)
+        if schema and name in schema.attributes and schema.attributes[name].default_value.type:
+            value = helper.get_attribute_value(schema.attributes[name].default_value)
+            return value.decode() if isinstance(value, bytes) else value
+        return default
+
+    def value(self, name: str) -> Value:
+        """Any tensor of the graph, by name."""
+        load = partial(self.scene.values.array, name) if name in self.scene.dependence.fixed else None
+        return Value(self.builder, name, self.scene.spec(name), load)
+
+    @cached_property
+    def inputs(self) -> list[Value | None]:
+        return [self.value(name) if name else None for name in self.node.input]
+
+    def optional(self, position: int) -> Value | None:
+        return self.inputs[position] if position < len(self.inputs) else None
+
+    def input(self, position: int) -> Value:
+        value = self.optional(position)
+        if value is None:
+            raise Refusal(f"the node lacks input {position}")
+        return value
+
+    def output(self, position: int = 0) -> Value:
+        """For its type and shape only."""
+        name = self.node.output[position]
+        return Value(self.builder, name, self.scene.spec(name))
+
+    def wants(self, position: int) -> bool:
+        """Whether anything reads that output."""
+        return position < len(self.node.output) and self.model.is_used(self.node.output[position])
+
+    def producer(self, value: Value) -> Site | None:
+        index = self.model.producer.get(value.name)
+        return None if index is None else Site(self.scene, index, self.builder)
+
+    def approximate(self, caveat: str) -> None:
+        """Mark the rewrite as holding only within a range, or as changing precision or quantization."""
+        self.caveat = caveat
+
+    @cached_property
+    def cluster(self) -> list[Site]:
+        """In graph order, the nodes that sequences and optionals tie to this one. They are replaced together."""
+        model, found = self.model, [self.index]
+        for index in found:
+            for name in (*model.reads[index], *model.writes[index]):
+                kind = infer.infer(model).types.get(name)
+                if kind is not None and kind.WhichOneof("value") in ("sequence_type", "optional_type", "map_type"):
+                    tied = (model.producer.get(name), *model.consumers.get(name, ()))
+                    found += [each for each in dict.fromkeys(tied) if each is not None and each not in found]
+        return [self if index == self.index else Site(self.scene, index, self.builder) for index in sorted(found)]

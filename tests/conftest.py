@@ -1,0 +1,20 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests import shared
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=12, suppress_health_check=list(HealthCheck)
+)
+settings.register_profile("wide", settings.get_profile("seeded"), max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def engine():
+    return shared.engine()
+
+
+@pytest.fixture
+def reference():
+    return shared.reference()
