@@ -1,0 +1,49 @@
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.shapes import _masking, _sources
+from rocmfix.rules.shapes.non_constant_argument import has_fixed_length
+
+_PADDING = {
+    "NonZero": "MIGraphX pads it with zeros to one column for each input element",
+    "NonMaxSuppression": "MIGraphX pads it with rows of zeros",
+}
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    arguments = _sources.run_time_arguments(site)
+    if not arguments or not _sources.is_about_size(symptom):
+        return None
+    if site.op_type in _sources.SELECTORS:
+        cause = "the data"
+    else:
+        sources = _sources.trace(site, list(arguments))
+        if not sources.is_data or has_fixed_length(site):
+            return None
+        if symptom.difference and symptom.difference.kind == "values":
+            return None
+        name, formal = next(iter(arguments.items()))
+        cause = f"the data: its {formal} ('{name}') is computed by the network from {sources.listed}"
+    padding = f" ({_PADDING[site.op_type]})" if site.op_type in _PADDING and symptom.difference else ""
+    return (
+        f"The length of its output depends on {cause}. No static graph can hold that{padding}, so cut the graph "
+        f"before it with `rocmfix freeze --outputs` and compute the rest on the host."
+    )
+
+
+RULE = Rule(
+    code="data-dependent-shape",
+    title="The length of a tensor depends on the data",
+    what="""NonZero and NonMaxSuppression run, but return a tensor padded with zeros, and later nodes take the padding
+        for results. Unique has a dynamic result, and Compress is unknown. A Range, Slice or TopK that the network
+        sizes itself, such as the duration in a text-to-speech model, fails or becomes dynamic.""",
+    why="""MIGraphX plans all memory while compiling, so each tensor has one shape. Here the shape differs between two
+        inputs of the same size, and freezing the inputs cannot fix it.""",
+    releases="NonZero and NonMaxSuppression are padded from ROCm 5.4 to 7.2. No release up to 7.2 has Compress.",
+    at_export="""Export the model without its post-processing, or as two models that meet where the length is decided.
+        Replace `x[mask]` with `torch.where`, or compute a fixed maximum length and return the true length too.""",
+    with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part before the node. `rocmfix fix` mends only a
+        NonZero whose selection is summed, averaged or scattered back, so that its length reaches no output.""",
+    detect=detect,
+    log_pattern=r"Unique: Only supports axis",
+    repairs=(Repair(("NonZero",), _masking.mask_instead, "compute on every element and mask the result"),),
+)

@@ -1,0 +1,93 @@
+from typing import Any
+
+import numpy as np
+
+from rocmfix.model import data_dependence, tensors
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.shapes.layout import is_empty
+from rocmfix.rules.site import Site
+
+_OVER_NOTHING = {
+    "ReduceSum": 0.0, "ReduceSumSquare": 0.0, "ReduceL1": 0.0, "ReduceL2": 0.0, "ReduceProd": 1.0,
+    "ReduceMax": -np.inf, "ReduceMin": np.inf, "ReduceLogSum": -np.inf, "ReduceLogSumExp": -np.inf,
+    "MatMul": 0.0, "MatMulInteger": 0.0, "Einsum": 0.0,
+}  # fmt: skip
+_SCATTERS = ("Scatter", "ScatterElements", "ScatterND", "TensorScatter")
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if "Unknown operator" in symptom.said:
+        return None
+    outputs = _outputs(site)
+    if outputs and all(map(is_empty, outputs)):
+        if site.op_type == "Reshape" and site.attr("allowzero"):
+            return "MIGraphX ignores allowzero, so it takes a 0 in the shape to mean the input's size on that axis."
+        return f"Its result is empty ({outputs[0].spec}), and MIGraphX's {site.op_type} cannot make an empty tensor."
+    # An empty list of axes or scales is a way to leave the argument out, and no fault.
+    arguments = data_dependence.sizing_inputs(site.node)
+    for value in site.inputs[:1] if site.op_type == "Resize" else site.inputs:
+        if value and is_empty(value) and value.name not in arguments:
+            return f"'{value.name}' is empty ({value.spec}), and MIGraphX's {site.op_type} mishandles an empty tensor."
+    return None
+
+
+def empty_constants(site: Site, b: Builder) -> list[Value | None]:
+    outputs = _outputs(site)
+    if not outputs or not all(map(is_empty, outputs)):
+        raise Refusal("its result is not always empty")
+    made = {value.name: b.const(np.zeros(value.shape, value.dtype)) for value in outputs}
+    return [made.get(name) for name in site.node.output]
+
+
+def without_empty_operands(site: Site, b: Builder) -> Value:
+    """The result where it has elements though an operand has none."""
+    operand = site.optional(1 if site.op_type in _SCATTERS else 0)
+    if site.domain or not is_empty(operand) or is_empty(site.output()):
+        raise Refusal("it does not make a tensor with elements from an empty one")
+    if site.op_type in _SCATTERS:
+        return site.input(0)
+    result = site.output()
+    if site.op_type == "Gemm":
+        bias = site.optional(2)
+        fill = bias * site.attr("beta") if bias else b.const(0, result.dtype)
+    elif site.op_type == "Pad":
+        fill = site.optional(2) or b.const(site.attr("value", 0), result.dtype)
+    else:
+        fill = b.const(_nearest(_OVER_NOTHING[site.op_type], result.dtype), result.dtype)
+    return b.Expand(fill, list(result.shape)) if result.rank else fill
+
+
+def _outputs(site: Site) -> list[Value]:
+    return [site.output(position) for position in range(len(site.node.output)) if site.wants(position)]
+
+
+def _nearest(number: float, dtype: np.dtype[Any]) -> float:
+    if tensors.is_float(dtype) or np.isfinite(number):
+        return number
+    if dtype.kind == "b":
+        return number > 0
+    return int(np.iinfo(dtype).max if number > 0 else np.iinfo(dtype).min)
+
+
+RULE = Rule(
+    code="empty-tensor",
+    title="A tensor with no elements",
+    what="""A node that reads or makes an empty tensor fails to parse, aborts, or returns a tensor that is not empty.
+        Among them are Shape with an empty range of axes, Reshape with `allowzero`, Range with no steps, Tile with 0
+        repeats, Expand to a size of 0, and Slice with its start past its end.""",
+    why="""MIGraphX stores an empty constant without its shape, never reads `allowzero`, and assumes in many
+        operators that every size is at least 1.""",
+    releases="""No release up to ROCm 7.2 reads `allowzero`; Shape refuses an empty range from 5.7 to 7.2. The other
+        forms were seen on 7.1.1.""",
+    at_export="Skip the empty branch in Python, for example with `if x.numel():`, and export with fixed sizes.",
+    with_rocmfix="""`rocmfix fix` puts a constant in place of a result that is always empty, or that is computed from
+        nothing but an empty tensor, and then removes it from the nodes that read it.""",
+    detect=detect,
+    log_pattern=r"PARSE_SHAPE: ending axis <= starting axis|elements whereas the input has 0\b|num_elements > 0",
+    repairs=(
+        Repair(None, empty_constants, "replace the always empty result with a constant"),
+        Repair((*_OVER_NOTHING, *_SCATTERS, "Gemm", "Pad"), without_empty_operands, "leave the empty operand out"),
+    ),
+)

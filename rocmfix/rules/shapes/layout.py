@@ -1,0 +1,31 @@
+"""Keeps MIGraphX's idea of a tensor in step with ONNX's: it has strides where ONNX has none, and no rank 0."""
+
+from collections.abc import Sequence
+
+from rocmfix.rules.builder import Builder, Value
+
+
+def packed(b: Builder, value: Value, shape: Sequence[int] | None = None) -> Value:
+    """A Reshape even where the shape stays, since that is what gives a view or a broadcast plain strides."""
+    if shape is None:
+        shape = sizes(value)
+        if shape is None:
+            return b.Reshape(value, [0] * value.rank)
+    if 0 in shape:
+        return b.reshape(value, shape)
+    return b.Reshape(value, list(shape)) if shape else b.Squeeze(b.Reshape(value, [1]), axes=[0])
+
+
+def sizes(value: Value | None) -> tuple[int, ...] | None:
+    """The shape where it is fixed. It never refuses, so `detect` can use it."""
+    return value.spec.dims if value and value.spec else None
+
+
+def is_empty(value: Value | None) -> bool:
+    return bool(value and value.spec and 0 in (value.spec.shape or ()))
+
+
+def from_start(b: Builder, indices: Value, size: int | Sequence[int]) -> Value:
+    """As int64, with the negative ones counted from the start of an axis of that size."""
+    indices = b.cast(indices, "int64")
+    return indices + b.cast(b.Less(indices, 0), "int64") * size
