@@ -1,0 +1,103 @@
+"""The report for a pull request or an issue."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import TextIO
+
+from rocmfix.findings import Report
+from rocmfix.report import finding_wording, wording
+from rocmfix.report.escape import encodable, encoding_of, pasteable, printable, prose
+from rocmfix.report.terminal import labelled
+
+_CODE_OR_WORD = re.compile(r"`([^`]+)`([.,;:)]*)(?!\S)|\S+")
+# GitHub makes links, mentions and emoji of these even when they are escaped.
+_SELF_LINKING = re.compile(r"://|www\.|@\w|#\d|GH-\d|:[a-z0-9_+-]+:", re.IGNORECASE)
+_MARKUP = re.compile(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
+
+
+def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
+    encoding = encoding_of(stream)
+    blocks = []
+    if several:
+        blocks += [f"# {wording.overview_sentence(reports)}"]
+        blocks += [_table(wording.OVERVIEW_HEADINGS, wording.overview_rows(reports))]
+    for report in reports:
+        blocks += [*_header(report), *_findings(report), *_results(report), *_conclusion(report, encoding)]
+    stream.write(encodable("\n\n".join(blocks) + "\n", encoding))
+
+
+def _header(report: Report) -> Iterator[str]:
+    yield f"## rocmfix {_text(report.command)} {_code(report.model.path)}: {report.verdict}"
+    if facts := wording.facts(report):
+        yield _text(" · ".join(facts))
+    yield from map(_text, wording.install_lines(report.migraphx))
+    if report.error:
+        yield f"**Error:** {_text(report.error)}"
+
+
+def _findings(report: Report) -> Iterator[str]:
+    for group in finding_wording.grouped(report.findings):
+        first = group[0]
+        yield f"### {first.severity} {_code(first.code)}: {_text(finding_wording.title(first, report.model))}"
+        if rows := [[printable(cell) for cell in row] for row in finding_wording.detail_rows(group, report.model)]:
+            yield _fenced("\n".join(f"{label}  {text}" for label, text in labelled(rows)), "text")
+        yield from map(_text, finding_wording.explanation(first))
+
+
+def _results(report: Report) -> Iterator[str]:
+    if report.stages:
+        yield "### Stages"
+        yield _table(("stage", "status", "time", "reason"), wording.stage_rows(report))
+    if report.coverage:
+        yield wording.coverage_sentence(report.coverage)
+    if report.changes:
+        yield "### Changes"
+        yield _table(("rule", "change", "cost"), wording.change_entries(report))
+    if report.result:
+        yield "### Before and after"
+        yield _table(("", "before", "after"), wording.before_after_rows(report))
+    if sentence := wording.difference_sentence(report):
+        yield sentence
+
+
+def _conclusion(report: Report, encoding: str) -> Iterator[str]:
+    yield "### Result"
+    yield _text(wording.summary(report))
+    for file in report.written:
+        yield "\n".join([f"Wrote {_code(file.path)} ({file.role})", *(f"- {_text(item)}" for item in file.contents)])
+    yield from (f"**Note:** {_text(note)}" for note in report.notes)
+    for step in report.next_steps:
+        yield _text(wording.lead_in(step.reason))
+        yield _fenced(pasteable(step.command, encoding), "sh")
+
+
+def _text(text: str) -> str:
+    """Prose in which only `code` is markup."""
+
+    def word(match: re.Match[str]) -> str:
+        if match[1]:
+            return _code(match[1]) + match[2]
+        return _code(match[0]) if _SELF_LINKING.search(match[0]) else _MARKUP.sub(r"\\\g<0>", match[0])
+
+    return _LIST_MARKER.sub(r"\1\\\2", _CODE_OR_WORD.sub(word, prose(text)))
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    ticks, space = _ticks(text, 1), " " if "`" in text or not text else ""
+    return f"{ticks}{space}{printable(text)}{space}{ticks}"
+
+
+def _fenced(text: str, language: str) -> str:
+    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    cells = [[_text(cell).replace("|", "\\|") for cell in row] for row in rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *cells])

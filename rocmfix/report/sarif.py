@@ -1,0 +1,104 @@
+"""The report as SARIF 2.1.0, for code scanning."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TextIO
+from urllib.parse import quote
+
+from rocmfix._version import VERSION
+from rocmfix.findings import Finding, Report, plain
+from rocmfix.report import finding_wording, wording
+from rocmfix.report.escape import pasteable, printable, prose
+from rocmfix.report.json import dump
+from rocmfix.rules.registry import BY_CODE
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
+    """One run holds every model, so `several` changes nothing."""
+    codes = list(dict.fromkeys(finding.code for report in reports for finding in report.findings))
+    # With no verdict, an empty list of results must not read as a clean bill.
+    undecided = [report for report in reports if report.error or report.verdict == "unknown"]
+    invocation = {"executionSuccessful": not undecided, "toolExecutionNotifications": list(map(_notice, undecided))}
+    run = {
+        "tool": {"driver": {"name": "rocmfix", "version": VERSION, "rules": list(map(_rule, codes))}},
+        "invocations": [invocation],
+        "results": [_result(each, report, codes.index(each.code)) for report in reports for each in report.findings],
+        "properties": {"verdict": wording.worst_verdict(reports), "models": list(map(_model, reports))},
+    }
+    dump({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, stream)
+
+
+def _rule(code: str) -> dict[str, Any]:
+    rule = BY_CODE.get(code)
+    if rule is None:
+        return {"id": code}
+    remedy = f"At export: {prose(rule.at_export)} With rocmfix: {prose(rule.with_rocmfix)}"
+    return {
+        "id": code,
+        "shortDescription": _message(rule.title),
+        "fullDescription": _message(f"{rule.what} {rule.why}"),
+        "help": {**_message(remedy), "markdown": _without_placeholders(rule.page)},
+    }
+
+
+def _result(finding: Finding, report: Report, rule_index: int) -> dict[str, Any]:
+    location = _location(report)
+    chain = [*finding.node.parents, finding.node] if finding.node else []
+    names = [printable(node.name or f"{node.op_type}#{node.index}") for node in chain]
+    if names:
+        location["logicalLocations"] = [{"name": names[-1], "fullyQualifiedName": " > ".join(names), "kind": "node"}]
+    said = " ".join(finding_wording.migraphx_words(finding.migraphx_error or ""))
+    sentences = [
+        f"{finding_wording.title(finding, report.model).rstrip('.')}.",
+        *([f"MIGraphX: {said.rstrip('.')}."] if said else []),
+        *([f"{finding.difference.tensor}: {finding.difference.summary.rstrip('.')}."] if finding.difference else []),
+        *finding_wording.explanation(finding),
+    ]
+    identity = ascii([report.model.path, finding.code, names or finding.headline])
+    return {
+        "ruleId": finding.code,
+        "ruleIndex": rule_index,
+        "level": finding.severity,
+        "message": _message(" ".join(sentences)),
+        "locations": [location],
+        "partialFingerprints": {"rocmfixNode/v1": hashlib.sha256(identity.encode()).hexdigest()},
+        "properties": {name: plain(getattr(finding, name)) for name in ("evidence", "stage", "cause", "fix", "node")},
+    }
+
+
+def _notice(report: Report) -> dict[str, Any]:
+    message = _message(report.error or wording.summary(report))
+    return {"level": "error" if report.error else "warning", "message": message, "locations": [_location(report)]}
+
+
+def _model(report: Report) -> dict[str, Any]:
+    return {
+        "path": printable(report.model.path),
+        "verdict": report.verdict,
+        "checkedWith": wording.facts(report)[-1:],
+        "nextSteps": [pasteable(step.command) for step in report.next_steps],
+    }
+
+
+def _location(report: Report) -> dict[str, Any]:
+    path = Path(report.model.path)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    uri = ("file://" if path.is_absolute() else "") + quote(path.as_posix(), errors="surrogateescape")
+    # A model has no lines, but code scanning wants one to hang the alert on.
+    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+
+
+def _message(text: str) -> dict[str, str]:
+    """Even in plain text, SARIF reads brackets as links."""
+    return {"text": _without_placeholders(re.sub(r"[\\\[\]]", r"\\\g<0>", prose(text)))}
+
+
+def _without_placeholders(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

@@ -1,0 +1,191 @@
+"""What the formats for people say about a report, as plain text that each then escapes in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo, Verdict
+
+Row = tuple[str, ...]
+
+NAMES_SHOWN = 4
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def byte_size(size: int) -> str:
+    for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if abs(size) >= scale:
+            return f"{size / scale:.1f} {unit}"
+    return count(size, "byte")
+
+
+def some_of(names: Sequence[str], shown: int = NAMES_SHOWN) -> str:
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
+
+
+def tensor_type(tensor: TensorInfo) -> str:
+    if tensor.shape is None:
+        return f"{tensor.dtype}[…]" if tensor.dtype else "type unknown"
+    return f"{tensor.dtype or ''}[{','.join('?' if size is None else str(size) for size in tensor.shape)}]"
+
+
+def operator(node: NodeRef) -> str:
+    return f"{node.domain}.{node.op_type}" if node.domain else node.op_type
+
+
+def node_name(node: NodeRef) -> str:
+    return f"'{node.name}'" if node.name else f"node {node.index + 1}"
+
+
+def node_label(node: NodeRef, model: ModelInfo) -> str:
+    """As in "Concat '/Concat_1' (node 38 of 40)"."""
+    total = " of its body" if node.parents else f" of {model.nodes}" if node.index < model.nodes else ""
+    name = f"{operator(node)} '{node.name}'" if node.name else f"unnamed {operator(node)}"
+    return f"{name} (node {node.index + 1}{total})"
+
+
+def worst_verdict(reports: Sequence[Report]) -> Verdict:
+    verdicts = {report.verdict for report in reports}
+    return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "unknown"
+
+
+def facts(report: Report) -> list[str]:
+    """What follows the model's path in the header."""
+    model = report.model
+    if report.error:
+        return []
+    opset = [f"opset {model.opset}"] if model.opset else []
+    return [count(model.nodes, "node"), *opset, _target(report.migraphx)]
+
+
+def _target(migraphx: MigraphxInfo | None) -> str:
+    if migraphx is None:
+        return "MIGraphX was not run; no GPU was tested"
+    text = f"MIGraphX {migraphx.version or '(version unknown)'}, target {migraphx.target}"
+    if migraphx.gpu_tested:
+        return text
+    return f"{text} ({'CPU; ' if migraphx.target in ('ref', 'cpu') else ''}no GPU was tested)"
+
+
+def install_lines(migraphx: MigraphxInfo | None) -> list[str]:
+    lines = []
+    if migraphx and migraphx.path:
+        found = f", found by {migraphx.found_by}" if migraphx.found_by else ""
+        lines.append(f"Using {migraphx.path} ({'C API' if migraphx.backend == 'c' else 'Python module'}{found})")
+    if migraphx and migraphx.target_reason:
+        lines.append(f"Not on the GPU: {migraphx.target_reason}")
+    return lines
+
+
+def stage_rows(report: Report) -> list[Row]:
+    """Name, status, time and reason."""
+    return [
+        (stage.name, stage.status, "" if stage.seconds is None else f"{stage.seconds:.2f} s", stage.reason or "")
+        for stage in report.stages
+    ]
+
+
+def coverage_sentence(coverage: Coverage) -> str:
+    # Rounded down, so that 100% means every node.
+    share = 100 * coverage.covered // coverage.nodes if coverage.nodes else 100
+    ways = [
+        *(["the whole model was run"] if coverage.whole_model else []),
+        *([f"{coverage.cut_down:,} on a cut-down piece"] if coverage.cut_down else []),
+        *([f"{coverage.by_twin:,} through an identical node"] if coverage.by_twin else []),
+    ]
+    how = f": {', '.join(ways)}" if ways else ""
+    return f"Numbers compared for {coverage.covered:,} of {count(coverage.nodes, 'node')} ({share}%){how}."
+
+
+def before_after_rows(report: Report) -> list[Row]:
+    """What, before and after; nothing where there is no result."""
+    before, after = report.model, report.result
+    if after is None:
+        return []
+    return [
+        ("nodes", f"{before.nodes:,}", f"{after.nodes:,}"),
+        ("size", byte_size(before.bytes), byte_size(after.bytes)),
+        *([("opset", str(before.opset), str(after.opset))] if before.opset != after.opset else []),
+        *_tensor_rows("input", before.inputs, after.inputs),
+        *_tensor_rows("output", before.outputs, after.outputs),
+    ]
+
+
+def _tensor_rows(role: str, before: Sequence[TensorInfo], after: Sequence[TensorInfo]) -> list[Row]:
+    old, new = ({tensor.name: tensor_type(tensor) for tensor in side} for side in (before, after))
+    return [(f"{role} {name}", old.get(name, "(none)"), new.get(name, "(removed)")) for name in {**old, **new}]
+
+
+def difference_sentence(report: Report) -> str | None:
+    if report.max_abs_difference is None:
+        return None
+    return f"Largest difference from the original: {report.max_abs_difference:.3g}."
+
+
+def change_entries(report: Report) -> list[tuple[str, str, str]]:
+    """For each group of like changes: the rule, what was done to which nodes, and what it cost."""
+    groups: dict[tuple[str, ...], list[Change]] = {}
+    for change in report.changes:
+        key = (change.rule, change.description, change.exactness, operator(change.node) if change.node else "")
+        groups.setdefault(key, []).append(change)
+    return [(group[0].rule, _changed(group, report.model), _cost(group)) for group in groups.values()]
+
+
+def _changed(group: list[Change], model: ModelInfo) -> str:
+    nodes = [change.node for change in group if change.node]
+    if len(nodes) > 1:
+        names = some_of([node_name(node) for node in nodes])
+        return f"{len(nodes):,} {operator(nodes[0])} nodes ({names}): {group[0].description}"
+    return f"{node_label(nodes[0], model)}: {group[0].description}" if nodes else group[0].description
+
+
+def _cost(group: list[Change]) -> str:
+    differences = [change.max_abs_difference for change in group if change.max_abs_difference is not None]
+    ratios = [change.arithmetic_ratio for change in group if change.arithmetic_ratio is not None]
+    nodes, constants = sum(each.nodes_added for each in group), sum(each.constant_bytes_added for each in group)
+    parts: list[str] = [group[0].exactness]
+    if differences:
+        parts.append(f"largest difference {max(differences):.3g}")
+    if nodes:
+        parts.append(f"{'+' if nodes > 0 else '-'}{count(abs(nodes), 'node')}")
+    if constants:
+        parts.append(f"{'+' if constants > 0 else '-'}{byte_size(abs(constants))} of constants")
+    if ratios:
+        parts.append(f"{'up to ' if len(set(ratios)) > 1 else ''}{max(ratios):.3g}× the arithmetic")
+    return ", ".join(parts)
+
+
+def summary(report: Report) -> str:
+    if report.summary or report.error:
+        return report.summary or "The model could not be read."
+    errors, warnings = len(report.errors), len(report.findings) - len(report.errors)
+    counts = [count(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
+    verdict = {"pass": "Passed", "fail": "Failed", "unknown": "No verdict"}[report.verdict]
+    return f"{verdict}: {', '.join(counts)}." if counts else f"{verdict}."
+
+
+def lead_in(reason: str) -> str:
+    return f"{reason.rstrip().rstrip('.:')}:"
+
+
+OVERVIEW_HEADINGS = ("model", "verdict", "errors", "warnings", "first problem")
+
+
+def overview_rows(reports: Sequence[Report]) -> list[Row]:
+    rows: list[Row] = []
+    for report in reports:
+        first = next(iter(report.errors or report.findings), None)
+        counts = (str(len(report.errors)), str(len(report.findings) - len(report.errors)))
+        problem = "could not be read" if report.error else first.code if first else ""
+        rows.append((report.model.path, report.verdict, *counts, problem))
+    return rows
+
+
+def overview_sentence(reports: Sequence[Report]) -> str:
+    outcomes = ["unreadable" if report.error else report.verdict for report in reports]
+    words = {"pass": "passed", "fail": "failed", "unknown": "with no verdict", "unreadable": "unreadable"}
+    tally = ", ".join(f"{outcomes.count(outcome)} {word}" for outcome, word in words.items() if outcome in outcomes)
+    return f"{count(len(reports), 'model')}{': ' if tally else ''}{tally}."
