@@ -1,5 +1,48 @@
 """Resizing, padding, convolution, pooling and sampling."""
 
+from rocmfix.rules.imaging import (
+    affine_grid,
+    col2im,
+    conv_padding,
+    conv_transpose_attribute,
+    deform_conv,
+    grid_sample,
+    lrn,
+    max_roi_pool,
+    max_unpool,
+    maxpool_indices,
+    pad_mode,
+    pool_attribute,
+    resize_after_transpose,
+    resize_mode,
+    resize_old_opset,
+    resize_rounding,
+    resize_spelling,
+    resize_too_large,
+    roi_align,
+    space_to_depth_mode,
+)
 from rocmfix.rules.rule import Rule
 
-RULES: tuple[Rule, ...] = ()
+RULES: tuple[Rule, ...] = (
+    resize_too_large.RULE,
+    resize_mode.RULE,
+    resize_spelling.RULE,
+    resize_old_opset.RULE,
+    resize_after_transpose.RULE,
+    resize_rounding.RULE,
+    pad_mode.RULE,
+    conv_padding.RULE,
+    conv_transpose_attribute.RULE,
+    maxpool_indices.RULE,
+    pool_attribute.RULE,
+    max_unpool.RULE,
+    col2im.RULE,
+    deform_conv.RULE,
+    grid_sample.RULE,
+    affine_grid.RULE,
+    space_to_depth_mode.RULE,
+    lrn.RULE,
+    roi_align.RULE,
+    max_roi_pool.RULE,
+)

@@ -1,0 +1,78 @@
+"""Forms of GridSample that MIGraphX refuses or gets wrong."""
+
+import math
+
+import numpy as np
+
+from rocmfix.model.tensors import is_float
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.imaging._axes import widened
+from rocmfix.rules.imaging._sampling import neighbours, sample
+from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def _mode(site: Site) -> str:
+    """Opset 16 says bilinear and bicubic."""
+    return str(site.attr("mode")).removeprefix("bi")
+
+
+def _detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if not is_op(site, "GridSample"):
+        return None
+    if "Unknown operator" in symptom.said:
+        return "This MIGraphX has no GridSample operator; it came in ROCm 6.3."
+    if "only 4-D inputs" in symptom.said:
+        return f"MIGraphX samples 2-D images only, and this input has {site.input(0).rank - 2} spatial axes."
+    if symptom.difference and site.attr("padding_mode") != "zeros":
+        return f"MIGraphX's {site.attr('padding_mode')} padding reads other pixels for positions outside the image."
+    return None
+
+
+def gather_neighbours(site: Site, b: Builder) -> Value:
+    x, grid, mode, padding = site.input(0), site.input(1), _mode(site), site.attr("padding_mode")
+    if mode not in ("nearest", "linear", "cubic") or padding not in ("zeros", "border", "reflection"):
+        raise Refusal(f"ONNX defines no mode '{mode}' with padding '{padding}'")
+    if mode != "nearest" and not is_float(x.dtype):
+        site.approximate("integers are interpolated as floats, so a result may round to the next integer")
+    image = x if mode == "nearest" else widened(b, x)
+    (batch, channels, *sizes), counts = x.shape, grid.shape[1:-1]
+    places, aligned = math.prod(counts), bool(site.attr("align_corners"))
+    points = b.reshape(
+        widened(b, grid) if mode == "nearest" else b.cast(grid, image.dtype), [batch, places, len(sizes)]
+    )
+    axes = []
+    # The grid lists the innermost axis first.
+    for column, size in zip(reversed(range(len(sizes))), sizes, strict=True):
+        unit = b.reshape(b.slice(points, 2, column, column + 1), [batch, places]) + 1
+        taps = neighbours(b, unit / 2 * (size - 1) if aligned else (unit * size - 1) / 2, mode)
+        if padding == "reflection" and size > 1:
+            taps = [(_reflected(b, where, size, aligned), weight) for where, weight in taps]
+        axes.append(taps)
+    y = sample(b, image, b.const(np.arange(batch)[:, None], np.int32), axes, zeros_outside=padding == "zeros")
+    return b.cast(b.reshape(b.transpose(y, [0, 2, 1]), [batch, channels, *counts]), x.dtype)
+
+
+def _reflected(b: Builder, where: Value, size: int, aligned: bool) -> Value:
+    """The mirror stands on the border pixel if corners are aligned, and on its outer edge if not."""
+    period = 2 * (size - aligned)
+    # The half keeps a GPU's inexact division on the right side of a whole number.
+    phase = where - b.Floor((where + 0.5) / period) * period
+    return b.Min(phase, (period - (not aligned)) - phase)
+
+
+RULE = Rule(
+    code="grid-sample",
+    title="GridSample has a rank or padding that MIGraphX lacks",
+    what="""The parser stops at a GridSample whose input is not 4-D. With `reflection` or `border` padding, positions
+        outside the image can give wrong numbers.""",
+    why="The parser builds the sampling for two spatial axes, and mirrors a position at most once.",
+    releases="GridSample came in ROCm 6.3, and is 4-D only up to 7.2. The wrong numbers were seen on 7.1.1.",
+    at_export="Sample a volume as two neighbouring 2-D slices and blend them, and keep the grid within -1 to 1.",
+    with_rocmfix="`fix` gathers each position's neighbours and weights them, in any mode and padding.",
+    detect=_detect,
+    log_pattern=r"PARSE_GRID_SAMPLE: only 4-D inputs are supported|Unknown operator: GridSample\b",
+    repairs=(repair(("GridSample",), gather_neighbours, "gather and weight each position's neighbours"),),
+)

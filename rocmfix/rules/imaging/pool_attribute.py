@@ -1,0 +1,94 @@
+"""Pooling whose border windows MIGraphX counts or averages wrongly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.imaging._axes import along, pad, take, weighted_take, widened
+from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
+from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules.site import Site
+
+_OPS = ("MaxPool", "AveragePool", "LpPool")
+
+
+def _detect(symptom: Symptom) -> str | None:
+    site, difference = symptom.site, symptom.difference
+    if not is_op(site, *_OPS):
+        return None
+    if "auto_pad and padding" in symptom.said:
+        return "The node has both pads and auto_pad, which MIGraphX refuses even when the pads are all 0."
+    if site.attr("ceil_mode"):
+        if any(each.drops_a_window for each in pooled_axes(site)):
+            return "In ceil mode MIGraphX keeps a last window that starts in the padding, which ONNX drops."
+        if "not enough padding" in symptom.said:
+            return "MIGraphX refuses a window that is larger than the padded input, which ceil mode allows."
+    averages_wrongly = site.op_type == "AveragePool" and (difference or "POOLING: invalid attributes" in symptom.said)
+    if averages_wrongly and any(each.window.begin or each.overhang > 0 for each in pooled_axes(site)):
+        return "MIGraphX places or counts the windows that reach past the border differently from ONNX."
+    return None
+
+
+def pad_then_pool(site: Site, b: Builder) -> Value:
+    """Once every window lies inside the tensor, no attribute about borders is left to misread."""
+    x, axes = site.input(0), pooled_axes(site)
+    neutral: float = 0
+    if site.op_type == "MaxPool":
+        neutral = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
+    dilations = [each.window.dilation for each in axes]
+    y = b.op(
+        site.op_type,
+        _padded(b, x, axes, neutral),
+        kernel_shape=[each.window.kernel for each in axes],
+        strides=[each.window.stride for each in axes],
+        dilations=dilations if max(dilations) > 1 else None,
+        p=site.given.get("p"),
+    )
+    if site.op_type == "AveragePool":
+        for each in axes:
+            correction = each.window.kernel / each.divisors(site.attr("count_include_pad"))
+            if (correction != 1).any():
+                y = y * along(correction, each.axis, x.rank)
+    return y
+
+
+def reduce_gathered(site: Site, b: Builder) -> Value:
+    x, axes = site.input(0), pooled_axes(site)
+    if site.op_type == "MaxPool":
+        for each in axes:
+            x = b.ReduceMax(take(b, x, each.axis, each.positions_inside()), axes=[each.axis + 1], keepdims=0)
+        return x
+    is_norm = site.op_type == "LpPool"
+    y = widened(b, x)
+    y = _padded(b, b.Pow(b.Abs(y), b.const(site.attr("p"), y.dtype)) if is_norm else y, axes)
+    for each in axes:
+        y = weighted_take(b, y, each.axis, each.window.positions(each.count) + each.window.begin)
+        if not is_norm:
+            y = y / along(each.divisors(site.attr("count_include_pad")), each.axis, x.rank)
+    return b.cast(b.Pow(y, b.const(1 / site.attr("p"), y.dtype)) if is_norm else y, x.dtype)
+
+
+def _padded(b: Builder, x: Value, axes: Sequence[PooledAxis], value: float = 0) -> Value:
+    return pad(b, x, [each.window.begin for each in axes], [max(each.overhang, 0) for each in axes], value)
+
+
+RULE = Rule(
+    code="pool-attribute",
+    title="Pooling is wrong at the border",
+    what="""With `ceil_mode`, the result can have one row or column too many. An AveragePool with `ceil_mode`, uneven
+        pads or dilations can give wrong numbers along the border.""",
+    why="""MIGraphX rounds the number of windows up without dropping one that starts in the padding. For averages it
+        makes uneven padding even and slices the result, which can move or miscount the border windows.""",
+    releases="Seen on 7.1.1.",
+    at_export="Pad explicitly before the pooling, and use `ceil_mode=False`.",
+    with_rocmfix="""`fix` pads so that all windows fit, pools in floor mode, and corrects the border averages. If that
+        is wrong too, it gathers the windows and reduces them.""",
+    detect=_detect,
+    log_pattern=r"POOLING: invalid attributes",
+    repairs=(
+        repair(_OPS, pad_then_pool, "pad so that all windows fit, then pool in floor mode"),
+        repair(_OPS, reduce_gathered, "gather the windows and reduce them along each axis"),
+    ),
+)

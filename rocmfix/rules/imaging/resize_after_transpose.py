@@ -1,0 +1,45 @@
+"""Resizes of a tensor that MIGraphX holds as a view."""
+
+from rocmfix.rules.imaging._resize_axes import OPS
+from rocmfix.rules.imaging._standard import is_op
+from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules.site import Site
+
+_VIEWS = ("Transpose", "Slice", "Split", "Expand")
+_SEARCH_DEPTH = 16
+
+
+def _view_before(site: Site) -> str | None:
+    """Operators that keep the shape mostly keep the layout too, so look through them."""
+    value = site.input(0)
+    for _ in range(_SEARCH_DEPTH):
+        producer = site.producer(value)
+        if producer is None:
+            break
+        if producer.op_type in _VIEWS:
+            return producer.op_type
+        alike = [each for each in producer.inputs if each and each.spec and each.shape == value.shape]
+        if not alike:
+            break
+        value = alike[0]
+    return None
+
+
+def _detect(symptom: Symptom) -> str | None:
+    if is_op(symptom.site, *OPS) and (symptom.difference or "in_index" in symptom.said):
+        view = _view_before(symptom.site)
+        return view and f"Its input comes from a {view}, and MIGraphX indexes it by the layout that it had before."
+    return None
+
+
+RULE = Rule(
+    code="resize-after-transpose",
+    title="Resize reads the wrong elements after a Transpose",
+    what="A Resize that is right alone gives scrambled numbers after a Transpose, as in models from TensorFlow.",
+    why="""MIGraphX holds a transposed or sliced tensor as a view with its own strides. The parser computes indices from
+        those strides, then applies them to a flattened copy in plain order.""",
+    releases="Seen on 7.1.1.",
+    at_export="Keep the model in NCHW throughout (`--inputs-as-nchw` in tf2onnx), so that no Transpose precedes it.",
+    with_rocmfix="`fix` gathers and weights along each axis, which is right in any layout.",
+    detect=_detect,
+)
