@@ -17,9 +17,10 @@ def main() -> None:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _unwind)
     from rocmfix.cli.app import app
+    from rocmfix.cli.arguments import regroup
 
     try:
-        app(prog_name="rocmfix")
+        app(regroup(sys.argv[1:]), prog_name="rocmfix")
     except RocmfixError as error:
         _fail(f"error: {error}", error.exit_status)
     except OSError as error:

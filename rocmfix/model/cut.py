@@ -77,9 +77,9 @@ def cut(
     return model.derive(proto)
 
 
-def hoist(model: Model, values: Values, body: GraphProto) -> Model:
+def hoist(model: Model, values: Values, body: GraphProto, constants: Container[str] | None = None) -> Model:
     """A body as a model of its own, with what it captures stood in."""
-    proto = cut(model, values, [], protos.captured_names(body)).proto
+    proto = cut(model, values, [], protos.captured_names(body), constants).proto
     graph = proto.graph
     protos.replace_items(graph.input, [*body.input, *graph.input])
     protos.replace_items(graph.output, list(body.output))

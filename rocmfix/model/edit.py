@@ -69,6 +69,12 @@ def prune(graph: GraphProto) -> None:
     protos.keep_items(graph.value_info, lambda value: value.name in needed)
 
 
+def add_imports(proto: ModelProto, opsets: Mapping[str, int]) -> None:
+    present = set(map(protos.domain_of, proto.opset_import))
+    for domain in opsets.keys() - present:
+        proto.opset_import.add(domain=domain, version=opsets[domain])
+
+
 def drop_unused_imports(proto: ModelProto) -> list[str]:
     """Drop the functions that nothing calls and the opsets that no node uses. Returns the domains dropped."""
     functions = {(each.domain, each.name, each.overload): each for each in proto.functions}

@@ -11,7 +11,7 @@ from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto
 
 from rocmfix.model import protos, tensors
 from rocmfix.model.model import Model
-from rocmfix.model.tensors import Array, Spec
+from rocmfix.model.tensors import Array, Feeds, Spec
 
 _SMALL_BYTES = 4096
 _COMPLAINT = re.compile(r"\(op_type:[^,\n]*, node name: (.*?)\): (?:\[\w+\] )?(?!.*\(op_type:)(.*)")
@@ -48,6 +48,20 @@ class StaticValues:
 
     def array(self, name: str) -> Array | None:
         return self.model.stored_array(name)
+
+
+@dataclass(frozen=True)
+class WithFeeds:
+    """What is known without a run, and the sample itself."""
+
+    static: StaticValues
+    feeds: Feeds
+
+    def spec(self, name: str) -> Spec | None:
+        return self.static.spec(name)
+
+    def array(self, name: str) -> Array | None:
+        return self.feeds[name] if name in self.feeds else self.static.array(name)
 
 
 def skeleton(model: Model) -> ModelProto:

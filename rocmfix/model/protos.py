@@ -36,6 +36,14 @@ def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
         yield from each.node
 
 
+def all_nodes_of(node: NodeProto) -> Iterator[NodeProto]:
+    """The node, then those in its bodies."""
+    yield node
+    for body in subgraphs(node):
+        for inner in body.node:
+            yield from all_nodes_of(inner)
+
+
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
     """Every stored tensor: initializers and attributes, in bodies and functions too."""
     in_functions = [node for function in model.functions for node in function.node]

@@ -3,6 +3,7 @@
 Imported only in the child process.
 """
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,9 @@ from onnx import ModelProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
 from rocmfix.model import edit, protos, tensors
 from rocmfix.model.model import Model
-from rocmfix.model.tensors import Spec
+from rocmfix.model.tensors import Feeds, Spec
 from rocmfix.reference.messages import Evaluation, NodeError, Request
-from rocmfix.reference.runners import Rejected, Unsupported, on_onnx_reference, on_onnxruntime
+from rocmfix.reference.runners import Rejected, Unsupported, on_onnx_reference, on_onnxruntime, open_session
 
 _STRETCH_NODES = 256
 _STRETCH_BYTES = 512 << 20
@@ -22,21 +23,23 @@ _ALWAYS_KEPT_BYTES = 1 << 16
 _EMBEDDED_BYTES = 1 << 16
 
 
-def evaluate(announce: Callable[[list[int]], None], request: Request) -> Evaluation:
-    return _Evaluator(announce, request).run()
+def evaluate(announce: Callable[[list[int]], None], request: Request) -> list[Evaluation]:
+    evaluator = _Evaluator(announce, request)
+    return [evaluator.run(feeds) for feeds in request.samples]
 
 
 class _Evaluator:
     def __init__(self, announce: Callable[[list[int]], None], request: Request) -> None:
         self._announce, self._request = announce, request
         self._model = Model(ModelProto.FromString(request.model), Path(request.folder))
-        self._live: dict[str, Any] = dict(request.feeds)
-        self._result = Evaluation()
-        self._room = request.keep_bytes
         self._outputs = set(self._model.outputs)
+        self._stored = functools.cache(self._model.stored_array)
+        self._last_session: tuple[bytes, Any] = (b"", None)
 
-    def run(self) -> Evaluation:
+    def run(self, feeds: Feeds) -> Evaluation:
         model = self._model
+        self._live: dict[str, Any] = dict(feeds)
+        self._result, self._room = Evaluation(), self._request.keep_bytes
         pending = [index for index, writes in enumerate(model.writes) if writes and writes[0] not in model.stored]
         while pending:
             stretch = pending[: self._stretch_length(pending)]
@@ -106,7 +109,10 @@ class _Evaluator:
         return None
 
     def _onnxruntime(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
-        return on_onnxruntime(proto, feeds, optimized=self._request.optimized)
+        key = proto.SerializeToString()
+        if key != self._last_session[0]:
+            self._last_session = key, open_session(proto, feeds, optimized=self._request.optimized)
+        return on_onnxruntime(self._last_session[1], feeds)
 
     def _make_up(self, name: str, spec: Spec) -> None:
         """Values of the right type, so that the nodes after one that cannot run are still examined."""
@@ -129,7 +135,7 @@ class _Evaluator:
         graph.name = "stretch"
         graph.node.extend(model.nodes[index] for index in stretch)
         for name in self._needs(stretch):
-            value = model.stored_array(name) if name in model.stored else self._live[name]
+            value = self._stored(name) if name in model.stored else self._live[name]
             if name in model.stored and value is not None and _embeds(value):
                 graph.initializer.append(numpy_helper.from_array(value, name))
             else:

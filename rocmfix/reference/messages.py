@@ -17,7 +17,7 @@ class NodeError:
 class Request:
     model: bytes
     folder: str
-    feeds: Feeds
+    samples: list[Feeds]
     every_tensor: bool
     keep_bytes: int = 0
     optimized: bool = False

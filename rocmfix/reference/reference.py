@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -33,24 +34,26 @@ class Reference:
 
     def run(self, model: Model, feeds: Feeds, *, optimized: bool = False) -> list[Any]:
         """The model's outputs. Raises CannotRun."""
-        result = self.evaluate(model, feeds, infer.infer(model), every_tensor=False, optimized=optimized)
-        known = {**feeds, **result.containers, **result.arrays}
-        missing = [name for name in model.outputs if name not in known and name not in model.stored]
-        if missing:
-            needed = set(model.ancestors(model.producer[name] for name in missing if name in model.producer))
-            node = min(needed.intersection(result.errors), default=None)
-            unknown = NodeError(f"nothing computes '{missing[0]}'", rejected=False)
-            raise CannotRun(node, unknown if node is None else result.errors[node])
-        return [known[name] if name in known else model.stored_array(name) for name in model.outputs]
+        (result,) = self.run_each(model, [feeds], optimized=optimized)
+        if isinstance(result, CannotRun):
+            raise result
+        return result
+
+    def run_each(
+        self, model: Model, samples: Sequence[Feeds], *, optimized: bool = False
+    ) -> list[list[Any] | CannotRun]:
+        results = self.evaluate(model, samples, every_tensor=False, optimized=optimized)
+        return [_outputs(model, feeds, result) for feeds, result in zip(samples, results, strict=True)]
 
     def evaluate(
-        self, model: Model, feeds: Feeds, static: infer.StaticValues, *, every_tensor: bool, optimized: bool = False
-    ) -> Evaluation:
+        self, model: Model, samples: Sequence[Feeds], *, every_tensor: bool, optimized: bool = False
+    ) -> list[Evaluation]:
+        static = infer.infer(model)
         specs = {name: static.spec(name) for name in model.producer} if every_tensor else {}
         request = Request(
             model=model.proto.SerializeToString(),
             folder=str(model.folder.absolute()),
-            feeds={name: feeds[name] for name in model.inputs if name in feeds},
+            samples=[{name: feeds[name] for name in model.inputs if name in feeds} for feeds in samples],
             every_tensor=every_tensor,
             keep_bytes=_KEPT_BYTES,
             optimized=optimized,
@@ -64,17 +67,28 @@ class Reference:
         )
         for _ in range(_MAX_CRASHES):
             try:
-                evaluation: Evaluation = self._child.call("evaluate", request, timeout=self._timeout)
-                return evaluation
+                evaluations: list[Evaluation] = self._child.call("evaluate", request, timeout=self._timeout)
+                return evaluations
             except ChildFailed as failure:
                 error = NodeError(f"the reference failed: {failure}", rejected=False)
                 if not failure.progress:
                     break
                 _route_around(request, failure, error)
-        return Evaluation(errors={0: error} if model.nodes else {})
+        return [Evaluation(errors={0: error} if model.nodes else {}) for _ in samples]
 
     def close(self) -> None:
         self._child.close()
+
+
+def _outputs(model: Model, feeds: Feeds, result: Evaluation) -> list[Any] | CannotRun:
+    known = {**feeds, **result.containers, **result.arrays}
+    missing = [name for name in model.outputs if name not in known and name not in model.stored]
+    if not missing:
+        return [known[name] if name in known else model.stored_array(name) for name in model.outputs]
+    needed = set(model.ancestors(model.producer[name] for name in missing if name in model.producer))
+    node = min(needed.intersection(result.errors), default=None)
+    unknown = NodeError(f"nothing computes '{missing[0]}'", rejected=False)
+    return CannotRun(node, unknown if node is None else result.errors[node])
 
 
 def _route_around(request: Request, failure: ChildFailed, error: NodeError) -> None:
@@ -103,7 +117,11 @@ class Trace:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return self.reference.evaluate(self.model, self.feeds, self.static, every_tensor=True)
+        return self.reference.evaluate(self.model, [self.feeds], every_tensor=True)[0]
+
+    @property
+    def is_evaluated(self) -> bool:
+        return "evaluation" in self.__dict__
 
     @property
     def errors(self) -> dict[int, NodeError]:

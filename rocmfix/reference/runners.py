@@ -22,7 +22,7 @@ class Rejected(Exception):
     """The runner knows the operator, and these inputs are wrong for it."""
 
 
-def on_onnxruntime(proto: ModelProto, feeds: dict[str, Any], *, optimized: bool = False) -> list[Any]:
+def open_session(proto: ModelProto, feeds: dict[str, Any], *, optimized: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.enable_cpu_mem_arena = False
@@ -32,9 +32,12 @@ def on_onnxruntime(proto: ModelProto, feeds: dict[str, Any], *, optimized: bool 
     if sum(getattr(feed, "size", 0) for feed in feeds.values()) < 1 << 12 and len(proto.graph.node) < 32:
         options.intra_op_num_threads = 1
     try:
-        session = _session(proto, options)
+        return _session(proto, options)
     except Exception as error:
         raise Unsupported(_brief(error)) from None
+
+
+def on_onnxruntime(session: Any, feeds: dict[str, Any]) -> list[Any]:
     try:
         results = session.run(None, feeds)
     except Exception as error:

@@ -19,7 +19,10 @@ _LARGEST_SHAPE_DATA = 64
 
 
 class Refusal(Exception):
-    """Why a rewrite does not apply. Users read it, so say what is in the way and what would work."""
+    """Why a rewrite does not apply. Users read it, so say what is in the way and what would work.
+
+    With no text, it says that the rewrite was never meant for this node.
+    """
 
 
 class Value:
@@ -112,6 +115,8 @@ class Builder:
         self.opset = opsets.get("", 13)
         self.nodes: list[NodeProto] = []
         self.initializers: list[TensorProto] = []
+        self.imports: dict[str, int] = {}
+        """Opsets that the nodes need, should the model lack them."""
 
     def __getattr__(self, op_type: str) -> Callable[..., Value]:
         if not op_type[0].isupper():

@@ -1,7 +1,7 @@
 """Turns a rewrite into nodes, and puts nodes into a model."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from onnx import NodeProto, TensorProto, helper
 
@@ -20,6 +20,7 @@ class Patch:
     """They write the replaced nodes' outputs, under the same names."""
     initializers: list[TensorProto]
     caveat: str | None = None
+    imports: dict[str, int] = field(default_factory=dict)
 
 
 def draft(repair: Repair, scene: Scene, index: int) -> Patch:
@@ -47,7 +48,7 @@ def draft(repair: Repair, scene: Scene, index: int) -> Patch:
             builder.nodes.append(helper.make_node("Identity", [source], [name], builder.name("Identity")))
     for node in builder.nodes:
         edit.rename_in_node(node, names)
-    return Patch(replaced, builder.nodes, builder.initializers, site.caveat)
+    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports)
 
 
 def apply(model: Model, patches: Iterable[Patch]) -> Model:
@@ -59,6 +60,7 @@ def apply(model: Model, patches: Iterable[Patch]) -> Model:
         replacements.update({index: [] for index in patch.replaced})
         replacements[patch.replaced[-1]] = patch.nodes
         graph.initializer.extend(patch.initializers)
+        edit.add_imports(proto, patch.imports)
         for node in protos.all_nodes(helper.make_graph(patch.nodes, "", [], [])):
             model.origins.setdefault(node.name, model.origin(patch.replaced[0]))
     nodes = [new for index, node in enumerate(model.nodes) for new in replacements.get(index, [node])]

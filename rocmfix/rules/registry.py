@@ -5,7 +5,7 @@ from rocmfix.rules.rule import Repair, Rule
 
 _FAMILIES = (structure, shapes, imaging, signal, indexing, quantized, vendor, numeric, general)
 
-RULES: tuple[Rule, ...] = tuple(rule for family in _FAMILIES for rule in family.RULES)
+RULES: tuple[Rule, ...] = (*general.MISREADINGS, *(rule for family in _FAMILIES for rule in family.RULES))
 BY_CODE = {rule.code: rule for rule in RULES}
 
 

@@ -44,6 +44,8 @@ class Repair:
     rewrite: Callable[[Site, Builder], Replacement]
     description: str
     """What it does, for the report: "gather and weight along each axis"."""
+    speculative: bool = False
+    """It accepts many nodes that it does not help, so only a trial tells."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,7 @@ class Rule:
     log_pattern: str | None = None
     """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
     repairs: tuple[Repair, ...] = ()
+    mended_by_freezing: bool = False
 
     @property
     def page(self) -> str:

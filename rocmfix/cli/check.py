@@ -1,0 +1,45 @@
+"""`rocmfix check`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rocmfix.cli.options import MACHINE, SIZES, ReportFormat, check_format, finish, on_terminal, with_options
+
+
+@with_options(SIZES, MACHINE)
+def check(
+    models: Annotated[
+        list[Path], typer.Argument(metavar="MODEL...", help="ONNX files, folders of them, or a bundle.", readable=False)
+    ],
+    *,
+    shared: dict[str, Any],
+    compare: Annotated[
+        bool, typer.Option(help="Compare the numbers. Without that, a run of over 1 s is skipped too.")
+    ] = True,
+    jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Models to check at once.")] = 1,
+    report_format: ReportFormat = "text",
+) -> None:
+    """Say whether a model works on MIGraphX; if not, every failing node and why.
+
+    \b
+    Examples:
+      rocmfix check model.onnx --shape x=1,3,640,640
+      rocmfix check model.onnx --inputs sample.npz --rocm 6.2
+      rocmfix check exports/ --no-compare --jobs 4 --format sarif
+      rocmfix check report.zip
+    """
+    from rocmfix import api
+    from rocmfix.api import batch
+
+    check_format(report_format)
+    several = len(models) > 1 or models[0].is_dir()
+    with on_terminal(shared) as options:
+        if several:
+            reports = batch.check_all(
+                batch.find_models(models), lambda model: api.check(model, compare=compare, **options), jobs
+            )
+        else:
+            reports = [api.check(models[0], compare=compare, **options)]
+    finish(reports, report_format, several=several)

@@ -1,0 +1,54 @@
+"""`rocmfix freeze`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from rocmfix.cli import options
+from rocmfix.cli.options import Force, ModelArgument, Output, Pin, ReportFormat
+
+
+@options.with_options(options.SIZES, options.MACHINE)
+def freeze(
+    model: ModelArgument,
+    *,
+    shared: dict[str, Any],
+    output: Output,
+    force: Force = False,
+    outputs: Annotated[
+        list[str] | None,
+        typer.Option("--outputs", metavar="TENSOR...", help="End the model at these; the tail goes in a second file."),
+    ] = None,
+    pin: Pin = None,
+    compare: Annotated[
+        bool | None, typer.Option(help="Compare the numbers on MIGraphX. By default only where that is quick.")
+    ] = None,
+    save_mxr: Annotated[
+        Path | None,
+        typer.Option(metavar="[FILE]", help="Also save the compiled program, by default beside the output."),
+    ] = None,
+    fp16: Annotated[bool, typer.Option("--fp16", help="Compile in half precision, and report the error.")] = False,
+    report_format: ReportFormat = "text",
+) -> None:
+    """Write the model with static shapes, verified, and check it again.
+
+    \b
+    Examples:
+      rocmfix freeze model.onnx --shape x=1,640,84 -o model.static.onnx
+      rocmfix freeze model.onnx --dim batch=1,4,8 -o model.static.onnx
+      rocmfix freeze detector.onnx --outputs boxes scores -o head.onnx
+    """
+    from rocmfix.api.session import Session
+    from rocmfix.api.settings import Settings
+
+    options.check_format(report_format)
+    with options.on_terminal(shared) as given, Session(Settings(**given), reference=True, simplifier=True) as session:
+        from rocmfix.api.freezing import FreezeOptions, freeze_each
+
+        mxr = output.with_suffix(".mxr") if save_mxr == Path() else save_mxr
+        chosen = FreezeOptions(
+            force=force, outputs=outputs or (), pin=pin or (), compare=compare, save_mxr=mxr, fp16=fp16
+        )
+        reports = list(freeze_each(session, model, output, chosen))
+    options.finish(reports, report_format, several=len(reports) > 1)

@@ -1,0 +1,97 @@
+"""Differences that are nobody's fault: ties, rounding at a boundary, and a computation's own sensitivity."""
+
+from typing import Any
+
+import numpy as np
+
+from rocmfix.compare.tolerance import Tolerance, wrong_elements
+from rocmfix.model import protos
+from rocmfix.model.model import Model
+from rocmfix.model.tensors import Array, Feeds, is_float
+from rocmfix.reference.reference import CannotRun, Reference
+
+_TRIALS = 3
+_MARGIN = 4
+_ROUNDING_STEPS = 4
+# These do no arithmetic before they decide, so equal inputs leave them no excuse.
+_DECIDES_EXACTLY = frozenset({
+    "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax", "Less",
+    "LessOrEqual", "Mod", "NonZero", "Round", "Sign", "Shrink", "ThresholdedRelu", "TopK", "Unique", "BitCast", "OneHot",
+})  # fmt: skip
+
+
+def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[Array | None]:
+    """For each output, how far it moves when the inputs move by a few rounding steps or the graph is optimized."""
+    if len(model.nodes) == 1 and model.nodes[0].op_type in _DECIDES_EXACTLY:
+        return [None] * len(expected)
+    rng = np.random.default_rng(0)
+    spreads = [np.zeros(each.shape) if _is_numeric(each) else None for each in expected]
+    for trial in range(_TRIALS):
+        try:
+            results = reference.run(model, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 0)
+        except CannotRun:
+            continue
+        for spread, got, want in zip(spreads, results, expected, strict=True):
+            if spread is not None and isinstance(got, np.ndarray) and got.shape == want.shape:
+                with np.errstate(all="ignore"):
+                    moved = np.abs(got.astype(np.float64) - want.astype(np.float64))
+                np.maximum(spread, np.where(np.isfinite(moved), moved, 0), out=spread)
+    return [_slack(spread, want) for spread, want in zip(spreads, expected, strict=True)]
+
+
+def is_tie(model: Model, feeds: Feeds, got: list[Array | None], expected: list[Array]) -> bool:
+    """Whether a one-node model chose other positions that hold the same values."""
+    node = model.nodes[0]
+    data = feeds.get(node.input[0], model.stored_array(node.input[0])) if node.input else None
+    if node.op_type not in ("TopK", "ArgMax", "ArgMin") or data is None or any(each is None for each in got):
+        return False
+    attributes = protos.attributes(node)
+    axis = attributes.get("axis", -1 if node.op_type == "TopK" else 0)
+    try:
+        picked = []
+        for arrays in (got, expected):
+            named = dict(zip(model.outputs, arrays, strict=True))
+            if node.op_type == "TopK" and node.output[-1] not in named:
+                values = np.reshape(named[node.output[0]], expected[0].shape)  # type: ignore[arg-type]
+            else:
+                indices = np.reshape(named[node.output[-1]], expected[-1].shape)  # type: ignore[arg-type]
+                indices = indices if indices.ndim == data.ndim else np.expand_dims(indices, axis)
+                values = np.take_along_axis(data, indices, axis)
+                if (np.diff(np.sort(indices, axis), axis=axis) == 0).any():
+                    return False
+                if node.op_type == "TopK" and not np.array_equal(named.get(node.output[0], values), values):  # type: ignore[arg-type]
+                    return False
+            picked.append(values if attributes.get("sorted", 1) else np.sort(values, axis))
+    except (IndexError, ValueError):
+        return False
+    return bool(np.array_equal(picked[0], picked[1]))
+
+
+def is_requantization_rounding(op_type: str, got: Array, expected: Array) -> bool:
+    """A requantizing operator may round a few elements the other way, and its integer inputs cannot be nudged."""
+    if not op_type.startswith(("QLinear", "QGemm", "Quantize", "DynamicQuantizeLinear")) or is_float(expected.dtype):
+        return False
+    if got.size != expected.size or wrong_elements(got, expected, Tolerance(0, 1)).any():
+        return False
+    return bool(np.count_nonzero(got.reshape(expected.shape) != expected) <= 0.01 * expected.size)
+
+
+def _is_numeric(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind not in "OSUc" and value.size > 0
+
+
+def _nudged(array: Array, rng: np.random.Generator) -> Array:
+    if array.dtype.name not in ("float16", "float32", "float64"):
+        return array
+    step = np.finfo(np.float16 if array.dtype == np.float16 else np.float32).eps
+    steps = 1 if array.dtype == np.float16 else _ROUNDING_STEPS
+    with np.errstate(all="ignore"):
+        return np.asarray(array * (1 + step * rng.integers(-steps, steps + 1, array.shape))).astype(array.dtype)
+
+
+def _slack(spread: Array | None, expected: Array) -> Array | None:
+    if spread is None or not is_float(expected.dtype):
+        return spread
+    # A few trials miss some elements' worst case, so the typical movement counts for all.
+    slack: Array = _MARGIN * np.maximum(spread, np.median(spread) * 2)
+    return slack

@@ -1,0 +1,165 @@
+"""Turns a located fault into a finding: whose fault it is, and which rule explains it."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rocmfix.diagnose.describe import node_details, node_label
+from rocmfix.diagnose.subject import Fault, Subject
+from rocmfix.findings import Cause, Finding
+from rocmfix.migraphx.outcome import Failure
+from rocmfix.model import protos
+from rocmfix.model.tensors import is_float
+from rocmfix.reference.reference import Trace
+from rocmfix.rules import registry
+from rocmfix.rules.builder import Refusal
+from rocmfix.rules.general import input_sizes, unexplained
+from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules.site import Scene
+
+_THROWS = {"parse": "does not parse", "optimize": "breaks the optimizer", "run": "fails when it runs"}
+_DOING = {"parse": "parsing", "optimize": "optimizing", "compile": "compiling", "run": "running", "save": "saving"}
+_DIFFERS = {
+    "values": "computes wrong numbers",
+    "shape": "gives the wrong shape",
+    "dtype": "gives the wrong type",
+    "missing": "loses an output",
+    "dynamic": "gets a dynamic shape",
+}
+_EXCUSES = {
+    "masked": "The model's outputs agree on this sample, but may not on another.",
+    "tie": "It picks another of several equal values.",
+    "drift": "The node is right on the inputs that it gets, and amplifies their rounding.",
+}
+MALFORMED_NODE = (Refusal, LookupError, ValueError, TypeError, ArithmeticError, AttributeError)
+"""What a rule may raise on a node that breaks its operator's schema. Rules only add to a finding, so it stands."""
+
+
+def to_finding(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> Finding:
+    """`scene` is that of the fault's own subject. `sizes_given` says that the file left input sizes open."""
+    subject, failure = fault.subject, fault.failure
+    rule, message, cause = classify(fault, scene, sizes_given=sizes_given)
+    details = {"node": None} if fault.index is None else node_details(subject.model, subject.trace, fault.index)
+    return Finding(
+        code=rule.code,
+        severity="warning" if fault.excuse else "error",
+        evidence="observed",
+        stage=fault.stage,
+        headline=("The model " if fault.index is None else "") + _headline(fault),
+        message=" ".join([message, *_circumstances(fault)]),
+        migraphx_error=failure.text if failure else None,
+        cause=cause,
+        difference=fault.difference,
+        **details,
+    )
+
+
+def classify(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> tuple[Rule, str, Cause]:
+    failure, index = fault.failure, fault.index
+    general = unexplained.for_failure(failure.stage, failure.kind) if failure else unexplained.WRONG_RESULT
+    if index is None:
+        return general, _unlocated(fault), "unknown"
+    if fault.excuse in ("drift", "tie"):
+        return unexplained.DRIFT, "Nothing is computed wrongly.", "unknown"
+    if reason := why_invalid(fault.subject.trace, index):
+        if sizes_given:
+            return input_sizes.IMPOSSIBLE_SIZE, f"No runtime can run it at these input sizes: {reason}", "sizes"
+        return unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model"
+    cause: Cause = "unknown" if index in fault.subject.trace.errors else "migraphx"
+    symptom = Symptom(scene.site(index), failure, fault.difference)
+    for rule in registry.RULES:
+        with contextlib.suppress(*MALFORMED_NODE):
+            if rule.detect and (message := rule.detect(symptom)):
+                return rule, message, cause
+    return general, "No rule knows this problem.", cause
+
+
+def why_invalid(trace: Trace, index: int) -> str | None:
+    """Why no runtime could run the node on inputs of these shapes."""
+    model = trace.model
+    error, node = trace.errors.get(index), model.nodes[index]
+    if error is None:
+        return None
+    specs = [trace.spec(name) for name in node.input if name]
+    complaint = trace.static.complaints.get(node.name)
+    # A node that reads run-time integers may only be refusing this sample's values.
+    by_shape = all(
+        name in model.constants or (spec is not None and is_float(spec.dtype))
+        for name, spec in zip(filter(None, node.input), specs, strict=True)
+    )
+    schema = protos.find_schema(node, model.opsets)
+    breaks_schema = schema is not None and "invalid model" in error.text.lower()
+    if not (complaint or breaks_schema or (error.rejected and by_shape and not any(protos.subgraphs(node)))):
+        return None
+    ranks = [len(spec.shape) for spec in specs if spec and spec.shape is not None]
+    if node.op_type == "Concat" and len(set(ranks)) > 1:
+        return f"its inputs differ in rank ({', '.join(f'rank {rank}' for rank in ranks)})."
+    return (complaint or error.text).rstrip(".") + "."
+
+
+def _headline(fault: Fault) -> str:
+    failure = fault.failure
+    if fault.excuse in ("drift", "tie"):
+        return "is where the numbers drift apart"
+    if fault.difference and (fault.surfaces_at is not None or not failure):
+        return _DIFFERS[fault.difference.kind]
+    return _failing(failure) if failure else "was not examined in full"
+
+
+def _failing(failure: Failure) -> str:
+    if failure.kind == "exception":
+        return _THROWS.get(failure.stage, f"does not {failure.stage}")
+    what = {"crash": "crashes MIGraphX", "hang": "hangs MIGraphX", "memory": "exhausts the memory"}[failure.kind]
+    return f"{what} while {_DOING[failure.stage]}"
+
+
+def _unlocated(fault: Fault) -> str:
+    model = fault.subject.model
+    if fault.suspects:
+        first, last = node_label(model, min(fault.suspects)), node_label(model, max(fault.suspects))
+        return f"Time ran out with the fault among {len(fault.suspects)} nodes, from {first} to {last}; raise --time-limit."
+    if fault.subject.bench.is_out_of_time():
+        return "Time ran out before the fault was narrowed down; raise --time-limit."
+    if fault.failure and fault.failure.kind == "hang":
+        return "No single node takes that long, so the model may only be large; raise --timeout."
+    return "No piece of the graph fails this way, so the cause is in the file as a whole: an input, say, or node order."
+
+
+def _circumstances(fault: Fault) -> Iterator[str]:
+    model, failure = fault.subject.model, fault.failure
+    if fault.surfaces_at is not None:
+        yield f"It surfaces later, at {node_label(model, fault.surfaces_at)}."
+    elif fault.context:
+        more = f" and {len(fault.context) - 3} more" if len(fault.context) > 3 else ""
+        yield f"It passes alone, and fails beside {', '.join(node_label(model, n) for n in fault.context[-3:])}{more}."
+    if failure and failure.signal_meaning:
+        yield f"{failure.signal} usually means {failure.signal_meaning}."
+    if fault.excuse:
+        yield _EXCUSES[fault.excuse]
+
+
+def unexamined(subject: Subject) -> Finding | None:
+    """Says which nodes were left out because the reference cannot run them or what feeds them."""
+    model, trace = subject.model, subject.trace
+    if not trace.is_evaluated or not trace.errors:
+        return None
+    first = min(trace.errors)
+    known = trace.evaluation.specs.keys() | trace.evaluation.containers.keys() | model.stored.keys()
+    lost = [index for index, writes in enumerate(model.writes) if index not in trace.errors and not known >= {*writes}]
+    if not lost and all(any(fault.index == index for fault in subject.faults) for index in trace.errors):
+        return None
+    message = f"The reference cannot run {node_label(model, first)}: {trace.errors[first].text.rstrip('.')}."
+    if len(trace.errors) > 1:
+        message += f" Nor can it run {len(trace.errors) - 1} more."
+    if lost:
+        how = "stayed unexamined" if subject.unexamined else "stayed unexamined for wrong numbers"
+        message += f" {len(lost)} nodes after it {how}, from {node_label(model, lost[0])} on."
+    return Finding(
+        code=unexplained.UNEXAMINED.code,
+        severity="warning",
+        evidence="observed",
+        stage="compare",
+        node=None,
+        headline="Part of the model was not examined",
+        message=message,
+        advice="If the sample's values are the trouble, pass real ones with --inputs or --value.",
+    )

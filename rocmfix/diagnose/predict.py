@@ -1,0 +1,52 @@
+"""What the rules expect on the deployment machine."""
+
+import contextlib
+from collections.abc import Iterator
+
+from rocmfix.diagnose.describe import node_details
+from rocmfix.diagnose.explain import MALFORMED_NODE
+from rocmfix.findings import Finding
+from rocmfix.model import infer, protos
+from rocmfix.model.bodies import bodies
+from rocmfix.rules import registry
+from rocmfix.rules.rule import Deployment, Rule
+from rocmfix.rules.site import Scene
+
+Prediction = tuple[Scene, int, Rule, str]
+
+
+def predictions(scene: Scene, deployment: Deployment, indices: range | None = None) -> Iterator[Prediction]:
+    """For the main graph's nodes and those in their bodies."""
+    rules, model = [rule for rule in registry.RULES if rule.predict], scene.model
+    for index in range(len(model.nodes)) if indices is None else indices:
+        site = scene.site(index)
+        for rule in rules:
+            message = None
+            with contextlib.suppress(*MALFORMED_NODE):
+                message = rule.predict and rule.predict(site, deployment)
+            if message:
+                yield scene, index, rule, message
+        if deployment.release and any(protos.subgraphs(model.nodes[index])):
+            for body in bodies(model, scene.values, index):
+                yield from predictions(Scene(body.model, infer.infer(body.model)), deployment)
+
+
+def predicted_findings(scene: Scene, deployment: Deployment) -> Iterator[tuple[Finding, Scene, int]]:
+    """Every predicted error, and the first node for each warning."""
+    warned = set()
+    for where, index, rule, message in predictions(scene, deployment):
+        if rule.code in warned:
+            continue
+        is_error = rule.predicted_severity == "error"
+        warned |= set() if is_error else {rule.code}
+        finding = Finding(
+            code=rule.code,
+            severity=rule.predicted_severity,
+            evidence="predicted",
+            stage="parse" if is_error else "run",
+            headline=f"will fail on ROCm {deployment.release}" if is_error else "may give other results when deployed",
+            message=message,
+            cause="migraphx",
+            **node_details(where.model, where.values, index),
+        )
+        yield finding, where, index

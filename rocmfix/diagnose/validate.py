@@ -1,0 +1,53 @@
+"""What ONNX's checker and shape inference object to."""
+
+import re
+from dataclasses import dataclass
+
+import onnx
+
+from rocmfix.model import infer, protos
+from rocmfix.model.model import Model
+
+_NAMED_NODE = re.compile(r"[Nn]ame: (.*?) OpType:")
+
+
+@dataclass(frozen=True)
+class Objection:
+    index: int | None
+    text: str
+    fatal: bool = False
+    """The graph is not even wired up, so nothing can run it."""
+
+
+def objections(model: Model) -> list[Objection]:
+    found = _wiring(model)
+    if found:
+        return found
+    owner = {inner.name: index for index, node in enumerate(model.nodes) for inner in protos.all_nodes_of(node)}
+    by_node = {owner.get(name): text for name, text in infer.infer(model).complaints.items()}
+    try:
+        onnx.checker.check_model(infer.skeleton(model))
+    except infer.INFERENCE_ERRORS as error:
+        named = _NAMED_NODE.search(str(error))
+        by_node.setdefault(owner.get(named[1]) if named else None, " ".join(str(error).split("\n\n")[0].split()))
+    # Inference goes on after an error, and then objects to each node that lacks its inputs' types.
+    spoiled: set[str] = set()
+    for index, reads in enumerate(model.reads):
+        follows = not spoiled.isdisjoint(reads)
+        if index in by_node and not follows:
+            found.append(Objection(index, by_node[index]))
+        if follows or index in by_node or not protos.find_schema(model.nodes[index], model.opsets):
+            spoiled.update(name for name in model.writes[index] if not infer.infer(model).spec(name))
+    return [*([Objection(None, by_node[None])] if None in by_node else []), *found]
+
+
+def _wiring(model: Model) -> list[Objection]:
+    found, known = [], protos.given_names(model.proto.graph)
+    for index, (reads, writes) in enumerate(zip(model.reads, model.writes, strict=True)):
+        found += [Objection(index, f"nothing produces its input '{name}'", True) for name in reads if name not in known]
+        for name in writes:
+            if name in known:
+                found.append(Objection(index, f"its output '{name}' is produced twice", True))
+            known.add(name)
+    missing = (name for name in model.outputs if name not in known)
+    return [*(Objection(None, f"nothing produces the output '{name}'", True) for name in missing), *found]

@@ -1,0 +1,40 @@
+from rocmfix.migraphx import releases
+from rocmfix.model import protos
+from rocmfix.rules.rule import Deployment, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_READ_AS_MICROSOFTS = ("Attention", "RotaryEmbedding")
+_KNOWN_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
+
+
+def _explain(site: Site) -> str | None:
+    if not site.domain and site.op_type in _READ_AS_MICROSOFTS:
+        return f"MIGraphX reads ONNX's {site.op_type} as ONNX Runtime's operator of that name, which has other inputs."
+    if site.domain not in _KNOWN_DOMAINS and not protos.find_schema(site.node, site.model.opsets):
+        return f"MIGraphX ignores the domain '{site.domain}', and takes the node for its built-in {site.op_type}."
+    return None
+
+
+def detect(symptom: Symptom) -> str | None:
+    return None if "Unknown operator" in symptom.said else _explain(symptom.site)
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    known = deployment.release and site.op_type in releases.operators(deployment.release)
+    return _explain(site) if known and not site.domain else None
+
+
+RULE = Rule(
+    code="operator-domain-ignored",
+    title="MIGraphX takes the node for an operator of the same name from another domain.",
+    what="A standard `Attention` fails with `num_heads attribute required`, or a custom operator runs as a built-in.",
+    why="""The parser ignores a node's domain. Its `Attention` and `RotaryEmbedding` are the com.microsoft ones, not
+        those of opset 23.""",
+    releases="All that have an operator of that name.",
+    at_export="Export with opset 22 or lower, so that attention is written out, or rename the custom operator.",
+    with_rocmfix="`fix` writes out the body that ONNX defines for a standard operator.",
+    detect=detect,
+    predict=predict,
+    predicted_severity="error",
+    log_pattern=r"PARSE_ATTENTION: num_heads attribute required",
+)

@@ -1,0 +1,101 @@
+"""An operator that MIGraphX's parser does not have, and the repairs that work on any operator."""
+
+from onnx import NodeProto
+
+from rocmfix.migraphx import releases
+from rocmfix.model import protos, tensors
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.general._function_body import expand_definition, local_function
+from rocmfix.rules.rule import Deployment, Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_LARGEST_FOLDED_BYTES = 16 << 20
+_LARGEST_WIDENING = 8
+
+
+def detect(symptom: Symptom) -> str | None:
+    if "Unknown operator" not in symptom.said:
+        return None
+    return f"This MIGraphX has no parser for {symptom.site.op_type}. {releases.support_sentence(symptom.site.op_type)}"
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    if deployment.release is None or site.op_type in releases.operators(deployment.release):
+        return None
+    support = (
+        "It is a function of the model's own." if local_function(site) else releases.support_sentence(site.op_type)
+    )
+    return f"The MIGraphX of ROCm {deployment.release} has no parser for {site.op_type}. {support}"
+
+
+def fold(site: Site, b: Builder) -> list[Value | None]:
+    model = site.model
+    if not site.scene.dependence.fixed.issuperset(model.writes[site.index]):
+        raise Refusal("")
+    sources = (name for index in model.ancestors([site.index]) for name in model.reads[index] if name in model.stored)
+    stored = sum(spec.size * spec.dtype.itemsize for spec in map(site.scene.spec, set(sources)) if spec)
+    results: list[Value | None] = []
+    for position, name in enumerate(site.node.output):
+        value = site.value(name) if site.wants(position) else None
+        size = value.spec.size * value.dtype.itemsize if value and value.spec else 0
+        if size > max(_LARGEST_FOLDED_BYTES, _LARGEST_WIDENING * stored) and site.op_type != "Constant":
+            raise Refusal(f"storing its result would add {size >> 20} MB")
+        if value and value.constant is None:
+            raise Refusal("its result is not a tensor that the reference can compute")
+        results.append(value and b.const(value.array))
+    return results
+
+
+def spell_defaults(site: Site, b: Builder) -> list[Value]:
+    """MIGraphX has defaults of its own for some attributes, and refuses others that only restate ONNX's."""
+    schema = protos.find_schema(site.node, site.model.opsets)
+    defaults = {name: each.default_value for name, each in (schema.attributes if schema else {}).items()}
+    missing = [value for name, value in defaults.items() if value.type and name not in site.given]
+    if not missing or site.op_type not in releases.operators(releases.UNRELEASED) or any(protos.subgraphs(site.node)):
+        raise Refusal("")
+    node = NodeProto(op_type=site.op_type, domain=site.node.domain, input=site.node.input, name=b.name(site.op_type))
+    node.output.extend(name and b.name("out") for name in site.node.output)
+    node.attribute.extend([*site.node.attribute, *missing])
+    return b.emit(node, site.inputs)
+
+
+def widen(site: Site, b: Builder) -> list[Value | None]:
+    """MIGraphX writes some operators out step by step, and in half precision each step rounds or overflows."""
+    narrow = [each for each in site.inputs if each and each.spec and each.dtype.name in ("float16", "bfloat16")]
+    if not narrow or site.op_type in ("Cast", "CastLike", "BitCast") or any(protos.subgraphs(site.node)):
+        raise Refusal("")
+    if site.op_type not in releases.operators(releases.UNRELEASED):
+        raise Refusal("")
+    inputs = [b.cast(each, "float32") if each and each in narrow else each for each in site.inputs]
+    node = NodeProto(op_type=site.op_type, domain=site.node.domain, name=b.name(site.op_type))
+    node.input.extend(each.name if each else "" for each in inputs)
+    node.output.extend(name and b.name("out") for name in site.node.output)
+    node.attribute.extend(site.node.attribute)
+    results = b.emit(node, inputs)
+    return [
+        b.Cast(result, to=tensors.element_type(site.output(position).dtype)) if site.wants(position) else None
+        for position, result in enumerate(results)
+    ]
+
+
+RULE = Rule(
+    code="unknown-operator",
+    title="MIGraphX has no parser for the operator.",
+    what="Parsing stops with `Unknown operator: NAME`.",
+    why="MIGraphX parses a fixed list of operators. It does not expand the function bodies that ONNX defines for many.",
+    releases="""All. The list grows from 138 operators in ROCm 5.2 to 184 in 7.2; the finding says which release first
+        has this one, and `--rocm 6.2` predicts for another release.""",
+    at_export="Export with an older opset, where the exporter writes the operator out, or replace it in the model's code.",
+    with_rocmfix="""`fix` folds the node if it is constant, writes out the body that ONNX defines for it, or uses a
+        rewrite of its own.""",
+    detect=detect,
+    predict=predict,
+    predicted_severity="error",
+    log_pattern=r"Unknown operator",
+    repairs=(
+        Repair(None, fold, "store its constant result"),
+        Repair(None, expand_definition, "write out the body that ONNX defines for it"),
+        Repair(None, spell_defaults, "spell out its default attributes", speculative=True),
+        Repair(None, widen, "compute it in float32", speculative=True),
+    ),
+)
