@@ -26,8 +26,12 @@ def _detect(symptom: Symptom) -> str | None:
         return "This MIGraphX has no GridSample operator; it came in ROCm 6.3."
     if "only 4-D inputs" in symptom.said:
         return f"MIGraphX samples 2-D images only, and this input has {site.input(0).rank - 2} spatial axes."
+    if _mode(site) != "cubic":
+        return None
+    if "Wrong number of elements for reshape" in symptom.said:
+        return "MIGraphX's cubic GridSample works for one channel only."
     if symptom.difference and site.attr("padding_mode") != "zeros":
-        return f"MIGraphX's {site.attr('padding_mode')} padding reads other pixels for positions outside the image."
+        return f"In cubic mode, MIGraphX's {site.attr('padding_mode')} padding is wrong outside the image."
     return None
 
 
@@ -65,12 +69,13 @@ def _reflected(b: Builder, where: Value, size: int, aligned: bool) -> Value:
 
 RULE = Rule(
     code="grid-sample",
-    title="GridSample has a rank or padding that MIGraphX lacks",
-    what="""The parser stops at a GridSample whose input is not 4-D. With `reflection` or `border` padding, positions
-        outside the image can give wrong numbers.""",
-    why="The parser builds the sampling for two spatial axes, and mirrors a position at most once.",
-    releases="GridSample came in ROCm 6.3, and is 4-D only up to 7.2. The wrong numbers were seen on 7.1.1.",
-    at_export="Sample a volume as two neighbouring 2-D slices and blend them, and keep the grid within -1 to 1.",
+    title="GridSample has a rank or mode that MIGraphX lacks",
+    what="""The parser stops at a GridSample whose input is not 4-D, and at a cubic one with more than one channel. In
+        cubic mode with `border` or `reflection` padding, positions outside the image can give wrong numbers.""",
+    why="""The parser builds the sampling for two spatial axes. In cubic mode it sizes the weights for one channel, and
+        moves a position inside the image before it picks the neighbours.""",
+    releases="GridSample came in ROCm 6.3, and is 4-D only up to 7.2. The faults of cubic mode were seen on 7.1.1.",
+    at_export="Use bilinear mode, and sample a volume as two neighbouring 2-D slices that are then blended.",
     with_rocmfix="`fix` gathers each position's neighbours and weights them, in any mode and padding.",
     detect=_detect,
     log_pattern=r"PARSE_GRID_SAMPLE: only 4-D inputs are supported|Unknown operator: GridSample\b",

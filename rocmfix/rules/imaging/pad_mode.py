@@ -124,7 +124,7 @@ RULE = Rule(
         silently.""",
     why="MIGraphX's Pad only adds elements, and holds its value as a float32 attribute.",
     releases="""No release from ROCm 5.7 to 7.2 has `wrap`, and `edge` came in 7.0. A run-time value is refused from
-        6.0 to 7.2 in these words. The rest was seen on 7.1.1.""",
+        6.0 to 7.2. The rest was seen on 7.1.1.""",
     at_export="Crop by slicing, wrap by concatenating slices, and pad with a constant.",
     with_rocmfix="""`fix` slices for negative pads, gathers the borders for the repeating modes, and fills in a run-time
         value with Where. The pads themselves must be constant.""",

@@ -1,4 +1,4 @@
-"""Pooling whose border windows MIGraphX counts or averages wrongly."""
+"""Pooling whose border windows MIGraphX miscounts."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,15 @@ import numpy as np
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.imaging._axes import along, pad, take, weighted_take, widened
 from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
-from rocmfix.rules.imaging._standard import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules.imaging._standard import is_op, released_before, repair
+from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 
 _OPS = ("MaxPool", "AveragePool", "LpPool")
 
 
 def _detect(symptom: Symptom) -> str | None:
-    site, difference = symptom.site, symptom.difference
+    site = symptom.site
     if not is_op(site, *_OPS):
         return None
     if "auto_pad and padding" in symptom.said:
@@ -25,9 +25,14 @@ def _detect(symptom: Symptom) -> str | None:
             return "In ceil mode MIGraphX keeps a last window that starts in the padding, which ONNX drops."
         if "not enough padding" in symptom.said:
             return "MIGraphX refuses a window that is larger than the padded input, which ceil mode allows."
-    averages_wrongly = site.op_type == "AveragePool" and (difference or "POOLING: invalid attributes" in symptom.said)
-    if averages_wrongly and any(each.window.begin or each.overhang > 0 for each in pooled_axes(site)):
-        return "MIGraphX places or counts the windows that reach past the border differently from ONNX."
+    if "POOLING: invalid attributes" in symptom.said:
+        return "MIGraphX evens out uneven pads by adding windows, and one of those lies wholly outside the input."
+    return None
+
+
+def _predict(site: Site, deployment: Deployment) -> str | None:
+    if is_op(site, *_OPS) and released_before(deployment, 6, 1) and max(site.attr("dilations") or [1]) > 1:
+        return f"Pooling in ROCm {deployment.release} ignores dilations."
     return None
 
 
@@ -77,15 +82,17 @@ def _padded(b: Builder, x: Value, axes: Sequence[PooledAxis], value: float = 0) 
 RULE = Rule(
     code="pool-attribute",
     title="Pooling is wrong at the border",
-    what="""With `ceil_mode`, the result can have one row or column too many. An AveragePool with `ceil_mode`, uneven
-        pads or dilations can give wrong numbers along the border.""",
-    why="""MIGraphX rounds the number of windows up without dropping one that starts in the padding. For averages it
-        makes uneven padding even and slices the result, which can move or miscount the border windows.""",
-    releases="Seen on 7.1.1.",
+    what="""With `ceil_mode`, the result can have one row or column too many, or the parser refuses a window that is
+        larger than the input. An AveragePool or LpPool with uneven pads can fail when it runs.""",
+    why="""MIGraphX rounds the number of windows up without dropping one that starts in the padding. It meets uneven
+        pads by padding more on both sides and slicing the result, which adds such windows too.""",
+    releases="Seen on 7.1.1. Before ROCm 6.1, `dilations` is ignored as well.",
     at_export="Pad explicitly before the pooling, and use `ceil_mode=False`.",
     with_rocmfix="""`fix` pads so that all windows fit, pools in floor mode, and corrects the border averages. If that
         is wrong too, it gathers the windows and reduces them.""",
     detect=_detect,
+    predict=_predict,
+    predicted_severity="error",
     log_pattern=r"POOLING: invalid attributes",
     repairs=(
         repair(_OPS, pad_then_pool, "pad so that all windows fit, then pool in floor mode"),
