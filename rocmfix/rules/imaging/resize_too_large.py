@@ -42,8 +42,8 @@ RULE = Rule(
         and three weights, for every channel over again.""",
     releases="Seen on 7.1.1.",
     at_export="Resize after the number of channels has been reduced, or outside the model.",
-    with_rocmfix="""`check` warns from 512 MiB of tables. Where the parser gives out, `fix` gathers and weights along each
-        axis, which needs a few indices for each row and column.""",
+    with_rocmfix="""`check` warns from 512 MiB of tables. Where the parser gives out, `fix` gathers and weights along
+        each axis, which needs a few indices for each row and column.""",
     detect=_detect,
     predict=_predict,
 )
