@@ -1,5 +1,48 @@
 """Arithmetic, bit operators, reductions and normalisation."""
 
+from rocmfix.rules.numeric import (
+    bit_cast,
+    bit_operator,
+    cast_clamps_infinity,
+    cast_to_bool,
+    celu_type,
+    classification_loss,
+    clip_attributes,
+    cumulative_operator,
+    determinant,
+    einsum_form,
+    exponential_overflow,
+    float_comparison,
+    gemm_rank,
+    inexact_modulo,
+    last_index_ignored,
+    local_response_normalization,
+    near_zero_function,
+    normalization_form,
+    reduction_edge_case,
+    softmax_not_flattened,
+)
 from rocmfix.rules.rule import Rule
 
-RULES: tuple[Rule, ...] = ()
+RULES: tuple[Rule, ...] = (
+    bit_operator.RULE,
+    bit_cast.RULE,
+    softmax_not_flattened.RULE,
+    reduction_edge_case.RULE,
+    exponential_overflow.RULE,
+    near_zero_function.RULE,
+    cumulative_operator.RULE,
+    determinant.RULE,
+    inexact_modulo.RULE,
+    cast_to_bool.RULE,
+    cast_clamps_infinity.RULE,
+    float_comparison.RULE,
+    clip_attributes.RULE,
+    normalization_form.RULE,
+    local_response_normalization.RULE,
+    gemm_rank.RULE,
+    einsum_form.RULE,
+    celu_type.RULE,
+    classification_loss.RULE,
+    last_index_ignored.RULE,
+)

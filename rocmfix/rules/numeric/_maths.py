@@ -1,0 +1,146 @@
+"""Formulas that the numeric, quantized and vendor rewrites share."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rocmfix.model import tensors
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.rule import Symptom
+from rocmfix.rules.site import Site
+
+
+def is_standard(symptom: Symptom, *op_types: str) -> bool:
+    return symptom.site.op_type in op_types and not symptom.site.domain
+
+
+def is_unknown(symptom: Symptom) -> bool:
+    return "Unknown operator" in symptom.said
+
+
+def has_wrong_values(symptom: Symptom) -> bool:
+    return symptom.difference is not None and symptom.difference.kind == "values"
+
+
+def require_standard(site: Site) -> None:
+    if site.domain:
+        raise Refusal(f"the rewrite is for ONNX's own {site.op_type}, not for that of {site.domain}")
+
+
+def filled(b: Builder, shape: Sequence[int], value: float, dtype: Any) -> Value:
+    if math.prod(shape) <= 1:
+        return b.const(np.full(shape, value), dtype)
+    return b.Expand(b.const(value, dtype), list(shape))
+
+
+def unsqueezed(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    return b.Unsqueeze(x, axes=list(axes)) if len(axes) else x
+
+
+def along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
+    """Lay a vector along one axis of a tensor of that rank. Other ranks are taken to broadcast already."""
+    return unsqueezed(b, vector, range(1, rank - axis % rank)) if vector.rank == 1 and rank else vector
+
+
+def shaped_like(b: Builder, value: Value, model: Value) -> Value:
+    if model.spec and model.spec.dims is not None:
+        return b.reshape(value, model.shape)
+    result = b.Reshape(value, b.Shape(model))
+    return Value(b, result.name, tensors.Spec(value.dtype, model.spec.shape if model.spec else None))
+
+
+def widened(b: Builder, x: Value) -> Value:
+    """16-bit floats as float32, for sums that would overflow or drift."""
+    return b.cast(x, np.float32) if tensors.is_float(x.dtype) and x.dtype.itemsize < 4 else x
+
+
+def narrowed(b: Builder, x: Value, dtype: Any) -> Value:
+    """A Cast that keeps infinities, which MIGraphX's own clamps to the largest finite number."""
+    if x.dtype == dtype or np.dtype(dtype).kind != "f" or x.dtype.kind != "f" or x.dtype.itemsize < 4:
+        return b.cast(x, dtype)
+    if np.dtype(dtype).itemsize > x.dtype.itemsize:
+        return b.cast(x, dtype)
+    largest = np.finfo(dtype).max
+    halfway_to_next = float(largest) + float(largest - np.nextafter(largest, largest.dtype.type(0))) / 2
+    last_finite = np.nextafter(x.dtype.type(halfway_to_next), x.dtype.type(0))
+    overflows = b.Greater(b.Abs(x), last_finite)
+    return b.cast(b.Where(overflows, b.Sign(x), x), dtype) * b.Where(overflows, np.inf, b.const(1, dtype))
+
+
+def equal(b: Builder, left: Value, right: Value) -> Value:
+    """MIGraphX's own Equal is false for infinities, and true for neighbouring floats."""
+    if not tensors.is_float(left.dtype):
+        return b.Equal(left, right)
+    differs = b.Or(b.Less(left, right), b.Greater(left, right))
+    return b.Not(b.Or(differs, b.Or(b.IsNaN(left), b.IsNaN(right))))
+
+
+def log1p(b: Builder, x: Value) -> Value:
+    # The usual correction by (1 + x) - 1 would not survive an optimizer that folds the two constants.
+    return b.Where(b.Less(b.Abs(x), 0.5), 2 * b.Atanh(x / (2 + x)), b.Log(1 + x))
+
+
+def log_softmax(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    shifted = x - b.ReduceMax(x, axes=list(axes))
+    return shifted - b.Log(b.ReduceSum(b.Exp(shifted), axes=list(axes)))
+
+
+def softmax(b: Builder, x: Value) -> Value:
+    """Over the last axis, which means the same at every opset."""
+    return b.Softmax(x, axis=x.rank - 1)
+
+
+def over_trailing_axes(b: Builder, op_type: str, x: Value, axis: int) -> Value:
+    """Softmax and its kin as opsets below 13 define them: over all axes from `axis` on, taken as one."""
+    return shaped_like(b, b.op(op_type, b.Flatten(x, axis=axis % x.rank), axis=1), x)
+
+
+def standardized(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """With zero mean and unit variance; then the mean, and one over the deviation. All at float32 or better."""
+    x = widened(b, x)
+    mean = b.ReduceMean(x, axes=list(axes))
+    centred = x - mean
+    inverse = b.Reciprocal(b.Sqrt(b.ReduceMean(centred * centred, axes=list(axes)) + epsilon))
+    return centred * inverse, mean, inverse
+
+
+def standardized_in_groups(b: Builder, x: Value, groups: int, epsilon: float) -> Value:
+    """Shaped [batch, groups, rest]. Channels come first in `x`."""
+    return standardized(b, b.Reshape(x, [0, groups, -1]), [2], epsilon)[0]
+
+
+def plus(x: Value, bias: Value | None) -> Value:
+    return x if bias is None else x + bias
+
+
+def scaled(x: Value, factor: float) -> Value:
+    return x if factor == 1 else x * factor
+
+
+def swap_last_axes(b: Builder, x: Value) -> Value:
+    return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]) if x.rank > 1 else x
+
+
+def reversed_along(b: Builder, x: Value, axis: int) -> Value:
+    return b.Gather(x, np.arange(x.dim(axis), dtype=np.int64)[::-1], axis=axis % x.rank)
+
+
+def prefix_scan(b: Builder, x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> Value:
+    """Every prefix along the axis under an associative operation, in log2(length) rounds."""
+    length, reach = x.dim(axis), 1
+    while reach < length:
+        joined = combine(b.slice(x, axis, 0, length - reach), b.slice(x, axis, reach, length))
+        x = b.concat([b.slice(x, axis, 0, reach), joined], axis % x.rank)
+        reach *= 2
+    return x
+
+
+def reduced_axes(site: Site) -> list[int]:
+    """The axes of a Reduce node, in any opset's spelling. Empty when the node reduces nothing."""
+    rank, given = site.input(0).rank, site.optional(1)
+    axes = site.attr("axes", []) if given is None else given.array.reshape(-1).tolist()
+    if not axes:
+        return [] if site.attr("noop_with_empty_axes", 0) else list(range(rank))
+    return sorted({axis % rank for axis in axes})

@@ -1,0 +1,43 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_CASTS = ("Cast", "CastLike")
+
+
+def _can_overflow(site: Site) -> bool:
+    source, target = site.input(0).dtype, site.output().dtype
+    if target == np.float16:
+        return source.kind in "iuf" and (source.itemsize > 2 or source == np.uint16)
+    return bool(target == np.float32 and source == np.float64)
+
+
+def detect(symptom: Symptom) -> str | None:
+    if maths.is_standard(symptom, *_CASTS) and maths.has_wrong_values(symptom) and _can_overflow(symptom.site):
+        dtype = symptom.site.output().dtype
+        return f"Where ONNX gives infinity, MIGraphX's cast gives the largest finite {dtype}."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    if not _can_overflow(site):
+        raise Refusal("it is not a cast to a narrower float type")
+    x = site.input(0)
+    return maths.narrowed(b, x if x.dtype.kind == "f" else b.cast(x, np.float32), site.output().dtype)
+
+
+RULE = Rule(
+    code="cast-clamps-infinity",
+    title="A narrowing Cast turns infinity into a finite number",
+    what="A cast to float16 gives ±65504 for anything larger, infinity too. One to float32 clamps likewise.",
+    why="MIGraphX clamps every converted value to the finite range of the new type.",
+    releases="The clamp is in the source from ROCm 5.7 or earlier to 7.2. It was seen on 7.1.1, on the `ref` target.",
+    at_export="Fill attention masks with a finite value that the narrow type holds, such as -10000.",
+    with_rocmfix="`fix` puts the infinities back after the cast.",
+    detect=detect,
+    repairs=(Repair(_CASTS, rewrite, "restore infinities after the cast"),),
+)

@@ -1,0 +1,42 @@
+import numpy as np
+
+from rocmfix.model import tensors
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_CASTS = ("Cast", "CastLike")
+
+
+def detect(symptom: Symptom) -> str | None:
+    if maths.is_standard(symptom, *_CASTS) and maths.has_wrong_values(symptom) and symptom.site.output().dtype == bool:
+        return "MIGraphX casts to bool as it would to int8, so 0.5 becomes false and 2 stays 2."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    if site.output().dtype != bool or x.dtype.kind in "bO":
+        raise Refusal("it is not a cast of numbers to bool")
+    if b.opset >= 11:
+        return b.Not(b.Equal(x, 0))
+    if not tensors.is_float(x.dtype):
+        return b.Not(b.Equal(b.cast(x, np.int64 if x.dtype.itemsize == 8 else np.int32), 0))
+    # Equal takes no floats yet. NaN is neither above zero nor below one.
+    return b.Or(b.Greater(b.Abs(x), 0), b.Not(b.Less(x, 1)))
+
+
+RULE = Rule(
+    code="cast-to-bool",
+    title="Cast to bool truncates",
+    what="""A cast of numbers to bool gives false for fractions, NaN and integer multiples of 256. Other values keep
+        their size, which shows when the result is cast back. There is no message.""",
+    why="MIGraphX stores bool as int8 and converts to that type, where ONNX compares with zero.",
+    releases="Seen on ROCm 7.1.1, on the `ref` target.",
+    at_export="Write `x != 0` in place of `x.bool()`.",
+    with_rocmfix="`fix` compares with zero.",
+    detect=detect,
+    repairs=(Repair(_CASTS, rewrite, "compare with zero"),),
+)

@@ -1,0 +1,47 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if not maths.is_standard(symptom, "Clip") or site.opset >= 11 or symptom.difference is None:
+        return None
+    if len(site.given.keys() & {"min", "max"}) == 1:
+        return "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
+    if symptom.difference.kind == "dtype":
+        return "MIGraphX reads Clip's attributes as float32, and widens the result to match."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    if site.opset >= 11:
+        low, high = site.optional(1), site.optional(2)
+    elif x.dtype == np.float32 or site.opset < 8:  # Max and Min broadcast from opset 8
+        clipped = b.Clip(b.cast(x, np.float32), min=site.attr("min"), max=site.attr("max"))
+        if x.dtype == np.float64:
+            site.approximate("it clips in float32")
+        return b.cast(clipped, x.dtype)
+    else:
+        with np.errstate(over="ignore"):
+            low, high = b.const(site.attr("min"), x.dtype), b.const(site.attr("max"), x.dtype)
+    x = x if low is None else b.Max(x, low)
+    return x if high is None else b.Min(x, high)
+
+
+RULE = Rule(
+    code="clip-attributes",
+    title="Clip below opset 11 is misread",
+    what="A Clip with only `min` or only `max` passes its input through. With both, a float16 input comes out float32.",
+    why="The parser looks for the two attributes together, and makes float32 constants of them.",
+    releases="The parser wants both attributes from ROCm 5.7 or earlier to 7.2. Both faults were seen on 7.1.1.",
+    at_export="Export at opset 11 or later, where the bounds are inputs.",
+    with_rocmfix="`fix` spells out both bounds, or uses Max and Min.",
+    detect=detect,
+    repairs=(Repair(("Clip",), rewrite, "spell out both bounds"),),
+)

@@ -1,0 +1,71 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_REASONS = {
+    "ReduceLogSumExp": "MIGraphX takes exp(x) without first subtracting the maximum, so the sum overflows or vanishes.",
+    "LogSoftmax": "MIGraphX takes the logarithm of the softmax, which is zero for a value far below the maximum.",
+    "Softplus": "MIGraphX computes log(exp(x) + 1) as written, so large values overflow.",
+    "Selu": "MIGraphX mixes exp(x) into the positive branch too, where it drowns large values or overflows.",
+}
+
+
+def detect(symptom: Symptom) -> str | None:
+    if maths.is_standard(symptom, *_REASONS) and maths.has_wrong_values(symptom):
+        return _REASONS[symptom.site.op_type]
+    return None
+
+
+def log_sum_exp(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    source, axes = site.input(0), maths.reduced_axes(site)
+    if not axes:
+        return source
+    x = b.cast(source, np.float64) if source.dtype.kind in "iu" else maths.widened(b, source)
+    peak = b.ReduceMax(x, axes=axes)
+    # Subtracting an infinite maximum would give NaN.
+    peak = b.Max(b.Min(peak, np.finfo(x.dtype).max), np.finfo(x.dtype).min)
+    result = b.Log(b.ReduceSum(b.Exp(x - peak), axes=axes)) + peak
+    return maths.narrowed(b, result if site.attr("keepdims") else b.Squeeze(result, axes=axes), source.dtype)
+
+
+def log_softmax(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    axis = site.attr("axis") % x.rank
+    axes = [axis] if site.opset >= 13 else range(axis, x.rank)
+    return maths.narrowed(b, maths.log_softmax(b, maths.widened(b, x), axes), x.dtype)
+
+
+def softplus(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    tail = b.Exp(-b.Abs(x))
+    return b.Relu(x) + (maths.log1p(b, tail) if b.opset >= 9 else b.Log(1 + tail))
+
+
+def selu(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    return b.Elu(site.input(0), alpha=site.attr("alpha")) * float(site.attr("gamma"))
+
+
+RULE = Rule(
+    code="exponential-overflow",
+    title="A formula with exp overflows on large values",
+    what="""ReduceLogSumExp, LogSoftmax, Softplus or Selu gives infinity, NaN or lost digits, with no message, once its
+        input is large. exp overflows at 89 in float32 and at 12 in float16; Selu loses digits well before that.""",
+    why="MIGraphX evaluates the textbook formula, whose intermediate values leave the type's range.",
+    releases="The formulas are the same from ROCm 5.7 to 7.2. The wrong values were seen on 7.1.1.",
+    at_export="Subtract the maximum before exp, write Softplus as `relu(x) + log1p(exp(-abs(x)))`, and Selu by Elu.",
+    with_rocmfix="`fix` writes the same function in a form that cannot overflow.",
+    detect=detect,
+    repairs=(
+        Repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
+        Repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
+        Repair(("Softplus",), softplus, "take exp of negative values only"),
+        Repair(("Selu",), selu, "scale an Elu"),
+    ),
+)

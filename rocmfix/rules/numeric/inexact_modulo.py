@@ -1,0 +1,64 @@
+import numpy as np
+
+from rocmfix.model import tensors
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    if not maths.is_standard(symptom, "Mod"):
+        return None
+    if "float args and fmod=0" in symptom.said:
+        return "MIGraphX refuses Mod on floats without fmod=1, although opset 28 allows it."
+    if not maths.has_wrong_values(symptom):
+        return None
+    dtype = symptom.site.input(0).dtype
+    if dtype.kind in "iu" and dtype.itemsize == 8:
+        return "MIGraphX takes the remainder in floating point, which drops the low bits of integers above 2^53."
+    if tensors.is_float(dtype) and not symptom.site.attr("fmod"):
+        return "MIGraphX adds the divisor to every remainder, which loses small ones and fails if it is infinite."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x, divisor, truncates = site.input(0), site.input(1), site.attr("fmod")
+    dtype = x.dtype
+    if tensors.is_float(dtype):
+        if truncates:
+            raise Refusal("no other operator gives the exact remainder of floats")
+        remainder = b.Mod(x, divisor, fmod=1)
+        zero = b.Where(b.Less(divisor, 0), -0.0, b.const(0, dtype))
+        return b.Where(b.Equal(remainder, 0), zero, _with_sign_of(b, divisor, remainder))
+    if dtype.itemsize < 4:
+        x, divisor = b.cast(x, np.int32), b.cast(divisor, np.int32)
+    safe = divisor
+    if dtype.kind == "i" and (site.input(1).constant is None or (site.input(1).array == -1).any()):
+        # The lowest integer over -1 traps; over 1 it leaves the same remainder.
+        safe = b.Where(b.Equal(divisor, -1), 1, divisor)
+    remainder = x - x / safe * safe
+    return b.cast(remainder if truncates or dtype.kind == "u" else _with_sign_of(b, divisor, remainder), dtype)
+
+
+def _with_sign_of(b: Builder, divisor: Value, remainder: Value) -> Value:
+    too_low = b.And(b.Less(remainder, 0), b.Greater(divisor, 0))
+    too_high = b.And(b.Greater(remainder, 0), b.Less(divisor, 0))
+    return b.Where(b.Or(too_low, too_high), remainder + divisor, remainder)
+
+
+RULE = Rule(
+    code="inexact-modulo",
+    title="Mod is wrong for large integers and at the edges of floats",
+    what="""Mod gives a wrong remainder, with no message, for 64-bit integers above 2^53, as hashes and timestamps are.
+        On floats with `fmod=0` it gives NaN for an infinite divisor, or does not parse.""",
+    why="MIGraphX computes `fmod(remainder(x, y) + y, y)` in floating point, whatever the type.",
+    releases="Mod exists from ROCm 5.3, with this formula from 5.7 or earlier to 7.2. The errors were seen on 7.1.1.",
+    at_export="Reduce hashes and other large integers before they enter the model.",
+    with_rocmfix="""`fix` divides, multiplies and subtracts in the integer type, then corrects the sign. On a GPU,
+        64-bit integers are still limited to float32's precision.""",
+    detect=detect,
+    log_pattern=r"Mod operator with float args and fmod=0",
+    repairs=(Repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
+)

@@ -1,0 +1,34 @@
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_OPS = ("ArgMax", "ArgMin")
+
+
+def detect(symptom: Symptom) -> str | None:
+    if maths.is_standard(symptom, *_OPS) and maths.has_wrong_values(symptom) and symptom.site.attr("select_last_index"):
+        return "Among equal values the node asks for the last index, and this MIGraphX gives another."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    if not site.attr("select_last_index"):
+        raise Refusal("it asks for the first index already")
+    x, axis = site.input(0), site.attr("axis")
+    from_end = b.op(site.op_type, maths.reversed_along(b, x, axis), axis=axis, keepdims=site.attr("keepdims"))
+    return x.dim(axis) - 1 - from_end
+
+
+RULE = Rule(
+    code="last-index-ignored",
+    title="ArgMax and ArgMin ignore select_last_index",
+    what="Among equal values, the first index comes back although `select_last_index=1` asks for the last.",
+    why="Older parsers do not read the attribute.",
+    releases="The parser of ROCm 5.7 lacks the attribute, and that of 6.0 reads it. 7.1.1 was seen to be right.",
+    at_export="Flip the axis, take the first index, and subtract it from the last position.",
+    with_rocmfix="`fix` searches the reversed axis. It needs a fixed length there.",
+    detect=detect,
+    repairs=(Repair(_OPS, rewrite, "search the reversed axis"),),
+)

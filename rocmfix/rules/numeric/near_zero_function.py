@@ -1,0 +1,33 @@
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    if maths.is_standard(symptom, "Log1p", "Expm1") and maths.is_unknown(symptom):
+        return f"MIGraphX has no {symptom.site.op_type}, and the plain formula would round small values to zero."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    if site.op_type == "Log1p":
+        return maths.log1p(b, x)
+    tangent = b.Tanh(x * 0.5)
+    return b.Where(b.Less(b.Abs(x), 0.5), 2 * tangent / (1 - tangent), b.Exp(x) - 1)
+
+
+RULE = Rule(
+    code="near-zero-function",
+    title="MIGraphX has no Log1p or Expm1",
+    what="Parsing stops with `Unknown operator` at Log1p or Expm1.",
+    why="Both are new in opset 29, and ONNX gives them no function body.",
+    releases="Missing through ROCm 7.2.",
+    at_export="Export at an opset below 29, where they become Log and Exp and lose precision near zero.",
+    with_rocmfix="`fix` uses Atanh or Tanh near zero, which keeps small values, and Log or Exp elsewhere.",
+    detect=detect,
+    log_pattern=r"Unknown operator: (Log1p|Expm1)",
+    repairs=(Repair(("Log1p", "Expm1"), rewrite, "use a hyperbolic identity near zero"),),
+)

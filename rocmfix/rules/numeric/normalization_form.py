@@ -1,0 +1,99 @@
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    site, said = symptom.site, symptom.said
+    if maths.is_standard(symptom, "LayerNormalization"):
+        if "must be at least 2" in said:
+            return "MIGraphX's LayerNormalization needs a batch axis, and this input has rank 1."
+        if "succeeding sizes must match" in said:
+            return "MIGraphX does not broadcast LayerNormalization's scale and bias over the normalised axes."
+    if maths.is_standard(symptom, "GroupNormalization"):
+        if "number of channels" in said and site.opset < 21:
+            return "Below opset 21, scale and bias hold one value a group. MIGraphX expects one a channel."
+        if "invalid input shape" in said:
+            return "MIGraphX's GroupNormalization needs a spatial axis."
+    if maths.is_standard(symptom, "MeanVarianceNormalization"):
+        if "Length of axes" in said:
+            return "MIGraphX's MeanVarianceNormalization must reduce every axis but one."
+        if "epsilon" in site.given and maths.has_wrong_values(symptom):
+            return "MIGraphX ignores MeanVarianceNormalization's epsilon."
+    if maths.is_standard(symptom, "BatchNormalization") and symptom.difference and symptom.difference.kind == "dtype":
+        return "MIGraphX gives the result the type of the statistics, where ONNX keeps the input's."
+    return None
+
+
+def layer(site: Site, b: Builder) -> list[Value | None]:
+    maths.require_standard(site)
+    x = site.input(0)
+    normal, *statistics = maths.standardized(b, x, range(site.attr("axis") % x.rank, x.rank), site.attr("epsilon"))
+    return [
+        maths.plus(b.cast(normal, x.dtype) * site.input(1), site.optional(2)),
+        *(b.cast(each, site.output(at).dtype) if site.wants(at) else None for at, each in enumerate(statistics, 1)),
+    ]
+
+
+def group(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    normal = b.cast(maths.standardized_in_groups(b, x, site.attr("num_groups"), site.attr("epsilon")), x.dtype)
+    if site.opset < 21:
+        return maths.shaped_like(b, _affine(site, b, normal), x)
+    return _affine(site, b, maths.shaped_like(b, normal, x))
+
+
+def instance(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = site.input(0)
+    if x.rank < 3:
+        raise Refusal("the input has no spatial axis to normalise over")
+    return _affine(site, b, b.cast(maths.standardized(b, x, range(2, x.rank), site.attr("epsilon"))[0], x.dtype))
+
+
+def batch(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    if site.attr("training_mode", 0) or len(site.node.output) > 1:
+        raise Refusal("it is in training mode; export the model in evaluation mode")
+    x = maths.widened(b, site.input(0))
+    scale, bias, mean, variance = (maths.along(b, b.cast(site.input(at), x.dtype), 1, x.rank) for at in range(1, 5))
+    if x.rank == 1:
+        raise Refusal("the input has no channel axis")
+    return b.cast((x - mean) * (scale / b.Sqrt(variance + site.attr("epsilon"))) + bias, site.input(0).dtype)
+
+
+def mean_variance(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x = maths.widened(b, site.input(0))
+    axes = [axis % x.rank for axis in site.attr("axes", [0, 2, 3])] or None
+    centred = x - b.ReduceMean(x, axes=axes)
+    deviation = b.Sqrt(b.ReduceMean(centred * centred, axes=axes))
+    return b.cast(centred / (deviation + site.attr("epsilon", 1e-9)), site.input(0).dtype)
+
+
+def _affine(site: Site, b: Builder, x: Value) -> Value:
+    return x * maths.along(b, site.input(1), 1, x.rank) + maths.along(b, site.input(2), 1, x.rank)
+
+
+RULE = Rule(
+    code="normalization-form",
+    title="MIGraphX supports only the common forms of the normalisations",
+    what="""These fail to parse or come out wrong: LayerNormalization of rank 1 or with a broadcast scale;
+        GroupNormalization of rank 2 or of opset 18; MeanVarianceNormalization with an epsilon or with axes other than
+        all but one; BatchNormalization with mixed types.""",
+    why="The parser builds each from reductions, and assumes the shapes that image and text models use.",
+    releases="The first three operators exist from ROCm 6.0. These limits were seen on 7.1.1.",
+    at_export="Keep a batch axis, or write the normalisation out as mean, variance and scale.",
+    with_rocmfix="`fix` writes the formula out, with the statistics in float32 or better.",
+    detect=detect,
+    log_pattern=r"PARSE_LAYERNORM: invalid ndims|PARSE_GROUPNORM: |Length of axes attribute needs to be equal",
+    repairs=(
+        Repair(("LayerNormalization",), layer, "write out mean and variance"),
+        Repair(("GroupNormalization",), group, "write out mean and variance"),
+        Repair(("InstanceNormalization",), instance, "write out mean and variance"),
+        Repair(("BatchNormalization",), batch, "scale and shift each channel"),
+        Repair(("MeanVarianceNormalization",), mean_variance, "write out mean and variance"),
+    ),
+)

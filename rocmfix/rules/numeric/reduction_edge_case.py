@@ -1,0 +1,62 @@
+import math
+
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+# ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
+_OF_NOTHING = {
+    "ReduceSum": 0, "ReduceSumSquare": 0, "ReduceL1": 0, "ReduceL2": 0, "ReduceMean": 0, "ReduceProd": 1,
+    "ReduceMax": -math.inf, "ReduceMin": math.inf, "ReduceLogSum": -math.inf, "ReduceLogSumExp": -math.inf,
+}  # fmt: skip
+_OF_ONE = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceLogSum": "Log"}
+_SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd", "ReduceLogSum")
+
+
+def _is_empty(x: Value) -> bool:
+    return x.spec is not None and not x.spec.size
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if not maths.is_standard(symptom, *_OF_NOTHING) or not maths.has_wrong_values(symptom):
+        return None
+    if _is_empty(site.input(0)):
+        return f"MIGraphX's {site.op_type} of no elements differs from the reference's."
+    if site.op_type in _SUMS and site.input(0).dtype == np.float16:
+        return f"MIGraphX keeps {site.op_type}'s intermediate values in float16, which ends at 65504."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    x, axes = site.input(0), maths.reduced_axes(site)
+    if not axes:
+        return x * x if site.op_type == "ReduceSumSquare" else b.op(_OF_ONE.get(site.op_type, "Identity"), x)
+    if _is_empty(x):
+        value = _OF_NOTHING[site.op_type]
+        if x.dtype.kind in "iub" and math.isinf(value):
+            low, high = (0, 1) if x.dtype == bool else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+            value = high if value > 0 else low
+        return maths.filled(b, site.output().shape, value, x.dtype)
+    wide = maths.widened(b, x)
+    if wide is x or site.op_type not in _SUMS:
+        raise Refusal("it reduces neither an empty tensor nor 16-bit floats")
+    return maths.narrowed(b, b.op(site.op_type, wide, axes=axes, keepdims=site.attr("keepdims")), x.dtype)
+
+
+RULE = Rule(
+    code="reduction-edge-case",
+    title="A reduction overflows float16, or has nothing to reduce",
+    what="ReduceL2 and its kin give infinity in float16 although the result fits. ReduceMean of nothing gives NaN.",
+    why="MIGraphX squares and sums in the input's type, and divides by the count even when it is zero.",
+    releases="Seen on ROCm 7.1.1.",
+    at_export="Keep norms in float32 when converting a model to float16, and avoid empty tensors.",
+    with_rocmfix="""`fix` reduces in float32. A reduction over no elements becomes a constant, and one over no axes
+        becomes its element-wise part.""",
+    detect=detect,
+    repairs=(Repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),),
+)

@@ -1,0 +1,41 @@
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric import _maths as maths
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_OPS = ("Softmax", "LogSoftmax", "Hardmax")
+
+
+def _spans_axes(site: Site) -> bool:
+    rank = site.input(0).rank
+    return site.opset < 13 and rank > 1 and site.attr("axis") % rank < rank - 1
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if maths.is_standard(symptom, *_OPS) and maths.has_wrong_values(symptom) and _spans_axes(site):
+        return (
+            f"At opset {site.opset}, {site.op_type} works on all axes from {site.attr('axis')} on, taken together. "
+            "MIGraphX uses that one axis alone."
+        )
+    return None
+
+
+def flatten(site: Site, b: Builder) -> Value:
+    maths.require_standard(site)
+    if not _spans_axes(site):
+        raise Refusal("it works on one axis already")
+    return maths.over_trailing_axes(b, site.op_type, site.input(0), site.attr("axis"))
+
+
+RULE = Rule(
+    code="softmax-not-flattened",
+    title="Softmax below opset 13 uses the wrong axes",
+    what="Softmax or LogSoftmax gives wrong values, with no message, when its axis is not the last.",
+    why="Below opset 13, ONNX flattens the input to a matrix at `axis`. MIGraphX applies the newer, one-axis meaning.",
+    releases="The parser flattens in none of ROCm 5.7, 6.4 and 7.2. The wrong values were seen on 7.1.1.",
+    at_export="Export at opset 13 or later.",
+    with_rocmfix="`fix` flattens to a matrix, where both meanings agree, and restores the shape afterwards.",
+    detect=detect,
+    repairs=(Repair(_OPS, flatten, "flatten to a matrix first"),),
+)

@@ -1,0 +1,29 @@
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.numeric._maths import has_wrong_values, is_standard, require_standard
+from rocmfix.rules.quantized._integers import dynamically_quantized
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    if is_standard(symptom, "DynamicQuantizeLinear") and has_wrong_values(symptom):
+        return "MIGraphX divides by the input's range unchecked, which goes wrong when the input is all zeros."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> list[Value]:
+    require_standard(site)
+    return dynamically_quantized(b, site.input(0))
+
+
+RULE = Rule(
+    code="dynamic-quantize-zeros",
+    title="DynamicQuantizeLinear divides by zero",
+    what="For an input that is all zeros, the scale comes out as 0 where the reference gives 1.",
+    why="The scale is the input's range over 255, and MIGraphX has no case for an empty range.",
+    releases="The operator exists from ROCm 6.1. The fault was seen on 7.1.1.",
+    at_export="Quantize statically, so that the scales are constants.",
+    with_rocmfix="`fix` writes the formula out, with a scale of 1 for an empty range.",
+    detect=detect,
+    repairs=(Repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),),
+)

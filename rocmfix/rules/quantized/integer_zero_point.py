@@ -1,0 +1,43 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric._maths import is_standard, is_unknown, require_standard
+from rocmfix.rules.quantized._integers import integer_conv, integer_matmul
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_OPS = ("MatMulInteger", "ConvInteger")
+
+
+def _has_offset(site: Site) -> bool:
+    return any(site.inputs[2:]) or np.dtype(np.uint8) in (site.input(0).dtype, site.input(1).dtype)
+
+
+def detect(symptom: Symptom) -> str | None:
+    if is_standard(symptom, *_OPS) and not is_unknown(symptom) and _has_offset(symptom.site):
+        return f"MIGraphX's {symptom.site.op_type} is reliable only for int8 operands without zero points."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    require_standard(site)
+    if not _has_offset(site):
+        raise Refusal("it is a plain int8 product already")
+    operands = (site.input(0), site.input(1), site.optional(2), site.optional(3))
+    return integer_matmul(b, *operands) if site.op_type == "MatMulInteger" else integer_conv(site, b, *operands)
+
+
+RULE = Rule(
+    code="integer-zero-point",
+    title="Integer products mishandle uint8 and zero points",
+    what="""MatMulInteger and ConvInteger give wrong sums, mostly with no message, when an operand is uint8 or has a
+        zero point. Dynamic quantization by ONNX Runtime produces exactly these forms.""",
+    why="""MIGraphX takes a missing uint8 zero point as 128 where ONNX says 0, and MatMulInteger subtracts zero points
+        in 8 bits, where the difference wraps around.""",
+    releases="Seen on ROCm 7.1.1. The shift by 128 is in the parser of 6.4 too.",
+    at_export="Quantize statically in the QDQ format, to symmetric int8; or export in float and use float16.",
+    with_rocmfix="""`fix` multiplies in int8 and corrects for the zero points in int32. That is exact at any size, for
+        zero points by row, column or channel too, and the weights stay at 8 bits.""",
+    detect=detect,
+    repairs=(Repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),),
+)

@@ -1,0 +1,61 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric._maths import along, is_unknown, plus, require_standard
+from rocmfix.rules.quantized._integers import integer_conv, integer_matmul, per_row, single, to_levels
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_DOMAINS = ("", "com.microsoft")
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if site.op_type not in ("QLinearMatMul", "QLinearConv") or site.domain not in _DOMAINS or is_unknown(symptom):
+        return None
+    if "row/column quantization" in symptom.said:
+        return "MIGraphX's QLinearMatMul takes only scalar scales and zero points, not even vectors of length 1."
+    if site.attr("channels_last"):
+        return "MIGraphX reads this QLinearConv as ONNX's own, whose channels come first."
+    if site.op_type == "QLinearConv" and site.optional(8) and symptom.difference:
+        return "MIGraphX does not scale QLinearConv's bias by the product of the input's and the weights' scales."
+    return f"MIGraphX's {site.op_type} does not follow ONNX for these types, scales and zero points."
+
+
+def matmul(site: Site, b: Builder) -> Value:
+    require_standard(site)
+    left, left_scale, left_zero, right, right_scale, right_zero, scale, zero = map(site.input, range(8))
+    product = integer_matmul(b, left, right, left_zero, right_zero)
+    factor = per_row(b, left_scale) * single(b, right_scale) / per_row(b, scale)
+    return to_levels(b, b.cast(product, np.float32) * b.cast(factor, np.float32), per_row(b, zero), zero.dtype)
+
+
+def conv(site: Site, b: Builder) -> Value:
+    if site.domain not in _DOMAINS:
+        raise Refusal(f"the rewrite does not know the QLinearConv of {site.domain}")
+    x, x_scale, x_zero, w, w_scale, w_zero, scale, zero = map(site.input, range(8))
+    bias, rank, channels_last = site.optional(8), x.rank, site.attr("channels_last")
+    if channels_last:
+        x = b.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+    sums = plus(integer_conv(site, b, x, w, x_zero, w_zero), along(b, bias, 1, rank) if bias else None)
+    steps = b.cast(sums, np.float32) * along(b, x_scale * w_scale / scale, 1, rank)
+    result = to_levels(b, steps, zero, zero.dtype)
+    return b.transpose(result, [0, *range(2, rank), 1]) if channels_last else result
+
+
+RULE = Rule(
+    code="qlinear-product",
+    title="QLinearMatMul and QLinearConv are right only in simple forms",
+    what="""QLinearMatMul does not parse unless every scale is a scalar, and is wrong when it mixes uint8 with int8.
+        QLinearConv with a bias gives wrong values, with no message.""",
+    why="MIGraphX turns both into float operators between quantizing steps, which cover only some forms.",
+    releases="Both exist from ROCm 6.0. The faults were seen on 7.1.1.",
+    at_export="Quantize in the QDQ format (`quant_format=QuantFormat.QDQ`), not the operator format.",
+    with_rocmfix="`fix` computes the integer sums exactly, then scales, rounds and saturates as ONNX defines.",
+    detect=detect,
+    log_pattern=r"QLINEAR(MATMUL|CONV): ",
+    repairs=(
+        Repair(("QLinearMatMul",), matmul, "multiply in integers, then requantize"),
+        Repair(("QLinearConv",), conv, "convolve in integers, then requantize"),
+    ),
+)

@@ -1,0 +1,69 @@
+import numpy as np
+
+from rocmfix.model import tensors
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.numeric._maths import along, is_unknown, narrowed
+from rocmfix.rules.quantized._integers import dequantized, single, to_levels
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+_DOMAINS = ("", "com.microsoft")
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if site.op_type not in ("QuantizeLinear", "DequantizeLinear") or site.domain not in _DOMAINS or is_unknown(symptom):
+        return None
+    if symptom.failure and list(site.node.input[2:]) == [""]:
+        return "MIGraphX takes the blank name of the omitted zero point for a tensor."
+    if site.attr("output_dtype") and symptom.difference and symptom.difference.kind == "dtype":
+        return f"MIGraphX ignores {site.op_type}'s output_dtype."
+    if site.attr("block_size"):
+        return f"This MIGraphX does not apply {site.op_type}'s scales block by block as ONNX does."
+    return None
+
+
+def _parameters(site: Site, b: Builder) -> tuple[Value, Value | None]:
+    """The scale and the zero point, laid out to broadcast against the data."""
+    if site.domain not in _DOMAINS:
+        raise Refusal(f"the rewrite does not know the {site.op_type} of {site.domain}")
+    x, axis, block, zero = site.input(0), site.attr("axis", 1), site.attr("block_size", 0), site.optional(2)
+
+    def laid_out(parameter: Value) -> Value:
+        if block and parameter.rank == x.rank:
+            return b.Gather(parameter, np.arange(x.dim(axis)) // block, axis=axis)
+        return along(b, single(b, parameter), axis, x.rank)
+
+    return laid_out(site.input(1)), laid_out(zero) if zero else None
+
+
+def quantize(site: Site, b: Builder) -> Value:
+    if b.opset < 11:
+        raise Refusal("it needs Round, which opset 10 lacks; export with a newer opset")
+    scale, zero = _parameters(site, b)
+    precision = tensors.numpy_type(site.attr("precision", 0)) or np.dtype(np.float32)
+    steps = b.cast(site.input(0), precision) / b.cast(scale, precision)
+    return to_levels(b, b.cast(steps, np.float32), zero, site.output().dtype)
+
+
+def dequantize(site: Site, b: Builder) -> Value:
+    x = site.input(0)
+    if x.dtype.kind not in "iu":
+        raise Refusal(f"MIGraphX cannot compute with {x.dtype}; quantize to int8 or uint8")
+    return narrowed(b, dequantized(b, x, *_parameters(site, b)), site.output().dtype)
+
+
+RULE = Rule(
+    code="quantize-form",
+    title="QuantizeLinear or DequantizeLinear in a form that MIGraphX misreads",
+    what="A zero point left blank stops the parser, and DequantizeLinear's `output_dtype` is ignored.",
+    why="The parser counts inputs without looking at their names, and gives the result the scale's type.",
+    releases="Seen on ROCm 7.1.1, which handles scales by block correctly.",
+    at_export="Give every zero point explicitly, and store the scale in the type that the result should have.",
+    with_rocmfix="`fix` writes the arithmetic out, for scales by tensor, axis or block.",
+    detect=detect,
+    repairs=(
+        Repair(("QuantizeLinear",), quantize, "divide, round and saturate"),
+        Repair(("DequantizeLinear",), dequantize, "subtract the zero point and scale"),
+    ),
+)
