@@ -14,7 +14,7 @@ def detect(symptom: Symptom) -> str | None:
                 fault = "an empty constant, which MIGraphX reads as rank 0"
             else:
                 fault = "an empty tensor, whose shape MIGraphX does not keep"
-            return f"Input {position} ('{value.name}') is {fault}. The model is valid ONNX; the limit is MIGraphX's."
+            return f"Input {position} ('{value.name}') is {fault}."
     return None
 
 
@@ -39,6 +39,7 @@ RULE = Rule(
     at_export="""Export with fixed input sizes, so that the shape arithmetic is folded. Or build the result with
         `torch.cat` instead of assigning to a slice.""",
     with_rocmfix="`rocmfix freeze` folds the shape arithmetic away. `rocmfix fix` also drops the empty input.",
+    mended_by_freezing=True,
     detect=detect,
     log_pattern=r"concat: Number of dimensions do not match|concat: axis: value out of range",
     repairs=(Repair(("Concat",), drop_empty_inputs, "drop the empty inputs"),),

@@ -1,0 +1,37 @@
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.indexing._scatter import OPS, scatter
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if site.op_type != "ScatterND" or site.domain:
+        return None
+    seen = site.scene.values.array(site.input(1).name)
+    if seen is not None and (seen < 0).any():
+        return f"'{site.input(1).name}' holds negative indices, and MIGraphX's ScatterND does not wrap them."
+    if not site.input(2).rank:
+        return "Its update is a scalar, which MIGraphX takes for a vector."
+    return None
+
+
+def plain_indices(site: Site, b: Builder) -> Value:
+    reduction = site.attr("reduction", "none")
+    if reduction == "mean":
+        raise Refusal("MIGraphX has no mean reduction")
+    return scatter(site, b, site.input(0), site.input(2), reduction)
+
+
+RULE = Rule(
+    code="scatter-indices",
+    title="ScatterND does not wrap negative indices",
+    what="Updates land on the wrong elements with no message, or outside the tensor. A scalar update does not parse.",
+    why="MIGraphX uses each index as an unsigned offset, and counts a scalar as rank 1 when it checks the ranks.",
+    releases="The CPU code has no wrap from ROCm 5.2 to 7.2. Seen on 7.1.1.",
+    at_export="Make the indices non-negative, for example with `index % size`.",
+    with_rocmfix="`rocmfix fix` wraps the indices, and lists them and the updates one a row.",
+    detect=detect,
+    log_pattern=r"ScatterND: ranks of inputs don't match",
+    repairs=(Repair(OPS, plain_indices, "wrap negative indices first"),),
+)

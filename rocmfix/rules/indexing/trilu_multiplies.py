@@ -1,0 +1,42 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.indexing._positions import along
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if site.op_type != "Trilu":
+        return None
+    if "dynamic k" in symptom.said:
+        return (
+            f"Its diagonal '{site.input(1).name}' is known only at run time, and MIGraphX builds its mask in advance."
+        )
+    seen = site.scene.values.array(site.input(0).name)
+    if symptom.difference and seen is not None and not np.isfinite(seen.astype(np.float64)).all():
+        return "MIGraphX multiplies by a mask of 0 and 1, so an infinity that should become 0 becomes NaN."
+    return None
+
+
+def select(site: Site, b: Builder) -> Value:
+    x, k = site.input(0), site.optional(1) or b.const(0, np.int64)
+    diagonal = b.const(along(1, x.dim(-1), 2)) - along(0, x.dim(-2), 2)
+    dropped = b.Less(diagonal, k) if site.attr("upper", 1) else b.Greater(diagonal, k)
+    return b.And(b.Not(dropped), x) if x.dtype == np.bool_ else b.Where(dropped, 0, x)
+
+
+RULE = Rule(
+    code="trilu-multiplies",
+    title="Trilu turns infinities into NaN",
+    what="""A causal mask made with `triu` from a tensor of -inf comes out as NaN, and so does the Softmax after it.
+        A diagonal that is known only at run time does not parse.""",
+    why="MIGraphX multiplies the tensor by a constant mask of 0 and 1, and 0 times infinity is NaN.",
+    releases="The multiplication is in the source from ROCm 5.5 to 7.2. Seen on 7.1.1.",
+    at_export="Apply `triu` to a boolean mask and use `masked_fill`, or fill with the lowest finite number.",
+    with_rocmfix="`rocmfix fix` selects with Where.",
+    detect=detect,
+    log_pattern=r"PARSE_TRILU: dynamic k not supported",
+    repairs=(Repair(("Trilu",), select, "select with Where instead of multiplying"),),
+)

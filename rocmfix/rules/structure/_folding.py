@@ -1,0 +1,47 @@
+"""Evaluates the counter arithmetic of a body, which decides when a loop ends and which item it reads."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import GraphProto, NodeProto, ValueInfoProto
+
+from rocmfix.model import protos
+from rocmfix.model.tensors import Array
+from rocmfix.rules.builder import Value
+from rocmfix.rules.shapes.layout import sizes
+
+_MOST_ELEMENTS = 1024
+# None of these can make a large tensor from small ones.
+_FOLDED = frozenset({
+    "Abs", "Add", "And", "Cast", "Ceil", "Concat", "Div", "Equal", "Floor", "Gather", "Greater", "GreaterOrEqual",
+    "Less", "LessOrEqual", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "ReduceMax", "ReduceMin", "ReduceProd",
+    "ReduceSum", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze", "Where", "Xor",
+})  # fmt: skip
+
+
+def fold(node: NodeProto, inputs: Sequence[Value | None], opset: int) -> Array | None:
+    """The node's result, if it is small and the same for every input."""
+    if protos.domain_of(node):
+        return None
+    if node.op_type in protos.SHAPE_OPS:
+        shape, given = sizes(inputs[0]), protos.attributes(node)
+        if shape is None:
+            return None
+        picked = np.array(shape[given.get("start") : given.get("end")], np.int64)
+        return picked if node.op_type == "Shape" else np.array(picked.prod())
+    present = {name: value for name, value in zip(node.input, inputs, strict=True) if value}
+    if node.op_type not in _FOLDED or any(not v.spec or v.spec.size > _MOST_ELEMENTS for v in present.values()):
+        return None
+    if any(value.constant is None for value in present.values()):
+        return None
+    # Slow to import, and most runs unroll nothing.
+    from onnx.reference import ReferenceEvaluator
+
+    graph = GraphProto(node=[node], output=[ValueInfoProto(name=node.output[0])])
+    try:
+        with np.errstate(all="ignore"):
+            evaluator = ReferenceEvaluator(graph, opsets={"": opset})
+            (result,) = evaluator.run(None, {name: value.array for name, value in present.items()})
+    except Exception:  # It raises anything; the node is then simply kept.
+        return None
+    return np.asarray(result)

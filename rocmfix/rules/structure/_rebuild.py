@@ -1,0 +1,70 @@
+"""Writes a body anew in the form that MIGraphX needs: every shape declared, and every result with plain strides."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, helper
+
+from rocmfix.model import edit
+from rocmfix.model.tensors import Spec
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.shapes.layout import packed
+from rocmfix.rules.site import Site
+from rocmfix.rules.structure._containers import tensor
+from rocmfix.rules.structure._flatten import Flattener, outer_scope
+
+
+class Body:
+    def __init__(self, site: Site) -> None:
+        if site.domain or len(site.cluster) > 1:
+            raise Refusal("it does not pass on plain tensors only")
+        self._site = site
+        self.b = Builder(site.model.opsets, site.node.name, site.scene.fresh)
+        self._graph = GraphProto(name=self.b.name("body"))
+
+    def input(self, dtype: Any, shape: Sequence[int]) -> Value:
+        spec = Spec(np.dtype(dtype), tuple(shape))
+        self._graph.input.append(spec.value_info(self.b.name("input")))
+        return Value(self.b, self._graph.input[-1].name, spec)
+
+    def play(self, original: GraphProto, arguments: Sequence[Value]) -> list[Value]:
+        results = Flattener(self._site, self.b).call(original, arguments, outer_scope([self._site]))
+        return [tensor(each) for each in results]
+
+    def finish(self, results: Sequence[Value]) -> GraphProto:
+        graph = self._graph
+        outputs = [packed(self.b, each) for each in results]
+        for each in outputs:
+            if each.name not in {name for node in self.b.nodes for name in node.output}:
+                raise Refusal("its body returns an empty tensor")
+            graph.output.append(Spec(each.dtype, each.spec.shape if each.spec else None).value_info(each.name))
+        graph.node.extend(self.b.nodes)
+        graph.initializer.extend(self.b.initializers)
+        edit.prune(graph)
+        return graph
+
+
+def steady_loop(
+    b: Builder, body: Body, start: Sequence[Value | None], results: Sequence[Value], trips: int | None
+) -> list[Value]:
+    """A Loop with these inputs, whose body returns `results`. Scan outputs need the number of `trips`."""
+    state = [tensor(each) for each in start[2:]]
+    for before, after in zip(state, results[1:], strict=False):
+        if before.shape != after.shape:
+            raise Refusal(f"'{before.name}' changes shape from trip to trip, so the loop can only be unrolled")
+    specs = [Spec(each.dtype, each.shape) for each in state]
+    for each in results[1 + len(state) :]:
+        if trips is None:
+            raise Refusal(
+                "the length of its stacked output depends on the number of trips; --pin the input that sets it, or "
+                "cut the graph before it with `rocmfix freeze --outputs`"
+            )
+        specs.append(Spec(each.dtype, (trips, *each.shape)))
+    inputs = [*start[:2], *(packed(b, each) for each in state)]
+    names = [b.name("Loop_out") for _ in specs]
+    reads = [each.name if each else "" for each in inputs]
+    b.emit(helper.make_node("Loop", reads, names, b.name("Loop"), body=body.finish(results)), inputs)
+    outputs = [Value(b, name, spec) for name, spec in zip(names, specs, strict=True)]
+    # MIGraphX stacks scalars as [trips, 1].
+    return [*outputs[: len(state)], *(packed(b, each) for each in outputs[len(state) :])]

@@ -1,0 +1,67 @@
+from onnx import helper
+
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.shapes.layout import sizes
+from rocmfix.rules.site import Site
+from rocmfix.rules.structure._flatten import bodies, flatten
+from rocmfix.rules.structure._rebuild import Body
+
+BRANCHES = ("then_branch", "else_branch")
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if site.op_type != "If" or "must have same output" not in symptom.said:
+        return None
+    if site.input(0).constant is not None:
+        return "Its condition is constant, but this MIGraphX still needs both branches to return the same shapes."
+    try:
+        then, otherwise = (Body(site).play(bodies(site.node)[name], []) for name in BRANCHES)
+    except Refusal:
+        return "MIGraphX needs both branches to return the same sizes and strides, and these do not."
+    if mismatch := describe_mismatch(site, then, otherwise):
+        return f"MIGraphX needs one shape for each result, but {mismatch}."
+    return "Its branches return the same shapes with different strides, such as a transposed view, which MIGraphX bars."
+
+
+def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> str | None:
+    for first, second in zip(then, otherwise, strict=False):
+        if None not in (sizes(first), sizes(second)) and sizes(first) != sizes(second):
+            condition = site.node.input[0]
+            upstream = site.model.ancestors([site.model.producer[condition]] if site.producer(site.input(0)) else [])
+            read = {condition, *(name for index in upstream for name in site.model.reads[index])}
+            pins = " ".join(f"--pin {name}=VALUE" for name in site.model.inputs if name in read) or "--pin"
+            return f"its branches return {first.spec} and {second.spec}; if one is always taken, choose it with {pins}"
+    return None
+
+
+def pack_results(site: Site, b: Builder) -> list[Value]:
+    if site.input(0).constant is not None:
+        raise Refusal("its condition is constant")
+    rebuilt = {name: Body(site) for name in BRANCHES}
+    results = {name: body.play(bodies(site.node)[name], []) for name, body in rebuilt.items()}
+    if mismatch := describe_mismatch(site, *results.values()):
+        raise Refusal(mismatch)
+    node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
+    node.attribute.extend(helper.make_attribute(name, body.finish(results[name])) for name, body in rebuilt.items())
+    return b.emit(node, site.inputs)
+
+
+RULE = Rule(
+    code="if-branch-shapes",
+    title="The branches of an If return different shapes",
+    what="Parsing stops with `then and else sub_grahps must have same output shapes`.",
+    why="""MIGraphX gives each result of an If one shape, and its shapes include strides. So a branch that ends in a
+        Transpose, Slice or Expand can differ from the other though ONNX sees the same shape.""",
+    releases="From ROCm 5.2 to 7.2. Since 5.7, an If with a constant condition is replaced by the branch taken.",
+    at_export="Export one model for each branch, or pad both results to one shape.",
+    with_rocmfix="""`rocmfix fix` gives both results plain strides, and inlines the branch that a constant condition
+        takes. Where the shapes truly differ, `--pin` the input that decides the condition.""",
+    detect=detect,
+    log_pattern=r"then and else sub_gra\w+ must have same output",
+    repairs=(
+        Repair(("If",), flatten, "inline the branch that is always taken"),
+        Repair(("If",), pack_results, "give both branches' results plain strides"),
+    ),
+)

@@ -1,0 +1,61 @@
+import numpy as np
+
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.site import Site
+from rocmfix.rules.structure._flatten import bodies, renamed_copy
+
+UNBOUNDED = np.iinfo(np.int64).max
+
+
+def detect(symptom: Symptom) -> str | None:
+    site = symptom.site
+    if site.op_type != "Loop" or site.domain or (symptom.failure and symptom.failure.kind == "exception"):
+        return None
+    count = site.optional(0)
+    stacks = len(site.node.output) > len(site.inputs) - 2
+    if count is None:
+        return "Its trip count is blank, which means no limit, but MIGraphX stops such a loop after 10 trips."
+    if stacks and count.constant is None:
+        return (
+            f"Its trip count '{count.name}' is known only at run time, so MIGraphX gives its stacked outputs room "
+            f"for exactly 10 trips. If the count never changes, --pin the input that it comes from."
+        )
+    if stacks and symptom.difference and symptom.difference.kind == "shape" and _ends_early(site):
+        return "It can end before its trip count, and MIGraphX pads its stacked outputs with zeros to the full count."
+    return None
+
+
+def lift_limit(site: Site, b: Builder) -> list[Value]:
+    if site.domain or site.optional(0):
+        raise Refusal("it has a trip count")
+    carried = len(site.inputs) - 2
+    if any(site.wants(position) for position in range(carried, len(site.node.output))):
+        raise Refusal("the length of its stacked output depends on the data; cut the graph with `freeze --outputs`")
+    loop = renamed_copy(b, site.node, {})
+    loop.input[0] = b.const(UNBOUNDED, np.int64).name
+    del loop.output[carried:]
+    del bodies(loop)["body"].output[1 + carried :]
+    return b.emit(loop, site.inputs)
+
+
+def _ends_early(site: Site) -> bool:
+    seen = site.scene.values.spec(site.node.output[-1])
+    return bool(seen and seen.shape and seen.shape[0] != site.input(0).array.item())
+
+
+RULE = Rule(
+    code="loop-trip-count",
+    title="A Loop without a constant trip count is cut short or padded",
+    what="""A while loop ends after 10 trips, with no message. Where the count is known only at run time, the stacked
+        outputs always have 10 rows, and more trips than that overrun them.""",
+    why="""MIGraphX allocates a loop's stacked outputs while compiling. Without a constant count it uses its
+        `max_loop_iterations` option, 10 by default, and it puts the same number in place of a blank count.""",
+    releases="The default is in the source from ROCm 5.2 to 7.2. Seen on 7.1.1.",
+    at_export="""Write a `for` loop with a constant bound. Keep results in a preallocated tensor, and return the
+        number of trips beside it.""",
+    with_rocmfix="""`rocmfix fix` gives a while loop the largest trip count there is, which changes no result. Stacked
+        outputs need a known number of trips: `--pin` the input that sets it.""",
+    detect=detect,
+    repairs=(Repair(("Loop",), lift_limit, "give the loop the largest trip count"),),
+)

@@ -1,0 +1,50 @@
+from rocmfix.model import protos
+from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.shapes.layout import packed
+from rocmfix.rules.site import Site
+from rocmfix.rules.structure._containers import tensor
+from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, bodies, outer_scope
+from rocmfix.rules.structure.if_branch_shapes import BRANCHES, describe_mismatch
+
+# A condition may be all that keeps these from reading out of bounds, dividing by zero or running for ever.
+_GUARDED = ("Gather", "Scatter", "TensorScatter", "Div", "Mod", "Loop")
+
+
+def detect(symptom: Symptom) -> str | None:
+    if symptom.site.op_type in CONTROL_FLOW and "impl->modules, name" in symptom.said:
+        return (
+            "MIGraphX names a body after its node's position, and two bodies nested in different graphs get one name."
+        )
+    return None
+
+
+def compute_both(site: Site, b: Builder) -> list[Value]:
+    inner = (each for body in protos.subgraphs(site.node) for each in protos.all_nodes(body))
+    if site.domain or not any(each.op_type in CONTROL_FLOW for each in inner):
+        raise Refusal("its branches hold no further If, Loop or Scan")
+    flattener, scope = Flattener(site, b), outer_scope([site])
+    then, otherwise = ([tensor(v) for v in flattener.call(bodies(site.node)[name], [], scope)] for name in BRANCHES)
+    if mismatch := describe_mismatch(site, then, otherwise):
+        raise Refusal(mismatch)
+    constants = {each.name for each in b.initializers} | site.scene.dependence.fixed
+    for node in b.nodes:
+        if node.op_type.startswith(_GUARDED) and (node.op_type == "Loop" or node.input[1] not in constants):
+            raise Refusal(f"a branch holds a {node.op_type} that may be unsafe to run when the branch is not taken")
+    condition = packed(b, site.input(0), ())
+    return [b.Where(condition, first, second) for first, second in zip(then, otherwise, strict=True)]
+
+
+RULE = Rule(
+    code="nested-control-flow",
+    title="Nested bodies get the same internal name",
+    what="Parsing aborts with ``Assertion `not contains(impl->modules, name)' failed``.",
+    why="""MIGraphX names a body after its operator and the number of instructions before it in the enclosing graph.
+        Two branches that each begin with an If therefore get the same name.""",
+    releases="Seen on ROCm 7.1.1, in a build with assertions.",
+    at_export="Flatten the conditions, or compute both values and choose with `torch.where`.",
+    with_rocmfix="`rocmfix fix` computes both branches of the outer If and selects the result, or unrolls a Loop.",
+    detect=detect,
+    log_pattern=r"not contains\(impl->modules, name\)",
+    repairs=(Repair(("If",), compute_both, "compute both branches and select"),),
+)
