@@ -26,7 +26,7 @@ def has_wrong_values(symptom: Symptom) -> bool:
 
 def require_standard(site: Site) -> None:
     if site.domain:
-        raise Refusal(f"the rewrite is for ONNX's own {site.op_type}, not for that of {site.domain}")
+        raise Refusal
 
 
 def filled(b: Builder, shape: Sequence[int], value: float, dtype: Any) -> Value:

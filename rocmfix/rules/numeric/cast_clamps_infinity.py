@@ -25,7 +25,7 @@ def detect(symptom: Symptom) -> str | None:
 def rewrite(site: Site, b: Builder) -> Value:
     maths.require_standard(site)
     if not _can_overflow(site):
-        raise Refusal("it is not a cast to a narrower float type")
+        raise Refusal
     x = site.input(0)
     return maths.narrowed(b, x if x.dtype.kind == "f" else b.cast(x, np.float32), site.output().dtype)
 

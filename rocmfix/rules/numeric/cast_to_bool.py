@@ -19,7 +19,7 @@ def rewrite(site: Site, b: Builder) -> Value:
     maths.require_standard(site)
     x = site.input(0)
     if site.output().dtype != bool or x.dtype.kind in "bO":
-        raise Refusal("it is not a cast of numbers to bool")
+        raise Refusal
     if b.opset >= 11:
         return b.Not(b.Equal(x, 0))
     if not tensors.is_float(x.dtype):

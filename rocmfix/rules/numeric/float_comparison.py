@@ -22,7 +22,7 @@ def rewrite(site: Site, b: Builder) -> Value:
     maths.require_standard(site)
     left, right = site.input(0), site.input(1)
     if not tensors.is_float(left.dtype):
-        raise Refusal("it does not compare floats")
+        raise Refusal
     if site.op_type == "Equal":
         return maths.equal(b, left, right)
     return b.Not(b.Or(b.op(_OPPOSITES[site.op_type], left, right), b.Or(b.IsNaN(left), b.IsNaN(right))))

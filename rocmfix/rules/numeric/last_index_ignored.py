@@ -15,7 +15,7 @@ def detect(symptom: Symptom) -> str | None:
 def rewrite(site: Site, b: Builder) -> Value:
     maths.require_standard(site)
     if not site.attr("select_last_index"):
-        raise Refusal("it asks for the first index already")
+        raise Refusal
     x, axis = site.input(0), site.attr("axis")
     from_end = b.op(site.op_type, maths.reversed_along(b, x, axis), axis=axis, keepdims=site.attr("keepdims"))
     return x.dim(axis) - 1 - from_end

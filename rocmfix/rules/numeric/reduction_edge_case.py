@@ -44,7 +44,7 @@ def rewrite(site: Site, b: Builder) -> Value:
         return maths.filled(b, site.output().shape, value, x.dtype)
     wide = maths.widened(b, x)
     if wide is x or site.op_type not in _SUMS:
-        raise Refusal("it reduces neither an empty tensor nor 16-bit floats")
+        raise Refusal
     return maths.narrowed(b, b.op(site.op_type, wide, axes=axes, keepdims=site.attr("keepdims")), x.dtype)
 
 

@@ -24,7 +24,7 @@ def detect(symptom: Symptom) -> str | None:
 def flatten(site: Site, b: Builder) -> Value:
     maths.require_standard(site)
     if not _spans_axes(site):
-        raise Refusal("it works on one axis already")
+        raise Refusal
     return maths.over_trailing_axes(b, site.op_type, site.input(0), site.attr("axis"))
 
 

@@ -22,7 +22,7 @@ def detect(symptom: Symptom) -> str | None:
 def rewrite(site: Site, b: Builder) -> Value:
     require_standard(site)
     if not _has_offset(site):
-        raise Refusal("it is a plain int8 product already")
+        raise Refusal
     operands = (site.input(0), site.input(1), site.optional(2), site.optional(3))
     return integer_matmul(b, *operands) if site.op_type == "MatMulInteger" else integer_conv(site, b, *operands)
 

@@ -32,7 +32,7 @@ def matmul(site: Site, b: Builder) -> Value:
 
 def conv(site: Site, b: Builder) -> Value:
     if site.domain not in _DOMAINS:
-        raise Refusal(f"the rewrite does not know the QLinearConv of {site.domain}")
+        raise Refusal
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero = map(site.input, range(8))
     bias, rank, channels_last = site.optional(8), x.rank, site.attr("channels_last")
     if channels_last:

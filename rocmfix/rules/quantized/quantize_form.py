@@ -26,7 +26,7 @@ def detect(symptom: Symptom) -> str | None:
 def _parameters(site: Site, b: Builder) -> tuple[Value, Value | None]:
     """The scale and the zero point, laid out to broadcast against the data."""
     if site.domain not in _DOMAINS:
-        raise Refusal(f"the rewrite does not know the {site.op_type} of {site.domain}")
+        raise Refusal
     x, axis, block, zero = site.input(0), site.attr("axis", 1), site.attr("block_size", 0), site.optional(2)
 
     def laid_out(parameter: Value) -> Value:
