@@ -21,7 +21,7 @@ from tests.shared import Const, node_model, normal, text_model
 shapes = st.lists(st.integers(1, 3), min_size=1, max_size=3)
 NOTHING = Const([], np.int64)
 OFFSET_RANGE, GATHER_WINDOW = non_constant_argument.RULE.repairs
-(MASK_INSTEAD,) = data_dependent_shape.RULE.repairs
+MASK_INSTEAD, UNIQUE_ON_FIRST_AXIS = data_dependent_shape.RULE.repairs
 
 
 @given(shape=shapes, lengths=st.lists(st.integers(0, 2), max_size=3), data=st.data())
@@ -156,6 +156,12 @@ def test_a_selection_that_is_summed_or_put_back(tail, tested, seed):
 def test_a_selection_whose_length_matters_is_refused(tail):
     with pytest.raises(Refusal, match="freeze --outputs"):
         rewritten(MASK_INSTEAD, selecting(tail), {"m": normal(2, 3), "x": normal(2, 3)}, "NonZero")
+
+
+@given(axis=st.sampled_from([1, 2, -1]), ordered=st.integers(0, 1), seed=st.integers(0, 99))
+def test_unique_along_any_axis(axis, ordered, seed):
+    x = np.sign(normal(1, 4, 3, seed=seed))
+    assert_repairs(UNIQUE_ON_FIRST_AXIS, *node_model("Unique", x, outputs=4, axis=axis, sorted=ordered))
 
 
 DURATIONS = text_model("""g (float[4] x) => (float[] y) <float zero = {0}, float one = {1}>

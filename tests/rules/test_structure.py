@@ -209,9 +209,9 @@ def test_a_constant_if_is_inlined():
     assert [node.op_type for node in assert_repairs(INLINE, *model_of(branch(*UNEQUAL, "yes"))).nodes] == ["Concat"]
 
 
-@pytest.mark.parametrize("repair", [INLINE, PACK])
-def test_branches_of_different_shapes_need_a_pin(repair):
-    with pytest.raises(Refusal, match="--pin"):
+@pytest.mark.parametrize(("repair", "words"), [(INLINE, "not constant"), (PACK, "--pin flag=")])
+def test_branches_of_different_shapes_need_a_pin(repair, words):
+    with pytest.raises(Refusal, match=words):
         rewritten(repair, *model_of(branch(*UNEQUAL)))
 
 

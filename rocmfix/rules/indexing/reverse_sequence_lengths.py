@@ -18,6 +18,8 @@ def gather_reversed(site: Site, b: Builder) -> Value:
     batch, shape = 1 - time, x.shape
     steps, entries = b.const(along(time, shape[time], 2)), along(batch, shape[batch], 2)
     lengths = b.Reshape(site.input(1), entries.shape)
+    # Lengths past the end are invalid, but a GPU's Gather would read out of bounds and say nothing.
+    lengths = b.Where(b.Greater(lengths, shape[time]), shape[time], lengths)
     source = b.Where(b.Less(steps, lengths), lengths - 1 - steps, steps)
     rows = source + entries * shape[1] if time else source * shape[1] + entries
     return b.reshape(b.Gather(b.Reshape(x, [-1, math.prod(shape[2:])]), b.Reshape(rows, [-1])), shape)

@@ -1,6 +1,8 @@
+from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes import _masking, _sources
 from rocmfix.rules.shapes.non_constant_argument import has_fixed_length
+from rocmfix.rules.site import Site
 
 _PADDING = {
     "NonZero": "MIGraphX pads it with zeros to one column for each input element",
@@ -30,6 +32,16 @@ def detect(symptom: Symptom) -> str | None:
     )
 
 
+def unique_on_first_axis(site: Site, b: Builder) -> list[Value]:
+    x, axis = site.input(0), site.attr("axis")
+    if not axis:
+        raise Refusal("its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`")
+    axis %= x.rank
+    order = [axis, *(each for each in range(x.rank) if each != axis)]
+    found, *others = b.multi("Unique", len(site.node.output), b.transpose(x, order), axis=0, sorted=site.attr("sorted"))
+    return [b.transpose(found, [order.index(each) for each in range(x.rank)]), *others]
+
+
 RULE = Rule(
     code="data-dependent-shape",
     title="The length of a tensor depends on the data",
@@ -41,9 +53,13 @@ RULE = Rule(
     releases="NonZero and NonMaxSuppression are padded from ROCm 5.4 to 7.2. No release up to 7.2 has Compress.",
     at_export="""Export the model without its post-processing, or as two models that meet where the length is decided.
         Replace `x[mask]` with `torch.where`, or compute a fixed maximum length and return the true length too.""",
-    with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part before the node. `rocmfix fix` mends only a
-        NonZero whose selection is summed, averaged or scattered back, so that its length reaches no output.""",
+    with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part before the node. `rocmfix fix` mends a
+        NonZero whose selection is summed, averaged or scattered back, so that its length reaches no output. It also
+        moves Unique's axis to the front, the only one that MIGraphX takes; that result stays dynamic.""",
     detect=detect,
     log_pattern=r"Unique: Only supports axis",
-    repairs=(Repair(("NonZero",), _masking.mask_instead, "compute on every element and mask the result"),),
+    repairs=(
+        Repair(("NonZero",), _masking.mask_instead, "compute on every element and mask the result"),
+        Repair(("Unique",), unique_on_first_axis, "move its axis to the front"),
+    ),
 )

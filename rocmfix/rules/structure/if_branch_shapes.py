@@ -36,6 +36,12 @@ def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> 
     return None
 
 
+def inline_branch(site: Site, b: Builder) -> dict[str, Value]:
+    if site.input(0).constant is None:
+        raise Refusal("its condition is not constant")
+    return flatten(site, b)
+
+
 def pack_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
         raise Refusal("its condition is constant")
@@ -54,14 +60,14 @@ RULE = Rule(
     what="Parsing stops with `then and else sub_grahps must have same output shapes`.",
     why="""MIGraphX gives each result of an If one shape, and its shapes include strides. So a branch that ends in a
         Transpose, Slice or Expand can differ from the other though ONNX sees the same shape.""",
-    releases="From ROCm 5.2 to 7.2. Since 5.7, an If with a constant condition is replaced by the branch taken.",
+    releases="From ROCm 5.2 to 7.2. In 5.6 and later, an If with a constant condition is replaced by the branch taken.",
     at_export="Export one model for each branch, or pad both results to one shape.",
     with_rocmfix="""`rocmfix fix` gives both results plain strides, and inlines the branch that a constant condition
         takes. Where the shapes truly differ, `--pin` the input that decides the condition.""",
     detect=detect,
     log_pattern=r"then and else sub_gra\w+ must have same output",
     repairs=(
-        Repair(("If",), flatten, "inline the branch that is always taken"),
+        Repair(("If",), inline_branch, "inline the branch that is always taken"),
         Repair(("If",), pack_results, "give both branches' results plain strides"),
     ),
 )

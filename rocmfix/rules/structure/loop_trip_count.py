@@ -10,11 +10,13 @@ UNBOUNDED = np.iinfo(np.int64).max
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type != "Loop" or site.domain or (symptom.failure and symptom.failure.kind == "exception"):
+    if site.op_type != "Loop" or site.domain:
         return None
     count = site.optional(0)
     stacks = len(site.node.output) > len(site.inputs) - 2
     if count is None:
+        if symptom.failure and symptom.failure.kind == "exception":
+            return None
         return "Its trip count is blank, which means no limit, but MIGraphX stops such a loop after 10 trips."
     if stacks and count.constant is None:
         return (
