@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from fixtures.cases import write_case
 from tests import shared
 
 settings.register_profile(
@@ -18,3 +19,14 @@ def engine():
 @pytest.fixture
 def reference():
     return shared.reference()
+
+
+@pytest.fixture
+def case(tmp_path):
+    """Writes a fixture by name, and returns its model and its sample."""
+    return lambda name: write_case(name, tmp_path)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "out.onnx"

@@ -1,12 +1,23 @@
 """One warm MIGraphX and one reference for the whole run, and a short way to write models."""
 
 import atexit
+import contextlib
+import dataclasses
 import functools
+import os
+import subprocess
+import sys
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from rocmfix.api.checking import run_check
+from rocmfix.api.fixing import FixOptions, run_fix
+from rocmfix.api.freezing import FreezeOptions, run_freeze
+from rocmfix.api.request import read_request
+from rocmfix.api.session import Session
+from rocmfix.api.settings import Settings
 from rocmfix.migraphx.engine import Engine, EngineOptions
 from rocmfix.reference.reference import Reference
 
@@ -59,3 +70,78 @@ def node_model(op_type, *inputs, outputs=1, opset=17, domain="", version=1, **at
 
 def normal(*shape, dtype=np.float32, seed=0):
     return np.asarray(np.random.default_rng(seed).standard_normal(shape)).astype(dtype)
+
+
+@functools.cache
+def _session():
+    started = Session(Settings(target="ref"), reference=True)
+    atexit.register(started.__exit__)
+    return started
+
+
+@contextlib.contextmanager
+def _request(model, options):
+    """The commands' own code on children that stay warm, since starting them takes longer than most tests."""
+    session, settings = _session(), Settings(target="ref", **options)
+    session.settings, session.engine.optimize, session.engine.timeout = (
+        settings,
+        settings.optimize,
+        settings.timeout or 60,
+    )
+    yield session, read_request(model, settings)
+
+
+def _split(options, kind):
+    own = {each.name for each in dataclasses.fields(kind)}
+    return kind(**{name: options.pop(name) for name in own & options.keys()})
+
+
+def check(model, *, compare=True, **options):
+    with _request(model, options) as (session, request):
+        return run_check(session, request, compare=compare).report
+
+
+def freeze(model, output, **options):
+    chosen = _split(options, FreezeOptions)
+    with _request(model, options) as (session, request):
+        return run_freeze(session, request, output, chosen)
+
+
+def fix(model, output, **options):
+    chosen = _split(options, FixOptions)
+    with _request(model, options) as (session, request):
+        return run_fix(session, request, output, chosen)
+
+
+def cli(*words, env=None, **popen):
+    command = [sys.executable, "-m", "rocmfix", *map(str, words)]
+    done = subprocess.run(
+        command, capture_output=True, text=True, timeout=300, env={**os.environ, **(env or {})}, **popen
+    )
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def blamed(report):
+    return [finding.node and finding.node.name for finding in report.errors]
+
+
+def codes(report):
+    return [finding.code for finding in report.findings]
+
+
+def on_onnxruntime(model, feeds):
+    """Straight on ONNX Runtime, so that a test does not depend on rocmfix's own reference."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    return onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"]).run(None, feeds)
+
+
+def assert_same_numbers(got, expected):
+    for ours, theirs in zip(got, expected, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-3, atol=1e-4)

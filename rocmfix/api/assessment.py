@@ -72,7 +72,7 @@ def assess(session: Session, request: Request, model: Model, feeds: Feeds, depth
     if any(each.fatal for each in objected):
         return Assessment([validate, *_skipped("the graph is not wired up")], invalid)
     if subject is None:
-        result = Assessment([validate, *_skipped(session.unavailable)], invalid)
+        result = Assessment([validate, *_skipped("MIGraphX is not available")], invalid)
     else:
         result = from_diagnosis(request, examine(subject, depth, first))
         blamed = {each.finding.node for each in result.located if each.finding.cause in ("model", "sizes")}

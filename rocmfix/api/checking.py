@@ -88,7 +88,8 @@ def summary_of(session: Session, verdict: Verdict, findings: tuple[Finding, ...]
     where = (
         "" if session.engine.info.gpu_tested else f" This was the {session.engine.target} target: no GPU was tested."
     )
-    return f"MIGraphX accepts the model, {numbers.get(status.get('compare', ''), 'but its numbers were not compared')}.{where}"
+    compared = numbers.get(status.get("compare", ""), "but its numbers were not compared")
+    return f"MIGraphX accepts the model, {compared}.{where}"
 
 
 def _with_open_dimensions(session: Session, request: Request, depth: Depth) -> tuple[Assessment, Shapes | None]:
@@ -148,7 +149,11 @@ def _next_steps(
         share = them if len(mendable) == len(errors) else f"{len(mendable)} of them"
         partial = [] if len(mendable) == len(errors) else ["--keep-partial"]
         steps += next_steps.step(request, f"Repair {share}{guess}:", "fix", shapes, [*approximate, *partial])
-    if any(not each.fix and each.evidence == "observed" and each.cause not in ("model", "sizes") for each in errors):
+    unsized = [each for each in errors if not each.fix and each.code == "data-dependent-shape"]
+    if cut_at := next((_run_time_inputs(each) for each in located if each.finding in unsized[:1]), None):
+        reason = "Cut the model before the size depends on data, and do the rest on the host:"
+        steps += next_steps.step(request, reason, "freeze", shapes, [w for n in cut_at for w in ("--outputs", n)])
+    elif any(not each.fix and each.evidence == "observed" and each.cause not in ("model", "sizes") for each in errors):
         steps += next_steps.step(request, "Make a bug report for MIGraphX's maintainers:", "bundle", shapes)
     return steps or next_steps.step(request, "See the inputs and their dimensions:", "inspect", {})
 
@@ -159,3 +164,10 @@ def _is_constant(located: Located) -> bool:
         return False
     specs = list(map(scene.spec, scene.model.writes[index]))
     return scene.dependence.fixed.issuperset(scene.model.writes[index]) and all(s and s.size < 1 << 14 for s in specs)
+
+
+def _run_time_inputs(located: Located) -> list[str]:
+    if located.scene is None or located.index is None or (located.finding.node and located.finding.node.parents):
+        return []
+    model = located.scene.model
+    return [name for name in model.reads[located.index] if name in model.producer and name not in model.constants]

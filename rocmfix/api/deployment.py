@@ -8,8 +8,8 @@ from rocmfix.api.preparation import Prepared
 from rocmfix.api.session import Session
 from rocmfix.compare.cost import model_cost
 from rocmfix.compare.tolerance import largest_gap, relative_error
-from rocmfix.diagnose.examine import whole_differences
 from rocmfix.diagnose.subject import Subject
+from rocmfix.diagnose.whole import whole_differences
 from rocmfix.findings import Finding, Stage
 from rocmfix.migraphx.outcome import Output
 from rocmfix.model.model import Model, is_random

@@ -16,8 +16,9 @@ from rocmfix.api.preparation import Prepared
 from rocmfix.api.request import Request
 from rocmfix.api.session import Session
 from rocmfix.compare.tolerance import relative_error
-from rocmfix.diagnose.examine import Diagnosis, whole_differences
+from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.guess import guess_sizes
+from rocmfix.diagnose.whole import whole_differences
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, NextStep, Report, Stage, Verdict
 from rocmfix.model import protos, samples, sizes
@@ -71,7 +72,7 @@ def run_fix(session: Session, request: Request, output: Path, options: FixOption
     keep = verdict == "pass" or (options.keep_partial and is_sound)
     written = preparation.write(request, model, output, force=options.force) if keep else []
     count = len(prepared.changes)
-    done = f"Wrote {output} with {count} repair{'s' * (count != 1)}." if keep else "Nothing was written."
+    done = f"{count or 'No'} repair{'s' * (count != 1)}." if keep else "Nothing was written."
     unverifiable = verdict == "unknown" and session.engine and prepared.baseline is None
     outcome = (
         "No verdict: the reference cannot run the model."
@@ -198,7 +199,7 @@ def _with_reasons(located: Located, mended: Mended) -> Finding:
 
 
 def _at_export(finding: Finding) -> str:
-    return " ".join(registry.BY_CODE[finding.code].at_export.split())
+    return registry.BY_CODE[finding.code].sections["At export"]
 
 
 def _not_the_original(reason: str) -> Finding:

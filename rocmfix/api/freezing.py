@@ -86,7 +86,7 @@ def run_freeze(session: Session, request: Request, output: Path, options: Freeze
     if any(each.fix for each in findings if each.severity == "error") and not options.outputs and not options.pin:
         approximate = ["--allow-approximate"] if any(each.fix == "approximate" for each in findings) else []
         steps += next_steps.step(request, "Repair what freezing cannot:", "fix", request.sizes.filled(), approximate)
-    summary = f"Wrote {output}. {summary_of(session, verdict, findings, stages)}"
+    summary = summary_of(session, verdict, findings, stages)
     return prepared.report(
         session,
         "freeze",

@@ -33,7 +33,7 @@ def with_prospects(session: Session, request: Request, located: list[Located], *
         if kind not in known:
             trial = try_them and len(known) < _MOST_TRIALS
             known[kind] = "exact" if rule.mended_by_freezing else _prospect(session, request, each, trial)
-        advice = finding.advice or (None if known[kind] else " ".join(rule.at_export.split()))
+        advice = finding.advice or (None if known[kind] else rule.sections["At export"])
         result.append(replace(each, finding=replace(finding, fix=known[kind], advice=advice)))
     return result
 
@@ -41,13 +41,12 @@ def with_prospects(session: Session, request: Request, located: list[Located], *
 def _prospect(session: Session, request: Request, located: Located, trial: bool) -> Exactness | None:
     scene, index, fault = located.scene, located.index, located.fault
     assert scene is not None and index is not None
-    drafts, _ = candidates(scene, index)
-    # Only a trial can tell whether restating the node helps.
-    drafts = [each for each in drafts if not each.repair.speculative or (trial and fault)]
-    if not drafts:
-        return None
-    if not trial or fault is None or node_cost(scene.model, scene.values, index).seconds > _TRIAL_SECONDS:
-        return "approximate" if drafts[0].patch.caveat else "exact"
+    drafts, _ = candidates(scene, index, located.finding.code)
+    if not drafts or not trial or not fault or node_cost(scene.model, scene.values, index).seconds > _TRIAL_SECONDS:
+        # Restating a node seldom helps, and a general repair keeps a size that depends on data.
+        sized_by_data = index in scene.dependence.roots
+        likely = [d for d in drafts if not d.repair.speculative and not (sized_by_data and d.repair.ops is None)]
+        return None if not likely else "approximate" if likely[0].patch.caveat else "exact"
     mender = Mender(session.bench(), Policy(allow_approximate=True, release=request.release))
     kept = Round(mender, [fault.subject.trace], {}).repair(index, located.finding.code, fault)
     return ("approximate" if kept.caveats else "exact") if isinstance(kept, Kept) else None

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rocmfix._version import VERSION
-from rocmfix.cli import bundle, check, doctor, fix, freeze, runtime
+from rocmfix.cli import bundle, check, doctor, explain, fix, freeze, inspect, rename_dims, runtime
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -43,6 +43,8 @@ def _root(
     """
 
 
-for command in (check.check, freeze.freeze, fix.fix, bundle.bundle, doctor.doctor):
+for command in (check.check, freeze.freeze, fix.fix, bundle.bundle, explain.explain, inspect.inspect):
     app.command()(command)
+app.command("rename-dims")(rename_dims.rename_dims)
+app.command()(doctor.doctor)
 app.add_typer(runtime.app, name="runtime")

@@ -72,6 +72,12 @@ MACHINE = {
     ],
     "python": Annotated[str | None, _option("--python", metavar="PATH", help="The interpreter that has that module.")],
 }
+UNUSED_MACHINE = {
+    "target": Annotated[str | None, typer.Option("--target", hidden=True)],
+    "timeout": Annotated[float | None, typer.Option("--timeout", hidden=True)],
+    "optimize": Annotated[bool, typer.Option("--optimize", hidden=True)],
+}
+"""For the commands that never call MIGraphX, so that a script can pass the same options to every command."""
 
 
 def with_options(*groups: dict[str, Any]) -> Callable[[Command], Command]:

@@ -1,5 +1,6 @@
 """Differences that are nobody's fault: ties, rounding at a boundary, and a computation's own sensitivity."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,12 @@ def is_requantization_rounding(op_type: str, got: Array, expected: Array) -> boo
     if got.size != expected.size or wrong_elements(got, expected, Tolerance(0, 1)).any():
         return False
     return bool(np.count_nonzero(got.reshape(expected.shape) != expected) <= 0.01 * expected.size)
+
+
+def is_undefined_for_nan(op_type: str, feeds: Feeds) -> bool:
+    """ONNX does not say how a NaN compares or converts, so runtimes differ on the operators that must decide."""
+    decides = re.search("Max|Min|[Ee]lu|Clip|Hard|TopK|Cast|Sign$|Shrink|Quantize|Softplus|Softmax", op_type)
+    return bool(decides) and any(each.dtype.kind == "f" and np.isnan(each).any() for each in feeds.values())
 
 
 def _is_numeric(value: Any) -> bool:

@@ -1,6 +1,6 @@
 """Whether two tensors truly differ, and by how much."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -56,6 +56,18 @@ def form_difference(name: str, got: Output | None, expected: Spec | None, *, str
     if strict and size and got.dtype != expected.dtype.name:
         return Difference(tensor=name, kind="dtype", summary=f"type {got.dtype}, expected {expected.dtype}")
     return None
+
+
+def without_extra_rank(got: Output, expected: Spec) -> Output:
+    """In the expected shape, if the two differ only in leading axes of 1."""
+    dims = expected.dims if expected.dims != () else (1,)
+    if not got.shape or not dims or got.shape == dims:
+        return got
+    rank = max(len(got.shape), len(dims))
+    if (1,) * (rank - len(got.shape)) + got.shape != (1,) * (rank - len(dims)) + dims:
+        return got
+    strides = got.strides and ((0,) * rank + got.strides)[-len(dims) :]
+    return replace(got, shape=dims, strides=strides)
 
 
 def wrong_elements(got: Array, expected: Array, tolerance: Tolerance, slack: Array | None = None) -> Array:

@@ -6,18 +6,26 @@ from rocmfix.migraphx.outcome import Failure
 from rocmfix.migraphx.process import Until
 
 _WINDOW = 128
+_LARGE_MODEL = 1500
 
 
 def find_blockers(subject: Subject, failure: Failure) -> None:
     """Asking about the whole model once for each fault would be quadratic, so look in windows first."""
+    engine, count = subject.bench.engine, len(subject.model.nodes)
+    # Compile time is quadratic too. Plain `ref` fuses nothing, so there the windows show what the whole would.
+    windows_compile = (
+        count > _LARGE_MODEL and failure.stage == "parse" and engine.target == "ref" and not engine.optimize
+    )
     windowed: set[Until] = set()
     remaining: Failure | None = failure
     while remaining:
         until, before = until_stage(remaining.stage), len(subject.faults)
-        if len(subject.model.nodes) > _WINDOW and until not in windowed:
+        if count > _WINDOW and until not in windowed:
             windowed.add(until)
-            for start in range(0, len(subject.model.nodes), _WINDOW):
-                _clear_window(subject, range(start, min(start + _WINDOW, len(subject.model.nodes))), until)
+            for start in range(0, count, _WINDOW):
+                _clear_window(
+                    subject, range(start, min(start + _WINDOW, count)), "compile" if windows_compile else until
+                )
         if len(subject.faults) == before:
             faults = Locator(subject, subject.active(), remaining).locate()
             for fault in faults or [Fault(subject=subject, index=None, failure=remaining)]:
@@ -25,7 +33,7 @@ def find_blockers(subject: Subject, failure: Failure) -> None:
             if not faults:
                 return
         subject.bench.progress(f"going on past {len(subject.faults)} failing nodes")
-        remaining = subject.ask(subject.active(), "compile").failure
+        remaining = subject.ask(subject.active(), "parse" if windows_compile else "compile").failure
 
 
 def _clear_window(subject: Subject, window: range, until: Until) -> None:

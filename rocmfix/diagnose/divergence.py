@@ -7,20 +7,20 @@ import numpy as np
 
 from rocmfix.compare import noise
 from rocmfix.compare.shrink import with_inputs
-from rocmfix.compare.tolerance import form_difference, output_difference
+from rocmfix.compare.tolerance import form_difference, output_difference, without_extra_rank
 from rocmfix.diagnose.locate import Locator, smallest_context
 from rocmfix.diagnose.subject import Fault, Observation, Subject
 from rocmfix.findings import Difference
 from rocmfix.model.model import is_random
-from rocmfix.model.tensors import Array, Feeds
+from rocmfix.model.tensors import Array, Feeds, spec_of
 from rocmfix.reference.reference import CannotRun
 
 
 class Sweep:
-    def __init__(self, subject: Subject, strict: Collection[str] = ()) -> None:
-        """In the `strict` tensors, a wrong element type or an extra axis of 1 counts too."""
+    def __init__(self, subject: Subject, *, is_inner: bool = False) -> None:
+        """`is_inner` says that the model's outputs are inner tensors of the user's."""
         self._subject, self._model, self._trace = subject, subject.model, subject.trace
-        self._strict = strict
+        self._outputs = set() if is_inner else set(subject.model.outputs)
         self.compared: set[int] = set()
 
     def examine(self, nodes: Sequence[int], timeout: float | None = None) -> None:
@@ -81,10 +81,10 @@ class Sweep:
     def _difference(self, names: list[str], seen: Observation, has_numbers: bool = True) -> Difference | None:
         for name in names:
             got, spec = seen.tensors.get(name), self._trace.spec(name)
-            difference = form_difference(name, got, spec, strict=name in self._strict)
-            if difference and difference.kind == "shape" and got and spec and np.prod(got.shape or 0) == spec.size == 1:
-                # Whoever reads a one-element result takes it whatever its rank.
-                difference = None if name in self._model.outputs else difference
+            if got and spec and (name not in self._outputs or spec.size == 1):
+                # Broadcasting ignores leading axes of 1, so they are a fault only once something goes wrong.
+                got = without_extra_rank(got, spec)
+            difference = form_difference(name, got, spec, strict=name in self._outputs)
             expected = self._trace.array(name) if has_numbers and not difference else None
             if expected is not None:
                 difference = output_difference(name, got, expected, self._subject.bench.tolerance)
@@ -107,7 +107,8 @@ class Sweep:
             return first, None
         if not all(isinstance(each, np.ndarray) for each in expected):
             return first, None
-        outputs = [seen.tensors.get(name) for name in alone.outputs]
+        found = [seen.tensors.get(name) for name in alone.outputs]
+        outputs = [each and without_extra_rank(each, spec_of(want)) for each, want in zip(found, expected, strict=True)]
         got = [each.array() if each else None for each in outputs]
 
         def differences(slacks: Sequence[Array | None]) -> list[Difference]:
@@ -120,8 +121,7 @@ class Sweep:
             return [each for each in found if each]
 
         wrong = differences([None] * len(expected))
-        if not wrong or any(each.dtype.kind == "f" and np.isnan(each).any() for each in feeds.values()):
-            # ONNX leaves most operators' answer to NaN open.
+        if not wrong or noise.is_undefined_for_nan(alone.nodes[0].op_type, feeds):
             return first, "drift"
         if noise.is_tie(alone, feeds, got, expected):
             return wrong[0], "tie"

@@ -3,23 +3,19 @@
 import dataclasses
 import time
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
-
-from rocmfix.compare import noise
 from rocmfix.compare.cost import Cost, model_cost
-from rocmfix.compare.tolerance import form_difference, output_difference
 from rocmfix.diagnose.blockers import find_blockers
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import compare_piecewise
 from rocmfix.diagnose.subject import Fault, OutOfTime, Subject
-from rocmfix.findings import Coverage, Difference, Stage
+from rocmfix.diagnose.whole import blame_malformed_outputs, compare_whole
+from rocmfix.findings import Coverage, Stage
 from rocmfix.migraphx.outcome import Failure, Outcome, Output
 from rocmfix.model.bodies import bodies
-from rocmfix.model.cut import frontier
 from rocmfix.model.model import is_random
-from rocmfix.model.tensors import Array, spec_of
+from rocmfix.model.tensors import Array
 
 Depth = Literal["compile", "quick", "cheap", "full"]
 """How far to go: no run; a run of under a second; that with its numbers compared; all that the budget allows."""
@@ -137,15 +133,19 @@ class _Examination:
         if self._depth in ("compile", "quick"):
             self._skipped["compare"] = "no comparison was asked for"
             return
-        if self._depth == "cheap" and whole.outputs is None:
-            if "run" in self._skipped or not self._affordable(model_cost(subject.model, subject.trace)):
-                self._skipped["compare"] = "it would be slow on the ref target; --compare does it in pieces"
-                return
+        is_unrun = self._depth == "cheap" and whole.outputs is None
+        if is_unrun and ("run" in self._skipped or not self._affordable(model_cost(subject.model, subject.trace))):
+            self._skipped["compare"] = "it would be slow on the ref target; `rocmfix check` does it in pieces"
+            return
         expected = self._expected_outputs()
         if whole.outputs is None or expected is None:
             self._result.coverage = compare_piecewise(subject, self._bench.budget)
+            blame_malformed_outputs(subject, whole.shapes)
+            subject.forget_drift()
         else:
-            self._compare_whole(whole, expected)
+            count = len(subject.model.nodes)
+            self._result.coverage = Coverage(nodes=count, covered=count, whole_model=True)
+            compare_whole(subject, whole, expected, look_for_masked=self._on_ref and self._depth == "full")
         if self._result.coverage and self._result.coverage.nodes and not self._result.coverage.covered:
             self._skipped["compare"] = "no node could be compared"
         else:
@@ -159,54 +159,6 @@ class _Examination:
         arrays = [trace.array(name) for name in model.outputs]
         known = [array for array in arrays if array is not None]
         return known if len(known) == len(arrays) else None
-
-    def _compare_whole(self, whole: Outcome, expected: list[Array]) -> None:
-        subject, bench, model = self._subject, self._bench, self._subject.model
-        assert whole.outputs is not None
-        count = len(model.nodes)
-        self._result.coverage = Coverage(nodes=count, covered=count, whole_model=True)
-        wrong = whole_differences(subject, model.outputs, whole.outputs, expected)
-        if not wrong:
-            if self._on_ref and self._depth == "full" and whole.seconds["run"] < bench.budget / 8:
-                # A later Relu or ArgMax can hide a wrong node on this sample and not on the next.
-                compare_piecewise(subject, bench.budget / 2)
-                for fault in subject.faults:
-                    fault.excuse = fault.excuse or "masked"
-            return
-        malformed = [model.producer[d.tensor] for d in wrong if d.kind == "dtype" and d.tensor in model.producer]
-        strict = {name for index in model.ancestors(malformed) for name in model.writes[index]}
-        compare_piecewise(subject, max(bench.budget, 4 * whole.seconds["run"]), strict)
-        if any(not fault.excuse for fault in subject.faults):
-            return
-        if not bench.tolerance.is_automatic and subject.faults:
-            next(iter(self._result.faults)).excuse = None
-        elif not subject.faults:
-            slack = noise.noise(bench.reference, model, subject.feeds, expected)
-            if not bench.tolerance.is_automatic or whole_differences(
-                subject, model.outputs, whole.outputs, expected, slack
-            ):
-                subject.blame(self._first_wrong_prefix(wrong[0]))
-
-    def _first_wrong_prefix(self, difference: Difference) -> Fault:
-        """Reading a node's result keeps it from being fused, so cut after ever fewer nodes and read only the ends."""
-        subject, nodes = self._subject, self._subject.active()
-
-        def wrong(count: int) -> Difference | None:
-            names = [name for name in frontier(subject.model, nodes[:count]) if subject.trace.is_true(name)]
-            outputs = subject.ask(nodes[:count], "run", names).outputs
-            expected: list[Any] = [subject.trace.array(name) for name in names]
-            return next(iter(whole_differences(subject, names, outputs, expected)), None) if outputs else None
-
-        low, high, found = 0, len(nodes), wrong(len(nodes))
-        if found is None:
-            return Fault(subject=subject, index=None, difference=difference)
-        while high - low > 1:
-            self._bench.progress(f"locating wrong numbers among {high - low} nodes")
-            middle = (low + high) // 2
-            earlier = wrong(middle)
-            low, high, found = (low, middle, earlier) if earlier else (middle, high, found)
-        near = subject.model.ancestors([nodes[high - 1]], limit=8)[1:]
-        return Fault(subject=subject, index=nodes[high - 1], difference=found, context=tuple(sorted(near)))
 
     def _look_inside(self, fault: Fault) -> None:
         """A node in a body takes the blame only if it also fails outside it."""
@@ -234,23 +186,6 @@ class _Examination:
             else:
                 stages.append(Stage(name=name, status="skipped", reason=blocked or self._skipped.get(name, "no run")))
         return stages
-
-
-def whole_differences(
-    subject: Subject, names: list[str], got: list[Output], expected: list[Array], slack: list[Any] | None = None
-) -> list[Difference]:
-    if len(got) != len(names):
-        summary = f"MIGraphX returns {len(got)} outputs, and the model has {len(names)}"
-        return [Difference(tensor=names[-1], kind="missing", summary=summary)]
-    found = []
-    for name, output, want, allowance in zip(names, got, expected, slack or [None] * len(names), strict=True):
-        difference = output_difference(name, output, want, subject.bench.tolerance, allowance)
-        if difference is None and np.size(want):
-            difference = form_difference(
-                name, dataclasses.replace(output, shape=want.shape or (1,)), spec_of(want), strict=True
-            )
-        found += [difference] if difference else []
-    return found
 
 
 def _duration(seconds: float) -> str:

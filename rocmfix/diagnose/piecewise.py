@@ -1,7 +1,7 @@
 """Compares a model's nodes a few at a time, within the budget."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 from rocmfix.compare.cost import model_cost
 from rocmfix.compare.plan import Plan, make_plan, view_chain
@@ -18,13 +18,13 @@ _SLOWEST_MACHINE = 20
 _CUT_DOWN_SHARE = 0.03
 
 
-def compare_piecewise(subject: Subject, budget: float, strict: Collection[str] = ()) -> Coverage:
+def compare_piecewise(subject: Subject, budget: float) -> Coverage:
     """Adds the faults that it finds to the subject."""
     bench, model = subject.bench, subject.model
     deadline = time.monotonic() + budget
     unlimited = bench.engine.target != "ref"
     plan = make_plan(model, subject.trace, subject.active(), float("inf") if unlimited else budget)
-    sweep = Sweep(subject, {*strict, *model.outputs})
+    sweep = Sweep(subject)
     cut_down: set[int] = set()
 
     def in_time(share: float = 1.0) -> bool:
@@ -79,7 +79,7 @@ def _compare_cut_down(subject: Subject, index: int, remaining: float) -> bool:
             continue
         if model_cost(model, small.trace).seconds > max(bench.budget * _CUT_DOWN_SHARE, 0.2):
             continue
-        sweep = Sweep(small)
+        sweep = Sweep(small, is_inner=not set(subject.model.outputs) & set(model.outputs))
         sweep.examine([0])
         for fault in small.faults:
             if not fault.excuse:

@@ -132,6 +132,10 @@ class Subject:
         if fault.index is not None:
             self.stand_in(fault.index)
 
+    def forget_drift(self) -> None:
+        """Rounding and ties are worth a word only where the model's outputs are seen to differ."""
+        self.faults = [fault for fault in self.faults if fault.excuse not in ("drift", "tie")]
+
     def stand_in(self, index: int) -> None:
         """From now on use the reference's values for the node. What cannot go on without it is set aside too."""
         self.replaced.add(index)

@@ -3,6 +3,7 @@
 Imported only in the child process.
 """
 
+import contextlib
 import functools
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from onnx import ModelProto, TypeProto, ValueInfoProto, helper, numpy_helper
 from rocmfix.model import edit, protos, tensors
 from rocmfix.model.model import Model
 from rocmfix.model.tensors import Feeds, Spec
+from rocmfix.reference import known_faults
 from rocmfix.reference.messages import Evaluation, NodeError, Request
 from rocmfix.reference.runners import Rejected, Unsupported, on_onnx_reference, on_onnxruntime, open_session
 
@@ -109,6 +111,21 @@ class _Evaluator:
         return None
 
     def _onnxruntime(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
+        if any(map(known_faults.is_unreliable, proto.graph.node)):
+            raise Unsupported("ONNX Runtime gets this form of the operator wrong")
+        unsigned = ModelProto()
+        unsigned.CopyFrom(proto)
+        if shifted := known_faults.with_unsigned_weights(unsigned.graph, self._value):
+            unsigned.graph.input.extend(tensors.spec_of(array).value_info(name) for name, array in shifted.items())
+            # It has no kernel for int8 data with uint8 weights.
+            with contextlib.suppress(Unsupported):
+                return self._in_session(unsigned, feeds | shifted)
+        return self._in_session(proto, feeds)
+
+    def _value(self, name: str) -> Any:
+        return self._stored(name) if name in self._model.stored else self._live.get(name)
+
+    def _in_session(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
         key = proto.SerializeToString()
         if key != self._last_session[0]:
             self._last_session = key, open_session(proto, feeds, optimized=self._request.optimized)
@@ -135,7 +152,7 @@ class _Evaluator:
         graph.name = "stretch"
         graph.node.extend(model.nodes[index] for index in stretch)
         for name in self._needs(stretch):
-            value = self._stored(name) if name in model.stored else self._live[name]
+            value = self._value(name)
             if name in model.stored and value is not None and _embeds(value):
                 graph.initializer.append(numpy_helper.from_array(value, name))
             else:

@@ -65,15 +65,16 @@ class Reference:
             },
             invalid=set(static.complaints),
         )
-        for _ in range(_MAX_CRASHES):
+        for attempt in range(_MAX_CRASHES):
             try:
                 evaluations: list[Evaluation] = self._child.call("evaluate", request, timeout=self._timeout)
                 return evaluations
             except ChildFailed as failure:
                 error = NodeError(f"the reference failed: {failure}", rejected=False)
-                if not failure.progress:
+                if failure.progress:
+                    _route_around(request, failure, error)
+                elif attempt or failure.hung:
                     break
-                _route_around(request, failure, error)
         return [Evaluation(errors={0: error} if model.nodes else {}) for _ in samples]
 
     def close(self) -> None:

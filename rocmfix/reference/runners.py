@@ -11,6 +11,7 @@ from onnx import ModelProto
 from rocmfix.model import protos
 
 _NEWEST_SAFE_IR = 10
+_NOT_THE_INPUTS = re.compile(r"NOT_IMPLEMENTED|bad_alloc|[Ff]ailed to allocate|not (?:yet )?(?:supported|implemented)")
 _newest_opsets: dict[str, int] = {}
 
 
@@ -41,7 +42,7 @@ def on_onnxruntime(session: Any, feeds: dict[str, Any]) -> list[Any]:
     try:
         results = session.run(None, feeds)
     except Exception as error:
-        about_inputs = "while running" in str(error) and "NOT_IMPLEMENTED" not in str(error)
+        about_inputs = "while running" in str(error) and not _NOT_THE_INPUTS.search(str(error))
         raise (Rejected if about_inputs else Unsupported)(_brief(error)) from None
     # It hands float8 and the like back as plain bytes.
     if any(re.search(r"float[468]|bfloat|int[24]\)", output.type) for output in session.get_outputs()):

@@ -1,5 +1,6 @@
 """The rewrites that might mend a node, cheapest first."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ from rocmfix.rules.site import Scene
 # What a node and a stored byte weigh against one arithmetic operation.
 _NODE_WEIGHT = 10_000
 _BYTE_WEIGHT = 4
+_ACTIONABLE = re.compile(r"--\w|opset|fixed size|limit")
 
 
 @dataclass(frozen=True)
@@ -28,18 +30,21 @@ class Candidate:
     patch: Patch
 
 
-def candidates(scene: Scene, index: int, barred: Collection[object] = ()) -> tuple[list[Candidate], list[str]]:
-    """The drafts, exact ones first, and the reasons that the other rewrites gave for refusing."""
+def candidates(
+    scene: Scene, index: int, code: str, barred: Collection[object] = ()
+) -> tuple[list[Candidate], list[str]]:
+    """The drafts, exact ones first, and why the others refused. `code` is the rule that explains the fault."""
     found, reasons = [], []
     op_type = scene.model.nodes[index].op_type
-    for _, repair in registry.repairs_for(op_type):
+    for rule, repair in registry.repairs_for(op_type):
         if (repair, op_type) in barred:
             continue
         try:
             found.append(Candidate(repair, draft(repair, scene, index)))
         except Refusal as refusal:
-            # A rewrite that is offered every operator refuses most of them, which is no news.
-            reasons += [str(refusal)] if str(refusal) and repair.ops is not None else []
+            # That another problem's rewrite does not apply is no news, unless the user can change that.
+            is_news = rule.code == code or (repair.ops is not None and _ACTIONABLE.search(str(refusal)))
+            reasons += [str(refusal)] if str(refusal) and is_news else []
         except MALFORMED_NODE as error:
             reasons.append(f"the rewrite that would {repair.description} cannot read this node ({error!r})")
     if len(found) > 1:

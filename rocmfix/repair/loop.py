@@ -112,6 +112,17 @@ class Mender:
 
 
 @dataclass(frozen=True)
+class Attempt:
+    patch: Patch
+    description: str
+    key: object = None
+    speculative: bool = False
+    exposes: bool = False
+    inner: list[Change] = field(default_factory=list)
+    """The repairs made in the node's bodies, which are reported in its place."""
+
+
+@dataclass(frozen=True)
 class Kept:
     patch: Patch
     changes: list[Change]
@@ -156,40 +167,35 @@ class Round:
         """The first candidate that holds, or the reasons that none did."""
         if self._mender.depth >= _MAX_DEPTH:
             return ["its repairs nest too deeply"]
-        if index in self._traces[0].errors:
-            return [
-                f"the reference cannot run it, so no repair could be verified ({self._traces[0].errors[index].text})"
-            ]
+        if error := self._traces[0].errors.get(index):
+            return [f"the reference cannot run it, so no repair could be verified ({error.text})"]
         reasons: list[str] = []
-        for patch, key, description, inner in self._drafts(index, fault, reasons):
-            if patch.caveat and (exact_only or not self._mender.policy.allow_approximate):
-                reasons.append(f"a repair exists but is approximate ({patch.caveat}); pass --allow-approximate")
+        for attempt in self._attempts(index, code, fault, reasons):
+            caveat = attempt.patch.caveat
+            if caveat and (exact_only or not self._mender.policy.allow_approximate):
+                reasons.insert(0, f"a repair exists but is approximate ({caveat}); pass --allow-approximate")
                 continue
             try:
-                kept = self._transact(patch, key, fault.context if fault else (), index, code, description)
+                kept = self._transact(attempt, fault.context if fault else (), index, code)
             except (Declined, Differs) as reason:
-                reasons.append(f"the repair that would {description} was rolled back: {reason}")
+                if not attempt.speculative:
+                    reasons.append(f"the repair that would {attempt.description} was rolled back: {reason}")
             else:
-                return dataclasses.replace(kept, changes=inner) if inner else kept
+                return dataclasses.replace(kept, changes=attempt.inner) if attempt.inner else kept
         return list(dict.fromkeys(reasons))
 
-    def _drafts(
-        self, index: int, fault: Fault | None, reasons: list[str]
-    ) -> Iterator[tuple[Patch, object, str, list[Change]]]:
+    def _attempts(self, index: int, code: str, fault: Fault | None, reasons: list[str]) -> Iterator[Attempt]:
         node = self._model.nodes[index]
-        if any(protos.subgraphs(node)) and (fault is None or fault.inner):
-            if within := self._mend_bodies(index):
-                yield within[0], None, "repair the nodes in its body", within[1]
-        drafted, refused = candidates(self.scene, index, self._mender.barred)
+        if any(protos.subgraphs(node)) and (fault is None or fault.inner) and (within := self._mend_bodies(index)):
+            yield within
+        drafted, refused = candidates(self.scene, index, code, self._mender.barred)
         reasons += refused
         for each in drafted:
-            # A function may call another of the same kind, and the depth limit ends that.
-            key = None if each.repair.description.startswith("inline") else (each.repair, node.op_type)
-            yield each.patch, key, each.repair.description, []
+            repair = each.repair
+            yield Attempt(each.patch, repair.description, (repair, node.op_type), repair.speculative, repair.exposes)
 
-    def _transact(
-        self, patch: Patch, key: object, context: Sequence[int], index: int, code: str, description: str
-    ) -> Kept:
+    def _transact(self, attempt: Attempt, context: Sequence[int], index: int, code: str) -> Kept:
+        patch = attempt.patch
         model, scene, bench = self._model, self.scene, self._bench
         outputs = replaced_outputs(model, patch)
         before = cut(model, scene.values, patch.replaced, outputs, scene.dependence.fixed)
@@ -200,25 +206,26 @@ class Round:
             baseline = Baseline(bench.reference, before, samples, bench.tolerance)
         except CannotRun as error:
             raise Declined(f"the reference cannot run the original ({error})") from None
-        baseline.check(after, approximate=patch.caveat is not None)
-        nested, open_shapes = self._nested(key), self._open_shapes(after)
-        feeds = [{name: each[name] for name in after.inputs} for each in baseline.samples]
-        mended = nested.mend(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes)
-        if not mended.clean:
-            raise Declined(_still_fails(mended))
-        caveats = [*filter(None, [patch.caveat]), *mended.caveats]
-        largest = baseline.check(mended.model, approximate=bool(caveats))
-        added = [each for each in mended.model.proto.graph.initializer if not self._is_outer(each.name)]
-        final = Patch(patch.replaced, mended.model.nodes, added, patch.caveat, {**mended.model.opsets})
-        if context:
-            self._require_passes_beside(final, context)
-        costs = [
-            model_cost(each, bench.reference.trace(each, samples[0])).operations for each in (before, mended.model)
-        ]
+        final, caveats = patch, [patch.caveat] if patch.caveat else []
+        largest = baseline.check(after, approximate=bool(caveats))
+        if not attempt.exposes:
+            nested, open_shapes = self._nested(attempt.key), self._open_shapes(after)
+            feeds = [{name: each[name] for name in after.inputs} for each in baseline.samples]
+            mended = nested.mend(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes)
+            if not mended.clean:
+                raise Declined(_still_fails(mended))
+            after, caveats = mended.model, caveats + mended.caveats
+            if mended.changes:
+                largest = baseline.check(after, approximate=bool(caveats))
+            added = [each for each in after.proto.graph.initializer if not self._is_outer(each.name)]
+            final = Patch(patch.replaced, after.nodes, added, patch.caveat, dict(after.opsets))
+            if context:
+                self._require_passes_beside(final, context)
+        costs = [_operations(bench.reference.trace(each, samples[0])) for each in (before, after)]
         change = Change(
             node=model.origin(index),
             rule=code,
-            description=description + (f" ({'; '.join(dict.fromkeys(caveats))})" if caveats else ""),
+            description=attempt.description + (f" ({'; '.join(dict.fromkeys(caveats))})" if caveats else ""),
             exactness="approximate" if caveats else "exact",
             max_abs_difference=largest,
             nodes_added=len(final.nodes) - len(patch.replaced),
@@ -261,7 +268,7 @@ class Round:
             if fault.index is None or together.nodes[fault.index].name not in neighbours:
                 raise Declined("MIGraphX still fails on it beside its neighbours")
 
-    def _mend_bodies(self, index: int) -> tuple[Patch, list[Change]] | None:
+    def _mend_bodies(self, index: int) -> Attempt | None:
         model, node, changes, caveats = self._model, NodeProto(), [], []
         node.CopyFrom(model.nodes[index])
         for body in bodies(model, self.scene.values, index, self.scene.dependence.fixed):
@@ -279,7 +286,8 @@ class Round:
             protos.replace_items(graph.initializer, kept)
             changes += mended.changes
             caveats += mended.caveats
-        return (Patch((index,), [node], [], "; ".join(caveats) or None), changes) if changes else None
+        patch = Patch((index,), [node], [], "; ".join(caveats) or None)
+        return Attempt(patch, "repair the nodes in its body", inner=changes) if changes else None
 
     def _changing_state(self, node: NodeProto, body: Body) -> OpenShapes:
         """The loop-carried inputs whose shape one iteration changes. If any does, none is trusted."""
@@ -291,6 +299,11 @@ class Round:
         if all(trace.spec(given) == trace.spec(returned) and returned not in unsure for given, returned in carried):
             return {}
         return {given: (None,) * body.feeds[given].ndim for given, _ in carried}
+
+
+def _operations(trace: Trace) -> float:
+    cost = model_cost(trace.model, trace.static)
+    return (cost if cost.sure else model_cost(trace.model, trace)).operations
 
 
 def _require_valid(after: Model, before: Model) -> None:

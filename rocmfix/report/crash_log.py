@@ -116,6 +116,8 @@ def _pointer(log: CrashLog, report: Report) -> str:
     nodes = wording.some_of([wording.node_label(each.node, report.model) for each in same or similar if each.node])
     if same:
         return f"The same failure happens here, at {nodes}."
+    if similar and all(each.evidence == "predicted" for each in similar):
+        return f"The likeliest node is {nodes}. The failure was not seen here."
     if similar:
         return f"The likeliest node is {nodes}, which fails here too, though in other words."
     if report.verdict == "unknown":

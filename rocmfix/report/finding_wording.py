@@ -109,5 +109,5 @@ def explanation(finding: Finding) -> list[str]:
     is_title = not finding.node and not finding.headline
     unmended = finding.severity == "error" and finding.cause == "migraphx"
     fix = _FIXES[finding.fix] if finding.fix else "`rocmfix fix` has no repair for it." if unmended else ""
-    standing = f"{_CAUSES.get(finding.cause, '')} {fix}".strip()
+    standing = f"{_CAUSES.get(finding.cause, '') if finding.node else ''} {fix}".strip()
     return [each for each in ("" if is_title else finding.message, standing, finding.advice) if each]

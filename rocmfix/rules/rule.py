@@ -46,6 +46,8 @@ class Repair:
     """What it does, for the report: "gather and weight along each axis"."""
     speculative: bool = False
     """It accepts many nodes that it does not help, so only a trial tells."""
+    exposes: bool = False
+    """It only brings the user's own nodes into the open, where each is then judged and repaired under its name."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +71,7 @@ class Rule:
     mended_by_freezing: bool = False
 
     @property
-    def page(self) -> str:
+    def sections(self) -> dict[str, str]:
         sections = {
             "What happens": self.what,
             "Why": self.why,
@@ -77,5 +79,9 @@ class Rule:
             "At export": self.at_export,
             "With rocmfix": self.with_rocmfix,
         }
-        body = (f"**{heading}.** {' '.join(text.split())}" for heading, text in sections.items())
+        return {heading: " ".join(text.split()) for heading, text in sections.items()}
+
+    @property
+    def page(self) -> str:
+        body = (f"**{heading}.** {text}" for heading, text in self.sections.items())
         return "\n\n".join([f"## {self.code}", self.title, *body]) + "\n"

@@ -19,5 +19,5 @@ RULE = Rule(
     at_export="Leave `export_modules_as_functions` off, or run `onnx.inliner.inline_local_functions` on the model.",
     with_rocmfix="`fix` inlines the function, then repairs any node in it that fails.",
     detect=detect,
-    repairs=(Repair(None, inline_local, "inline the function"),),
+    repairs=(Repair(None, inline_local, "inline the function", exposes=True),),
 )

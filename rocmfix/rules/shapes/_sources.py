@@ -47,6 +47,7 @@ def run_time_arguments(site: Site) -> dict[str, str]:
 def trace(site: Site, names: list[str]) -> Sources:
     model, dependence = site.model, site.scene.dependence
     found, seen = list(names), set(names)
+    searched: set[int] = set()
     is_data = summarised = False
     for name in found:
         spec, index = site.scene.values.spec(name), model.producer.get(name)
@@ -58,7 +59,9 @@ def trace(site: Site, names: list[str]) -> Sources:
         summarised |= node.op_type.startswith(_SUMMARIES)
         if node.op_type in protos.SHAPE_OPS:
             # A shape owes nothing to the tensor's contents, only to what sized it.
-            reads = [cause for each in model.ancestors([index]) for cause in dependence.roots.get(each, ())]
+            earlier = model.ancestors([index], searched)
+            searched.update(earlier)
+            reads = [cause for each in earlier for cause in dependence.roots.get(each, ())]
         new = [each for each in dict.fromkeys(reads) if each not in seen and each not in dependence.fixed]
         seen.update(new)
         found += new

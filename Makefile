@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO := build/demo
+
+.PHONY: demo test lint gpu-test bench docs runtime
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV) || { tools/install-system-packages python3-venv && $(PYTHON) -m venv $(VENV); }
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+runtime: $(VENV)/.installed
+	command -v gpgv >/dev/null || command -v sqv >/dev/null || tools/install-system-packages gpgv
+	$(BIN)/rocmfix runtime install
+
+# A model that aborts on MIGraphX: check it, run the command that the check prints, and check the result.
+demo: runtime
+	rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIN)/python -m fixtures.cases $(DEMO) torch_slice_assign_concat
+	cd $(DEMO) && mv torch_slice_assign_concat.onnx model.onnx
+	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check model.onnx --shape x=1,640,84 >report.txt; test $$? = 1; } && cat report.txt
+	cd $(DEMO) && PATH="$(abspath $(BIN)):$$PATH" sh -exc "$$(tail -n 1 report.txt)"
+	cd $(DEMO) && $(abspath $(BIN))/rocmfix check model.static.onnx
+
+test: runtime
+	$(BIN)/pytest -n auto --dist worksteal -q
+
+lint: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+gpu-test: $(VENV)/.installed
+	$(BIN)/pytest -m gpu -ra --junitxml build/gpu-results.xml
+
+bench: runtime
+	$(BIN)/pip install --quiet --editable '.[bench]'
+	$(BIN)/python -m benchmarks
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m rocmfix.report.rules >docs/rules.md
+	$(BIN)/python -m tests.reports.schema

@@ -1,0 +1,88 @@
+"""`explain`: a rule's page, or the meaning of a crash log from another machine."""
+
+import contextlib
+import difflib
+import os
+import sys
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from rocmfix import files
+from rocmfix.api import next_steps
+from rocmfix.api.checking import run_check
+from rocmfix.api.request import Request, read_request
+from rocmfix.api.session import Session
+from rocmfix.api.settings import Settings
+from rocmfix.api.size_findings import shape_flags
+from rocmfix.diagnose.crash_log import CrashLog, read_log
+from rocmfix.diagnose.describe import node_details
+from rocmfix.diagnose.explain import MALFORMED_NODE
+from rocmfix.errors import InputError
+from rocmfix.findings import Finding, Report
+from rocmfix.migraphx.outcome import Failure
+from rocmfix.model.sizes import bind
+from rocmfix.rules import registry
+from rocmfix.rules.general import unexplained
+from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules.site import Scene
+
+_MOST_SUSPECTS = 5
+
+
+@dataclass(frozen=True)
+class ExplainedLog:
+    log: CrashLog
+    next_command: str
+    report: Report | None = None
+
+
+def explain(subject: str, model: Path | None, settings: Settings) -> Rule | ExplainedLog:
+    if rule := registry.BY_CODE.get(subject.lower().removeprefix("error[").removeprefix("warning[").rstrip("]:")):
+        return rule
+    if subject != "-" and not os.path.exists(subject):
+        close = difflib.get_close_matches(subject, registry.BY_CODE, 3)
+        hint = f"Did you mean {' or '.join(close)}?" if close else "`rocmfix explain` lists the codes."
+        raise InputError(f"{subject!r} is neither a rule's code nor a log file. {hint}")
+    log = read_log(files.decode_text(sys.stdin.buffer.read() if subject == "-" else files.read_bytes(Path(subject))))
+    if model is None:
+        known = {each.name: each.shape for each in log.inputs if each.shape}
+        shapes = {name: tuple(int(size or 1) for size in shape) for name, shape in known.items()}
+        name = Path(log.model_path).name if log.model_path else "model.onnx"
+        return ExplainedLog(log, next_steps.join(["rocmfix", "check", name, *shape_flags(shapes)]))
+    with Session(settings) as session:
+        request = read_request(model, settings)
+        report = run_check(session, request, compare=False).report
+        if not any(each.node and each.node.op_type in log.onnx_operators for each in report.errors):
+            report = replace(report, findings=(*_suspects(session, request, log), *report.findings))
+    return ExplainedLog(log, report.next_steps[0].command if report.next_steps else "", report)
+
+
+def _suspects(session: Session, request: Request, log: CrashLog) -> list[Finding]:
+    """Where the failure does not happen here: the traced node, else those that the rule recognises, else the kind."""
+    shapes = request.sizes.filled()
+    model = bind(request.model, shapes)
+    scene = Scene(model, session.reference.trace(model, request.sample(shapes)))
+    rule = registry.BY_CODE.get(log.rule or "") or unexplained.for_failure("parse", "exception")
+    failure = Failure("parse", "exception", log.check.message if log.check else "")
+    traced = log.traced_node.name if log.traced_node else None
+    of_kind = [index for index, node in enumerate(model.nodes) if node.op_type in log.onnx_operators]
+    reasons = {
+        index: "The parser's trace in the log ends at it." for index in of_kind if model.origin(index).name == traced
+    }
+    for index in of_kind if rule.detect and not reasons else ():
+        with contextlib.suppress(*MALFORMED_NODE):
+            if rule.detect and (message := rule.detect(Symptom(scene.site(index), failure, None))):
+                reasons[index] = message
+    reasons = reasons or dict.fromkeys(of_kind, f"It is one of {len(of_kind)} nodes of the kind that the log names.")
+    return [
+        Finding(
+            code=rule.code,
+            severity="error",
+            evidence="predicted",
+            stage="parse",
+            headline="may be the node in the log",
+            message=message,
+            **node_details(model, scene.values, index),
+        )
+        for index, message in list(reasons.items())[:_MOST_SUSPECTS]
+    ]

@@ -1,0 +1,15 @@
+"""`inspect`."""
+
+from pathlib import Path
+
+from rocmfix.api.request import read_request
+from rocmfix.api.settings import Settings
+from rocmfix.diagnose.overview import Overview, overview
+from rocmfix.migraphx import releases
+from rocmfix.model.sizes import bind
+
+
+def inspect(path: Path, settings: Settings) -> Overview:
+    request = read_request(path, settings)
+    model = bind(request.model, {name: spec.shape for name, spec in request.sizes.specs.items()})
+    return overview(model, request.info, request.release or releases.newest())

@@ -1,0 +1,52 @@
+"""Where ONNX Runtime itself departs from the standard, and would raise a false alarm."""
+
+from collections.abc import Callable
+
+import numpy as np
+from onnx import GraphProto, NodeProto
+
+from rocmfix.model import protos
+from rocmfix.model.tensors import Array
+
+# For each operator, the positions of its integer weights and their zero points.
+_INTEGER_WEIGHTS = {
+    "MatMulInteger": ((1, 3),), "ConvInteger": ((1, 3),), "QLinearMatMul": ((3, 5),), "QLinearConv": ((3, 5),),
+    "DynamicQuantizeMatMul": ((1, 3),), "MatMulIntegerToFloat": ((1, 5),), "QGemm": ((3, 5),), "QAttention": ((1, 7),),
+    "DynamicQuantizeLSTM": ((1, 9), (2, 11)),
+}  # fmt: skip
+
+
+def is_unreliable(node: NodeProto) -> bool:
+    """Whether to leave the node to onnx.reference."""
+    if node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Col2Im", "Resize"):
+        return False
+    given = protos.attributes(node)
+
+    def numbers(name: str) -> list[int]:
+        return given[name] if isinstance(given.get(name), list) else []
+
+    if node.op_type == "Col2Im":
+        return len(numbers("pads")) > 4 and any(numbers("pads"))
+    if node.op_type == "Resize":
+        return given.get("keep_aspect_ratio_policy", "stretch") != "stretch" and min(numbers("axes"), default=0) < 0
+    # It works SAME padding out as if there were no dilation.
+    return str(given.get("auto_pad")).startswith("SAME") and any(each != 1 for each in numbers("dilations"))
+
+
+def with_unsigned_weights(graph: GraphProto, value_of: Callable[[str], Array | None]) -> dict[str, Array]:
+    """On x86 without VNNI it adds uint8×int8 products in 16 bits, which saturate. uint8×uint8 is exact.
+
+    Points the nodes at shifted weights and zero points, and returns those.
+    """
+    shifted = {}
+    for node in graph.node:
+        for weights_at, zero_at in _INTEGER_WEIGHTS.get(node.op_type, ()):
+            names = [node.input[at] if at < len(node.input) else "" for at in (weights_at, zero_at)]
+            weights, zero = value_of(names[0]), value_of(names[1]) if names[1] else np.zeros((), np.int8)
+            if weights is None or zero is None or not weights.dtype == zero.dtype == np.int8:
+                continue
+            node.input.extend([""] * (zero_at + 1 - len(node.input)))
+            for at, array in ((weights_at, weights), (zero_at, zero)):
+                node.input[at] = f"{node.name}/unsigned_{at}"
+                shifted[node.input[at]] = np.asarray(array.view(np.uint8) ^ np.uint8(128))
+    return shifted
