@@ -1,0 +1,166 @@
+"""`check` on a bundle: whether this machine's MIGraphX still fails its reproducers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rocmfix import files
+from rocmfix.api import next_steps
+from rocmfix.api.checking import EXIT_STATUS, run_check
+from rocmfix.api.request import read_request, read_samples, read_values
+from rocmfix.api.session import Session
+from rocmfix.api.settings import Settings, texts
+from rocmfix.bundles import packing
+from rocmfix.bundles.archive import Archive
+from rocmfix.bundles.manifest import Entry, Manifest
+from rocmfix.bundles.replay import Replayed, replay_one
+from rocmfix.bundles.scratch import Scratch
+from rocmfix.bundles.specimen import Specimen
+from rocmfix.errors import InputError
+from rocmfix.findings import ModelInfo, Report, Stage, Verdict
+from rocmfix.model.tensors import Array
+
+_LONGEST_RECORDED_TIMEOUT = 3600.0
+
+_Unpacked = tuple[Entry, Specimen, list[Array]]
+
+
+def replay(path: Path, settings: Settings) -> Report:
+    with Scratch() as scratch:
+        try:
+            with Archive(path) as archive:
+                manifest, size = archive.manifest, archive.size
+                unpacked = [
+                    (entry, *packing.unpack(entry.reproducer, archive.read, scratch))
+                    for entry in manifest.failures
+                    if entry.reproducer
+                ]
+                whole = _whole_model(archive, scratch) if len(unpacked) < len(manifest.failures) else None
+        except InputError as error:
+            raise InputError(f"cannot replay {path}: {error}") from None
+        unpacked = [_with_given_inputs(each, settings, alone=len(unpacked) == 1) for each in unpacked]
+        info = ModelInfo(path=str(path), nodes=manifest.model_nodes, opset=manifest.model_opset, bytes=size)
+        with Session(_as_recorded(settings, manifest), reference=True) as session:
+            return _report(session, manifest, info, unpacked, whole)
+
+
+def _whole_model(archive: Archive, scratch: Scratch) -> Path | None:
+    """It stands in for the reproducers that could not be made."""
+    if archive.manifest.model is None:
+        return None
+    path = archive.extract_model(scratch.folder({}))
+    packing.parse_confined(files.read_bytes(path))
+    return path
+
+
+def _as_recorded(settings: Settings, manifest: Manifest) -> Settings:
+    """What the user did not set is as it was when the bundle was made."""
+    # The parser is the same for every target, so such a failure needs no GPU.
+    needs_target = any(entry.stage != "parse" for entry in manifest.failures)
+    hangs = any(entry.kind == "hang" for entry in manifest.failures)
+    return replace(
+        settings,
+        target=manifest.target if settings.target == "auto" and needs_target else settings.target,
+        timeout=settings.timeout or (min(manifest.timeout, _LONGEST_RECORDED_TIMEOUT) if hangs else None),
+        optimize=settings.optimize or manifest.optimize or manifest.target != "ref",
+        rtol=manifest.rtol if settings.rtol is None else settings.rtol,
+        atol=manifest.atol if settings.atol is None else settings.atol,
+    )
+
+
+def _with_given_inputs(unpacked: _Unpacked, settings: Settings, *, alone: bool) -> _Unpacked:
+    entry, specimen, _ = unpacked
+    if not settings.inputs and not settings.values:
+        return unpacked
+    if not alone:
+        raise InputError("--inputs and --value fit one reproducer; unzip the bundle and check that one's model.onnx")
+    specs = specimen.model.input_specs
+    given = read_samples(settings.inputs, specs) | read_values(specimen.model, settings.values, specs, "--value")
+    feeds = {name: np.array(np.broadcast_to(array, specimen.feeds[name].shape)) for name, array in given.items()}
+    return entry, replace(specimen, feeds=specimen.feeds | feeds), []
+
+
+def _report(
+    session: Session, manifest: Manifest, info: ModelInfo, unpacked: Sequence[_Unpacked], whole: Path | None
+) -> Report:
+    settings = session.settings
+    report = Report(command="check", verdict="unknown", exit_status=int(EXIT_STATUS["unknown"]), model=info)
+    if session.engine is None:
+        hint = f" The bundle was made on the {manifest.target} target; --target chooses another."
+        return replace(
+            report,
+            summary=f"No verdict: {session.unavailable}.{hint if settings.target == manifest.target != 'ref' else ''}",
+            next_steps=tuple(next_steps.without_migraphx(session.unavailable or "")),
+        )
+    results = []
+    for number, (entry, specimen, expected) in enumerate(unpacked, 1):
+        settings.progress(f"replaying reproducer {number} of {len(unpacked)}")
+        results.append(replay_one(session.bench(), entry, specimen, expected))
+    failing = [each.finding for each in results if each.finding]
+    findings, stages = list(failing), list(_stages(results, session.engine.optimize)) if results else []
+    verdict: Verdict = "fail" if failing else "pass" if results else "unknown"
+    summary = _summary(len(failing), len(results))
+    if whole:
+        shapes = settings.shapes or manifest.model_shapes
+        checked = run_check(session, read_request(whole, replace(settings, shapes=shapes)), prospects=False).report
+        seen = {(each.node, each.code) for each in findings}
+        findings += [each for each in checked.findings if (each.node, each.code) not in seen]
+        stages, verdict = list(checked.stages), "fail" if failing else checked.verdict
+        summary = f"{summary if results else ''} The whole model: {checked.summary}".strip()
+    kept = tuple(each for each in findings if each.code not in texts(settings.ignore))
+    if verdict == "fail" and not any(each.severity == "error" for each in kept):
+        verdict, summary = "unknown", f"No verdict: only ignored problems remain. {summary}"
+    return replace(
+        report,
+        verdict=verdict,
+        exit_status=int(EXIT_STATUS[verdict]),
+        summary=summary,
+        migraphx=session.info,
+        stages=tuple(stages),
+        findings=kept,
+        notes=tuple(_notes(manifest, settings, session.engine.target, has_model=whole is not None)),
+    )
+
+
+def _summary(failing: int, count: int) -> str:
+    if not count:
+        return "No verdict: the bundle holds no reproducer."
+    if count == 1:
+        return "The reproducer still fails." if failing else "The reproducer no longer fails."
+    return f"{failing or 'None'} of the {count} reproducers still fail{'s' * (failing <= 1)}."
+
+
+def _stages(results: Sequence[Replayed], optimize: bool) -> Iterator[Stage]:
+    """A stage passed if a reproducer got through it and none failed in it."""
+    names = ["parse", *(["optimize"] if optimize else []), "compile", "run", "compare"]
+    failed = {each.finding.stage for each in results if each.finding}
+    passed = {name for each in results for name in _passed(each, names)}
+    for name in names:
+        if name in failed or name in passed:
+            yield Stage(name=name, status="failed" if name in failed else "passed")
+        else:
+            yield Stage(name=name, status="skipped", reason="no reproducer got that far")
+
+
+def _passed(result: Replayed, names: list[str]) -> list[str]:
+    if result.finding:
+        return names[: names.index(result.finding.stage)]
+    return names if result.was_compared else names[: -1 if result.was_run else -2]
+
+
+def _notes(manifest: Manifest, settings: Settings, target: str, *, has_model: bool) -> Iterator[str]:
+    version = manifest.migraphx or "of an unknown version"
+    yield f"The bundle was made by rocmfix {manifest.rocmfix}, with MIGraphX {version} on the {manifest.target} target."
+    if target != manifest.target and any(entry.stage != "parse" for entry in manifest.failures):
+        yield f"A pass on the {target} target says nothing of that one."
+    for number, entry in enumerate(manifest.failures, 1):
+        if entry.reproducer is None and not has_model:
+            yield f"Failure {number} ({entry.code}) was not replayed, as it has no reproducer: {entry.why_none}."
+        elif entry.count > 1:
+            yield f"Failure {number} ({entry.code}) stands for {entry.count} nodes."
+    if not has_model and (settings.shapes or settings.dims or settings.shapes_file):
+        yield "Reproducers have fixed sizes, so the sizes that were given were not used."

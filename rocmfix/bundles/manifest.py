@@ -1,0 +1,140 @@
+"""manifest.json: what a bundle holds. Field names are its keys, and format 1 may only gain fields with defaults."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+import types
+import typing
+from dataclasses import dataclass, field
+from typing import Any
+
+from rocmfix.errors import InputError
+from rocmfix.findings import NodeRef, plain
+
+NAME = "manifest.json"
+FORMAT_VERSION = 1
+_STAGES = ("parse", "optimize", "compile", "run", "compare")
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredTensor:
+    """An input or an expected output, in a .npy file."""
+
+    name: str
+    file: str
+    element_type: int
+    dtype: str
+    shape: tuple[int, ...]
+    rtol: float = 0.0
+    atol: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproducer:
+    folder: str
+    blamed: str | None
+    """The name of the failing node in its model.onnx."""
+    nodes: int
+    values: str
+    """synthetic, or real where --include-values was needed."""
+    valid: bool
+    """Whether the reference runs it."""
+    driver: str
+    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """The overrides that it needs: only for inputs with a size of 0."""
+    data_files: tuple[str, ...] = ()
+    inputs: tuple[StoredTensor, ...] = ()
+    expected: tuple[StoredTensor, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    """One distinct failure."""
+
+    code: str
+    node: NodeRef | None
+    """In the user's model."""
+    count: int
+    """How many of its nodes fail this way."""
+    stage: str
+    kind: str
+    identity: tuple[str, ...]
+    cause: str
+    headline: str
+    said: str
+    """MIGraphX's error, or how its result differs."""
+    reproducer: Reproducer | None = None
+    why_none: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Member:
+    bytes: int
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format_version: int = FORMAT_VERSION
+    rocmfix: str
+    migraphx: str | None
+    command: str
+    target: str
+    timeout: float
+    optimize: bool
+    rtol: float | None = None
+    atol: float | None = None
+    anonymized: bool = False
+    model_nodes: int = 0
+    model_opset: int | None = None
+    model: str | None = None
+    """The whole model, where it was included."""
+    model_shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    failures: tuple[Entry, ...]
+    files: dict[str, Member] = field(default_factory=dict)
+
+
+def to_json(value: object) -> bytes:
+    return (json.dumps(plain(value), indent=2, allow_nan=False) + "\n").encode()
+
+
+def parse(data: bytes) -> Manifest:
+    try:
+        document = json.loads(data)
+        version = _decoded(
+            int, document.get("format_version") if isinstance(document, dict) else None, "format_version"
+        )
+        if version > FORMAT_VERSION:
+            raise InputError(f"it has format {version}, and this rocmfix reads up to {FORMAT_VERSION}; upgrade rocmfix")
+        manifest: Manifest = _decoded(Manifest, document, "the top")
+    except (ValueError, RecursionError, OverflowError) as error:
+        raise InputError(f"{NAME} is damaged: {error}") from None
+    is_sane = version >= 1 and manifest.timeout > 0 and manifest.target in ("ref", "gpu", "cpu")
+    if not is_sane or any(each.stage not in _STAGES or not each.identity for each in manifest.failures):
+        raise InputError(f"{NAME} is damaged: its format, timeout, target or a failure's stage is out of range")
+    return manifest
+
+
+def _decoded(kind: Any, value: Any, where: str) -> Any:
+    """JSON data as the annotated type. Keys that this release does not know are passed over."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is types.UnionType:
+        return None if value is None else _decoded(arguments[0], value, where)
+    if origin is tuple and isinstance(value, list):
+        return tuple(_decoded(arguments[0], item, where) for item in value)
+    if origin is dict and isinstance(value, dict):
+        return {_decoded(str, key, where): _decoded(arguments[1], item, where) for key, item in value.items()}
+    if origin is None and isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
+        hints = typing.get_type_hints(kind)
+        try:
+            return kind(**{key: _decoded(hints[key], item, key) for key, item in value.items() if key in hints})
+        except TypeError:
+            raise ValueError(f"a key is missing under {where}") from None
+    if kind is float and type(value) in (int, float) and math.isfinite(value):
+        return float(value)
+    if type(value) is kind and kind is not float:
+        # A lone surrogate raises here, rather than wherever the name is first used.
+        return value.encode().decode() if kind is str else value
+    raise ValueError(f"the value under {where} has the wrong type")
