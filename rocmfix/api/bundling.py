@@ -99,10 +99,14 @@ def run_bundle(session: Session, request: Request, output: Path, options: Bundle
 
 
 def _observed_errors(checked: Checked) -> list[tuple[Finding, Fault]]:
-    """In the report's order, and without what it ignores."""
+    """Without what the report ignores. The failure that the whole model shows comes first, to head the issue."""
     faults = {(each.finding.node, each.finding.code): each.fault for each in reversed(checked.located) if each.fault}
     pairs = ((each, faults.get((each.node, each.code))) for each in checked.report.errors)
-    return [(finding, fault) for finding, fault in pairs if fault and (fault.failure or fault.difference)]
+    found = [(finding, fault) for finding, fault in pairs if fault and (fault.failure or fault.difference)]
+    first = checked.assessment.diagnosis and checked.assessment.diagnosis.whole_failure
+    return sorted(
+        found, key=lambda pair: not (first and pair[1].failure and pair[1].failure.identity == first.identity)
+    )
 
 
 def _nothing_to_report(report: Report) -> Report:

@@ -25,6 +25,7 @@ from rocmfix.findings import ModelInfo, Report, Stage, Verdict
 from rocmfix.model.tensors import Array
 
 _LONGEST_RECORDED_TIMEOUT = 3600.0
+_MOST_INPUT_BYTES = 1 << 30
 
 _Unpacked = tuple[Entry, Specimen, list[Array]]
 
@@ -34,11 +35,7 @@ def replay(path: Path, settings: Settings) -> Report:
         try:
             with Archive(path) as archive:
                 manifest, size = archive.manifest, archive.size
-                unpacked = [
-                    (entry, *packing.unpack(entry.reproducer, archive.read, scratch))
-                    for entry in manifest.failures
-                    if entry.reproducer
-                ]
+                unpacked = list(_unpacked(archive, scratch))
                 whole = _whole_model(archive, scratch) if len(unpacked) < len(manifest.failures) else None
         except InputError as error:
             raise InputError(f"cannot replay {path}: {error}") from None
@@ -46,6 +43,18 @@ def replay(path: Path, settings: Settings) -> Report:
         info = ModelInfo(path=str(path), nodes=manifest.model_nodes, opset=manifest.model_opset, bytes=size)
         with Session(_as_recorded(settings, manifest), reference=True) as session:
             return _report(session, manifest, info, unpacked, whole)
+
+
+def _unpacked(archive: Archive, scratch: Scratch) -> Iterator[_Unpacked]:
+    """Large inputs are made up here rather than stored, so the archive's size does not bound them."""
+    size = 0
+    for entry in archive.manifest.failures:
+        if entry.reproducer:
+            specimen, expected = packing.unpack(entry.reproducer, archive.read, scratch)
+            size += sum(array.nbytes for array in specimen.feeds.values())
+            if size > _MOST_INPUT_BYTES:
+                raise InputError(f"its reproducers' inputs are over the limit of {_MOST_INPUT_BYTES >> 20:,} MiB")
+            yield entry, specimen, expected
 
 
 def _whole_model(archive: Archive, scratch: Scratch) -> Path | None:
@@ -101,6 +110,7 @@ def _report(
         settings.progress(f"replaying reproducer {number} of {len(unpacked)}")
         results.append(replay_one(session.bench(), entry, specimen, expected))
     failing = [each.finding for each in results if each.finding]
+    failing.sort(key=lambda each: [node.index for node in (*each.node.parents, each.node)] if each.node else [])
     findings, stages = list(failing), list(_stages(results, session.engine.optimize)) if results else []
     verdict: Verdict = "fail" if failing else "pass" if results else "unknown"
     summary = _summary(len(failing), len(results))
@@ -135,15 +145,15 @@ def _summary(failing: int, count: int) -> str:
 
 
 def _stages(results: Sequence[Replayed], optimize: bool) -> Iterator[Stage]:
-    """A stage passed if a reproducer got through it and none failed in it."""
+    """A stage passed only if every reproducer got through it."""
     names = ["parse", *(["optimize"] if optimize else []), "compile", "run", "compare"]
     failed = {each.finding.stage for each in results if each.finding}
-    passed = {name for each in results for name in _passed(each, names)}
+    passed = set(names).intersection(*(_passed(each, names) for each in results))
     for name in names:
         if name in failed or name in passed:
             yield Stage(name=name, status="failed" if name in failed else "passed")
         else:
-            yield Stage(name=name, status="skipped", reason="no reproducer got that far")
+            yield Stage(name=name, status="skipped", reason="not every reproducer got that far")
 
 
 def _passed(result: Replayed, names: list[str]) -> list[str]:

@@ -69,6 +69,7 @@ class Archive:
     def __init__(self, path: Path) -> None:
         if path.exists() and not path.is_file():
             raise InputError("it is not a regular file")
+        self._bytes_read = 0
         with _reading():
             self.size = path.stat().st_size
             self._zip = zipfile.ZipFile(path)
@@ -88,6 +89,10 @@ class Archive:
     def read(self, name: str) -> bytes:
         if name not in self._members or name.startswith(MODEL_FOLDER):
             raise InputError(f"it lacks {name!r}, which its manifest refers to")
+        # A manifest could name one large file many times over.
+        self._bytes_read += self._members[name].file_size
+        if self._bytes_read > MAX_UNPACKED_BYTES:
+            raise InputError(f"its reproducers would unpack past the limit of {MAX_UNPACKED_BYTES >> 20:,} MiB")
         return b"".join(self._chunks(name))
 
     def extract_model(self, folder: Path) -> Path:

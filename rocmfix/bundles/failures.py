@@ -44,6 +44,7 @@ class Distinct:
             cause=finding.cause,
             headline=finding.headline,
             said=self.said(names),
+            fix=finding.fix,
             reproducer=result.packed.reproducer if isinstance(result, Reduced) else None,
             why_none=None if isinstance(result, Reduced) else result.value,
         )

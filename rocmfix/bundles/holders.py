@@ -15,6 +15,8 @@ from rocmfix.model import protos, tensors
 from rocmfix.model.tensors import Array
 
 _SETTING_LISTS = {"scales", "activation_alpha", "activation_beta", "activations", "nodes_modes"}
+# Made-up links would give a decision tree cycles. Its features, thresholds and leaves are replaced.
+_TREE_LINKS = ("nodeids", "treeids", "tree_roots", "leafs", "leaf_targetids", "class_ids", "target_ids")
 _LONGEST_SETTING = 32
 _SETTING_WORD = re.compile(rb"[\w.,>\- ]{0,48}")
 _LARGEST_TYPED = 1 << 16
@@ -81,7 +83,7 @@ def _in_graph(graph: GraphProto) -> Iterator[Holder]:
 
 def _in_node(node: NodeProto) -> Iterator[Holder]:
     name = node.output[0] if node.op_type == "Constant" and node.output else None
-    # In these, lists of whole numbers are trees and vocabularies rather than axes and strides.
+    # In these, lists of whole numbers are learned features and vocabularies rather than axes and strides.
     is_table = node.domain == "ai.onnx.ml" or node.op_type == "TfIdfVectorizer"
     for attribute in node.attribute:
         if not attribute.ref_attr_name:
@@ -105,7 +107,8 @@ def _is_setting(attribute: AttributeProto, is_table: bool) -> bool:
     if attribute.type == AttributeProto.STRING:
         return _SETTING_WORD.fullmatch(attribute.s) is not None
     if attribute.type == AttributeProto.INTS:
-        return not is_table and len(attribute.ints) <= _LONGEST_SETTING
+        is_short = not is_table and len(attribute.ints) <= _LONGEST_SETTING
+        return is_short or attribute.name.endswith(_TREE_LINKS)
     if attribute.type in (AttributeProto.FLOATS, AttributeProto.STRINGS):
         return attribute.name in _SETTING_LISTS and len(attribute.floats) <= 8
     return True

@@ -13,6 +13,7 @@ from rocmfix.rules.site import Scene
 
 _CHEAP_SECONDS = 0.25
 _HANG_PROBE_SHARE = 1 / 40
+_LEAST_HANG_PROBE = 1.0
 _CRASH_SIGHTINGS = 3
 
 
@@ -27,7 +28,8 @@ class Judge:
         self.is_lenient = False
         """Whether the same words from MIGraphX are enough, whatever the reference and the rules say."""
         # Only the last word on a hang waits out the whole limit.
-        self._timeout = max(bench.engine.timeout * _HANG_PROBE_SHARE, 1.0) if self.symptom.kind == "hang" else None
+        probe = max(bench.engine.timeout * _HANG_PROBE_SHARE, _LEAST_HANG_PROBE)
+        self._timeout = probe if self.symptom.kind == "hang" else None
 
     def subject(self, specimen: Specimen) -> Subject:
         return Subject(self.bench, replace(specimen.model, file=None), specimen.feeds)
@@ -54,9 +56,11 @@ class Judge:
         return self._verdicts[key]
 
     def confirm(self, subject: Subject, index: int | None) -> Fault | None:
-        """At the full time limit."""
+        """At the full time limit, for an accepted specimen under its final names, which the error may quote."""
         fault = observe(subject, index, self.symptom, self._until)
-        return fault if self.symptom.is_shown_by(fault) else None
+        source = self.symptom.identity[:-1]
+        is_same_throw = fault and fault.failure and source and all(source) and fault.failure.identity[:-1] == source
+        return fault if is_same_throw or self.symptom.is_shown_by(fault) else None
 
     def _accepts(self, specimen: Specimen) -> bool:
         subject = self.subject(specimen)

@@ -65,6 +65,7 @@ class Entry:
     headline: str
     said: str
     """MIGraphX's error, or how its result differs."""
+    fix: str | None = None
     reproducer: Reproducer | None = None
     why_none: str | None = None
 

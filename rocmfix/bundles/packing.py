@@ -29,7 +29,7 @@ from rocmfix.model.tensors import Array, Spec
 MODEL, TEXT, LOG = "model.onnx", "model.onnxtxt", "migraphx.log"
 _LARGEST_OPTIONAL_BYTES = 64 << 10
 _LARGEST_PRINTED = 1024
-_LARGEST_INPUT_BYTES = 256 << 20
+_LARGEST_INPUT_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,16 @@ def _with_declared_outputs(subject: Subject) -> ModelProto:
             value.CopyFrom(Spec(seen.dtype, (None,) * len(seen.shape)).value_info(value.name))
         elif not value.HasField("type") and value.name in subject.trace.static.types:
             value.type.CopyFrom(subject.trace.static.types[value.name])
+        if not value.HasField("type") and (alike := _first_input(subject, value.name)):
+            value.CopyFrom(Spec(alike.dtype, (None,) * len(alike.shape or ())).value_info(value.name))
     return proto
+
+
+def _first_input(subject: Subject, output: str) -> Spec | None:
+    """The best guess at the result of a node that nothing can run."""
+    model = subject.model
+    reads = model.reads[model.producer[output]] if output in model.producer else []
+    return subject.trace.spec(reads[0]) if reads else None
 
 
 def _with_tolerance(stored: StoredTensor, array: Array, tolerance: Tolerance) -> StoredTensor:
@@ -168,7 +177,7 @@ def _driver_line(path: str, stage: str, target: str, shapes: dict[str, tuple[int
 def _npy(array: Array) -> bytes:
     """NumPy has no code for bfloat16 and the like, so those are stored as their bits."""
     stream = io.BytesIO()
-    plain = array if array.dtype.isbuiltin == 1 else array.view(f"u{array.itemsize}")
+    plain = array if array.dtype.type.__module__ == "numpy" else array.view(f"u{array.itemsize}")
     np.save(stream, np.array(plain, order="C"), allow_pickle=False)
     return stream.getvalue()
 

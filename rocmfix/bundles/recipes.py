@@ -57,6 +57,7 @@ class Search:
         yield from alike
         for style in (*MILD, *EXTREME):
             yield Recipe(input_style=style, constant_style=PLAIN)
+            yield Recipe(input_style=style, constant_style=ALIKE)
             yield Recipe(input_style=PLAIN, constant_style=style)
             yield Recipe(input_style=style, constant_style=style)
 

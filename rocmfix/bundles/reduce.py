@@ -31,7 +31,7 @@ class Obstacle(Enum):
     NEEDS_MODEL = "no small piece of the graph fails this way, so it takes the whole model (--include-model)"
     TOO_LARGE = f"no copy of under {MAX_BYTES >> 20} MiB fails this way, so it takes the whole model (--include-model)"
     NO_ROOM = "the bundle is at its size limit"
-    UNSTEADY = "its reproducer did not fail again once it was renamed and packed"
+    UNSTEADY = "the piece that failed did not fail again as a packed copy, so it may take --include-model"
     OUT_OF_TIME = "time ran out; raise --time-limit"
 
 
@@ -87,7 +87,7 @@ class Reducer:
         judge.is_lenient = False
         recipe = search.made_up()
         if recipe is None and not judge.symptom.needs_run:
-            # Made-up values spoil a decision tree, say, but MIGraphX stops before it would notice.
+            # Made-up values can spoil a lookup table, say, but MIGraphX stops before it would notice.
             judge.is_lenient = True
             recipe = search.made_up()
         if recipe:

@@ -8,12 +8,13 @@ from rocmfix.bundles.specimen import Specimen, Symptom, observe
 from rocmfix.compare.cost import model_cost
 from rocmfix.diagnose import explain
 from rocmfix.diagnose.subject import Bench, Fault, Subject
-from rocmfix.findings import Cause, Finding
+from rocmfix.findings import Cause, Exactness, Finding
 from rocmfix.migraphx.process import Until
 from rocmfix.model.tensors import Array
 from rocmfix.rules.site import Scene
 
 _CAUSES: dict[str, Cause] = {"migraphx": "migraphx", "model": "model", "sizes": "sizes"}
+_FIXES: dict[str, Exactness] = {"exact": "exact", "approximate": "approximate"}
 _CRASH_TRIES = 3
 
 
@@ -47,6 +48,7 @@ def _finding(entry: Entry, recorded: Symptom, fault: Fault) -> Finding:
     has_same_words = now.kind == recorded.kind and now.identity[-1] == recorded.identity[-1]
     if not (recorded.is_shown_by(fault) or has_same_words):
         return replace(finding, advice=f"It fails in another way than was recorded, which was: {entry.said}")
+    finding = replace(finding, fix=_FIXES.get(entry.fix or ""))
     if finding.code == entry.code:
         return finding
     cause = _CAUSES.get(entry.cause, "unknown")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -48,7 +49,9 @@ class Symptom:
     @classmethod
     def of(cls, fault: Fault) -> Symptom:
         if fault.failure:
-            return cls(fault.stage, fault.failure.kind, fault.failure.identity)
+            # A reproducer's data files are not where the model's were, and an error may name them.
+            *source, words = fault.failure.identity
+            return cls(fault.stage, fault.failure.kind, (*source, re.sub(r"\S*/\S*", "", words)))
         assert fault.difference
         return cls(fault.stage, fault.difference.kind, _identity(fault.difference))
 

@@ -10,13 +10,17 @@ from rocmfix.model.tensors import Array, is_float
 LARGEST = 64
 SIZE_ROLES = {"shape", "sizes", "size", "split", "ends", "starts", "K", "image_shape", "output_shape", "limit"}
 """The roles whose values are sizes of tensors, and so shrink with those."""
-# ONNX's own names for the inputs of its operators.
-_ROLES = SIZE_ROLES | {
-    "axes", "axis", "steps", "pads", "repeats", "scales", "roi", "k", "depth", "start", "delta", "M", "cond",
-    "dft_length", "frame_step", "frame_length", "position", "block_shape", "max_output_boxes_per_class",
-    "iou_threshold", "score_threshold", "training_mode", "num_mel_bins", "sample_rate", "lower_edge_hertz",
+# A role is ONNX's own name for an operator's input.
+_FLOAT_ROLES = {
+    "scales", "roi", "start", "limit", "delta", "depth", "iou_threshold", "score_threshold", "lower_edge_hertz",
     "upper_edge_hertz",
 }  # fmt: skip
+_ROLES = SIZE_ROLES | _FLOAT_ROLES | {
+    "axes", "axis", "steps", "pads", "repeats", "k", "M", "cond", "dft_length", "frame_step", "frame_length",
+    "position", "block_shape", "max_output_boxes_per_class", "training_mode", "num_mel_bins", "sample_rate",
+}  # fmt: skip
+# Elsewhere these words name attention keys and quantization scales.
+_ONLY_IN = {"K": ("TopK",), "scales": ("Resize", "Upsample")}
 _SHAPE_ARITHMETIC = {
     "Abs", "Add", "Cast", "Concat", "ConstantOfShape", "Div", "Equal", "Expand", "Gather", "Identity", "Max", "Min",
     "Mod", "Mul", "Neg", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where",
@@ -47,7 +51,7 @@ def roles(model: Model) -> dict[str, str]:
 def is_structural(role: str | None, array: Array) -> bool:
     if role is None or array.size > LARGEST or array.ndim > 2:
         return False
-    return array.dtype.kind in "iub" or (role != _INDIRECT and is_float(array.dtype) and array.size <= 16)
+    return array.dtype.kind in "iub" or (role in _FLOAT_ROLES and is_float(array.dtype) and array.size <= 16)
 
 
 def is_commonplace(array: Array) -> bool:
@@ -65,6 +69,7 @@ def _input_roles(node: NodeProto, opsets: dict[str, int]) -> list[tuple[str, str
         return [(name, "shape") for name in node.input]
     schema = protos.find_schema(node, opsets)
     formal = [each.name for each in schema.inputs] if schema else []
-    # Attention's K is a tensor of keys, where TopK's is a count.
     pairs = zip(node.input, formal, strict=False)
-    return [(name, role) for name, role in pairs if role in _ROLES and (role != "K" or node.op_type == "TopK")]
+    return [
+        (name, role) for name, role in pairs if role in _ROLES and node.op_type in _ONLY_IN.get(role, [node.op_type])
+    ]
