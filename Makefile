@@ -12,6 +12,7 @@ $(VENV)/.installed: pyproject.toml
 
 runtime: $(VENV)/.installed
 	command -v gpgv >/dev/null || command -v sqv >/dev/null || tools/install-system-packages gpgv
+	$(BIN)/python -m compileall -q rocmfix
 	$(BIN)/rocmfix runtime install
 
 # A model that aborts on MIGraphX: check it, run the command that the check prints, and check the result.

@@ -1,8 +1,12 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from fixtures.cases import write_case
 from tests import shared
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=12, suppress_health_check=list(HealthCheck)

@@ -187,8 +187,8 @@ def edit_graph(proto, rng):
     return proto.SerializeToString()
 
 
-MUTATED = ["pad_wrap", "four_blockers_in_a_row", "loop_growing_state", "function_call", "sequence_split_at", "topk_runtime_k",
-           "if_squeeze_on_shape", "gemm_column_bias"]  # fmt: skip
+MUTATED = ["pad_wrap", "four_blockers_in_a_row", "loop_growing_state", "function_call", "sequence_split_at",
+           "topk_runtime_k", "if_squeeze_on_shape", "gemm_column_bias"]  # fmt: skip
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MUTATIONS", "64"))))

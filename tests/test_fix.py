@@ -69,7 +69,8 @@ def test_a_dynamic_model_stays_dynamic(out):
 
 def test_a_repair_that_needs_sizes_is_not_used_on_a_dynamic_model(out):
     model = text_model(
-        'g (float[1,1,h,w] x) => (float[1,1,?,?] y) <float[4] s = {1, 1, 2, 2}> { y = Resize <mode = "cubic"> (x, "", s) }'
+        """g (float[1,1,h,w] x) => (float[1,1,?,?] y) <float[4] s = {1, 1, 2, 2}> {
+        y = Resize <mode = "cubic"> (x, "", s) }"""
     )
     report = fix(model, out, keep_dynamic=True, shapes="1,1,4,4")
     assert (report.exit_status, out.exists()) == (1, False)

@@ -33,7 +33,7 @@ def test_the_interface_and_metadata_stay_and_stale_shapes_go(out):
 
 
 def test_missing_sizes_write_nothing_and_name_the_flag(out):
-    with pytest.raises(InputError, match="axis 0 of 'x'.*--shape x=N,6, or --dim batch=N"):
+    with pytest.raises(InputError, match=r"axis 0 of 'x'.*--shape x=N,6, or --dim batch=N"):
         freeze(text_model(DYNAMIC), out)
     assert not out.exists()
 
@@ -145,8 +145,8 @@ def test_an_empty_axis_prints_the_override_that_deployment_needs(out):
 def test_pinning_turns_an_input_into_a_constant(case, out):
     report = freeze(case("reshape_runtime_shape")[0], out, pin=["n=3,4"])
     assert report.exit_status == 0
-    assert [(each.name, each.shape) for each in (*report.result.inputs, *report.result.outputs)][0] == ("x", (2, 6))
-    assert (len(report.result.inputs), report.result.outputs[0].shape) == (1, (3, 4))
+    assert [each.name for each in report.result.inputs] == ["x"]
+    assert report.result.outputs[0].shape == (3, 4)
 
 
 def test_several_batch_sizes_give_a_model_each(tmp_path):

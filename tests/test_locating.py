@@ -146,7 +146,8 @@ def test_what_follows_a_custom_operator_is_examined_if_its_shape_is_known():
 
 def test_the_source_line_is_the_users_not_pytorchs():
     model = chain(3, {1: "Mish"})
-    trace = 'File "/src/net.py", line 12, in forward\n    y = self.act(x)\n  File "/env/torch/nn/modules/a.py", line 4, in f\n    g()'
+    trace = 'File "/src/net.py", line 12, in forward\n    y = self.act(x)\n'
+    trace += '  File "/env/torch/nn/modules/a.py", line 4, in f\n    g()'
     model.graph.node[1].metadata_props.add(key="pkg.torch.onnx.stack_trace", value=trace)
     assert check(model).errors[0].node.source == "/src/net.py:12: y = self.act(x)"
 

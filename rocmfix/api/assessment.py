@@ -27,6 +27,8 @@ from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import Scene
 
+_SMALL_NODES = 100
+_SMALL_BYTES = 8 << 20
 _MIGRAPHX_STAGES = ("parse", "compile", "run", "compare")
 
 
@@ -55,9 +57,10 @@ def assess(session: Session, request: Request, model: Model, feeds: Feeds, depth
     """`model` has fixed input shapes: it is the request's own, or was made from it."""
     subject = Subject(session.bench(), model, feeds) if session.engine else None
     trace = subject.trace if subject else session.reference.trace(model, feeds)
-    # Compiling takes longest, so on `ref` it goes on while the model is validated.
+    # A large model compiles while it is validated. A small one waits, so that one job can compile and run it.
     compiling = None
-    if subject and subject.bench.engine.target == "ref":
+    is_large = request.info.nodes > _SMALL_NODES or request.info.bytes > _SMALL_BYTES
+    if subject and subject.bench.engine.target == "ref" and is_large:
         compiling = session.in_background(partial(subject.ask_whole, "compile"))
     start = time.perf_counter()
     objected = objections(model)

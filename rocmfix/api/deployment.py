@@ -41,7 +41,8 @@ def build(session: Session, prepared: Prepared, model: Model, *, fp16: bool, sav
         )
     elif outcome.outputs is None:
         built.notes.append(
-            f"The {name} program was compiled{' and loaded again' * save} but not run: that would take about {seconds:.0f} s on ref; raise --budget."
+            f"The {name} program was compiled{' and loaded again' * save} but not run: "
+            f"that would take about {seconds:.0f} s on ref; raise --budget."
         )
     elif prepared.baseline and not any(is_random(node, model) for node in model.nodes):
         expected = prepared.baseline.outputs[0]

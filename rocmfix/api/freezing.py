@@ -15,9 +15,11 @@ from rocmfix.api.checking import summary_of, verdict_of
 from rocmfix.api.prospects import with_prospects
 from rocmfix.api.request import Request, read_request, read_sizes
 from rocmfix.api.session import Session
+from rocmfix.api.settings import texts
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.findings import Report, WrittenFile
 from rocmfix.model.load import ModelSource, load
+from rocmfix.model.shape_text import parse_dims
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,8 @@ class FreezeOptions:
 def freeze_each(session: Session, source: ModelSource, output: Path, options: FreezeOptions) -> Iterator[Report]:
     """One model for each combination of the sizes in `--dim batch=1,4,8`."""
     settings = session.settings
-    listed = read_sizes(load(source), settings)[1] if settings.dims or settings.shapes_file else {}
+    assert not isinstance(settings.dims, Mapping)
+    listed = read_sizes(load(source), settings)[1] if settings.shapes_file else parse_dims(texts(settings.dims))
     varying = {name: dict.fromkeys(values) for name, values in listed.items() if len(values) > 1}
     variants = [dict(zip(varying, chosen, strict=True)) for chosen in itertools.product(*varying.values())]
     for variant in variants[1:]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,6 +17,7 @@ from rocmfix.api.assessment import in_report_order, rejection
 from rocmfix.api.checking import EXIT_STATUS
 from rocmfix.api.request import Request, read_values
 from rocmfix.api.session import Session
+from rocmfix.compare.cost import model_cost
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.diagnose.describe import model_info, node_details, node_label
 from rocmfix.diagnose.explain import why_invalid
@@ -30,6 +33,7 @@ from rocmfix.repair.normalise import normalise
 from rocmfix.repair.verify import Baseline, Differs
 from rocmfix.rules.site import Scene
 
+_HEAVY_OPERATIONS = 1e8
 _PADDED_BY_MIGRAPHX = ("NonZero", "NonMaxSuppression")
 
 
@@ -59,7 +63,8 @@ class Prepared:
     def report(self, session: Session, command: str, verdict: Verdict, result: Model, **fields: Any) -> Report:
         """`fields` are the rest of the Report's."""
         written = fields.get("written", ())
-        info = model_info(result, written[0].path if written else "")
+        own = [each.path for each in written[:2] if each.role in ("model", "weights")]
+        info = model_info(result, own[0], sum(map(os.path.getsize, own))) if own else model_info(result, "")
         return Report(
             command=command,
             verdict=verdict,
@@ -172,8 +177,8 @@ def data_dependent_findings(model: Model, found: Sequence[Finding], *, ran_right
                 evidence="predicted",
                 stage="validate",
                 headline="sizes an output by data",
-                message=f"The shape of '{names[0]}' depends on the values in '{causes[0]}', so it cannot be made static.",
-                advice=f"Cut the model before it with --outputs {cut_at or 'TENSOR'}, or --pin the input that sets the size.",
+                message=f"The shape of '{names[0]}' depends on the values in '{causes[0]}', so it cannot be static.",
+                advice=f"Cut the model with --outputs {cut_at or 'TENSOR'}, or --pin the input that sets the size.",
                 **node_details(model, static, index),
             )
         )
@@ -200,11 +205,13 @@ def _run_original(session: Session, prepared: Prepared, others: Sequence[Feeds])
     request, model = prepared.request, prepared.model
     tolerance = Tolerance(request.settings.rtol, request.settings.atol)
     is_made_up = not request.given.keys() >= prepared.feeds.keys()
-    gentle = [request.sample(request.sizes.filled(), gentle=True)] if is_made_up else []
-    errors = []
-    for feeds in (prepared.feeds, *gentle):
+    is_heavy = model_cost(model, infer.infer(model)).operations > _HEAVY_OPERATIONS
+    errors: list[CannotRun] = []
+    for gentle in (False, True) if is_made_up else (False,):
+        feeds = request.sample(request.sizes.filled(), gentle=True) if gentle else prepared.feeds
         try:
-            varied = [feeds, samples.nearby(feeds), *others, *samples.departures(feeds)]
+            departures = itertools.islice(samples.departures(feeds), 1 if is_heavy else None)
+            varied = [feeds, samples.nearby(feeds), *others, *departures]
             prepared.baseline = Baseline(session.reference, model, samples.distinct(varied), tolerance)
         except CannotRun as error:
             errors.append(error)

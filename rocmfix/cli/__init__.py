@@ -1,5 +1,6 @@
 """The command line: options in, report out. Commands import their work late, so that --help stays quick."""
 
+import gc
 import io
 import os
 import signal
@@ -10,6 +11,9 @@ from rocmfix.errors import Exit, RocmfixError
 
 
 def main() -> None:
+    # A command is short and makes few cycles, and it does no linear algebra worth a pool of spinning threads.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -31,6 +35,8 @@ def main() -> None:
             sys.excepthook(type(error), error, error.__traceback__)
         advice = "Please report it, with the output of the same command under ROCMFIX_DEBUG=1."
         _fail(f"error: a fault in rocmfix itself ({type(error).__name__}: {error})\n{advice}", Exit.INTERNAL)
+    finally:
+        gc.freeze()  # spares the collection at exit
 
 
 def _unwind(number: int, _frame: FrameType | None) -> None:

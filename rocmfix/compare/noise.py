@@ -17,7 +17,8 @@ _ROUNDING_STEPS = 4
 # These do no arithmetic before they decide, so equal inputs leave them no excuse.
 _DECIDES_EXACTLY = frozenset({
     "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax", "Less",
-    "LessOrEqual", "Mod", "NonZero", "Round", "Sign", "Shrink", "ThresholdedRelu", "TopK", "Unique", "BitCast", "OneHot",
+    "LessOrEqual", "Mod", "NonZero", "Round", "Sign", "Shrink", "ThresholdedRelu", "TopK", "Unique", "BitCast",
+    "OneHot",
 })  # fmt: skip
 
 

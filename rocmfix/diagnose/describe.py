@@ -16,12 +16,12 @@ _NEARBY_BEFORE = 7
 _NEARBY_AFTER = 4
 
 
-def model_info(model: Model, path: str) -> ModelInfo:
+def model_info(model: Model, path: str, size: int | None = None) -> ModelInfo:
     return ModelInfo(
         path=path,
         nodes=len(model.nodes),
         opset=model.opsets.get(""),
-        bytes=save.total_bytes(model),
+        bytes=save.total_bytes(model) if size is None else size,
         inputs=tuple(map(_declared, model.inputs.values())),
         outputs=tuple(map(_declared, model.proto.graph.output)),
     )

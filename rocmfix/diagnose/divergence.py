@@ -1,5 +1,6 @@
 """Runs a stretch of nodes on real values, and blames the ones that are wrong on the inputs that they were given."""
 
+import time
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -17,28 +18,33 @@ from rocmfix.reference.reference import CannotRun
 
 
 class Sweep:
-    def __init__(self, subject: Subject, *, is_inner: bool = False) -> None:
+    def __init__(self, subject: Subject, *, is_inner: bool = False, deadline: float = float("inf")) -> None:
         """`is_inner` says that the model's outputs are inner tensors of the user's."""
         self._subject, self._model, self._trace = subject, subject.model, subject.trace
         self._outputs = set() if is_inner else set(subject.model.outputs)
+        self._deadline = deadline
         self.compared: set[int] = set()
 
-    def examine(self, nodes: Sequence[int], timeout: float | None = None) -> None:
-        """With a timeout, running out of it leaves the nodes uncompared; without, it is a hang."""
+    def examine(self, nodes: Sequence[int], timeout: float | None = None, *, may_hang: bool = True) -> None:
+        """Without `may_hang`, running out of time only means that the nodes are slow."""
         subject, model = self._subject, self._model
         pending = [each for each in nodes if all(self._has_value(name) for name in model.reads[each])]
         while pending := subject.active(pending):
             seen = subject.observe(subject.supported(pending), "run", timeout)
-            if seen.failure:
-                if timeout and seen.failure.kind == "hang":
-                    return
-                faults = Locator(subject, pending, seen.failure).locate()
-                for fault in faults:
-                    subject.blame(fault)
-                if not faults:
-                    return
+            if seen.failure is None:
+                pending = self._judge_all(seen)
                 continue
-            pending = self._judge_all(seen)
+            is_slow = seen.failure.kind == "hang" and not (may_hang and seen.failure.stage == "run")
+            faults = [] if is_slow else Locator(subject, pending, seen.failure).locate()
+            for fault in faults:
+                subject.blame(fault)
+            if not faults:
+                # Reading every tensor can itself upset MIGraphX, and a part may still go through.
+                middle = len(pending) // 2
+                for half in (pending[:middle], pending[middle:]) if middle else ():
+                    if time.monotonic() < self._deadline:
+                        self.examine(half, timeout, may_hang=may_hang)
+                return
 
     def _has_value(self, name: str) -> bool:
         known = self._trace.evaluation

@@ -89,7 +89,7 @@ class _Examination:
         if not self._on_ref:
             return subject.ask_whole("run")
         cost = model_cost(subject.model, subject.trace.static)
-        if not (cost.sure and self._affordable(cost)):
+        if not (self._affordable(cost) and (cost.sure or self._depth == "quick")):
             first = first or subject.ask_whole("compile")
             if first.failure:
                 return first

@@ -116,7 +116,7 @@ def _unlocated(fault: Fault) -> str:
     model = fault.subject.model
     if fault.suspects:
         first, last = node_label(model, min(fault.suspects)), node_label(model, max(fault.suspects))
-        return f"Time ran out with the fault among {len(fault.suspects)} nodes, from {first} to {last}; raise --time-limit."
+        return f"It is among {len(fault.suspects)} nodes, from {first} to {last}. Time ran out; raise --time-limit."
     if fault.subject.bench.is_out_of_time():
         return "Time ran out before the fault was narrowed down; raise --time-limit."
     if fault.failure and fault.failure.kind == "hang":

@@ -24,7 +24,7 @@ def compare_piecewise(subject: Subject, budget: float) -> Coverage:
     deadline = time.monotonic() + budget
     unlimited = bench.engine.target != "ref"
     plan = make_plan(model, subject.trace, subject.active(), float("inf") if unlimited else budget)
-    sweep = Sweep(subject)
+    sweep = Sweep(subject, deadline=float("inf") if unlimited else deadline)
     cut_down: set[int] = set()
 
     def in_time(share: float = 1.0) -> bool:
@@ -37,8 +37,10 @@ def compare_piecewise(subject: Subject, budget: float) -> Coverage:
             cut_down.add(index)
     for position, (window, seconds) in enumerate(_windows(subject, plan, unlimited)):
         if position == 0 or in_time():
-            is_hang = unlimited or seconds * _SLOWEST_MACHINE < bench.engine.timeout
-            sweep.examine(window, None if is_hang else bench.engine.timeout)
+            patience = max(seconds * _SLOWEST_MACHINE, budget / 2, 1)
+            sweep.examine(
+                window, None if unlimited else patience, may_hang=unlimited or patience < bench.engine.timeout
+            )
     _blame_twins(subject, plan, sweep)
     cut_down -= sweep.compared
     tested = sweep.compared | cut_down | {fault.index for fault in subject.faults if fault.index is not None}

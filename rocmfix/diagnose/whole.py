@@ -22,7 +22,7 @@ def compare_whole(subject: Subject, whole: Outcome, expected: list[Array], *, lo
     if not wrong:
         if look_for_masked and whole.seconds["run"] < bench.budget * _CHEAP_RUN_SHARE:
             # A later Relu or ArgMax can hide a wrong node on this sample and not on the next.
-            compare_piecewise(subject, bench.budget / 2)
+            compare_piecewise(subject, min(bench.budget / 2, 2 + 4 * sum(whole.seconds.values())))
             subject.forget_drift()
             for fault in subject.faults:
                 fault.excuse = "masked"

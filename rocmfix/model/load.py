@@ -1,10 +1,12 @@
 """Reads a model, refuses what is not one, and records where each node came from."""
 
 import heapq
+import mmap
 import os
 import re
 from collections import Counter
 from pathlib import Path
+from typing import cast
 
 import onnx
 from google.protobuf.message import DecodeError, Message
@@ -18,6 +20,7 @@ from rocmfix.model.sniff import what_it_is
 
 MAX_NESTING = 24
 """Bodies within bodies. Protobuf itself gives up at about 32."""
+_MEASURED_BYTES = 16 << 20
 _TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _STACK_TRACE_KEY = "pkg.torch.onnx.stack_trace"
 
@@ -85,12 +88,11 @@ def _read(path: Path, is_text: bool) -> ModelProto:
                 raise InputError(f"{path} is not an ONNX model: it is {kind}.")
             if path.stat().st_size >= 1 << 31:
                 raise InputError(f"{path} is over protobuf's 2 GB limit; export it with external data")
-            file.seek(0)
-            data = file.read()
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     try:
-        return onnx.parser.parse_model(data.decode("utf-8-sig")) if is_text else ModelProto.FromString(data)
+        return onnx.parser.parse_model(data[:].decode("utf-8-sig")) if is_text else _parse(data)
     except (onnx.parser.ParseError, UnicodeDecodeError, RuntimeError, IndexError) as error:
         raise InputError(f"{path} is not valid ONNX text: {error}") from None
     except DecodeError as error:
@@ -98,6 +100,10 @@ def _read(path: Path, is_text: bool) -> ModelProto:
             raise InputError(f"{path}: subgraphs are nested deeper than the limit of {MAX_NESTING}") from None
         cause = "is cut off or corrupt; download or export it again" if data[0] == 0x08 else "is not an ONNX model"
         raise InputError(f"{path} {cause} ({len(data):,} bytes)") from None
+
+
+def _parse(data: mmap.mmap) -> ModelProto:
+    return ModelProto.FromString(cast(bytes, memoryview(data)))
 
 
 def _check_structure(proto: ModelProto) -> None:
@@ -132,7 +138,11 @@ def _check_text(messages: list[Message]) -> None:
 
 
 def _check_tensors(model: Model) -> None:
-    for tensor in protos.all_tensors(model.proto):
+    stored = list(protos.all_tensors(model.proto))
+    # Measuring a weight copies it. If the file is large enough to hold them all, one that is short shows when read.
+    claimed = sum(tensors.stored_bytes(tensor) for tensor in stored if not tensors.is_external(tensor))
+    has_room = model.file is not None and _MEASURED_BYTES < claimed <= model.file.stat().st_size
+    for tensor in stored:
         if isinstance(tensor.name, bytes) or tensors.numpy_type(tensor.data_type) is None:
             raise InputError(f"the stored tensor {tensor.name!r} has a corrupt name or an unknown element type")
         if any(size < 0 for size in tensor.dims):
@@ -141,7 +151,7 @@ def _check_tensors(model: Model) -> None:
             _check_external(model, tensor)
         elif tensors.stored_bytes(tensor) < 1 << 16 or not tensor.HasField("raw_data"):
             tensors.to_array(tensor, model.folder)
-        elif len(tensor.raw_data) != tensors.stored_bytes(tensor):
+        elif not has_room and len(tensor.raw_data) != tensors.stored_bytes(tensor):
             raise InputError(f"the stored tensor '{tensor.name}' is damaged: its data does not fit its shape")
 
 

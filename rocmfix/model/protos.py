@@ -1,5 +1,6 @@
 """Small questions about ONNX protos: subgraphs, captured names, attributes."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -102,9 +103,14 @@ def _decoded(value: Any) -> Any:
 
 def find_schema(node: NodeProto, opsets: dict[str, int]) -> onnx.defs.OpSchema | None:
     domain = domain_of(node)
+    return _schema(node.op_type, opsets[domain], domain) if domain in opsets else None
+
+
+@functools.lru_cache(maxsize=1024)
+def _schema(op_type: str, version: int, domain: str) -> onnx.defs.OpSchema | None:
     try:
-        return onnx.defs.get_schema(node.op_type, opsets[domain], domain)
-    except (KeyError, TypeError, onnx.defs.SchemaError):
+        return onnx.defs.get_schema(op_type, version, domain)
+    except (TypeError, onnx.defs.SchemaError):
         return None
 
 

@@ -29,7 +29,9 @@ def data_path(path: Path) -> Path:
 
 def save(model: Model, path: Path, *, force: bool, protected: Iterable[Path] = ()) -> list[Path]:
     """Returns the files written. Weights that were external stay so, in one file, and are never all in memory."""
-    proto = model.copy_proto()
+    stored = list(protos.all_tensors(model.proto))
+    is_whole = not any(map(tensors.is_external, stored)) and sum(map(tensors.stored_bytes, stored)) <= _PROTOBUF_LIMIT
+    proto = model.proto if is_whole else model.copy_proto()
     stored = list(protos.all_tensors(proto))
     for tensor in stored:
         if tensors.stored_bytes(tensor) <= _INLINE_BYTES:

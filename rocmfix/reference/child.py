@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
 import pickle
@@ -42,8 +43,13 @@ class Child:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=None if os.environ.get("ROCMFIX_DEBUG") else subprocess.DEVNULL,
+                # ONNX Runtime's telemetry would write files, and report on a model that may be private.
+                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
                 start_new_session=True,
             )
+            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+                with contextlib.suppress(OSError):
+                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
         return self._process
 
     def call(self, function: str, *arguments: Any, timeout: float) -> Any:

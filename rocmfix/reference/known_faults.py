@@ -18,7 +18,7 @@ _INTEGER_WEIGHTS = {
 
 def is_unreliable(node: NodeProto) -> bool:
     """Whether to leave the node to onnx.reference."""
-    if node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Col2Im", "Resize"):
+    if node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Col2Im", "Resize", "Attention"):
         return False
     given = protos.attributes(node)
 
@@ -29,8 +29,13 @@ def is_unreliable(node: NodeProto) -> bool:
         return len(numbers("pads")) > 4 and any(numbers("pads"))
     if node.op_type == "Resize":
         return given.get("keep_aspect_ratio_policy", "stretch") != "stretch" and min(numbers("axes"), default=0) < 0
-    # It works SAME padding out as if there were no dilation.
-    return str(given.get("auto_pad")).startswith("SAME") and any(each != 1 for each in numbers("dilations"))
+    if node.op_type == "Attention":
+        # It leaves the causal mask out of the attention scores that it returns.
+        return not node.domain and len(node.output) > 3 and bool(given.get("is_causal"))
+    # With dilations, its SAME padding and its divisor for an overhanging window both differ from ONNX's own tests.
+    overhangs = given.get("ceil_mode") and given.get("count_include_pad")
+    is_dilated = any(each != 1 for each in numbers("dilations"))
+    return is_dilated and bool(str(given.get("auto_pad")).startswith("SAME") or overhangs)
 
 
 def with_unsigned_weights(graph: GraphProto, value_of: Callable[[str], Array | None]) -> dict[str, Array]:

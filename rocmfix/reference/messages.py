@@ -16,6 +16,8 @@ class NodeError:
 @dataclass(kw_only=True)
 class Request:
     model: bytes
+    weights: Feeds
+    """Large initializers, which `model` leaves out: protobuf would copy them several times over."""
     folder: str
     samples: list[Feeds]
     every_tensor: bool

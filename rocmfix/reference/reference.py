@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from rocmfix.model import infer
+from onnx import ModelProto, TensorProto
+
+from rocmfix.model import infer, tensors
 from rocmfix.model.cut import cut
 from rocmfix.model.model import Model
 from rocmfix.model.tensors import Array, Feeds, Spec, spec_of
@@ -15,6 +17,8 @@ from rocmfix.reference.messages import Evaluation, NodeError, Request
 
 _KEPT_BYTES = 512 << 20
 _MAX_CRASHES = 12
+_LARGE_BYTES = 1 << 16
+_PLAIN_WEIGHTS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8)
 
 
 class CannotRun(Exception):
@@ -50,8 +54,10 @@ class Reference:
     ) -> list[Evaluation]:
         static = infer.infer(model)
         specs = {name: static.spec(name) for name in model.producer} if every_tensor else {}
+        graph, weights = _without_weights(model)
         request = Request(
-            model=model.proto.SerializeToString(),
+            model=graph,
+            weights=weights,
             folder=str(model.folder.absolute()),
             samples=[{name: feeds[name] for name in model.inputs if name in feeds} for feeds in samples],
             every_tensor=every_tensor,
@@ -79,6 +85,23 @@ class Reference:
 
     def close(self) -> None:
         self._child.close()
+
+
+def _without_weights(model: Model) -> tuple[bytes, Feeds]:
+    source = model.proto
+    proto = ModelProto(ir_version=source.ir_version, opset_import=source.opset_import, functions=source.functions)
+    proto.graph.node.extend(model.nodes)
+    proto.graph.output.extend(source.graph.output)
+    proto.graph.sparse_initializer.extend(source.graph.sparse_initializer)
+    weights = {}
+    for tensor in source.graph.initializer:
+        is_plain = tensor.data_type in _PLAIN_WEIGHTS and not tensors.is_external(tensor)
+        if is_plain and tensors.stored_bytes(tensor) > _LARGE_BYTES:
+            weights[tensor.name] = tensors.to_array(tensor, model.folder)
+            proto.graph.initializer.add(name=tensor.name)
+        else:
+            proto.graph.initializer.append(tensor)
+    return proto.SerializeToString(), weights
 
 
 def _outputs(model: Model, feeds: Feeds, result: Evaluation) -> list[Any] | CannotRun:

@@ -1,6 +1,7 @@
 """The child's side of `Child`."""
 
 import contextlib
+import gc
 import importlib
 import os
 import pickle
@@ -11,6 +12,7 @@ from rocmfix.migraphx.worker.limits import die_with_parent, limit_memory
 
 
 def main() -> None:
+    gc.set_threshold(100_000)
     module_name, parent, megabytes = sys.argv[2:]
     die_with_parent(int(parent))
     limit_memory(int(megabytes))

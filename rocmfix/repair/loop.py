@@ -192,7 +192,9 @@ class Round:
         reasons += refused
         for each in drafted:
             repair = each.repair
-            yield Attempt(each.patch, repair.description, (repair, node.op_type), repair.speculative, repair.exposes)
+            # A general repair seldom removes a size that depends on data.
+            unlikely = repair.speculative or (repair.ops is None and index in self.scene.dependence.roots)
+            yield Attempt(each.patch, repair.description, (repair, node.op_type), unlikely, repair.exposes)
 
     def _transact(self, attempt: Attempt, context: Sequence[int], index: int, code: str) -> Kept:
         patch = attempt.patch

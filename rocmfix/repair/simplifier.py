@@ -25,9 +25,8 @@ class Rejected(Exception):
 
 
 def simplify(child: Child, model: Model, options: dict[str, Any]) -> Model:
-    """Not yet verified. Large external weights are shown to onnxsim as inputs, so they are never loaded."""
-    proto = model.copy_proto()
-    hidden = _hide_weights(proto, model)
+    """Not yet verified. Weights that are external, or that onnxsim has no use for, are shown to it as inputs."""
+    proto, hidden = _with_hidden_weights(model)
     _declare_outputs(proto, model)
     given = proto.SerializeToString()
     try:
@@ -81,19 +80,33 @@ def _declare_outputs(proto: ModelProto, model: Model) -> None:
             value.type.CopyFrom(tensors.Spec(spec.dtype, (None,) * len(spec.shape or ())).value_info("").type)
 
 
-def _hide_weights(proto: ModelProto, model: Model) -> list[TensorProto]:
-    graph = proto.graph
-    too_large = sum(map(tensors.stored_bytes, graph.initializer)) > _LARGE_MODEL_BYTES
+def _with_hidden_weights(model: Model) -> tuple[ModelProto, list[TensorProto]]:
+    source = model.proto
+    too_large = sum(map(tensors.stored_bytes, source.graph.initializer)) > _LARGE_MODEL_BYTES
     hidden = {
         tensor.name: tensor
         for tensor in model.proto.graph.initializer
-        if (too_large or tensors.is_external(tensor)) and tensors.stored_bytes(tensor) > _SHOWN_BYTES
+        if (too_large or tensors.is_external(tensor) or _is_of_no_use(model, tensor.name))
+        and tensors.stored_bytes(tensor) > _SHOWN_BYTES
     }
-    protos.keep_items(graph.initializer, lambda tensor: tensor.name not in hidden)
+    proto = ModelProto(ir_version=source.ir_version, opset_import=source.opset_import, functions=source.functions)
+    graph = proto.graph
+    graph.name = source.graph.name
+    for field in ("node", "input", "output", "value_info"):
+        getattr(graph, field).extend(getattr(source.graph, field))
+    graph.initializer.extend(tensor for tensor in source.graph.initializer if tensor.name not in hidden)
     graph.input.extend(spec.value_info(name) for name, each in hidden.items() if (spec := tensors.stored_spec(each)))
     for tensor in protos.all_tensors(proto):
         tensors.inline(tensor, model.folder)
-    return list(hidden.values())
+    return proto, list(hidden.values())
+
+
+def _is_of_no_use(model: Model, weight: str) -> bool:
+    """Nothing is folded into an embedding table, or into a matrix that run-time values are multiplied by."""
+    users = model.consumers.get(weight, ())
+    return all(
+        model.nodes[n].op_type in ("Gather", "MatMul") and model.constants.isdisjoint(model.writes[n]) for n in users
+    )
 
 
 def _restore_interface(result: ModelProto, source: ModelProto) -> None:

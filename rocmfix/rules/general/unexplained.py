@@ -79,7 +79,7 @@ DRIFT = _general(
 UNEXAMINED = _general(
     "unexamined",
     "Some nodes could not be examined.",
-    "The reference cannot run a node, so its numbers are not compared, and nodes of unknown shape after it are skipped.",
+    "The reference cannot run a node, so its numbers go uncompared, and later nodes of unknown shape are skipped.",
     "It is a custom operator, or the sample's values are not valid for it.",
     "Pass a real sample with `--inputs` or `--value`.",
     "Record the custom operator's output shapes in the model.",
@@ -87,7 +87,7 @@ UNEXAMINED = _general(
 INVALID_MODEL = _general(
     "invalid-model",
     "The model is not valid ONNX.",
-    "ONNX's checker or shape inference objects. It is an error if ONNX Runtime refuses too, and otherwise a warning.",
+    "ONNX's checker or shape inference objects. Unless ONNX Runtime refuses too, it is only a warning.",
     "The exporter or a later edit of the graph wrote something that the standard does not allow.",
     "Nothing repairs it, since what the model should compute is undefined.",
     "Export again with a current exporter, and run `onnx.checker.check_model(model, full_check=True)`.",

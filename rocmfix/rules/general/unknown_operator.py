@@ -85,7 +85,7 @@ RULE = Rule(
     why="MIGraphX parses a fixed list of operators. It does not expand the function bodies that ONNX defines for many.",
     releases="""All. The list grows from 138 operators in ROCm 5.2 to 184 in 7.2; the finding says which release first
         has this one, and `--rocm 6.2` predicts for another release.""",
-    at_export="Export with an older opset, where the exporter writes the operator out, or replace it in the model's code.",
+    at_export="Export with an older opset, where the exporter writes the operator out, or replace it in the model.",
     with_rocmfix="""`fix` folds the node if it is constant, writes out the body that ONNX defines for it, or uses a
         rewrite of its own.""",
     detect=detect,

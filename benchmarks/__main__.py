@@ -1,0 +1,108 @@
+"""python -m benchmarks [NAME ...] prints a Markdown table. With no names, it runs every benchmark."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import onnx
+
+from benchmarks import models
+from benchmarks.measure import SCRIPTS, bare, medians, own_peak_mb, rocmfix, run
+
+Row = tuple[str, str, str, float, float]
+"""The work, rocmfix's figure, its peer's, their ratio, and the most that the ratio should be."""
+
+REF = ("--target", "ref")
+
+
+def timed(work: str, ours: float, theirs: float, goal: float) -> Row:
+    return work, f"{ours:.2f} s", f"{theirs:.2f} s", ours / theirs, goal
+
+
+def blamed(stdout: str) -> list[str]:
+    return [each["node"]["name"] for each in json.loads(stdout)["findings"] if each["severity"] == "error"]
+
+
+def locate(folder: Path) -> Iterator[Row]:
+    piper, reduced = models.PIPER, folder / "reduced.onnx"
+    ours = run(rocmfix("check", piper.path(), *piper.flags, *REF, "--no-compare", "--format", "json"), expect=1)
+    shapes = [f"{name}:[{shape}]" for name, shape in piper.shapes.items()]
+    reduce = [SCRIPTS / "polygraphy", "debug", "reduce", piper.path(), "-o", reduced, "--mode", "bisect"]
+    check = bare("parse", "polygraphy_debug.onnx", piper.shapes)
+    theirs = run([*reduce, "--model-input-shapes", *shapes, "--check", *check], cwd=folder)
+    left = len(onnx.load(reduced).graph.node)
+    work = f"`check --no-compare` blames `{blamed(ours.stdout)[0]}` in piper; Polygraphy leaves {left:,} nodes"
+    yield timed(work, ours.seconds, theirs.seconds, 0.1)
+
+
+def check(_folder: Path) -> Iterator[Row]:
+    for each in models.HEALTHY:
+        ours = rocmfix("check", each.path(), *each.flags, *REF, "--no-compare")
+        pair = medians(ours, bare("compile", each.path(), each.shapes))
+        yield timed(f"`check --no-compare` on {each.name}, beside the bare script", *pair, 2)
+
+
+def freeze(folder: Path) -> Iterator[Row]:
+    for each in models.HEALTHY:
+        simplified = folder / "simplified.onnx"
+        shapes = [f"{name}:{shape}" for name, shape in each.shapes.items()]
+        ours, onnxsim, script = medians(
+            rocmfix("freeze", each.path(), *each.flags, *REF, "-o", folder / "frozen.onnx", "--force"),
+            [SCRIPTS / "onnxsim", each.path(), simplified, "--overwrite-input-shape", *shapes],
+            bare("compile", simplified, {}),
+        )
+        yield timed(f"`freeze` on {each.name}, beside onnxsim and the bare script", ours, onnxsim + script, 1.5)
+
+
+def memory(folder: Path) -> Iterator[Row]:
+    model = models.heavy(folder / "heavy.onnx")
+    size = model.with_name("weights.bin").stat().st_size / 1e6
+    for words, status in (
+        (["inspect"], 0),
+        (["rename-dims", "--rename", "batch=n", "-o", folder / "renamed" / "heavy.onnx"], 0),
+        (["check", *REF, "--format", "json"], 1),
+    ):
+        peak, result = own_peak_mb(*words, model, expect=status)
+        found = f" blames `{blamed(result.stdout)[0]}`" if status else ""
+        yield (
+            f"`{words[0]}`{found}: its own memory, beside the model",
+            f"{peak:.0f} MB",
+            f"{size:.0f} MB",
+            peak / size,
+            0.5,
+        )
+
+
+def scaling(folder: Path) -> Iterator[Row]:
+    paths = [models.chain(folder / f"{nodes}.onnx", nodes, nodes // 50) for nodes in (5000, 500)]
+    for words, status in ((["check"], 1), (["fix", "-o", folder / "fixed.onnx", "--force"], 0)):
+        large, small = (run(rocmfix(*words, path, *REF), status) for path in paths)
+        work = f"`{words[0]}` on 5,000 nodes with 100 faults, beside 500 with 10"
+        yield timed(work, large.seconds, small.seconds, 12)
+        ours, theirs = large.largest_process_mb, small.largest_process_mb
+        yield "The same, in memory", f"{ours:.0f} MB", f"{theirs:.0f} MB", ours / theirs, 12
+
+
+def startup(_folder: Path) -> Iterator[Row]:
+    for flag in ("--help", "--version"):
+        yield timed(
+            f"`{flag}`, beside `import typer`",
+            *medians(rocmfix(flag), [sys.executable, "-c", "import typer"], repeats=15),
+            2,
+        )
+
+
+BENCHMARKS = {each.__name__: each for each in (locate, check, freeze, memory, scaling, startup)}
+
+if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
+    sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+print("| Work | rocmfix | Beside | Ratio | Goal |\n| --- | --- | --- | --- | --- |")
+for name in sys.argv[1:] or BENCHMARKS:
+    with tempfile.TemporaryDirectory() as scratch:
+        for work, ours, theirs, ratio, goal in BENCHMARKS[name](Path(scratch)):
+            print(
+                f"| {work} | {ours} | {theirs} | {ratio:.2f} | {goal:g}{'' if ratio <= goal else ', missed'} |",
+                flush=True,
+            )

@@ -1,0 +1,71 @@
+"""Runs commands, and measures their time and memory."""
+
+import os
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rocmfix.migraphx.installs import candidates
+
+Command = Sequence[object]
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+_WITH_PEAK = (
+    "import atexit, sys; from rocmfix.cli import main; "
+    "atexit.register(lambda: print(*[l for l in open('/proc/self/status') if 'VmHWM' in l], file=sys.stderr)); main()"
+)
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    largest_process_mb: float
+    stdout: str
+    stderr: str
+
+
+def run(command: Command, expect: int = 0, cwd: Path | None = None) -> Run:
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+        start = time.perf_counter()
+        process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=errors, cwd=cwd, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
+        out.seek(0), errors.seek(0)
+        result = Run(seconds, usage.ru_maxrss / 1000, out.read(), errors.read())
+    if process.returncode != expect:
+        sys.exit(f"{command} exited with {process.returncode}:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
+    return result
+
+
+def medians(*commands: Command, repeats: int = 5) -> list[float]:
+    """The commands take turns, so that a busy moment falls on all of them."""
+    rounds = [[run(command).seconds for command in commands] for _ in range(repeats)]
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def rocmfix(*words: object) -> Command:
+    return [SCRIPTS / "rocmfix", *words]
+
+
+def own_peak_mb(*words: object, expect: int = 0) -> tuple[float, Run]:
+    """The peak memory of rocmfix's own process, without its workers."""
+    result = run([sys.executable, "-c", _WITH_PEAK, *words], expect)
+    return int(result.stderr.split("VmHWM:")[-1].split()[0]) / 1000, result
+
+
+def bare(until: str, model: object, shapes: dict[str, str]) -> Command:
+    """bare.py, on the MIGraphX that rocmfix finds."""
+    install = next(each for each in candidates(backend="c") if not each.speculative)
+    libraries = os.pathsep.join(map(str, install.library_path))
+    python: Command = ["env", f"LD_LIBRARY_PATH={libraries}", sys.executable]
+    if install.loader:
+        packages = f"PYTHONPATH={sysconfig.get_path('purelib')}"
+        python = ["env", packages, install.loader, "--library-path", libraries, os.path.realpath(sys.executable)]
+    sizes = [f"{name}={shape}" for name, shape in shapes.items()]
+    return [*python, Path(__file__).with_name("bare.py"), install.path, until, model, *sizes]
