@@ -66,7 +66,7 @@ PIPER = Published(
 def chain(path: Path, nodes: int, faults: int) -> Path:
     """Cheap operators, with evenly spaced ones that MIGraphX lacks."""
     gap = nodes // faults
-    operators = ("Mish" if at % gap == gap // 2 else ("Tanh", "Sin", "Softsign")[at % 3] for at in range(nodes))
+    operators = ("Mish" if at % gap == gap // 2 else ("Tanh", "Sin", "Atan")[at % 3] for at in range(nodes))
     steps = [helper.make_node(each, [f"t{at}"], [f"t{at + 1}"], f"n{at}") for at, each in enumerate(operators)]
     return _save(path, steps, [], [2, 16])
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from rocmfix.api import size_findings
 from rocmfix.api.request import Request
@@ -19,7 +18,8 @@ from rocmfix.diagnose.subject import Fault, Subject
 from rocmfix.diagnose.validate import Objection, objections
 from rocmfix.findings import Coverage, Finding, NodeRef, Stage
 from rocmfix.migraphx import releases
-from rocmfix.model import infer, sizes
+from rocmfix.migraphx.outcome import Outcome
+from rocmfix.model import infer, sizes, tensors
 from rocmfix.model.model import Model
 from rocmfix.model.tensors import Feeds
 from rocmfix.reference.reference import Trace
@@ -53,22 +53,35 @@ class Assessment:
         return self.diagnosis.coverage if self.diagnosis else None
 
 
+def start_compiling(session: Session, model: Model) -> None:
+    """A large model compiles beside other work. A small one waits, so that one job can compile and run it."""
+    weights = sum(tensors.stored_bytes(each) for each in model.proto.graph.initializer)
+    is_large = len(model.nodes) > _SMALL_NODES or weights > _SMALL_BYTES
+    if not is_large or model in session.compiling or not session.engine or session.engine.target != "ref":
+        return
+    subject = Subject(session.bench(), model, {})
+
+    def compile_model() -> Outcome:
+        outcome = subject.ask_whole("compile")
+        if outcome.failure:
+            session.reference.warm_up()
+        return outcome
+
+    session.compiling[model] = session.in_background(compile_model)
+
+
 def assess(session: Session, request: Request, model: Model, feeds: Feeds, depth: Depth) -> Assessment:
     """`model` has fixed input shapes: it is the request's own, or was made from it."""
-    subject = Subject(session.bench(), model, feeds) if session.engine else None
-    trace = subject.trace if subject else session.reference.trace(model, feeds)
-    # A large model compiles while it is validated. A small one waits, so that one job can compile and run it.
-    compiling = None
-    is_large = request.info.nodes > _SMALL_NODES or request.info.bytes > _SMALL_BYTES
-    if subject and subject.bench.engine.target == "ref" and is_large:
-        compiling = session.in_background(partial(subject.ask_whole, "compile"))
+    trace = session.reference.trace(model, feeds, keep_large=depth not in ("quick", "compile"))
+    subject = Subject(session.bench(), model, feeds, trace) if session.engine else None
+    start_compiling(session, model)
     start = time.perf_counter()
     objected = objections(model)
     seconds = round(time.perf_counter() - start, 3)
     if subject and depth != "quick" and not any(each.fatal for each in objected):
         subject = _with_usable_sample(session, request, subject)
         trace = subject.trace
-    first = compiling.result() if compiling else None
+    first = session.compiled(model)
     invalid = list(_invalid(request, model, trace, objected))
     is_valid = all(each.finding.severity != "error" for each in invalid)
     validate = Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds)
@@ -90,9 +103,9 @@ def from_diagnosis(request: Request, diagnosis: Diagnosis) -> Assessment:
     located = []
     for fault in (leaf for each in diagnosis.faults for leaf in each.leaves()):
         scene = scenes.setdefault(fault.subject, Scene(fault.subject.model, fault.subject.trace))
-        finding = explain.to_finding(
-            fault, scene, sizes_given=_sizes_are_at_fault(request, fault.subject.model, fault.index)
-        )
+        is_refused = fault.index in fault.subject.trace.errors
+        by_size = is_refused and _sizes_are_at_fault(request, fault.subject.model, fault.index)
+        finding = explain.to_finding(fault, scene, sizes_given=by_size)
         located.append(Located(_with_size_advice(request, finding), scene, fault.index, fault))
     if gap := explain.unexamined(diagnosis.subject):
         located.append(Located(gap))

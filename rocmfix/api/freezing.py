@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rocmfix import files
 from rocmfix.api import deployment, next_steps, preparation, size_findings
-from rocmfix.api.assessment import assess, in_report_order
+from rocmfix.api.assessment import assess, in_report_order, start_compiling
 from rocmfix.api.checking import summary_of, verdict_of
 from rocmfix.api.prospects import with_prospects
 from rocmfix.api.request import Request, read_request, read_sizes
@@ -61,7 +62,7 @@ def run_freeze(session: Session, request: Request, output: Path, options: Freeze
     if options.save_mxr:
         _require_mxr_target(session)
     try:
-        prepared = preparation.prepare(session, request, options.outputs)
+        prepared = preparation.prepare(session, request, options.outputs, meanwhile=partial(start_compiling, session))
     except preparation.Refused as refused:
         return preparation.refusal_report(session, request, "freeze", refused)
     model = prepared.with_output_shapes(prepared.model)

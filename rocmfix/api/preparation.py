@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -56,8 +56,11 @@ class Prepared:
     stages: list[Stage] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    frozen: Model | None = None
 
     def with_output_shapes(self, model: Model) -> Model:
+        if model is self.frozen:
+            return model
         return freeze.with_output_shapes(model, self.baseline.outputs if self.baseline else [])
 
     def report(self, session: Session, command: str, verdict: Verdict, result: Model, **fields: Any) -> Report:
@@ -105,6 +108,7 @@ def prepare(
     *,
     simplify: bool = True,
     others: Sequence[Feeds] = (),
+    meanwhile: Callable[[Model], None] = lambda _model: None,
 ) -> Prepared:
     """Raises Refused. `others` are further samples to verify on."""
     start, shapes = time.perf_counter(), request.sizes.filled()
@@ -132,13 +136,14 @@ def prepare(
         return prepared
     try:
         frozen = freeze.freeze(
-            model, session.simplifier, session.reference, prepared.baseline, first, request.settings.progress
+            model, session.simplifier, session.reference, prepared.baseline, first, request.settings.progress, meanwhile
         )
     except Differs as reason:
         prepared.notes.append(f"Only the input shapes were set, since folding changed the numbers: {reason}.")
         prepared.stages.append(Stage(name="simplify", status="skipped", reason="it changed the numbers"))
         return prepared
-    prepared.model, prepared.max_abs_difference = frozen.model, frozen.max_abs_difference
+    prepared.model = prepared.frozen = frozen.model
+    prepared.max_abs_difference = frozen.max_abs_difference
     prepared.notes += frozen.notes
     prepared.stages += [
         Stage(name="simplify", status="passed", seconds=_since(start)),

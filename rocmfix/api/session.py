@@ -13,6 +13,7 @@ from rocmfix.api.settings import Settings
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
 from rocmfix.migraphx.engine import Engine
+from rocmfix.migraphx.outcome import Outcome
 from rocmfix.reference.child import Child
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Session:
     def __init__(self, settings: Settings, *, reference: bool = False, simplifier: bool = False) -> None:
         """The flags name the children that are sure to be needed."""
         self.settings = settings
+        self.compiling: dict[object, Future[Outcome]] = {}
         self.simplifier = Child("rocmfix.reference.simplify")
         self._evaluator = Child("rocmfix.reference.evaluate")
         for child, wanted in ((self.simplifier, simplifier), (self._evaluator, reference)):
@@ -48,6 +50,12 @@ class Session:
 
     def in_background(self, work: Callable[[], _Result]) -> Future[_Result]:
         return self._thread.submit(work)
+
+    def compiled(self, model: object) -> Outcome | None:
+        """Waits for every compile in the background, since the worker takes one job at a time."""
+        outcomes = {each: future.result() for each, future in self.compiling.items()}
+        self.compiling.clear()
+        return outcomes.get(model)
 
     @property
     def engine(self) -> Engine | None:

@@ -61,7 +61,6 @@ class Settings:
     progress: Callable[[str], None] = lambda _message: None
     ask: Callable[[str], str] | None = None
     """Puts a question to the user, where there is a terminal."""
-    command_line: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for name in ("timeout", "time_limit", "budget", "rtol", "atol"):

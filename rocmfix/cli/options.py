@@ -127,8 +127,7 @@ def on_terminal(shared: dict[str, Any]) -> Iterator[dict[str, Any]]:
             return answer
 
         interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        extras = {"progress": lambda message: show[0](message), "command_line": sys.argv[1:]}
-        yield {**shared, **extras, "ask": ask if interactive else None}
+        yield {**shared, "progress": lambda message: show[0](message), "ask": ask if interactive else None}
 
 
 def finish(reports: "Sequence[Report]", report_format: str, *, several: bool = False) -> None:

@@ -1,6 +1,5 @@
 """What the rules expect on the deployment machine."""
 
-import contextlib
 from collections.abc import Iterator
 
 from rocmfix.diagnose.describe import node_details
@@ -21,9 +20,10 @@ def predictions(scene: Scene, deployment: Deployment, indices: range | None = No
     for index in range(len(model.nodes)) if indices is None else indices:
         site = scene.site(index)
         for rule in rules:
-            message = None
-            with contextlib.suppress(*MALFORMED_NODE):
+            try:
                 message = rule.predict and rule.predict(site, deployment)
+            except MALFORMED_NODE:
+                continue
             if message:
                 yield scene, index, rule, message
         if deployment.release and any(protos.subgraphs(model.nodes[index])):

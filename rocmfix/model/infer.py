@@ -22,7 +22,8 @@ INFERENCE_ERRORS = (
     ValueError,
     IndexError,
 )
-_inferred: weakref.WeakKeyDictionary[Model, tuple[dict[str, TypeProto], dict[str, str]]] = weakref.WeakKeyDictionary()
+_Inferred = tuple[dict[str, TypeProto], dict[str, str], dict[str, Spec | None]]
+_inferred: weakref.WeakKeyDictionary[Model, _Inferred] = weakref.WeakKeyDictionary()
 
 
 class Values(Protocol):
@@ -40,11 +41,15 @@ class StaticValues:
     types: dict[str, TypeProto]
     complaints: dict[str, str]
     """What strict inference objects to, by node name."""
+    specs: dict[str, Spec | None]
+    """Those of `types` that have been read so far."""
 
     def spec(self, name: str) -> Spec | None:
         if name in self.model.stored:
             return tensors.stored_spec(self.model.stored[name])
-        return tensors.declared_spec(self.types[name]) if name in self.types else None
+        if name not in self.specs:
+            self.specs[name] = tensors.declared_spec(self.types[name]) if name in self.types else None
+        return self.specs[name]
 
     def array(self, name: str) -> Array | None:
         return self.model.stored_array(name)
@@ -99,7 +104,7 @@ def infer(model: Model) -> StaticValues:
     return StaticValues(model, *_inferred[model])
 
 
-def _infer(bare: ModelProto) -> tuple[dict[str, TypeProto], dict[str, str]]:
+def _infer(bare: ModelProto) -> _Inferred:
     graph, complaints = bare.graph, {}
     try:
         graph = onnx.shape_inference.infer_shapes(bare, check_type=True, strict_mode=True, data_prop=True).graph
@@ -107,7 +112,7 @@ def _infer(bare: ModelProto) -> tuple[dict[str, TypeProto], dict[str, str]]:
         complaints = {name: text.strip() for name, text in _COMPLAINT.findall(str(error))}
         with contextlib.suppress(*INFERENCE_ERRORS):
             graph = onnx.shape_inference.infer_shapes(bare, data_prop=True).graph
-    return {value.name: value.type for value in (*graph.input, *graph.value_info)}, complaints
+    return {value.name: value.type for value in (*graph.input, *graph.value_info)}, complaints, {}
 
 
 def _is_light(tensor: TensorProto | SparseTensorProto) -> bool:

@@ -149,9 +149,11 @@ def _check_tensors(model: Model) -> None:
             raise InputError(f"the stored tensor '{tensor.name}' has a negative size")
         if tensors.is_external(tensor):
             _check_external(model, tensor)
-        elif tensors.stored_bytes(tensor) < 1 << 16 or not tensor.HasField("raw_data"):
+        elif not tensor.HasField("raw_data"):
             tensors.to_array(tensor, model.folder)
-        elif not has_room and len(tensor.raw_data) != tensors.stored_bytes(tensor):
+        elif not (has_room and tensors.stored_bytes(tensor) > 1 << 16) and len(tensor.raw_data) != tensors.stored_bytes(
+            tensor
+        ):
             raise InputError(f"the stored tensor '{tensor.name}' is damaged: its data does not fit its shape")
 
 

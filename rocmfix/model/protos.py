@@ -10,6 +10,8 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 RANDOM_OPS = frozenset(
     {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
+# Read once: each look-up of an enum value goes through protobuf, and these are in every walk of a graph.
+_GRAPH, _GRAPHS = AttributeProto.GRAPH, AttributeProto.GRAPHS
 SHAPE_OPS = frozenset({"Shape", "Size"})
 
 
@@ -19,9 +21,9 @@ def domain_of(item: NodeProto | onnx.OperatorSetIdProto) -> str:
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
     for attribute in node.attribute:
-        if attribute.type == AttributeProto.GRAPH:
+        if (kind := attribute.type) == _GRAPH:
             yield attribute.g
-        elif attribute.type == AttributeProto.GRAPHS:
+        elif kind == _GRAPHS:
             yield from attribute.graphs
 
 

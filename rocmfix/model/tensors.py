@@ -1,5 +1,6 @@
 """Tensor types, and reading stored tensors wherever and however they are stored."""
 
+import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +72,7 @@ def _dimension(dim: onnx.TensorShapeProto.Dimension) -> Dim:
     return None if dim.dim_param in ("", "?", "-1", "None") else dim.dim_param
 
 
+@functools.cache
 def numpy_type(number: int) -> np.dtype[Any] | None:
     try:
         return np.dtype(helper.tensor_dtype_to_np_dtype(number))

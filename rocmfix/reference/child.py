@@ -11,6 +11,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 from typing import Any
 
 from rocmfix.machine import memory_limit_mb
@@ -31,25 +32,29 @@ class Child:
 
     def __init__(self, module: str) -> None:
         self._module = module
+        self._starting = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> subprocess.Popen[bytes]:
         """Call early to overlap the child's imports with other work."""
-        if self._process is None:
-            path = [os.path.abspath(entry) for entry in sys.path]
-            arguments = [json.dumps(path), self._module, str(os.getpid()), str(memory_limit_mb())]
-            self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, *arguments],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=None if os.environ.get("ROCMFIX_DEBUG") else subprocess.DEVNULL,
-                # ONNX Runtime's telemetry would write files, and report on a model that may be private.
-                env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
-                start_new_session=True,
-            )
-            for pipe in filter(None, (self._process.stdin, self._process.stdout)):
-                with contextlib.suppress(OSError):
-                    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+        with self._starting:
+            return self._process or self._spawn()
+
+    def _spawn(self) -> subprocess.Popen[bytes]:
+        path = [os.path.abspath(entry) for entry in sys.path]
+        arguments = [json.dumps(path), self._module, str(os.getpid()), str(memory_limit_mb())]
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _BOOTSTRAP, *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if os.environ.get("ROCMFIX_DEBUG") else subprocess.DEVNULL,
+            # ONNX Runtime's telemetry would write files, and report on a model that may be private.
+            env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
+            start_new_session=True,
+        )
+        for pipe in filter(None, (self._process.stdin, self._process.stdout)):
+            with contextlib.suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
         return self._process
 
     def call(self, function: str, *arguments: Any, timeout: float) -> Any:

@@ -32,9 +32,12 @@ class Reference:
         self._child = child or Child("rocmfix.reference.evaluate")
         self._timeout = timeout
 
-    def trace(self, model: Model, feeds: Feeds) -> Trace:
+    def warm_up(self) -> None:
+        self._child.start()
+
+    def trace(self, model: Model, feeds: Feeds, *, keep_large: bool = True) -> Trace:
         """Every tensor of the main graph, computed when first asked for."""
-        return Trace(self, model, feeds)
+        return Trace(self, model, feeds, _KEPT_BYTES if keep_large else 0)
 
     def run(self, model: Model, feeds: Feeds, *, optimized: bool = False) -> list[Any]:
         """The model's outputs. Raises CannotRun."""
@@ -50,7 +53,13 @@ class Reference:
         return [_outputs(model, feeds, result) for feeds, result in zip(samples, results, strict=True)]
 
     def evaluate(
-        self, model: Model, samples: Sequence[Feeds], *, every_tensor: bool, optimized: bool = False
+        self,
+        model: Model,
+        samples: Sequence[Feeds],
+        *,
+        every_tensor: bool,
+        optimized: bool = False,
+        keep_bytes: int = 0,
     ) -> list[Evaluation]:
         static = infer.infer(model)
         specs = {name: static.spec(name) for name in model.producer} if every_tensor else {}
@@ -61,7 +70,7 @@ class Reference:
             folder=str(model.folder.absolute()),
             samples=[{name: feeds[name] for name in model.inputs if name in feeds} for feeds in samples],
             every_tensor=every_tensor,
-            keep_bytes=_KEPT_BYTES,
+            keep_bytes=keep_bytes,
             optimized=optimized,
             specs={name: spec for name, spec in specs.items() if spec and spec.dims is not None},
             containers={
@@ -131,7 +140,8 @@ def _route_around(request: Request, failure: ChildFailed, error: NodeError) -> N
 class Trace:
     """The tensors of one model on one sample. Those too large to keep are computed again on demand."""
 
-    def __init__(self, reference: Reference, model: Model, feeds: Feeds) -> None:
+    def __init__(self, reference: Reference, model: Model, feeds: Feeds, keep_bytes: int) -> None:
+        self._keep_bytes = keep_bytes
         self.reference, self.model, self.feeds = reference, model, feeds
         self._recomputed: dict[str, Array] = {}
 
@@ -141,7 +151,7 @@ class Trace:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return self.reference.evaluate(self.model, [self.feeds], every_tensor=True)[0]
+        return self.reference.evaluate(self.model, [self.feeds], every_tensor=True, keep_bytes=self._keep_bytes)[0]
 
     @property
     def is_evaluated(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rocmfix.model import data_dependence, edit, infer
 from rocmfix.model.model import Model
-from rocmfix.model.tensors import Feeds, Spec
+from rocmfix.model.tensors import Spec
 from rocmfix.reference.child import Child
 from rocmfix.reference.reference import Reference
 from rocmfix.repair import simplifier
@@ -31,26 +31,32 @@ def freeze(
     baseline: Baseline,
     first: Future[Model],
     progress: Callable[[str], None],
+    meanwhile: Callable[[Model], None],
 ) -> Frozen:
-    """`model` is normalised and has fixed inputs; `first` is its first trip through onnxsim. Raises Differs."""
+    """`model` is normalised and has fixed inputs; `first` is its first trip through onnxsim. Raises Differs.
+
+    `meanwhile` is shown each result just before it is verified.
+    """
     notes: list[str] = []
     for number, (label, options) in enumerate(simplifier.ATTEMPTS):
         try:
             progress(f"simplifying with {label}")
             simplified = first.result() if number == 0 else simplifier.simplify(child, model, options)
-            finished = finish(simplified, reference, baseline.samples[0])
+            finished = finish(simplified, reference, baseline)
+            meanwhile(finished)
             progress("verifying against the original")
             return Frozen(finished, baseline.check(finished), notes)
         except (simplifier.Rejected, Differs) as reason:
             notes.append(f"The result of {label} was not used: {reason}.")
-    finished = finish(model, reference, baseline.samples[0])
+    finished = finish(model, reference, baseline)
     return Frozen(finished, baseline.check(finished), notes)
 
 
-def finish(model: Model, reference: Reference, feeds: Feeds) -> Model:
-    folded = fold_constants(Scene(model, reference.trace(model, feeds)))
-    edit.drop_unused_imports(folded.proto)
-    return folded.derive(folded.proto) if len(folded.proto.opset_import) < len(folded.opsets) else folded
+def finish(model: Model, reference: Reference, baseline: Baseline) -> Model:
+    folded = fold_constants(Scene(model, reference.trace(model, baseline.samples[0])))
+    finished = with_output_shapes(folded, baseline.outputs)
+    edit.drop_unused_imports(finished.proto)
+    return finished
 
 
 def open_outputs(model: Model) -> dict[int, list[str]]:

@@ -33,6 +33,7 @@ from rocmfix.rules.site import Scene
 
 _MAX_ROUNDS = 8
 _MAX_DEPTH = 6
+_SECOND_COMPILE_SECONDS = 30
 OpenShapes = Mapping[str, tuple[Dim, ...] | None]
 """The inputs whose sizes must not be relied on, with the shapes that can."""
 
@@ -141,8 +142,9 @@ class Round:
         """Where it is cheap, a pass must hold on a second sample too."""
         first, *others = self._traces
         diagnosis = examine(Subject(self._bench, self._model, first.feeds, first))
-        seconds = next((stage.seconds for stage in diagnosis.stages if stage.name == "run"), None)
-        if diagnosis.errors or not others or seconds is None or seconds > QUICK_SECONDS:
+        seconds = sum(stage.seconds or 0 for stage in diagnosis.stages if stage.name != "compare")
+        limit = 2 * QUICK_SECONDS if self._bench.engine.target == "ref" else _SECOND_COMPILE_SECONDS
+        if diagnosis.errors or not others or diagnosis.outputs is None or seconds > limit:
             return diagnosis
         second = others[0]
         if any(second.feeds[name].shape != array.shape for name, array in first.feeds.items()) or second.errors:
