@@ -256,3 +256,9 @@ def test_dilated_same_pooling_keeps_its_size_in_the_reference(reference):
         "AveragePool", normal(1, 1, 9), opset=19, kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER"
     )
     assert reference.run(load(model), feeds)[0].shape == (1, 1, 9)
+
+
+def test_a_custom_operator_that_runs_as_a_built_in_is_warned_of():
+    report = check(text_model("g (float[3] x) => (float[3] y) { y = my.Relu(x) }", my=1))
+    assert codes(report) == ["operator-domain-ignored", "unexamined"]
+    assert "not compared" in report.summary

@@ -59,6 +59,8 @@ class _Examination:
     def run(self, first: Outcome | None) -> Diagnosis:
         subject = self._subject
         outcome = self._whole_model(first)
+        if outcome.failure:
+            outcome.outputs = None
         self._seconds, self._result.outputs = dict(outcome.seconds), outcome.outputs
         failure = self._result.whole_failure = outcome.failure
         try:

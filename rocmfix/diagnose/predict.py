@@ -37,11 +37,11 @@ def predicted_findings(scene: Scene, deployment: Deployment) -> Iterator[tuple[F
     for where, index, rule, message in predictions(scene, deployment):
         if rule.code in warned:
             continue
-        is_error = rule.predicted_severity == "error"
+        is_error = rule.predicted_severity == "error" and deployment.release is not None
         warned |= set() if is_error else {rule.code}
         finding = Finding(
             code=rule.code,
-            severity=rule.predicted_severity,
+            severity="error" if is_error else "warning",
             evidence="predicted",
             stage="parse" if is_error else "run",
             headline=f"will fail on ROCm {deployment.release}" if is_error else "may give other results when deployed",

@@ -1,5 +1,6 @@
 from rocmfix.migraphx import releases
 from rocmfix.model import protos
+from rocmfix.rules.general._function_body import local_function
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -20,8 +21,10 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def predict(site: Site, deployment: Deployment) -> str | None:
-    known = deployment.release and site.op_type in releases.operators(deployment.release)
-    return _explain(site) if known and not site.domain else None
+    """A custom operator cannot be compared, so that MIGraphX runs a built-in in its place is only ever predicted."""
+    if not (site.domain or deployment.release) or local_function(site):
+        return None
+    return _explain(site) if site.op_type in releases.operators(deployment.release or releases.newest()) else None
 
 
 RULE = Rule(
