@@ -30,8 +30,8 @@ def locate(folder: Path) -> Iterator[Row]:
     ours = run(rocmfix("check", piper.path(), *piper.flags, *REF, "--no-compare", "--format", "json"), expect=1)
     shapes = [f"{name}:[{shape}]" for name, shape in piper.shapes.items()]
     reduce = [SCRIPTS / "polygraphy", "debug", "reduce", piper.path(), "-o", reduced, "--mode", "bisect"]
-    # Reducing the inputs too ends in an error on this model.
-    reduce += ["--no-reduce-inputs"]
+    # Otherwise it follows the failures that its own cuts cause, and ends in an error.
+    reduce += ["--fail-regex", "PARSE_RANGE"]
     check = bare("parse", "polygraphy_debug.onnx", piper.shapes)
     theirs = run([*reduce, "--model-input-shapes", *shapes, "--check", *check], cwd=folder)
     left = len(onnx.load(reduced).graph.node)

@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import dataclasses
 import functools
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -42,6 +43,10 @@ def text_model(graph, opset=17, **domains):
     imports = {"": opset, **{name.replace("_", "."): version for name, version in domains.items()}}
     listed = ", ".join(f'"{name}": {version}' for name, version in imports.items())
     return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{listed}]>\n{graph}")
+
+
+HAS_OLD_REFERENCE = tuple(map(int, importlib.metadata.version("onnxruntime").split(".")[:2])) <= (1, 23)
+"""Python 3.10 gets older releases of onnx and ONNX Runtime, which lack or miscompute a few forms."""
 
 
 class Const:

@@ -111,7 +111,7 @@ class _Evaluator:
         return None
 
     def _onnxruntime(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
-        if any(map(known_faults.is_unreliable, proto.graph.node)):
+        if any(map(known_faults.is_unreliable, proto.graph.node)) or not known_faults.use_newer_pooling(proto):
             raise Unsupported("ONNX Runtime gets this form of the operator wrong")
         unsigned = ModelProto()
         unsigned.CopyFrom(proto)

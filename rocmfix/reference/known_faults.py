@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 import numpy as np
-from onnx import GraphProto, NodeProto
+import onnxruntime
+from onnx import GraphProto, ModelProto, NodeProto
 
 from rocmfix.model import protos
 from rocmfix.model.tensors import Array
@@ -15,9 +16,17 @@ _INTEGER_WEIGHTS = {
     "DynamicQuantizeLSTM": ((1, 9), (2, 11)),
 }  # fmt: skip
 
+# Python 3.10 gets no release after 1.23. That one leaves a sequence of length 0 unwritten, and shifts by the
+# amount modulo the width.
+_IS_OLD = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2]) <= (1, 23)
+_WRONG_WHEN_OLD = ("ReverseSequence", "BitShift")
+_REWRITTEN_POOLING_OPSET = 19
+
 
 def is_unreliable(node: NodeProto) -> bool:
     """Whether to leave the node to onnx.reference."""
+    if _IS_OLD and node.op_type in _WRONG_WHEN_OLD:
+        return True
     if node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Col2Im", "Resize", "Attention"):
         return False
     given = protos.attributes(node)
@@ -28,7 +37,8 @@ def is_unreliable(node: NodeProto) -> bool:
     if node.op_type == "Col2Im":
         return len(numbers("pads")) > 4 and any(numbers("pads"))
     if node.op_type == "Resize":
-        return given.get("keep_aspect_ratio_policy", "stretch") != "stretch" and min(numbers("axes"), default=0) < 0
+        keeps_aspect = given.get("keep_aspect_ratio_policy", "stretch") != "stretch"
+        return keeps_aspect and min(numbers("axes"), default=0) < 0
     if node.op_type == "Attention":
         # It leaves the causal mask out of the attention scores that it returns.
         return not node.domain and len(node.output) > 3 and bool(given.get("is_causal"))
@@ -36,6 +46,21 @@ def is_unreliable(node: NodeProto) -> bool:
     overhangs = given.get("ceil_mode") and given.get("count_include_pad")
     is_dilated = any(each != 1 for each in numbers("dilations"))
     return is_dilated and bool(str(given.get("auto_pad")).startswith("SAME") or overhangs)
+
+
+def use_newer_pooling(proto: ModelProto) -> bool:
+    """Old releases count an overhanging window in full, but only in the kernel for opsets below 19.
+
+    Returns False if the model needs that other kernel and is not one node, whose opset can simply be raised.
+    """
+    pools = (protos.attributes(node) for node in proto.graph.node if node.op_type == "AveragePool")
+    if _IS_OLD and any(given.get("ceil_mode") and given.get("count_include_pad") for given in pools):
+        for entry in proto.opset_import:
+            if not protos.domain_of(entry) and entry.version < _REWRITTEN_POOLING_OPSET:
+                if len(proto.graph.node) > 1:
+                    return False
+                entry.version = _REWRITTEN_POOLING_OPSET
+    return True
 
 
 def with_unsigned_weights(graph: GraphProto, value_of: Callable[[str], Array | None]) -> dict[str, Array]:

@@ -11,7 +11,7 @@ from tests import shared
 from tests.rules import imaging_support as support
 from tests.rules.harness import assert_repairs, rewritten, scene_of
 from tests.rules.imaging_support import explained_by, ints, pick
-from tests.shared import Const, node_model, normal, text_model
+from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal, text_model
 
 (GATHER,), (RESPELL,) = resize_mode.RULE.repairs, resize_spelling.RULE.repairs
 COORDINATES = ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
@@ -46,6 +46,9 @@ def test_interpolation(mode, data):
     shape = [1, 2, *ints(data, 2, 7, count)]
     # onnx.reference, which does cubic mode on other than two axes, slips by a pixel at some symmetric coordinates.
     coordinates = [each for each in COORDINATES if count == 2 or mode == "linear" or each != "half_pixel_symmetric"]
+    if HAS_OLD_REFERENCE and mode == "cubic" and count != 2:
+        # The older onnx.reference aligns to the unrounded size, and misplaces an output of one pixel.
+        coordinates = [each for each in coordinates if each not in ("align_corners", "pytorch_half_pixel")]
     model = resize(
         normal(*shape),
         **target(data, shape, count),
@@ -99,7 +102,7 @@ def test_before_opset_11(data):
 def test_respelling_keeps_one_resize(data):
     wanted = pick(data, {"scales": [2, 3]}, {"sizes": [8, 12]}, {"sizes": [4, 16], "antialias": 1})
     mode = "linear" if "antialias" in wanted else pick(data, "nearest", "linear")
-    axes = pick(data, [2, 3], [3, 2], [-2, -1])
+    axes = pick(data, [2, 3], [3, 2], [2, 3] if HAS_OLD_REFERENCE else [-2, -1])
     model = resize(normal(1, 2, 4, 4), **wanted, mode=mode, axes=axes, keep_aspect_ratio_policy="stretch")
     assert [node.op_type for node in assert_repairs(RESPELL, *model).nodes] == ["Resize"]
 

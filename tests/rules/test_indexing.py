@@ -24,7 +24,7 @@ from rocmfix.rules.indexing import (
 from rocmfix.rules.rule import Symptom
 from tests.rules.explained import explanation
 from tests.rules.harness import assert_repairs, rewritten, scene_of
-from tests.shared import Const, node_model, normal
+from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
 
 LARGEST = np.iinfo(np.int64).max
 shapes = st.lists(st.integers(1, 4), min_size=1, max_size=4)
@@ -195,7 +195,8 @@ def test_tf_idf(rng, shape, mode, sizes, skip):
         max_skip_count=skip,
         pool_int64s=[0, 2, 0, 1, 1, 1, 2, 0, 0, 1, 2],
         ngram_counts=[0, 2, 8],
-        ngram_indexes=rng.permutation(6).tolist(),
+        # The older references pick a weight by output position, not by pool position.
+        ngram_indexes=list(range(6)) if HAS_OLD_REFERENCE else rng.permutation(6).tolist(),
         weights=rng.random(6).tolist(),
     )
     assert_repairs(tf_idf_vectorizer.RULE.repairs[0], *model)

@@ -16,7 +16,7 @@ from rocmfix.rules.shapes import (
 )
 from tests.rules.explained import explanation
 from tests.rules.harness import assert_repairs, rewritten
-from tests.shared import Const, node_model, normal, text_model
+from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal, text_model
 
 shapes = st.lists(st.integers(1, 3), min_size=1, max_size=3)
 NOTHING = Const([], np.int64)
@@ -67,7 +67,8 @@ def test_a_reduction_over_nothing(op, keepdims):
     "model",
     [
         node_model("MatMul", normal(2, 0), Const(normal(0, 3))),
-        node_model("Gemm", normal(2, 0), Const(normal(0, 3)), normal(3), beta=0.5),
+        # The older ONNX Runtime forgets beta when the product is empty.
+        node_model("Gemm", normal(2, 0), Const(normal(0, 3)), normal(3), beta=1.0 if HAS_OLD_REFERENCE else 0.5),
         node_model("Pad", normal(2, 0), Const([0, 1, 0, 1]), Const(2, np.float32)),
         node_model("ScatterND", normal(2, 3), Const(np.zeros((0, 1), np.int64)), Const(normal(0, 3))),
     ],

@@ -9,7 +9,7 @@ from rocmfix.rules import vendor
 from rocmfix.rules.builder import Refusal
 from tests.rules.drawing import EIGHT_BITS, assert_mends, integers, repair_of, scales, shapes, weights_for_products
 from tests.rules.harness import on_migraphx, rewritten, symptom
-from tests.shared import Const, node_model, normal
+from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
 
 MICROSOFT = "com.microsoft"
 FLAG = st.integers(0, 1)
@@ -93,6 +93,7 @@ def test_group_norm(channels_last, activation, has_skip):
 
 @given(st.sampled_from([(2, 3, 4), (1, 3, 4), (3, 4)]), st.booleans(), st.sampled_from([1, 4]), st.data())
 def test_skip_normalization(skip, is_simplified, outputs, data):
+    outputs = 1 if HAS_OLD_REFERENCE else outputs  # it does not return the mean and the deviation
     op_type = f"Skip{'Simplified' * is_simplified}LayerNormalization"
     optional = [maybe(data, weight(4, seed=seed)) for seed in range(2, 4 - is_simplified)]
     inputs = normal(2, 3, 4), normal(*skip, seed=5), weight(4), *optional
@@ -207,7 +208,12 @@ def test_quantized_gemm(dtype, trans_a, trans_b, columns, requantizes, data):
     assert_unfuses(vendor.quantized_product, "QGemm", *left, *right, *rest, alpha=0.5, transA=trans_a, transB=trans_b)
 
 
-@given(st.sampled_from([2, 4, 8]), st.sampled_from([16, 40]), st.sampled_from(["none", "packed", "float"]), st.data())
+@given(
+    st.sampled_from([4, 8] if HAS_OLD_REFERENCE else [2, 4, 8]),
+    st.sampled_from([16, 40]),
+    st.sampled_from(["none", "packed", "float"]),
+    st.data(),
+)
 def test_packed_matmul(bits, depth, zeros, data):
     blocks = -(-depth // 16)
     zero = {"packed": Const(integers(np.uint8, 3, -(-blocks * bits // 8))), "float": weight(3, blocks)}.get(zeros)

@@ -8,7 +8,7 @@ from rocmfix.rules.builder import Refusal
 from rocmfix.rules.vendor import classical_operator, tree_ensemble
 from tests.rules.drawing import assert_mends, repair_of
 from tests.rules.harness import assert_repairs
-from tests.shared import Const, node_model, normal
+from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
 
 ML = "ai.onnx.ml"
 TYPES = st.sampled_from([np.float32, np.float64, np.int64])
@@ -53,6 +53,8 @@ def test_encoders(keys):
 
 @given(st.integers(1, 3), TRANSFORMS)
 def test_linear_models(count, transform):
+    # The older ONNX Runtime applies no transform, or another one, to a single score.
+    transform = "NONE" if HAS_OLD_REFERENCE and count == 1 else transform
     weights = {"coefficients": floats(4 * count), "intercepts": floats(count, seed=2)}
     assert_lowers("LinearRegressor", normal(5, 4), targets=count, **weights)
     labels = [7, 3, 5][: max(count, 2)]
@@ -105,7 +107,7 @@ def test_tree_regressor(seed, targets, aggregate):
 
 @given(st.integers(0, 999), st.integers(1, 3), TRANSFORMS, st.sampled_from([-1.0, 0.0]), st.booleans())
 def test_tree_classifier(seed, scored, transform, lowest, has_base):
-    transform = "NONE" if scored == 1 and transform == "SOFTMAX" else transform
+    transform = "NONE" if scored == 1 and (transform == "SOFTMAX" or HAS_OLD_REFERENCE) else transform
     labels, base = [0, 1] if scored < 3 else [7, 3, 5], floats(scored) if has_base and scored != 2 else None
     attributes = {"classlabels_int64s": labels, "post_transform": transform, "base_values": base, "outputs": 2}
     assert_lowers(
