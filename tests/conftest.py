@@ -2,11 +2,15 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from fixtures.cases import write_case
 from tests import shared
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+# Hypothesis also draws the literals of whatever source is imported, so any edit would change every test's examples.
+providers._get_local_constants = lambda: providers._local_constants
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=12, suppress_health_check=list(HealthCheck)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from rocmfix.api.prospects import with_prospects
 from rocmfix.api.request import Request, read_request, read_sizes
 from rocmfix.api.session import Session
 from rocmfix.api.settings import texts
+from rocmfix.diagnose.examine import Depth
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.findings import Report, WrittenFile
 from rocmfix.model.load import ModelSource, load
@@ -46,9 +47,7 @@ def freeze_each(session: Session, source: ModelSource, output: Path, options: Fr
     for variant in variants:
         mxr = options.save_mxr and _named_for(options.save_mxr, variant)
         request = read_request(source, settings, variant)
-        yield run_freeze(
-            session, request, _named_for(output, variant), FreezeOptions(**{**vars(options), "save_mxr": mxr})
-        )
+        yield run_freeze(session, request, _named_for(output, variant), replace(options, save_mxr=mxr))
 
 
 def run_freeze(session: Session, request: Request, output: Path, options: FreezeOptions) -> Report:
@@ -66,8 +65,8 @@ def run_freeze(session: Session, request: Request, output: Path, options: Freeze
     except preparation.Refused as refused:
         return preparation.refusal_report(session, request, "freeze", refused)
     model = prepared.with_output_shapes(prepared.model)
-    depth = {None: "cheap", True: "full", False: "quick"}[options.compare]
-    assessment = assess(session, request, model, prepared.feeds, depth)  # type: ignore[arg-type]
+    depth: Depth = "cheap" if options.compare is None else "full" if options.compare else "quick"
+    assessment = assess(session, request, model, prepared.feeds, depth)
     found = [each.finding for each in with_prospects(session, request, assessment.located, try_them=depth != "quick")]
     stages = prepared.stages + assessment.stages[1:]
     coverage = assessment.coverage

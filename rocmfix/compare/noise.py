@@ -44,29 +44,26 @@ def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
 def is_tie(model: Model, feeds: Feeds, got: list[Array | None], expected: list[Array]) -> bool:
     """Whether a one-node model chose other positions that hold the same values."""
     node = model.nodes[0]
-    data = feeds.get(node.input[0], model.stored_array(node.input[0])) if node.input else None
-    if node.op_type not in ("TopK", "ArgMax", "ArgMin") or data is None or any(each is None for each in got):
+    if node.op_type not in ("TopK", "ArgMax", "ArgMin") or node.output[-1] not in model.outputs:
+        return False
+    data = feeds.get(node.input[0], model.stored_array(node.input[0]))
+    pairs = zip(got, expected, strict=True)
+    ours = [each.reshape(want.shape) for each, want in pairs if each is not None and each.size == want.size]
+    if data is None or len(ours) < len(expected):
         return False
     attributes = protos.attributes(node)
     axis = attributes.get("axis", -1 if node.op_type == "TopK" else 0)
-    try:
-        picked = []
-        for arrays in (got, expected):
-            named = dict(zip(model.outputs, arrays, strict=True))
-            if node.op_type == "TopK" and node.output[-1] not in named:
-                values = np.reshape(named[node.output[0]], expected[0].shape)  # type: ignore[arg-type]
-            else:
-                indices = np.reshape(named[node.output[-1]], expected[-1].shape)  # type: ignore[arg-type]
-                indices = indices if indices.ndim == data.ndim else np.expand_dims(indices, axis)
-                values = np.take_along_axis(data, indices, axis)
-                if (np.diff(np.sort(indices, axis), axis=axis) == 0).any():
-                    return False
-                if node.op_type == "TopK" and not np.array_equal(named.get(node.output[0], values), values):  # type: ignore[arg-type]
-                    return False
-            picked.append(values if attributes.get("sorted", 1) else np.sort(values, axis))
-    except (IndexError, ValueError):
+    chosen, wanted = (
+        each if each.ndim == data.ndim else np.expand_dims(each, axis) for each in (ours[-1], expected[-1])
+    )
+    if (chosen < 0).any() or (chosen >= data.shape[axis]).any() or not np.diff(np.sort(chosen, axis), axis=axis).all():
         return False
-    return bool(np.array_equal(picked[0], picked[1]))
+    picked, best = (np.take_along_axis(data, each, axis) for each in (chosen, wanted))
+    if len(ours) == 2 and not np.array_equal(ours[0], picked):
+        return False
+    if not attributes.get("sorted", 1):
+        picked, best = np.sort(picked, axis), np.sort(best, axis)
+    return bool(np.array_equal(picked, best))
 
 
 def is_requantization_rounding(op_type: str, got: Array, expected: Array) -> bool:

@@ -115,9 +115,9 @@ class _Evaluator:
             raise Unsupported("ONNX Runtime gets this form of the operator wrong")
         unsigned = ModelProto()
         unsigned.CopyFrom(proto)
-        if shifted := known_faults.with_unsigned_weights(unsigned.graph, self._value):
+        if shifted := known_faults.with_unsigned_weights(unsigned.graph, self._value, self._request.signed):
             unsigned.graph.input.extend(tensors.spec_of(array).value_info(name) for name, array in shifted.items())
-            # It has no kernel for int8 data with uint8 weights.
+            # Some operators have no kernel for uint8 weights.
             with contextlib.suppress(Unsupported):
                 return self._in_session(unsigned, feeds | shifted)
         return self._in_session(proto, feeds)

@@ -1,6 +1,6 @@
 """Where ONNX Runtime itself departs from the standard, and would raise a false alarm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 import numpy as np
 import onnxruntime
@@ -63,14 +63,18 @@ def use_newer_pooling(proto: ModelProto) -> bool:
     return True
 
 
-def with_unsigned_weights(graph: GraphProto, value_of: Callable[[str], Array | None]) -> dict[str, Array]:
+def with_unsigned_weights(
+    graph: GraphProto, value_of: Callable[[str], Array | None], signed: Container[str]
+) -> dict[str, Array]:
     """On x86 without VNNI it adds uint8×int8 products in 16 bits, which saturate. uint8×uint8 is exact.
 
     Points the nodes at shifted weights and zero points, and returns those.
     """
     shifted = {}
     for node in graph.node:
-        for weights_at, zero_at in _INTEGER_WEIGHTS.get(node.op_type, ()):
+        # With int8 data it is the other way round: int8 weights are exact, and uint8 ones are padded wrongly.
+        has_signed_data = not node.input or node.input[0] in signed
+        for weights_at, zero_at in () if has_signed_data else _INTEGER_WEIGHTS.get(node.op_type, ()):
             names = [node.input[at] if at < len(node.input) else "" for at in (weights_at, zero_at)]
             weights, zero = value_of(names[0]), value_of(names[1]) if names[1] else np.zeros((), np.int8)
             if weights is None or zero is None or not weights.dtype == zero.dtype == np.int8:

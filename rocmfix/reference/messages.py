@@ -29,6 +29,8 @@ class Request:
     """The serialized types of sequences, optionals and maps."""
     invalid: set[str] = field(default_factory=set)
     """The names of the nodes that strict inference objects to."""
+    signed: set[str] = field(default_factory=set)
+    """The int8 tensors."""
     isolate: set[int] = field(default_factory=set)
     no_onnxruntime: set[int] = field(default_factory=set)
     skip: dict[int, NodeError] = field(default_factory=dict)

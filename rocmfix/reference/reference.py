@@ -79,6 +79,10 @@ class Reference:
                 if kind.WhichOneof("value") not in (None, "tensor_type", "sparse_tensor_type")
             },
             invalid=set(static.complaints),
+            signed={
+                *(name for name, kind in static.types.items() if kind.tensor_type.elem_type == TensorProto.INT8),
+                *(name for name in model.stored if (spec := static.spec(name)) and spec.dtype == "int8"),
+            },
         )
         for attempt in range(_MAX_CRASHES):
             try:

@@ -46,7 +46,7 @@ def test_interpolation(mode, data):
     shape = [1, 2, *ints(data, 2, 7, count)]
     # onnx.reference, which does cubic mode on other than two axes, slips by a pixel at some symmetric coordinates.
     coordinates = [each for each in COORDINATES if count == 2 or mode == "linear" or each != "half_pixel_symmetric"]
-    if HAS_OLD_REFERENCE and mode == "cubic" and count != 2:
+    if HAS_OLD_REFERENCE:
         # The older onnx.reference aligns to the unrounded size, and misplaces an output of one pixel.
         coordinates = [each for each in coordinates if each not in ("align_corners", "pytorch_half_pixel")]
     model = resize(
