@@ -229,6 +229,8 @@ def _next_steps(session: Session, request: Request, findings: Sequence[Finding],
         return []
     if any(each.fix == "approximate" for each in errors):
         return next_steps.step(request, "Accept the approximate repairs:", "fix", shapes, ["--allow-approximate"])
+    if all(each.code == "data-dependent-shape" for each in errors):
+        return []  # no bug to report: each finding says where to cut the model
     if options.keep_dynamic:
         return next_steps.step(request, "With fixed sizes more repairs apply:", "fix", shapes)
     return next_steps.step(request, "Make a bug report for MIGraphX's maintainers:", "bundle", shapes)

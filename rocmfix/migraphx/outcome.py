@@ -113,6 +113,6 @@ def error_text(log: str) -> str:
     if assertion := _ASSERTION.search(log):
         return f"{assertion[1]}: {assertion[2]}"
     if error := _ERROR_PREFIX.search(log):
-        return error[1].strip()[:2000]
+        return error[1].partition("terminate called")[0].strip()[:2000]
     lines = [line for line in log.strip().splitlines() if not line.lower().startswith("warning")]
     return lines[-1].strip()[:2000] if lines else ""

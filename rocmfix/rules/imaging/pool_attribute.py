@@ -25,7 +25,10 @@ def _detect(symptom: Symptom) -> str | None:
             return "In ceil mode MIGraphX keeps a last window that starts in the padding, which ONNX drops."
         if "not enough padding" in symptom.said:
             return "MIGraphX refuses a window that is larger than the padded input, which ceil mode allows."
-    if "POOLING: invalid attributes" in symptom.said:
+    # Several threads throw at once, and the process may die before any has printed its words.
+    pads, failure = site.attr("pads", []), symptom.failure
+    dies_uneven = failure and failure.stage == "run" and pads[: len(pads) // 2] != pads[len(pads) // 2 :]
+    if "POOLING: invalid attributes" in symptom.said or dies_uneven:
         return "MIGraphX evens out uneven pads by adding windows, and one of those lies wholly outside the input."
     return None
 
