@@ -25,7 +25,7 @@ demo: runtime
 	cd $(DEMO) && $(abspath $(BIN))/rocmfix check model.static.onnx
 
 test: runtime
-	$(BIN)/pytest -n auto --dist worksteal -q
+	$(BIN)/pytest -n auto --dist worksteal -q -rs
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -42,4 +42,4 @@ bench: runtime
 
 docs: $(VENV)/.installed
 	$(BIN)/python -m rocmfix.report.rules >docs/rules.md
-	$(BIN)/python -m tests.reports.schema
+	$(BIN)/python -m tests.report.schema

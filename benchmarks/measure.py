@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmfix.migraphx.installs import candidates
+from rocmfix.targets.migraphx.installs import candidates
 
 Command = Sequence[object]
 SCRIPTS = Path(sysconfig.get_path("scripts"))

@@ -27,3 +27,7 @@ class UnavailableError(RocmfixError):
     """MIGraphX, or the requested target, cannot be used on this machine."""
 
     exit_status = Exit.NO_VERDICT
+
+
+class NoMigraphxError(UnavailableError):
+    """There is no MIGraphX to ask, so installing one would help."""

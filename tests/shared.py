@@ -19,8 +19,8 @@ from rocmfix.api.freezing import FreezeOptions, run_freeze
 from rocmfix.api.request import read_request
 from rocmfix.api.session import Session
 from rocmfix.api.settings import Settings
-from rocmfix.migraphx.engine import Engine, EngineOptions
-from rocmfix.reference.reference import Reference
+from rocmfix.targets.migraphx.engine import Engine, EngineOptions
+from rocmfix.targets.reference.reference import Reference
 
 
 @functools.cache

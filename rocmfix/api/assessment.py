@@ -11,21 +11,22 @@ from rocmfix.api.request import Request
 from rocmfix.api.session import Session
 from rocmfix.api.settings import texts
 from rocmfix.diagnose import explain
-from rocmfix.diagnose.describe import node_details
 from rocmfix.diagnose.examine import Depth, Diagnosis, examine
 from rocmfix.diagnose.predict import predicted_findings
 from rocmfix.diagnose.subject import Fault, Subject
 from rocmfix.diagnose.validate import Objection, objections
 from rocmfix.findings import Coverage, Finding, NodeRef, Stage
-from rocmfix.migraphx import releases
-from rocmfix.migraphx.outcome import Outcome
-from rocmfix.model import infer, sizes, tensors
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Feeds
-from rocmfix.reference.reference import Trace
+from rocmfix.graph import infer, tensors
+from rocmfix.graph.describe import node_details
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import sizes
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import Scene
+from rocmfix.targets.migraphx import releases
+from rocmfix.targets.migraphx.outcome import Outcome
+from rocmfix.targets.reference.reference import Trace
 
 _SMALL_NODES = 100
 _SMALL_BYTES = 8 << 20
@@ -57,7 +58,7 @@ def start_compiling(session: Session, model: Model) -> None:
     """A large model compiles beside other work. A small one waits, so that one job can compile and run it."""
     weights = sum(tensors.stored_bytes(each) for each in model.proto.graph.initializer)
     is_large = len(model.nodes) > _SMALL_NODES or weights > _SMALL_BYTES
-    if not is_large or model in session.compiling or not session.engine or session.engine.target != "ref":
+    if not is_large or model in session.compiling or not session.engine or not session.engine.target.is_slow:
         return
     subject = Subject(session.bench(), model, {})
 

@@ -69,7 +69,7 @@ def run_bundle(session: Session, request: Request, output: Path, options: Bundle
             rocmfix=VERSION,
             migraphx=session.engine.info.version,
             command=_command(request, output, options, names),
-            target=session.engine.target,
+            target=session.engine.target.name,
             timeout=session.engine.timeout,
             optimize=session.engine.optimize,
             rtol=request.settings.rtol,

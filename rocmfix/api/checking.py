@@ -13,7 +13,7 @@ from rocmfix.diagnose.examine import Depth
 from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.errors import Exit
 from rocmfix.findings import Finding, NextStep, Report, Stage, Verdict
-from rocmfix.model.sizes import Shapes, bind
+from rocmfix.inputs.sizes import Shapes, bind
 from rocmfix.rules import registry
 
 EXIT_STATUS = {"pass": Exit.OK, "fail": Exit.FAILED, "unknown": Exit.NO_VERDICT}
@@ -86,7 +86,9 @@ def summary_of(session: Session, verdict: Verdict, findings: tuple[Finding, ...]
         return f"No verdict: {cause}."
     numbers = {"passed": "and its numbers agree", "failed": "and only ignored findings remain"}
     where = (
-        "" if session.engine.info.gpu_tested else f" This was the {session.engine.target} target: no GPU was tested."
+        ""
+        if session.engine.info.gpu_tested
+        else f" This was the {session.engine.target.name} target: no GPU was tested."
     )
     compared = numbers.get(status.get("compare", ""), "but its numbers were not compared")
     return f"MIGraphX accepts the model, {compared}.{where}"

@@ -6,16 +6,16 @@ import numpy as np
 
 from rocmfix.api.preparation import Prepared
 from rocmfix.api.session import Session
-from rocmfix.compare.cost import model_cost
 from rocmfix.compare.tolerance import largest_gap, relative_error
 from rocmfix.diagnose.subject import Subject
 from rocmfix.diagnose.whole import whole_differences
 from rocmfix.findings import Finding, Stage
-from rocmfix.migraphx.outcome import Output
-from rocmfix.model.model import Model, is_random
-from rocmfix.model.tensors import Array
-from rocmfix.repair.verify import APPROXIMATE_ERROR
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.tensors import Array
+from rocmfix.passes.verify import APPROXIMATE_ERROR
 from rocmfix.rules.general import unexplained
+from rocmfix.targets.migraphx.outcome import Output
 
 
 @dataclass
@@ -30,7 +30,7 @@ def build(session: Session, prepared: Prepared, model: Model, *, fp16: bool, sav
     subject, built = Subject(session.bench(), model, prepared.feeds), Built()
     bench, name = subject.bench, "mxr" if save else "fp16"
     bench.progress("compiling for deployment")
-    seconds = model_cost(model, subject.trace).seconds if bench.engine.target == "ref" else 0
+    seconds = bench.engine.target.seconds(model_cost(model, subject.trace))
     runs = seconds <= min(bench.budget, bench.engine.timeout / 2)
     outcome = subject.ask_whole("run" if runs else "compile", fp16=fp16, save=save)
     if failure := outcome.failure:

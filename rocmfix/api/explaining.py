@@ -14,17 +14,17 @@ from rocmfix.api.request import Request, read_request
 from rocmfix.api.session import Session
 from rocmfix.api.settings import Settings
 from rocmfix.api.size_findings import shape_flags
-from rocmfix.diagnose.crash_log import CrashLog, read_log
-from rocmfix.diagnose.describe import node_details
+from rocmfix.crashlog.reader import CrashLog, read_log
 from rocmfix.diagnose.explain import MALFORMED_NODE
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Report
-from rocmfix.migraphx.outcome import Failure
-from rocmfix.model.sizes import bind
+from rocmfix.graph.describe import node_details
+from rocmfix.inputs.sizes import bind
 from rocmfix.rules import registry
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Scene
+from rocmfix.targets.migraphx.outcome import Failure
 
 _MOST_SUSPECTS = 5
 

@@ -21,12 +21,13 @@ from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.diagnose.whole import whole_differences
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, NextStep, Report, Stage, Verdict
-from rocmfix.model import protos, samples, sizes
-from rocmfix.model.model import Model, is_random
-from rocmfix.model.tensors import Feeds
-from rocmfix.repair import upgrade
-from rocmfix.repair.loop import Mended, Mender, OpenShapes, Policy
-from rocmfix.repair.verify import APPROXIMATE_ERROR, Differs
+from rocmfix.graph import protos
+from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import samples, sizes
+from rocmfix.passes import upgrade
+from rocmfix.passes.loop import Mended, Mender, OpenShapes, Policy
+from rocmfix.passes.verify import APPROXIMATE_ERROR, Differs
 from rocmfix.rules import registry
 from rocmfix.rules.general import unexplained
 

@@ -20,8 +20,8 @@ from rocmfix.api.settings import texts
 from rocmfix.diagnose.examine import Depth
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.findings import Report, WrittenFile
-from rocmfix.model.load import ModelSource, load
-from rocmfix.model.shape_text import parse_dims
+from rocmfix.graph.load import ModelSource, load
+from rocmfix.inputs.shape_text import parse_dims
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +109,7 @@ def _require_mxr_target(session: Session) -> None:
     engine = session.engine
     if engine is None:
         raise UnavailableError(f"--save-mxr needs MIGraphX: {session.unavailable}")
-    if session.settings.target == "auto" and engine.target != "gpu":
+    if session.settings.target == "auto" and not engine.target.is_card:
         reason = engine.info.target_reason
         raise UnavailableError(f"--save-mxr compiles for the GPU, and {reason}. --target ref saves a CPU program")
 

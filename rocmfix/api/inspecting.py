@@ -5,8 +5,8 @@ from pathlib import Path
 from rocmfix.api.request import read_request
 from rocmfix.api.settings import Settings
 from rocmfix.diagnose.overview import Overview, overview
-from rocmfix.migraphx import releases
-from rocmfix.model.sizes import bind
+from rocmfix.inputs.sizes import bind
+from rocmfix.targets.migraphx import releases
 
 
 def inspect(path: Path, settings: Settings) -> Overview:

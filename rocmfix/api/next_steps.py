@@ -10,7 +10,7 @@ from rocmfix.api.request import IN_MEMORY, Request
 from rocmfix.api.settings import Settings, texts
 from rocmfix.api.size_findings import shape_flags
 from rocmfix.findings import NextStep
-from rocmfix.model.sizes import Shapes
+from rocmfix.inputs.sizes import Shapes
 
 INSTALL = NextStep(reason="Get a CPU-only MIGraphX, then run this again:", command="rocmfix runtime install")
 DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")

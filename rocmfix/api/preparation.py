@@ -17,21 +17,22 @@ from rocmfix.api.assessment import in_report_order, rejection
 from rocmfix.api.checking import EXIT_STATUS
 from rocmfix.api.request import Request, read_values
 from rocmfix.api.session import Session
-from rocmfix.compare.cost import model_cost
 from rocmfix.compare.tolerance import Tolerance
-from rocmfix.diagnose.describe import model_info, node_details, node_label
 from rocmfix.diagnose.explain import why_invalid
 from rocmfix.diagnose.validate import objections
 from rocmfix.errors import InputError
 from rocmfix.findings import Change, Finding, Report, Stage, Verdict, WrittenFile
-from rocmfix.model import data_dependence, infer, samples, save, sizes
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Feeds
-from rocmfix.reference.reference import CannotRun
-from rocmfix.repair import freeze, simplifier, split
-from rocmfix.repair.normalise import normalise
-from rocmfix.repair.verify import Baseline, Differs
+from rocmfix.graph import data_dependence, infer, save
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.describe import model_info, node_details, node_label
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import samples, sizes
+from rocmfix.passes import freeze, simplifier, split
+from rocmfix.passes.normalise import normalise
+from rocmfix.passes.verify import Baseline, Differs
 from rocmfix.rules.site import Scene
+from rocmfix.targets.reference.reference import CannotRun
 
 _HEAVY_OPERATIONS = 1e8
 _PADDED_BY_MIGRAPHX = ("NonZero", "NonMaxSuppression")

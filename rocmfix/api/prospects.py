@@ -5,10 +5,10 @@ from dataclasses import replace
 from rocmfix.api.assessment import Located
 from rocmfix.api.request import Request
 from rocmfix.api.session import Session
-from rocmfix.compare.cost import node_cost
 from rocmfix.findings import Exactness
-from rocmfix.repair.candidates import candidates
-from rocmfix.repair.loop import Kept, Mender, Policy, Round
+from rocmfix.graph.cost import node_cost
+from rocmfix.passes.candidates import candidates
+from rocmfix.passes.loop import Kept, Mender, Policy, Round
 from rocmfix.rules import registry
 
 _MOST_TRIALS = 8
@@ -42,7 +42,12 @@ def _prospect(session: Session, request: Request, located: Located, trial: bool)
     scene, index, fault = located.scene, located.index, located.fault
     assert scene is not None and index is not None
     drafts, _ = candidates(scene, index, located.finding.code)
-    if not drafts or not trial or not fault or node_cost(scene.model, scene.values, index).seconds > _TRIAL_SECONDS:
+    if (
+        not drafts
+        or not trial
+        or not fault
+        or session.bench().engine.target.seconds(node_cost(scene.model, scene.values, index)) > _TRIAL_SECONDS
+    ):
         # Restating a node seldom helps, and a general repair keeps a size that depends on data.
         sized_by_data = index in scene.dependence.roots
         likely = [d for d in drafts if not d.repair.speculative and not (sized_by_data and d.repair.ops is None)]

@@ -7,10 +7,10 @@ from rocmfix import files
 from rocmfix.api import preparation
 from rocmfix.api.request import read_request
 from rocmfix.api.settings import Settings
-from rocmfix.diagnose.describe import model_info
 from rocmfix.errors import Exit, InputError
 from rocmfix.findings import Report
-from rocmfix.model import rename
+from rocmfix.graph.describe import model_info
+from rocmfix.inputs import rename
 
 
 def rename_dims(path: Path, output: Path, texts: Sequence[str], settings: Settings, *, force: bool) -> Report:

@@ -22,7 +22,7 @@ from rocmfix.bundles.scratch import Scratch
 from rocmfix.bundles.specimen import Specimen
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo, Report, Stage, Verdict
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 
 _LONGEST_RECORDED_TIMEOUT = 3600.0
 _MOST_INPUT_BYTES = 1 << 30
@@ -132,7 +132,7 @@ def _report(
         migraphx=session.info,
         stages=tuple(stages),
         findings=kept,
-        notes=tuple(_notes(manifest, settings, session.engine.target, has_model=whole is not None)),
+        notes=tuple(_notes(manifest, settings, session.engine.target.name, has_model=whole is not None)),
     )
 
 

@@ -14,16 +14,17 @@ import numpy as np
 from onnx import ModelProto
 
 from rocmfix.api.settings import Settings, texts
-from rocmfix.diagnose.describe import model_info
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo
-from rocmfix.migraphx import releases
-from rocmfix.model import input_files, input_fit, samples, shape_text, sizes, tensors
-from rocmfix.model.load import ModelSource, external_files, load
-from rocmfix.model.model import Model
-from rocmfix.model.sizes import Shapes, Sizes
-from rocmfix.model.tensors import Feeds, Spec
+from rocmfix.graph import tensors
+from rocmfix.graph.describe import model_info
+from rocmfix.graph.load import ModelSource, external_files, load
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds, Spec
+from rocmfix.inputs import input_files, input_fit, samples, shape_text, sizes
+from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules import registry
+from rocmfix.targets.migraphx import releases
 
 IN_MEMORY = "<model in memory>"
 

@@ -12,16 +12,15 @@ from typing import TYPE_CHECKING, TypeVar
 from rocmfix.api.settings import Settings
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
-from rocmfix.migraphx.engine import Engine
-from rocmfix.migraphx.outcome import Outcome
-from rocmfix.reference.child import Child
+from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.targets.migraphx.outcome import Outcome
+from rocmfix.targets.reference.child import Child
 
 if TYPE_CHECKING:
     from rocmfix.diagnose.subject import Bench
-    from rocmfix.reference.reference import Reference
+    from rocmfix.targets.reference.reference import Reference
 
 _Result = TypeVar("_Result")
-_LOCATING_SECONDS = {"ref": 1800.0, "cpu": 3600.0, "gpu": 3600.0}
 
 
 class Session:
@@ -29,8 +28,8 @@ class Session:
         """The flags name the children that are sure to be needed."""
         self.settings = settings
         self.compiling: dict[object, Future[Outcome]] = {}
-        self.simplifier = Child("rocmfix.reference.simplify")
-        self._evaluator = Child("rocmfix.reference.evaluate")
+        self.simplifier = Child("rocmfix.targets.reference.simplify")
+        self._evaluator = Child("rocmfix.targets.reference.evaluate")
         for child, wanted in ((self.simplifier, simplifier), (self._evaluator, reference)):
             if wanted:
                 child.start()
@@ -76,7 +75,7 @@ class Session:
 
     @cached_property
     def reference(self) -> Reference:
-        from rocmfix.reference.reference import Reference
+        from rocmfix.targets.reference.reference import Reference
 
         return Reference(self._evaluator, max(self.settings.timeout or 300, 30))
 
@@ -90,6 +89,6 @@ class Session:
             reference=self.reference,
             tolerance=Tolerance(settings.rtol, settings.atol),
             budget=settings.budget,
-            deadline=time.monotonic() + (settings.time_limit or _LOCATING_SECONDS[engine.target]),
+            deadline=time.monotonic() + (settings.time_limit or engine.target.locating_seconds),
             progress=settings.progress,
         )

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from rocmfix.errors import InputError
-from rocmfix.migraphx.engine import EngineOptions
+from rocmfix.targets.migraphx.engine import EngineOptions
 
 StrPath = str | os.PathLike[str]
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rocmfix.diagnose.guess import Guessed
 from rocmfix.findings import Finding
-from rocmfix.model.sizes import Shapes, Sizes
+from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules.general import input_sizes
 from rocmfix.rules.rule import Rule
 

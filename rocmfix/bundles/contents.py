@@ -12,7 +12,7 @@ from rocmfix.bundles.manifest import Manifest
 from rocmfix.bundles.names import Names
 from rocmfix.bundles.shared_report import shared_report
 from rocmfix.findings import Report
-from rocmfix.migraphx.doctor import read_environment
+from rocmfix.machine.doctor import read_environment
 from rocmfix.report.doctor import environment_lines
 
 _GENERAL = {

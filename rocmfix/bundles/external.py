@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from onnx import TensorProto
 
-from rocmfix.model import tensors
+from rocmfix.graph import tensors
 
 _KNOWN_KEYS = ("location", "offset", "length", "checksum", "basepath")
 _FILLER = b"\x3e\x3f\x40\x41"

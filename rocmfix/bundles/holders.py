@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, helper, numpy_helper
 
-from rocmfix.model import protos, tensors
-from rocmfix.model.tensors import Array
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.tensors import Array
 
 _SETTING_LISTS = {"scales", "activation_alpha", "activation_beta", "activations", "nodes_modes"}
 # Made-up links would give a decision tree cycles. Its features, thresholds and leaves are replaced.

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rocmfix.bundles import packing
 from rocmfix.bundles.archive import Source
 from rocmfix.bundles.manifest import Entry, Manifest
-from rocmfix.migraphx.doctor import Environment
+from rocmfix.machine.doctor import Environment
 from rocmfix.report.escape import printable
 
 _SHOWN_FAILURES = 12

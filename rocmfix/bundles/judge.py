@@ -6,9 +6,9 @@ import hashlib
 from dataclasses import replace
 
 from rocmfix.bundles.specimen import Specimen, Symptom, observe
-from rocmfix.compare.cost import model_cost
 from rocmfix.diagnose import explain
 from rocmfix.diagnose.subject import Bench, Fault, OutOfTime, Subject, until_stage
+from rocmfix.graph.cost import model_cost
 from rocmfix.rules.site import Scene
 
 _CHEAP_SECONDS = 0.25
@@ -85,8 +85,8 @@ class Judge:
         return fault
 
     def _seconds(self, subject: Subject) -> float:
-        is_slow = self.symptom.needs_run and self.bench.engine.target == "ref"
-        return model_cost(subject.model, subject.trace).seconds if is_slow else 0.0
+        cost = model_cost(subject.model, subject.trace) if self.symptom.needs_run else None
+        return self.bench.engine.target.seconds(cost) if cost else 0.0
 
 
 def rule_code(fault: Fault) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 from rocmfix.errors import InputError
 from rocmfix.findings import NodeRef, plain
+from rocmfix.targets.registry import TARGETS
 
 NAME = "manifest.json"
 FORMAT_VERSION = 1
@@ -112,7 +113,7 @@ def parse(data: bytes) -> Manifest:
         manifest: Manifest = _decoded(Manifest, document, "the top")
     except (ValueError, RecursionError, OverflowError) as error:
         raise InputError(f"{NAME} is damaged: {error}") from None
-    is_sane = version >= 1 and manifest.timeout > 0 and manifest.target in ("ref", "gpu", "cpu")
+    is_sane = version >= 1 and manifest.timeout > 0 and manifest.target in TARGETS
     if not is_sane or any(each.stage not in _STAGES or not each.identity for each in manifest.failures):
         raise InputError(f"{NAME} is damaged: its format, timeout, target or a failure's stage is out of range")
     return manifest

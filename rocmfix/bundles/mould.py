@@ -15,10 +15,10 @@ from rocmfix.bundles.external import Spelling
 from rocmfix.bundles.holders import Holder, holders
 from rocmfix.bundles.scratch import Scratch
 from rocmfix.bundles.specimen import Specimen
-from rocmfix.model import protos, tensors
-from rocmfix.model.infer import Values
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Array
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.infer import Values
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array
 
 MAX_BYTES = 32 << 20
 """Of one reproducer's constants and inputs."""

@@ -13,9 +13,9 @@ import onnx
 from google.protobuf.message import Message
 
 from rocmfix.findings import NodeRef
-from rocmfix.migraphx.doctor.environment import without_names
-from rocmfix.model import protos
-from rocmfix.model.model import Model
+from rocmfix.graph import protos
+from rocmfix.graph.model import Model
+from rocmfix.machine.doctor.environment import without_names
 
 _NOTES = ("doc_string", "metadata_props", "denotation", "quantization_annotation", "device_configurations")
 _MODEL_NOTES = ("training_info", "configuration", "domain")

@@ -21,10 +21,12 @@ from rocmfix.bundles.specimen import Specimen, Symptom, expected_outputs
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.diagnose.subject import Subject
 from rocmfix.errors import InputError
-from rocmfix.model import protos, samples, tensors
-from rocmfix.model.load import load
-from rocmfix.model.model import Model, is_random
-from rocmfix.model.tensors import Array, Spec
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.load import load
+from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.tensors import Array, Spec
+from rocmfix.inputs import samples
+from rocmfix.targets.target import Target
 
 MODEL, TEXT, LOG = "model.onnx", "model.onnxtxt", "migraphx.log"
 _LARGEST_OPTIONAL_BYTES = 64 << 10
@@ -161,15 +163,9 @@ def _with_tolerance(stored: StoredTensor, array: Array, tolerance: Tolerance) ->
     return replace(stored, rtol=rtol, atol=float(allowed.min()))
 
 
-def _driver_line(path: str, stage: str, target: str, shapes: dict[str, tuple[int, ...]]) -> str:
-    command, *flags = {
-        "parse": ["read"],
-        "optimize": ["read", "--optimize"],
-        "compile": ["compile", f"--{target}"],
-        "run": ["run", f"--{target}"],
-        # `verify` takes the ref target for the truth, so it cannot show a fault in that one.
-        "compare": ["run" if target == "ref" else "verify", f"--{target}"],
-    }[stage]
+def _driver_line(path: str, stage: str, target: Target, shapes: dict[str, tuple[int, ...]]) -> str:
+    before_lowering = {"parse": ["read"], "optimize": ["read", "--optimize"]}
+    command, *flags = before_lowering.get(stage) or target.driver_words(stage)
     dims = [word for name, shape in shapes.items() for word in (f"@{name}", *map(str, shape))]
     return shlex.join(["migraphx-driver", command, path, *flags, *(["--input-dim", *dims] if dims else [])])
 

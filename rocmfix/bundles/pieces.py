@@ -10,9 +10,9 @@ from rocmfix.bundles.judge import Judge
 from rocmfix.bundles.specimen import Specimen
 from rocmfix.diagnose.locate import NEAR_NODES
 from rocmfix.diagnose.subject import Fault
-from rocmfix.model import edit, protos, tensors
-from rocmfix.model.cut import can_stand_in, cut, frontier, with_support
-from rocmfix.model.tensors import Spec
+from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph.cut import can_stand_in, cut, frontier, with_support
+from rocmfix.graph.tensors import Spec
 
 _Item = TypeVar("_Item")
 _MAX_TRIALS = 64

@@ -10,9 +10,9 @@ from rocmfix.bundles.mould import MAX_BYTES, Mould, Recipe
 from rocmfix.bundles.pieces import fewest
 from rocmfix.bundles.specimen import Specimen
 from rocmfix.bundles.synthetic import ALIKE, EXTREME, MILD, PLAIN
-from rocmfix.compare.cost import CONVOLUTIONS
 from rocmfix.compare.shrink import smaller_copies
-from rocmfix.model import protos
+from rocmfix.graph import protos
+from rocmfix.graph.cost import CONVOLUTIONS
 
 _SMALL = 256
 """Tensors of so few elements are left as they are, and then so are the sizes in MIGraphX's message."""

@@ -18,8 +18,8 @@ from rocmfix.bundles.scratch import Scratch
 from rocmfix.bundles.specimen import Specimen
 from rocmfix.diagnose.subject import Bench, Fault, OutOfTime, Subject
 from rocmfix.errors import InputError
-from rocmfix.model.model import Model
-from rocmfix.reference.reference import Reference
+from rocmfix.graph.model import Model
+from rocmfix.targets.reference.reference import Reference
 
 _ENDLESS_LOOP_SECONDS = 10
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from rocmfix.bundles.manifest import Entry
 from rocmfix.bundles.shared_report import rule_sentence
 from rocmfix.bundles.specimen import Specimen, Symptom, observe
-from rocmfix.compare.cost import model_cost
 from rocmfix.diagnose import explain
 from rocmfix.diagnose.subject import Bench, Fault, Subject
 from rocmfix.findings import Cause, Exactness, Finding
-from rocmfix.migraphx.process import Until
-from rocmfix.model.tensors import Array
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.site import Scene
+from rocmfix.targets.migraphx.process import Until
 
 _CAUSES: dict[str, Cause] = {"migraphx": "migraphx", "model": "model", "sizes": "sizes"}
 _FIXES: dict[str, Exactness] = {"exact": "exact", "approximate": "approximate"}
@@ -31,7 +31,7 @@ def replay_one(bench: Bench, entry: Entry, specimen: Specimen, expected: list[Ar
     subject = Subject(bench, specimen.model, specimen.feeds)
     recorded = Symptom(entry.stage, entry.kind, entry.identity)
     can_run = specimen.feeds.keys() >= specimen.model.inputs.keys() and not subject.trace.errors
-    is_cheap = bench.engine.target != "ref" or model_cost(subject.model, subject.trace).seconds < bench.budget
+    is_cheap = bench.engine.target.seconds(model_cost(subject.model, subject.trace)) < bench.budget
     until: Until = "run" if recorded.needs_run or (can_run and is_cheap) else "compile"
     for _ in range(_CRASH_TRIES if recorded.identity == ("crash",) else 1):
         if fault := observe(subject, specimen.index, recorded, until, expected=expected):

@@ -9,8 +9,8 @@ from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 from rocmfix.bundles.judge import Judge
 from rocmfix.bundles.pieces import fewest
 from rocmfix.bundles.specimen import Specimen
-from rocmfix.model import edit, protos, tensors
-from rocmfix.model.bodies import bodies
+from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph.bodies import bodies
 
 _SMALL_BODY = 4
 _LARGEST_STUB = 1 << 16

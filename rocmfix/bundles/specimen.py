@@ -15,10 +15,10 @@ from rocmfix.compare.tolerance import form_difference
 from rocmfix.diagnose.subject import Fault, Subject
 from rocmfix.diagnose.whole import whole_differences
 from rocmfix.findings import Difference
-from rocmfix.migraphx.outcome import Output
-from rocmfix.migraphx.process import Until
-from rocmfix.model.model import Model, is_random
-from rocmfix.model.tensors import Array, Feeds, spec_of
+from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.tensors import Array, Feeds, spec_of
+from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.targets.migraphx.process import Until
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import numpy as np
 from onnx import GraphProto, NodeProto
 
-from rocmfix.model import protos
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Array, is_float
+from rocmfix.graph import protos
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, is_float
 
 LARGEST = 64
 SIZE_ROLES = {"shape", "sizes", "size", "split", "ends", "starts", "K", "image_shape", "output_shape", "limit"}

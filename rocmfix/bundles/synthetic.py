@@ -9,7 +9,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from rocmfix.model.tensors import Array, is_float
+from rocmfix.graph.tensors import Array, is_float
 
 PLAIN, ALIKE = "plain", "alike"
 MILD = (PLAIN, "ones", "zeros", "negative", "counting", ALIKE)

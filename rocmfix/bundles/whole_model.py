@@ -7,8 +7,8 @@ from onnx import ModelProto
 from rocmfix import files
 from rocmfix.bundles.archive import MODEL_FOLDER, Source, is_safe_name
 from rocmfix.bundles.names import Names
-from rocmfix.model import protos
-from rocmfix.model.model import Model
+from rocmfix.graph import protos
+from rocmfix.graph.model import Model
 
 PATH = f"{MODEL_FOLDER}model.onnx"
 

@@ -34,9 +34,9 @@ def doctor(
       rocmfix doctor --format json
       rocmfix doctor --python /usr/bin/python3.8 --device 1
     """
-    from rocmfix.migraphx.doctor import examine
-    from rocmfix.migraphx.engine import EngineOptions
+    from rocmfix.machine.doctor import examine
     from rocmfix.report.doctor import as_json, as_text
+    from rocmfix.targets.migraphx.engine import EngineOptions
 
     checkup = examine(EngineOptions(migraphx=migraphx, backend=backend, python=python, device=device))
     print(as_json(checkup) if report_format is Format.json else as_text(checkup))

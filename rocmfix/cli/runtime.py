@@ -45,7 +45,7 @@ def install(
       rocmfix runtime install --download-to debs
       rocmfix runtime install --from debs
     """
-    from rocmfix.migraphx import runtime
+    from rocmfix.machine import runtime
 
     source = runtime.SourceOptions(
         mirror=mirror, keyring=keyring, suite=suite, allow_expired=allow_expired, folder=from_folder
@@ -56,6 +56,6 @@ def install(
 @app.command()
 def remove() -> None:
     """Delete what `rocmfix runtime install` put in your cache folder."""
-    from rocmfix.migraphx import runtime
+    from rocmfix.machine import runtime
 
     print(runtime.remove())

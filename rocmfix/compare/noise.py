@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rocmfix.compare.tolerance import Tolerance, wrong_elements
-from rocmfix.model import protos
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Array, Feeds, is_float
-from rocmfix.reference.reference import CannotRun, Reference
+from rocmfix.graph import protos
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, Feeds, is_float
+from rocmfix.targets.reference.reference import CannotRun, Reference
 
 _TRIALS = 3
 _MARGIN = 4

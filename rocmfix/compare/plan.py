@@ -3,9 +3,10 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
-from rocmfix.compare.cost import node_cost
-from rocmfix.model.infer import Values
-from rocmfix.model.model import Model
+from rocmfix.graph.cost import node_cost
+from rocmfix.graph.infer import Values
+from rocmfix.graph.model import Model
+from rocmfix.targets.target import Target
 
 # Shares of the budget. The rest is for cut-down copies, the reference, and a machine slower than the estimates.
 _FOR_DISTINCT_NODES = 0.4
@@ -27,8 +28,8 @@ class Plan:
     seconds: dict[int, float]
 
 
-def make_plan(model: Model, values: Values, nodes: Sequence[int], budget: float) -> Plan:
-    seconds = {index: node_cost(model, values, index).seconds for index in nodes}
+def make_plan(model: Model, values: Values, nodes: Sequence[int], target: Target, budget: float) -> Plan:
+    seconds = {index: target.seconds(node_cost(model, values, index)) for index in nodes}
     if sum(seconds.values()) <= budget * _WITH_TWINS:
         return Plan(list(nodes), [], {}, seconds)
     first: dict[Hashable, int] = {}

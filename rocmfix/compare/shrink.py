@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 from onnx import ValueInfoProto, numpy_helper
 
-from rocmfix.compare.cost import CONVOLUTIONS
-from rocmfix.model import protos, tensors
-from rocmfix.model.cut import cut
-from rocmfix.model.infer import Values
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Array, Feeds
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.cost import CONVOLUTIONS
+from rocmfix.graph.cut import cut
+from rocmfix.graph.infer import Values
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, Feeds
 
 _CHANNELS = 3
 _SIDES = (6, 16, 48)

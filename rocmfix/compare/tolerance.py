@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from rocmfix.findings import Difference, ValuePair
-from rocmfix.migraphx.outcome import Output
-from rocmfix.model.tensors import Array, Spec, is_float, shape_text
+from rocmfix.graph.tensors import Array, Spec, is_float, shape_text
+from rocmfix.targets.migraphx.outcome import Output
 
 # Relative, absolute, and the share of a tensor's typical size that cancellation in a sum may cost.
 _SINGLE = (1e-3, 1e-4, 1e-5)

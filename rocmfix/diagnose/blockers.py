@@ -2,8 +2,8 @@
 
 from rocmfix.diagnose.locate import NEAR_NODES, Locator
 from rocmfix.diagnose.subject import Fault, Subject, until_stage
-from rocmfix.migraphx.outcome import Failure
-from rocmfix.migraphx.process import Until
+from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.targets.migraphx.process import Until
 
 _WINDOW = 128
 _LARGE_MODEL = 1500
@@ -14,7 +14,7 @@ def find_blockers(subject: Subject, failure: Failure) -> None:
     engine, count = subject.bench.engine, len(subject.model.nodes)
     # Compile time is quadratic too. Plain `ref` fuses nothing, so there the windows show what the whole would.
     windows_compile = (
-        count > _LARGE_MODEL and failure.stage == "parse" and engine.target == "ref" and not engine.optimize
+        count > _LARGE_MODEL and failure.stage == "parse" and engine.target.is_slow and not engine.optimize
     )
     windowed: set[Until] = set()
     remaining: Failure | None = failure

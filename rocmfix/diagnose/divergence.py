@@ -12,9 +12,9 @@ from rocmfix.compare.tolerance import form_difference, output_difference, withou
 from rocmfix.diagnose.locate import Locator, smallest_context
 from rocmfix.diagnose.subject import Fault, Observation, Subject
 from rocmfix.findings import Difference
-from rocmfix.model.model import is_random
-from rocmfix.model.tensors import Array, Feeds, spec_of
-from rocmfix.reference.reference import CannotRun
+from rocmfix.graph.model import is_random
+from rocmfix.graph.tensors import Array, Feeds, spec_of
+from rocmfix.targets.reference.reference import CannotRun
 
 
 class Sweep:

@@ -5,17 +5,17 @@ import time
 from dataclasses import dataclass, field
 from typing import Literal
 
-from rocmfix.compare.cost import Cost, model_cost
 from rocmfix.diagnose.blockers import find_blockers
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import compare_piecewise
 from rocmfix.diagnose.subject import Fault, OutOfTime, Subject
 from rocmfix.diagnose.whole import blame_malformed_outputs, compare_whole
 from rocmfix.findings import Coverage, Stage
-from rocmfix.migraphx.outcome import Failure, Outcome, Output
-from rocmfix.model.bodies import bodies
-from rocmfix.model.model import is_random
-from rocmfix.model.tensors import Array
+from rocmfix.graph.bodies import bodies
+from rocmfix.graph.cost import Cost, model_cost
+from rocmfix.graph.model import is_random
+from rocmfix.graph.tensors import Array
+from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
 
 Depth = Literal["compile", "quick", "cheap", "full"]
 """How far to go: no run; a run of under a second; that with its numbers compared; all that the budget allows."""
@@ -54,7 +54,7 @@ class _Examination:
         self._result = Diagnosis(subject)
         self._seconds: dict[str, float] = {}
         self._skipped: dict[str, str] = {}
-        self._on_ref = self._bench.engine.target == "ref"
+        self._on_ref = self._bench.engine.target.is_slow
 
     def run(self, first: Outcome | None) -> Diagnosis:
         subject = self._subject
@@ -81,7 +81,7 @@ class _Examination:
     def _whole_model(self, first: Outcome | None) -> Outcome:
         """One job where the cost is known beforehand, since a second would compile again."""
         subject = self._subject
-        self._bench.progress(f"trying the model on MIGraphX ({self._bench.engine.target})")
+        self._bench.progress(f"trying the model on MIGraphX ({self._bench.engine.target.name})")
         if self._depth == "compile":
             self._skipped["run"] = "only compiling was asked for"
         elif not subject.feeds.keys() >= subject.model.inputs.keys():
@@ -98,12 +98,14 @@ class _Examination:
             if self._affordable(cost) and self._depth != "quick":
                 cost = model_cost(subject.model, subject.trace)
             if not self._affordable(cost):
-                self._skipped["run"] = f"it would take about {_duration(cost.seconds)} or more on the ref target"
+                self._skipped["run"] = (
+                    f"it would take about {_duration(self._bench.engine.target.seconds(cost))} or more on ref"
+                )
                 return first
         compiling = sum(first.seconds.values()) if first else 0
         timeout = None if cost.sure else 3 * max(self._run_limit(), compiling)
         outcome = subject.ask_whole("run", timeout)
-        slow = not cost.sure or cost.seconds * _SURE_HANG_FACTOR > self._bench.engine.timeout
+        slow = not cost.sure or self._bench.engine.target.seconds(cost) * _SURE_HANG_FACTOR > self._bench.engine.timeout
         if slow and outcome.failure and (outcome.failure.kind, outcome.failure.stage) == ("hang", "run"):
             self._skipped["run"] = f"it is too slow on the ref target ({outcome.failure.text})"
             outcome.failure = None
@@ -114,7 +116,7 @@ class _Examination:
         return min(budget, self._bench.engine.timeout / 2)
 
     def _affordable(self, cost: Cost) -> bool:
-        return cost.seconds <= self._run_limit()
+        return self._bench.engine.target.seconds(cost) <= self._run_limit()
 
     def _locate_run_failure(self, failure: Failure) -> None:
         subject = self._subject

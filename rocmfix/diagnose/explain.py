@@ -3,18 +3,18 @@
 import contextlib
 from collections.abc import Iterator
 
-from rocmfix.diagnose.describe import node_details, node_label
 from rocmfix.diagnose.subject import Fault, Subject
 from rocmfix.findings import Cause, Finding
-from rocmfix.migraphx.outcome import Failure
-from rocmfix.model import protos
-from rocmfix.model.tensors import is_float
-from rocmfix.reference.reference import Trace
+from rocmfix.graph import protos
+from rocmfix.graph.describe import node_details, node_label
+from rocmfix.graph.tensors import is_float
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Scene
+from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.targets.reference.reference import Trace
 
 _THROWS = {"parse": "does not parse", "optimize": "breaks the optimizer", "run": "fails when it runs"}
 _DOING = {"parse": "parsing", "optimize": "optimizing", "compile": "compiling", "run": "running", "save": "saving"}

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from rocmfix.model import infer
-from rocmfix.model.model import Model
-from rocmfix.model.sizes import OpenAxis, Shapes, Sizes, bind
-from rocmfix.model.tensors import Feeds
-from rocmfix.reference.reference import CannotRun, Reference
+from rocmfix.graph import infer
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs.sizes import OpenAxis, Shapes, Sizes, bind
+from rocmfix.targets.reference.reference import CannotRun, Reference
 
 # Image height, image width, and the length of anything else.
 _USUAL = (

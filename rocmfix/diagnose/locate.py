@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from rocmfix.compare.tolerance import form_difference, output_difference
 from rocmfix.diagnose.subject import Fault, OutOfTime, Subject, until_stage
 from rocmfix.findings import Difference
-from rocmfix.migraphx.outcome import Failure
+from rocmfix.targets.migraphx.outcome import Failure
 
 NEAR_NODES = 24
 _HINTS = 2

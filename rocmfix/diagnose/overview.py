@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rocmfix.findings import ModelInfo, NodeRef
-from rocmfix.migraphx import releases
-from rocmfix.model import data_dependence, infer, protos
-from rocmfix.model.bodies import bodies
-from rocmfix.model.model import Model
+from rocmfix.graph import data_dependence, infer, protos
+from rocmfix.graph.bodies import bodies
+from rocmfix.graph.model import Model
+from rocmfix.targets.migraphx import releases
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 
-from rocmfix.compare.cost import model_cost
 from rocmfix.compare.plan import Plan, make_plan, view_chain
 from rocmfix.compare.shrink import smaller_copies
 from rocmfix.diagnose.divergence import Sweep
 from rocmfix.diagnose.subject import Fault, Subject
 from rocmfix.findings import Coverage
-from rocmfix.model.bodies import bodies
+from rocmfix.graph.bodies import bodies
+from rocmfix.graph.cost import model_cost
 
 _WINDOW_NODES = 128
 _WINDOW_SECONDS = 1.5
@@ -22,8 +22,8 @@ def compare_piecewise(subject: Subject, budget: float) -> Coverage:
     """Adds the faults that it finds to the subject."""
     bench, model = subject.bench, subject.model
     deadline = time.monotonic() + budget
-    unlimited = bench.engine.target != "ref"
-    plan = make_plan(model, subject.trace, subject.active(), float("inf") if unlimited else budget)
+    unlimited = not bench.engine.target.is_slow
+    plan = make_plan(model, subject.trace, subject.active(), bench.engine.target, budget)
     sweep = Sweep(subject, deadline=float("inf") if unlimited else deadline)
     cut_down: set[int] = set()
 
@@ -79,7 +79,7 @@ def _compare_cut_down(subject: Subject, index: int, remaining: float) -> bool:
         small = Subject(bench, model, feeds)
         if not all(map(small.trace.is_true, model.outputs)):
             continue
-        if model_cost(model, small.trace).seconds > max(bench.budget * _CUT_DOWN_SHARE, 0.2):
+        if bench.engine.target.seconds(model_cost(model, small.trace)) > max(bench.budget * _CUT_DOWN_SHARE, 0.2):
             continue
         sweep = Sweep(small, is_inner=not set(subject.model.outputs) & set(model.outputs))
         sweep.examine([0])

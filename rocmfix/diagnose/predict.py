@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from rocmfix.diagnose.describe import node_details
 from rocmfix.diagnose.explain import MALFORMED_NODE
 from rocmfix.findings import Finding
-from rocmfix.model import infer, protos
-from rocmfix.model.bodies import bodies
+from rocmfix.graph import infer, protos
+from rocmfix.graph.bodies import bodies
+from rocmfix.graph.describe import node_details
 from rocmfix.rules import registry
 from rocmfix.rules.rule import Deployment, Rule
 from rocmfix.rules.site import Scene

@@ -9,13 +9,13 @@ from typing import Literal
 
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.findings import Difference
-from rocmfix.migraphx.engine import Engine
-from rocmfix.migraphx.outcome import Failure, Outcome, Output
-from rocmfix.migraphx.process import Until
-from rocmfix.model.cut import can_stand_in, cut, with_support
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Feeds
-from rocmfix.reference.reference import Reference, Trace
+from rocmfix.graph.cut import can_stand_in, cut, with_support
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
+from rocmfix.targets.migraphx.process import Until
+from rocmfix.targets.reference.reference import Reference, Trace
 
 _COMMON_TYPES = ("float16", "float32", "float64", "bool")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import onnx
 
-from rocmfix.model import infer, protos
-from rocmfix.model.model import Model
+from rocmfix.graph import infer, protos
+from rocmfix.graph.model import Model
 
 _NAMED_NODE = re.compile(r"[Nn]ame: (.*?) OpType:")
 

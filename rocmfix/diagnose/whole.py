@@ -7,9 +7,9 @@ from rocmfix.compare.tolerance import form_difference, output_difference, withou
 from rocmfix.diagnose.piecewise import compare_piecewise
 from rocmfix.diagnose.subject import Fault, Subject
 from rocmfix.findings import Difference
-from rocmfix.migraphx.outcome import Outcome, Output
-from rocmfix.model.cut import frontier
-from rocmfix.model.tensors import Array, Spec, spec_of
+from rocmfix.graph.cut import frontier
+from rocmfix.graph.tensors import Array, Spec, spec_of
+from rocmfix.targets.migraphx.outcome import Outcome, Output
 
 _CHEAP_RUN_SHARE = 1 / 8
 _FUSED_NEIGHBOURS = 8

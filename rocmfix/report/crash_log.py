@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import TextIO
 
-from rocmfix.diagnose.crash_log import CrashLog
-from rocmfix.diagnose.log_build import Build
+from rocmfix.crashlog.build import Build
+from rocmfix.crashlog.reader import CrashLog
 from rocmfix.errors import InputError
 from rocmfix.findings import SCHEMA_VERSION, Finding, Report, TensorInfo, plain
 from rocmfix.report import wording

@@ -6,8 +6,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rocmfix.migraphx.doctor import Checkup, Environment, Gpu, TriedInstall
+from rocmfix.machine.doctor import Checkup, Environment, Gpu, TriedInstall
 from rocmfix.report.escape import printable
+from rocmfix.targets.registry import AUTO
 
 SCHEMA_VERSION = 1
 
@@ -56,8 +57,8 @@ def _install_lines(install: TriedInstall) -> Iterator[str]:
 
 def _conclusion(checkup: Checkup) -> str:
     used = next((install for install in checkup.installs if install.used), None)
-    if used and used.works_on("gpu"):
-        return "rocmfix will check models on the GPU."
-    if used and used.works_on("ref"):
-        return "rocmfix will check models on the ref target (CPU; no GPU is tested)."
+    for target in AUTO:
+        if used and used.works_on(target):
+            where = "the GPU" if target.is_card else f"the {target.name} target ({target.caveat})"
+            return f"rocmfix will check models on {where}."
     return "rocmfix cannot ask MIGraphX about a model here yet."

@@ -5,10 +5,10 @@ from typing import TextIO
 
 from rocmfix.diagnose.overview import Operator, Overview
 from rocmfix.findings import SCHEMA_VERSION, plain
-from rocmfix.migraphx import releases
 from rocmfix.report import wording
 from rocmfix.report.json import dump
 from rocmfix.report.terminal import Terminal
+from rocmfix.targets.migraphx import releases
 
 
 def write_overview(overview: Overview, format: str, stream: TextIO) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo, Verdict
+from rocmfix.targets.registry import TARGETS
+from rocmfix.targets.target import Target
 
 Row = tuple[str, ...]
 
@@ -65,9 +67,7 @@ def _target(migraphx: MigraphxInfo | None) -> str:
     if migraphx is None:
         return "MIGraphX was not run; no GPU was tested"
     text = f"MIGraphX {migraphx.version or '(version unknown)'}, target {migraphx.target}"
-    if migraphx.gpu_tested:
-        return text
-    return f"{text} ({'CPU; ' if migraphx.target in ('ref', 'cpu') else ''}no GPU was tested)"
+    return text if migraphx.gpu_tested else f"{text} ({TARGETS.get(migraphx.target, Target).caveat})"
 
 
 def install_lines(migraphx: MigraphxInfo | None) -> list[str]:

@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from rocmfix.model import protos, tensors
-from rocmfix.model.edit import Namer
-from rocmfix.model.infer import INFERENCE_ERRORS
-from rocmfix.model.tensors import Array, Spec
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.edit import Namer
+from rocmfix.graph.infer import INFERENCE_ERRORS
+from rocmfix.graph.tensors import Array, Spec
 
 _LARGEST_SHAPE_DATA = 64
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from onnx import NodeProto, TensorProto, helper
 
-from rocmfix.model import edit, protos
-from rocmfix.model.load import sort_nodes
-from rocmfix.model.model import Model
+from rocmfix.graph import edit, protos
+from rocmfix.graph.load import sort_nodes
+from rocmfix.graph.model import Model
 from rocmfix.rules.builder import Refusal, Value
 from rocmfix.rules.rule import Repair
 from rocmfix.rules.site import Scene

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocmfix.findings import Difference, Severity
-from rocmfix.migraphx.outcome import Failure
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.site import Site
+from rocmfix.targets.migraphx.outcome import Failure
 
 Replacement = Value | Sequence[Value | None] | Mapping[str, Value]
 """The node's outputs in order (None where nothing reads one), or, for a whole cluster, its tensors by name."""

@@ -7,10 +7,10 @@ from typing import Any
 
 from onnx import helper
 
-from rocmfix.model import data_dependence, infer, protos
-from rocmfix.model.edit import Namer
-from rocmfix.model.model import Model
-from rocmfix.model.tensors import Spec
+from rocmfix.graph import data_dependence, infer, protos
+from rocmfix.graph.edit import Namer
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Spec
 from rocmfix.rules.builder import Builder, Refusal, Value
 
 

@@ -15,7 +15,7 @@ from rocmfix.api.bundling import BundleOptions, run_bundle
 from rocmfix.api.request import read_request
 from rocmfix.api.settings import Settings
 from rocmfix.findings import Report
-from rocmfix.migraphx.outcome import Failure, Outcome
+from rocmfix.targets.migraphx.outcome import Failure, Outcome
 
 
 @dataclass

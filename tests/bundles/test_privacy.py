@@ -7,7 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from rocmfix import api
-from rocmfix.model import protos
+from rocmfix.graph import protos
 from tests.shared import node_model, normal, text_model
 
 pytestmark = pytest.mark.usefixtures("warm_replay")

@@ -18,11 +18,11 @@ from rocmfix.api.session import Session
 from rocmfix.api.settings import Settings
 from rocmfix.bundles import archive
 from rocmfix.errors import InputError
-from rocmfix.migraphx import installs
-from rocmfix.model.save import order_external_keys
+from rocmfix.graph.save import order_external_keys
+from rocmfix.targets.migraphx import installs
 from tests.bundles.support import Bundler, blamed, zipped
-from tests.migraphx_side.support import REAL_PLACE, STANDIN, eventually, launcher
-from tests.readers.mutation import mutants, survivors
+from tests.inputs.mutation import mutants, survivors
+from tests.machine.support import REAL_PLACE, STANDIN, eventually, launcher
 
 FORMAT_1 = Path(__file__).with_name("format-1.zip")
 """fixtures' four_blockers_in_a_row, as the first release bundled it. It must stay as it is."""

@@ -222,7 +222,7 @@ def test_the_bundle_of_an_invalid_node_says_so(bundle):
 
 
 def test_without_migraphx_nothing_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("rocmfix.migraphx.engine.candidates", lambda *_: [])
+    monkeypatch.setattr("rocmfix.targets.migraphx.engine.candidates", lambda *_: [])
     report = api.bundle(text_model("g (float[4] x) => (float[4] y) { y = Mish (x) }", 18), tmp_path / "report.zip")
     assert (report.exit_status, list(tmp_path.iterdir())) == (3, [])
 

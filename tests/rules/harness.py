@@ -3,8 +3,8 @@
 import numpy as np
 import onnx
 
-from rocmfix.model import infer
-from rocmfix.model.load import load
+from rocmfix.graph import infer
+from rocmfix.graph.load import load
 from rocmfix.rules import patch
 from rocmfix.rules.rule import Symptom
 from rocmfix.rules.site import Scene

@@ -6,8 +6,8 @@ import numpy as np
 from hypothesis import strategies as st
 
 from rocmfix.findings import Difference
-from rocmfix.model import infer
-from rocmfix.model.load import load
+from rocmfix.graph import infer
+from rocmfix.graph.load import load
 from rocmfix.rules import imaging, patch, signal
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.site import Scene

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmfix.migraphx.outcome import Failure
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.imaging import resize_mode, resize_spelling, resize_too_large
 from rocmfix.rules.rule import Deployment, Symptom
+from rocmfix.targets.migraphx.outcome import Failure
 from tests import shared
 from tests.rules import imaging_support as support
 from tests.rules.harness import assert_repairs, rewritten, scene_of

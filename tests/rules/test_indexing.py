@@ -5,7 +5,6 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from rocmfix.findings import Difference
-from rocmfix.migraphx.outcome import Failure
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.indexing import (
     compress_constant_mask,
@@ -22,6 +21,7 @@ from rocmfix.rules.indexing import (
     trilu_multiplies,
 )
 from rocmfix.rules.rule import Symptom
+from rocmfix.targets.migraphx.outcome import Failure
 from tests.rules.explained import explanation
 from tests.rules.harness import assert_repairs, rewritten, scene_of
 from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal

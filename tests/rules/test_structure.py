@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from onnx import helper, numpy_helper
 
 from rocmfix.findings import Difference
-from rocmfix.model.infer import infer
-from rocmfix.model.load import load
+from rocmfix.graph.infer import infer
+from rocmfix.graph.load import load
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.rule import Symptom
 from rocmfix.rules.site import Scene

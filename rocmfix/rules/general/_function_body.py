@@ -5,7 +5,7 @@ import dataclasses
 import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto
 
-from rocmfix.model import edit, protos
+from rocmfix.graph import edit, protos
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.site import Site
 

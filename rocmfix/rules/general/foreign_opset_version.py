@@ -1,4 +1,4 @@
-from rocmfix.model import protos
+from rocmfix.graph import protos
 from rocmfix.rules.rule import Rule, Symptom
 
 

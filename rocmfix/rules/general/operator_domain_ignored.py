@@ -1,8 +1,8 @@
-from rocmfix.migraphx import releases
-from rocmfix.model import protos
+from rocmfix.graph import protos
 from rocmfix.rules.general._function_body import local_function
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
+from rocmfix.targets.migraphx import releases
 
 _READ_AS_MICROSOFTS = ("Attention", "RotaryEmbedding")
 _KNOWN_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")

@@ -2,12 +2,12 @@
 
 from onnx import NodeProto
 
-from rocmfix.migraphx import releases
-from rocmfix.model import protos, tensors
+from rocmfix.graph import protos, tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.general._function_body import expand_definition, local_function
 from rocmfix.rules.rule import Deployment, Repair, Rule, Symptom
 from rocmfix.rules.site import Site
+from rocmfix.targets.migraphx import releases
 
 _LARGEST_FOLDED_BYTES = 16 << 20
 _LARGEST_WIDENING = 8

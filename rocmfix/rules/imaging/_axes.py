@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
 
 MAX_TABLE_ENTRIES = 1 << 22

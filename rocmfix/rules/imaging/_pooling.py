@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.imaging._windows import Window, sliding
 from rocmfix.rules.site import Site

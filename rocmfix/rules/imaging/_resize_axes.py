@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Refusal, Value
 from rocmfix.rules.imaging._axes import check_table, cubic_kernel
 from rocmfix.rules.site import Site

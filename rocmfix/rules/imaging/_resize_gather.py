@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rocmfix.model.tensors import Array, is_float
+from rocmfix.graph.tensors import Array, is_float
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._axes import along, take, total, weighted_take, widened

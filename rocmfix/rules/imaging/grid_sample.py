@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rocmfix.model.tensors import is_float
+from rocmfix.graph.tensors import is_float
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging._axes import widened
 from rocmfix.rules.imaging._sampling import neighbours, sample

@@ -1,6 +1,6 @@
 """Resize modes that MIGraphX refuses, or accepts and ignores."""
 
-from rocmfix.model.tensors import is_float
+from rocmfix.graph.tensors import is_float
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._resize_gather import gather_and_weight
 from rocmfix.rules.imaging._standard import is_op, released_before, repair

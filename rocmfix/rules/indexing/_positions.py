@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 
 
 def along(axis: int, size: int, rank: int) -> Array:

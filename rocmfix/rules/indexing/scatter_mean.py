@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.model import tensors
+from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.indexing._scatter import OPS, scatter
 from rocmfix.rules.rule import Repair, Rule, Symptom

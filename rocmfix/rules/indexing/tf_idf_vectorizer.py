@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.model import tensors
+from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Symptom
 from rocmfix.rules.site import Site

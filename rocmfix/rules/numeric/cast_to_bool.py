@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.model import tensors
+from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.numeric import _maths as maths
 from rocmfix.rules.rule import Repair, Rule, Symptom

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.model import tensors
+from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.numeric._maths import along, is_unknown, narrowed
 from rocmfix.rules.quantized._integers import dequantized, single, to_levels

@@ -6,8 +6,8 @@ from fractions import Fraction
 
 import numpy as np
 
-from rocmfix.model import tensors
-from rocmfix.model.model import is_random
+from rocmfix.graph import tensors
+from rocmfix.graph.model import is_random
 from rocmfix.rules.builder import Value
 from rocmfix.rules.shapes.layout import sizes
 from rocmfix.rules.site import Site

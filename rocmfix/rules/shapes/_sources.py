@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from rocmfix.model import data_dependence, protos, tensors
-from rocmfix.model.model import is_random
+from rocmfix.graph import data_dependence, protos, tensors
+from rocmfix.graph.model import is_random
 from rocmfix.rules.rule import Symptom
 from rocmfix.rules.site import Site
 

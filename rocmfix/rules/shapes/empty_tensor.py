@@ -2,7 +2,7 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.model import data_dependence, tensors
+from rocmfix.graph import data_dependence, tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import is_empty

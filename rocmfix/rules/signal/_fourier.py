@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
 
 FORWARD, INVERSE = -1, 1

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import helper
 
-from rocmfix.model.tensors import Array
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair, Rule
 from rocmfix.rules.signal._missing import number, require_standard, unknown

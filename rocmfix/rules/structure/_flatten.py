@@ -14,9 +14,9 @@ import numpy as np
 import onnx
 from onnx import GraphProto, NodeProto, helper
 
-from rocmfix.model import edit, protos, tensors
-from rocmfix.model.infer import INFERENCE_ERRORS
-from rocmfix.model.model import is_random
+from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph.infer import INFERENCE_ERRORS
+from rocmfix.graph.model import is_random
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.site import Site

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto
 
-from rocmfix.model import protos
-from rocmfix.model.tensors import Array
+from rocmfix.graph import protos
+from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Value
 from rocmfix.rules.shapes.layout import sizes
 

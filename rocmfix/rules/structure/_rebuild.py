@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, helper
 
-from rocmfix.model import edit
-from rocmfix.model.tensors import Spec
+from rocmfix.graph import edit
+from rocmfix.graph.tensors import Spec
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.site import Site

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from onnx import GraphProto, NodeProto
 
-from rocmfix.model import protos
+from rocmfix.graph import protos
 from rocmfix.rules.builder import Refusal, Value
 
 

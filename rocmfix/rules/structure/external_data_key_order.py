@@ -1,6 +1,6 @@
 from onnx import TensorProto
 
-from rocmfix.model import tensors
+from rocmfix.graph import tensors
 from rocmfix.rules.rule import Rule, Symptom
 
 _EXPECTED = ["location", "offset", "length"]

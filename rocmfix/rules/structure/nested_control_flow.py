@@ -1,4 +1,4 @@
-from rocmfix.model import protos
+from rocmfix.graph import protos
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import packed

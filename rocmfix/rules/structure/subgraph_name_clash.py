@@ -2,7 +2,7 @@ from collections import Counter
 
 from onnx import GraphProto
 
-from rocmfix.model import protos
+from rocmfix.graph import protos
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site

@@ -1,0 +1,1 @@
+"""Reads a crash log from another machine."""

@@ -1,0 +1,1 @@
+"""The model: loading, saving, inferring and cutting."""

@@ -1,0 +1,1 @@
+"""The sizes and samples of a model's inputs, as people write them."""

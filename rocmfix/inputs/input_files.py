@@ -1,0 +1,232 @@
+"""Sample inputs from files (`--inputs`) and from the command line (`--value`, `--pin`)."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rocmfix.errors import InputError
+from rocmfix.files import read_bytes
+from rocmfix.graph import tensors
+from rocmfix.graph.tensors import Array, Feeds, Spec
+from rocmfix.inputs import array_files, input_fit
+from rocmfix.inputs.shape_text import excerpt, half_width, list_inputs
+
+_FORMATS = "give .npz, .npy, .pb, raw .bin, or a test_data_set folder"
+_RAW_SUFFIXES = (".bin", ".raw", ".dat")
+_VALUE_FORM = "write a number, true or false, a list such as [1,2,3], or a .npy or .pb file"
+
+
+def read_inputs(sources: Sequence[str], specs: Mapping[str, Spec]) -> Feeds:
+    """The samples in every `--inputs`, checked against the model. Some inputs may be left without one."""
+    feeds: Feeds = {}
+    for source in sources:
+        for name, array, origin in _read_source(source, specs):
+            if name in feeds:
+                raise InputError(f"--inputs gives {name!r} twice, the second time in {origin}; keep one")
+            feeds[name] = input_fit.fitted(array, name, specs[name], str(origin))
+    return feeds
+
+
+def parse_values(texts: Sequence[str], specs: Mapping[str, Spec]) -> Feeds:
+    """Each NAME=VALUE. A single number comes back with rank 0, for the caller to broadcast."""
+    feeds: Feeds = {}
+    for text in texts:
+        named = _split(text.strip(), specs)
+        if named is None:
+            raise _unknown_name(text, specs, "VALUE")
+        name, value = named
+        if name in feeds:
+            raise InputError(f"the value of {name!r} is given twice; keep one")
+        if value.lower().endswith((".npy", ".pb", ".npz", *_RAW_SUFFIXES)):
+            feeds[name] = input_fit.fitted(_read_one(_path(value), name, specs[name]), name, specs[name], value)
+        else:
+            feeds[name] = _literal(value, name, specs[name])
+    return feeds
+
+
+def _split(text: str, names: Iterable[str]) -> tuple[str, str] | None:
+    """By the model's own names, longest first, since both a name and a path may hold the separator."""
+    for name in sorted(names, key=len, reverse=True):
+        if text.startswith(name) and half_width(rest := text[len(name) :].lstrip())[:1] in ("=", ":"):
+            return name, rest[1:].strip()
+    return None
+
+
+def _unknown_name(text: str, specs: Mapping[str, Spec], what: str) -> InputError:
+    name, separator, _ = half_width(text).partition("=")
+    cause = f"there is no input {excerpt(name.strip())}" if separator else "it names no input"
+    return InputError(f"{excerpt(text)}: {cause}; write NAME={what}, where {list_inputs(list(specs))}")
+
+
+def _path(text: str) -> Path:
+    # No shell expands the ~ in NAME=~/file for certain.
+    path = Path(os.path.expanduser(text) if "\0" not in text else text)
+    if not text or not os.path.exists(path):
+        raise InputError(f"the sample {excerpt(text)} does not exist; check the path")
+    return path
+
+
+def _read_source(source: str, specs: Mapping[str, Spec]) -> Iterator[tuple[str, Array, Path]]:
+    if not os.path.exists(source):
+        if named := _split(source, specs):
+            path = _path(named[1])
+            yield named[0], _read_one(path, named[0], specs[named[0]]), path
+            return
+        if "=" in half_width(source):
+            raise _unknown_name(source, specs, "FILE")
+    path = _path(source)
+    if path.is_dir():
+        yield from _read_folder(path, list(specs))
+        return
+    kind = _kind(path)
+    if kind == ".npz":
+        yield from ((name, array, path) for name, array in _read_archive(path, list(specs)).items())
+    elif kind == ".pb" and (tensor := array_files.read_pb(path))[0] in specs:
+        yield *tensor, path
+    elif len(specs) == 1:
+        ((name, spec),) = specs.items()
+        yield name, _read_one(path, name, spec), path
+    else:
+        raise InputError(f"{path} holds one tensor, and {list_inputs(list(specs))}; write --inputs NAME={path}")
+
+
+def _kind(path: Path) -> str:
+    """The format, by the file's first bytes where it has a signature, else by its suffix."""
+    if not path.is_file():
+        raise InputError(f"{path} is not a regular file; {_FORMATS}")
+    try:
+        with path.open("rb") as stream:
+            head = stream.read(64)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    suffix = path.suffix.lower()
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer; run `git lfs pull`")
+    if head.startswith(array_files.NPY_MAGIC):
+        return ".npy"
+    if suffix in _RAW_SUFFIXES:
+        return ".bin"
+    if head.startswith(b"PK\3\4"):
+        return ".npz"
+    if suffix in (".npy", ".npz", ".pb"):
+        return suffix
+    if suffix in (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".wav", ".mp3", ".flac"):
+        raise InputError(f"{path} is not a tensor; preprocess it as the model expects, and save that with numpy.save")
+    raise InputError(f"{path} is in no format that rocmfix reads; {_FORMATS}")
+
+
+def _read_one(path: Path, name: str, spec: Spec) -> Array:
+    kind = _kind(path)
+    if kind == ".npy":
+        return array_files.read_npy(path)
+    if kind == ".pb":
+        return array_files.read_pb(path)[1]
+    if kind == ".npz":
+        arrays = array_files.read_npz(path)
+        if name not in arrays and len(arrays) != 1:
+            raise InputError(f"{path} has no array {name!r}; save it with numpy.savez(file, **{{{name!r}: array}})")
+        return arrays[name] if name in arrays else next(iter(arrays.values()))
+    size = path.stat().st_size
+    shape = input_fit.raw_shape(size, name, spec, str(path))
+    array_files.check_size(str(path), size)
+    return np.frombuffer(read_bytes(path), spec.dtype).reshape(shape).copy()
+
+
+def _read_archive(path: Path, inputs: list[str]) -> Feeds:
+    arrays = array_files.read_npz(path)
+    unknown = [name for name in arrays if name not in inputs]
+    if unknown and list(arrays) == [f"arr_{position}" for position in range(len(inputs))]:
+        return dict(zip(inputs, arrays.values(), strict=True))
+    if unknown or (inputs and not arrays):
+        held = f"holds {', '.join(map(excerpt, unknown[:5]))}" if unknown else "is empty"
+        raise InputError(f"{path} {held}, but {list_inputs(inputs)}; save it with numpy.savez(file, NAME=array)")
+    return arrays
+
+
+def _read_folder(folder: Path, inputs: list[str]) -> Iterator[tuple[str, Array, Path]]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        raise InputError(f"cannot read {folder}: {error.strerror}") from None
+    matches = ((re.fullmatch(r"input_([0-9]+)\.pb", each.name, re.IGNORECASE), each) for each in entries)
+    files = sorted((int(match[1]), file) for match, file in matches if match)
+    if not files:
+        sets = [each for each in entries if each.name.startswith("test_data_set") and each.is_dir()]
+        if len(sets) != 1:
+            remedy = f"choose one of its sets, such as {sets[0]}" if sets else "give a test_data_set folder, or files"
+            raise InputError(f"{folder} holds no input_0.pb; {remedy}")
+        yield from _read_folder(sets[0], inputs)
+    for position, file in files:
+        name, array = array_files.read_pb(file)
+        if name not in inputs and position >= len(inputs):
+            raise InputError(f"{file} matches no input by name or position: {list_inputs(inputs)}; remove it")
+        yield (name if name in inputs else inputs[position]), array, file
+
+
+def _literal(text: str, name: str, spec: Spec) -> Array:
+    subject = f"the value {excerpt(text)} for {name!r}"
+    if spec.dtype.kind == "O":
+        return np.array(text, object)
+    words = _words(text, subject)
+    numbers = [_number(word, spec.dtype, subject) for word in words.reshape(-1)]
+    with np.errstate(all="ignore"):
+        array = np.array(numbers, spec.dtype).reshape(words.shape)
+        if tensors.is_float(spec.dtype) and (np.isfinite(numbers) != np.isfinite(array.astype(float).ravel())).any():
+            raise InputError(f"{subject} is outside the range of {spec.dtype}, which the input takes")
+    if not array.ndim or spec.shape is None:
+        return array
+    if array.ndim == 1 and len(spec.shape) != 1:
+        if input_fit.open_axes(spec) > 1:
+            raise InputError(f"{subject} does not say how to fill {spec}; nest the list, or add --shape {name}=SIZES")
+        if (shape := input_fit.shape_holding(array.size, spec)) is None:
+            raise InputError(f"{subject} has {array.size} numbers, which do not fill {spec}; give one, or all")
+        return array.reshape(shape)
+    input_fit.check_shape(array.shape, spec, subject)
+    return array
+
+
+def _words(text: str, subject: str) -> Array:
+    """The numbers, still as text, nested as they were written."""
+    quoted = re.sub(r"[^\s,\[\]]+", lambda word: json.dumps(word[0]), _bracketed(text))
+    spaced = re.sub(r'(?<=["\]]) (?=["\[])', ",", " ".join(quoted.split()))
+    try:
+        parsed = json.loads("[" + re.sub(r", ?(?=\]|$)", "", spaced) + "]")
+        words = np.array(parsed[0] if len(parsed) == 1 else parsed, str)
+    except (ValueError, RecursionError):
+        raise InputError(f"{subject} is not a well-formed list with rows of one length; {_VALUE_FORM}") from None
+    if not parsed or words.ndim > 32:
+        raise InputError(f"{subject} is {'nested too deeply' if parsed else 'empty'}; {_VALUE_FORM}")
+    return words
+
+
+def _bracketed(text: str) -> str:
+    return half_width(text).replace("(", "[").replace(")", "]")
+
+
+def _number(word: str, dtype: np.dtype[Any], subject: str) -> int | float:
+    word = str(word).lower()
+    if dtype.kind == "b":
+        if word not in ("true", "false", "0", "1"):
+            raise InputError(f"{subject}: the input takes bool; write true or false")
+        return word in ("true", "1")
+    try:
+        number = float(word)
+    except ValueError:
+        raise InputError(f"{subject}: {excerpt(word)} is not a number, and the input takes {dtype}") from None
+    if "int" not in dtype.name:
+        return number
+    if not number.is_integer():
+        raise InputError(f"{subject}: the input takes {dtype}; write a whole number")
+    whole = int(word) if re.fullmatch(r"[-+]?[0-9_]{1,30}", word) else int(number)
+    bits = int(dtype.name.rpartition("int")[2])
+    low = 0 if dtype.name.startswith("u") else -(1 << bits - 1)
+    if not low <= whole < low + (1 << bits):
+        raise InputError(f"{subject}: the input takes {dtype}; write a number from {low} to {low + (1 << bits) - 1}")
+    return whole

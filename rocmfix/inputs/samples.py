@@ -1,0 +1,154 @@
+"""Seeded sample inputs that exercise a graph, and variations of a sample."""
+
+import re
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, Feeds, Spec
+
+_PASS_THROUGH = {
+    "Cast",
+    "Reshape",
+    "Identity",
+    "Squeeze",
+    "Unsqueeze",
+    "Flatten",
+    "Transpose",
+    "Abs",
+    "Slice",
+    "Expand",
+}
+_SIGN_SENSITIVE = {"Log", "Sqrt", "Pow", "Acosh", "Acos", "Asin", "Atanh", "Log1p"}
+_COMMON_SAMPLE_RATE = 16000
+
+
+def generate(
+    model: Model,
+    shapes: Mapping[str, tuple[int, ...]],
+    seed: int = 0,
+    *,
+    gentle: bool = False,
+    skip: Container[str] = (),
+) -> Feeds:
+    """`gentle` keeps to values that nearly any graph can take: floats in (0, 1) and integers of 1 at most."""
+    feeds = {}
+    for position, (name, shape) in enumerate(shapes.items()):
+        if name in skip:
+            continue
+        spec = Spec(model.input_specs[name].dtype, shape)
+        tensors.check_generated_size(f"a sample for input '{name}'", spec)
+        rng = np.random.default_rng([seed, position])
+        if tensors.is_float(spec.dtype) or spec.dtype.kind == "c":
+            positive = gentle or _reaches(model, name, _SIGN_SENSITIVE) or re.search("scale|speed|temp", name.lower())
+            data: Array = (
+                rng.random(shape, np.float32) * 0.8 + 0.1 if positive else rng.standard_normal(shape, np.float32)
+            )
+            data = np.ones(shape) if "mask" in name.lower() else data
+        elif spec.dtype.kind == "b":
+            data = np.ones(shape, bool) if spec.size == 1 and not seed else rng.random(shape) < 0.7
+        elif spec.dtype.kind == "O":
+            data = np.full(shape, "text")
+        else:
+            low, high = _integer_range(model, name, spec, shapes, gentle)
+            data = rng.integers(low, high, shape, endpoint=True)
+        feeds[name] = np.asarray(data).astype(spec.dtype, copy=False)
+    return feeds
+
+
+def nearby(feeds: Feeds, seed: int = 1) -> Feeds:
+    """Other values from the sample's own range, so that what was valid stays valid."""
+    rng = np.random.default_rng(seed)
+    return {name: _shuffled(array, rng) for name, array in feeds.items()}
+
+
+def departures(feeds: Feeds) -> Iterator[Feeds]:
+    """Samples that leave the given one's range. A graph may refuse some of them."""
+    rng = np.random.default_rng(2)
+    for step in range(3):
+        yield {name: _departed(array, step, rng) for name, array in feeds.items()}
+    if any(not tensors.is_float(array.dtype) for array in feeds.values()):
+        # Should the graph refuse the other integers, the floats still get their turn.
+        yield {name: _departed(each, 0, rng) if tensors.is_float(each.dtype) else each for name, each in feeds.items()}
+
+
+def distinct(samples: Sequence[Feeds]) -> list[Feeds]:
+    kept: list[Feeds] = []
+    for feeds in samples:
+        if not any(all(np.array_equal(array, other[name]) for name, array in feeds.items()) for other in kept):
+            kept.append(feeds)
+    return kept
+
+
+def _shuffled(array: Array, rng: np.random.Generator) -> Array:
+    if array.size <= 1:
+        return array
+    if tensors.is_float(array.dtype):
+        return np.asarray(rng.permutation(array.reshape(-1)).reshape(array.shape) * 0.75).astype(array.dtype)
+    # A short integer vector is usually a shape or a set of pads, where each position has its own meaning.
+    return array if array.ndim == 1 and array.size <= 8 else np.roll(array, 1, axis=0 if array.shape[-1] <= 4 else -1)
+
+
+def _departed(array: Array, step: int, rng: np.random.Generator) -> Array:
+    if array.dtype.kind == "b":
+        return np.asarray(~array if step != 1 else array)
+    if array.dtype.kind in "iu":
+        larger = np.where(array < np.iinfo(array.dtype).max, array + array.dtype.type(1), array)
+        return np.asarray((larger, array // 2, np.roll(array, 1))[step], array.dtype)
+    if not tensors.is_float(array.dtype):
+        return array
+    with np.errstate(all="ignore"):
+        other = (rng.standard_normal(array.shape), array * 0.75 + 0.0625, array * -1.5)[step]
+        return np.asarray(other).astype(array.dtype)
+
+
+def _integer_range(
+    model: Model, name: str, spec: Spec, shapes: Mapping[str, tuple[int, ...]], gentle: bool
+) -> tuple[int, int]:
+    lower, limits = name.lower(), np.iinfo(spec.dtype if spec.dtype.kind in "iu" else np.int8)
+    if (rows := _table_rows(model, name)) is not None:
+        return 0, min(rows - 1, limits.max)
+    if "mask" in lower or (gentle and spec.size == 1):
+        return 1, 1
+    if gentle:
+        return 0, 0
+    if re.search(r"^sr$|sampl\w*_?rate", lower) and limits.max > _COMMON_SAMPLE_RATE:
+        return _COMMON_SAMPLE_RATE, _COMMON_SAMPLE_RATE
+    lengths = [shape[1] for other, shape in shapes.items() if other != name and len(shape) > 1]
+    if "len" in lower and lengths:
+        return (min(lengths[0], limits.max),) * 2
+    if limits.bits == 8 and spec.size > 1:
+        return (0, 1) if spec.dtype.kind not in "iu" else (limits.min, limits.max)
+    return 1, 3
+
+
+def _carriers(model: Model, name: str, through: set[str]) -> list[str]:
+    """The input, and the tensors that hold the same values in another shape or type."""
+    found = [name]
+    for each in found:
+        for index in model.consumers.get(each, ()):
+            node = model.nodes[index]
+            if node.op_type in through and node.input[0] == each and model.writes[index]:
+                found += [] if model.writes[index][0] in found else model.writes[index][:1]
+    return found
+
+
+def _reaches(model: Model, name: str, op_types: set[str]) -> bool:
+    users = (index for each in _carriers(model, name, _PASS_THROUGH) for index in model.consumers.get(each, ()))
+    return any(model.nodes[index].op_type in op_types for index in users)
+
+
+def _table_rows(model: Model, name: str) -> int | None:
+    """The smallest table that the input indexes."""
+    carriers, rows = set(_carriers(model, name, _PASS_THROUGH)), []
+    for node in protos.all_nodes(model.proto.graph):
+        if node.op_type in ("Gather", "GatherElements") and len(node.input) == 2 and node.input[1] in carriers:
+            table, axis = node.input[0], protos.attributes(node).get("axis", 0)
+            if table not in model.stored and table in model.producer:
+                table = next(iter(model.reads[model.producer[table]]), table)  # a dequantized or cast table
+            spec = tensors.stored_spec(model.stored[table]) if table in model.stored else model.input_specs.get(table)
+            if spec and spec.dims and isinstance(axis, int) and -len(spec.dims) <= axis < len(spec.dims):
+                rows.append(max(spec.dims[axis], 1))
+    return min(rows, default=None)

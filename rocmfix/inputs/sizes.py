@@ -1,0 +1,152 @@
+"""Works out each input's shape from what the user gave, and which dimensions stay open."""
+
+import difflib
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rocmfix.errors import InputError
+from rocmfix.findings import Dim
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Spec, shape_text
+
+Shapes = dict[str, tuple[int, ...]]
+
+_MAX_SIZE = 2**31 - 1
+_BATCH_NAME = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
+_LENGTH_NAME = re.compile(r"seq|len|time|frame|token|sample|height|width|point|^[thwl]$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class OpenAxis:
+    input: str
+    axis: int | None
+    """None where even the input's rank is unknown."""
+    name: str | None
+    is_batch: bool
+
+    def __str__(self) -> str:
+        if self.axis is None:
+            return f"the whole shape of '{self.input}'"
+        return f"axis {self.axis} of '{self.input}'" + (f" ('{self.name}')" if self.name else "")
+
+
+@dataclass(frozen=True)
+class Sizes:
+    specs: dict[str, Spec]
+    """Each input, with what was given filled in."""
+    open_axes: tuple[OpenAxis, ...]
+    clashes: dict[str, dict[str, int]]
+    """For a dimension name that was given different sizes: its size at each place."""
+    named: dict[str, int]
+    """The sizes that the user gave by name."""
+
+    def filled(self, sizes: Mapping[OpenAxis, int] | None = None) -> Shapes:
+        """Every shape, with 1 for what is still open, as MIGraphX has it."""
+        chosen = {(each.input, each.axis): size for each, size in (sizes or {}).items()}
+        return {
+            name: tuple(
+                size if isinstance(size, int) else chosen.get((name, axis), 1)
+                for axis, size in enumerate((None,) if spec.shape is None else spec.shape)
+            )
+            for name, spec in self.specs.items()
+        }
+
+
+def describe_inputs(model: Model) -> str:
+    listed = (f"{name} {model.input_specs.get(name, '(not a tensor)')}" for name in model.inputs)
+    return "The model's inputs: " + (", ".join(listed) or "none")
+
+
+def check_input_name(model: Model, name: str, flag: str) -> None:
+    if name not in model.input_specs:
+        close = difflib.get_close_matches(name, model.input_specs, 1)
+        hint = f" (did you mean '{close[0]}'?)" if close else ""
+        raise InputError(f"{flag}: the model has no tensor input '{name}'{hint}. {describe_inputs(model)}")
+
+
+def resolve(
+    model: Model, shapes: Mapping[str, tuple[int, ...]], dims: Mapping[str, int], *, carry: bool = True
+) -> Sizes:
+    """A shape wins over a named size, and both win over a size carried from another input."""
+    declared = model.input_specs
+    for name, shape in shapes.items():
+        _check_shape(model, name, shape)
+    names = list(
+        dict.fromkeys(size for spec in declared.values() for size in spec.shape or () if isinstance(size, str))
+    )
+    for name, size in dims.items():
+        if name not in names:
+            known = f"Its named dimensions: {', '.join(names) or 'none; use --shape'}"
+            raise InputError(f"--dim: the model has no dimension '{name}'. {known}. {describe_inputs(model)}")
+        _check_size(size, f"--dim {name}")
+    given: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, shape in shapes.items():
+        for axis, (label, size) in enumerate(zip(declared[name].shape or (), shape, strict=False)):
+            if isinstance(label, str):
+                given[label][f"{name}[{axis}]"] = size
+    clashes = {label: places for label, places in given.items() if len(set(places.values())) > 1}
+    carried = {label: next(iter(places.values())) for label, places in given.items() if carry and label not in clashes}
+    named: dict[Dim, int] = {**carried, **dims}  # type: ignore[dict-item]
+    specs = {
+        name: Spec(spec.dtype, shapes.get(name, spec.shape and tuple(named.get(size, size) for size in spec.shape)))
+        for name, spec in declared.items()
+    }
+    return Sizes(specs, tuple(_open_axes(specs, declared)), clashes, dict(dims))
+
+
+def bind(model: Model, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Model:
+    """The model with these input shapes written in. It is still the file's graph, given shape overrides."""
+    changed = {name: shape for name, shape in shapes.items() if model.input_specs[name].shape != shape}
+    if not changed:
+        return model
+    proto = model.copy_proto()
+    for value in proto.graph.input:
+        if value.name in changed:
+            spec = Spec(model.input_specs[value.name].dtype, changed[value.name])
+            value.type.CopyFrom(spec.value_info(value.name).type)
+    return Model(proto, model.folder, model.origins, model.file)
+
+
+def _check_shape(model: Model, name: str, shape: tuple[int, ...]) -> None:
+    check_input_name(model, name, "--shape")
+    declared, subject = model.input_specs[name].shape, f"--shape {name}={','.join(map(str, shape))}"
+    for size in shape:
+        _check_size(size, subject)
+    if declared is None:
+        return
+    if len(declared) != len(shape):
+        raise InputError(f"{subject}: '{name}' has rank {len(declared)}, not {len(shape)}. {describe_inputs(model)}")
+    for axis, (fixed, size) in enumerate(zip(declared, shape, strict=True)):
+        # Some exporters write 0 for an open size.
+        if isinstance(fixed, int) and fixed not in (size, 0):
+            raise InputError(f"{subject}: axis {axis} of '{name}' is fixed at {fixed}, in {shape_text(declared)}")
+
+
+def _check_size(size: int, subject: str) -> None:
+    if not 0 <= size <= _MAX_SIZE:
+        raise InputError(f"{subject}: {size} cannot be a size; give a whole number from 1 to {_MAX_SIZE}")
+
+
+def _open_axes(specs: dict[str, Spec], declared: dict[str, Spec]) -> list[OpenAxis]:
+    inner = {size for spec in declared.values() for size in (spec.shape or ())[1:]}
+    leading = {spec.shape[0] for spec in declared.values() if spec.shape and len(spec.shape) > 1}
+    found = []
+    for name, spec in specs.items():
+        if spec.shape is None:
+            found.append(OpenAxis(name, None, None, is_batch=False))
+        for axis, size in enumerate(spec.shape or ()):
+            if isinstance(size, int):
+                continue
+            first = axis == 0 and size in leading and (size is not None or len(spec.shape or ()) > 1)
+            is_length = size is not None and (size in inner or bool(_LENGTH_NAME.search(size)))
+            # A recurrent state is [layers, batch, features].
+            in_state = size is None and axis == 1 and None in leading and _is_state(spec.shape or ())
+            is_batch = bool(_BATCH_NAME.search(size or "")) or (first and not is_length) or in_state
+            found.append(OpenAxis(name, axis, size, is_batch))
+    return found
+
+
+def _is_state(shape: tuple[Dim, ...]) -> bool:
+    return len(shape) == 3 and isinstance(shape[0], int) and isinstance(shape[2], int)

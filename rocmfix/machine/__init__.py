@@ -1,0 +1,1 @@
+"""What this machine has: `doctor`, and the runtime that rocmfix installs from Debian."""

@@ -1,0 +1,141 @@
+"""The usual faults of a ROCm or DTK machine, each with its remedy."""
+
+from __future__ import annotations
+
+import grp
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from rocmfix.machine.doctor.devices import has_card, matching
+from rocmfix.machine.doctor.environment import Environment, toolkit_folders
+from rocmfix.machine.doctor.trials import TriedInstall
+from rocmfix.targets.gpu import Gpu as GpuTarget
+
+_DOCKER_DEVICES = "--device /dev/kfd --device /dev/dri --group-add video"
+_DTK_MOUNT = "-v /opt/hyhal:/opt/hyhal:ro"
+
+
+@dataclass(frozen=True)
+class Fault:
+    code: str
+    severity: Literal["error", "warning", "note"]
+    message: str
+    remedy: str
+
+
+def find_faults(root: Path, environment: Environment, installs: Sequence[TriedInstall]) -> list[Fault]:
+    faults = [fault for install in installs for fault in _install_faults(install)]
+    if not any(trial.works for install in installs for trial in install.targets):
+        remedy = "Install ROCm's or DTK's MIGraphX, or run `rocmfix runtime install` for a CPU-only one."
+        message = "no MIGraphX here works" if installs else "no MIGraphX was found"
+        faults.append(Fault("no-migraphx", "error", message, remedy))
+    if not any(install.works_on(GpuTarget) for install in installs):
+        causes = [*_device_faults(root, environment), *_dtk_faults(root, environment), *_hidden_devices()]
+        faults += causes or _unexplained_gpu(environment, installs)
+    if override := os.environ.get("HSA_OVERRIDE_GFX_VERSION"):
+        message = f"HSA_OVERRIDE_GFX_VERSION={override} makes ROCm run code built for another GPU"
+        remedy = "It can cause crashes and wrong numbers. Unset it if ROCm supports the card; else name it in reports."
+        faults.append(Fault("gfx-override", "warning", message, remedy))
+    return list(dict.fromkeys(faults))
+
+
+def _install_faults(install: TriedInstall) -> Iterator[Fault]:
+    problems = "\n".join(filter(None, [install.problem, *(trial.problem for trial in install.targets)]))
+    if "SIGILL" in problems:
+        remedy = (
+            "It was probably built for a newer CPU. Use a build for this one; "
+            "in a virtual machine, pass the host's CPU type through."
+        )
+        yield Fault("illegal-instruction", "error", f"{install.path} dies with SIGILL", remedy)
+    elif "empty placeholder" in problems:
+        remedy = (
+            f"Run `{install.python} -m pip uninstall migraphx`. "
+            "The real module comes with ROCm or DTK: put its lib folder on PYTHONPATH."
+        )
+        yield Fault("placeholder-module", "warning", "the migraphx module here is PyPI's empty placeholder", remedy)
+    elif built := re.search(r"was built for Python ([\d.]+\d)", problems):
+        remedy = f"Pass --python python{built[1]}, which needs none of rocmfix's packages, or use --backend c."
+        yield Fault("module-for-other-python", "warning", problems, remedy)
+    elif library := re.search(r"([^\s/]+\.so[.\d]*): cannot open shared object", problems):
+        remedy = "Install the package that holds it, or add its folder to LD_LIBRARY_PATH."
+        yield Fault("missing-library", "error", f"{install.path} needs {library[1]}, which is not found", remedy)
+    elif install.problem:
+        remedy = "Reinstall it, or choose another with --migraphx."
+        yield Fault("install-broken", "error", f"{install.path} cannot be used: {install.problem}", remedy)
+
+
+def _device_faults(root: Path, environment: Environment) -> Iterator[Fault]:
+    if os.path.exists(root / "dev/dxg"):  # WSL reaches the GPU without /dev/kfd
+        return
+    kfd, renderers = root / "dev/kfd", matching(root, "dev/dri/renderD*")
+    absent = [name for name, there in (("/dev/kfd", os.path.exists(kfd)), ("/dev/dri", renderers)) if not there]
+    is_dtk = bool(toolkit_folders(root, "dtk"))
+    if not absent:
+        yield from _permission_faults(root, kfd, renderers, environment.container)
+    elif not (environment.gpus or is_dtk or toolkit_folders(root, "rocm") or has_card(root)):
+        remedy = "The ref target needs none. What only the GPU compiler gets wrong will not be seen here."
+        yield Fault("no-gpu", "note", f"there is no {absent[0]} and no sign of an AMD or Hygon GPU", remedy)
+    elif environment.container:
+        flags = f"{_DOCKER_DEVICES} {_DTK_MOUNT}" if is_dtk else _DOCKER_DEVICES
+        message = f"this container was started without {' and '.join(absent)}"
+        yield Fault("container-without-devices", "error", message, f"Start it with `docker run {flags}`.")
+    else:
+        driver = "Install Hygon's DCU driver" if is_dtk else "Run `sudo modprobe amdgpu`, or install amdgpu-dkms"
+        message = f"there is no {absent[0]}, so the GPU's kernel driver is not running"
+        yield Fault("no-kfd", "error", message, f"{driver}; `sudo dmesg` says why a driver did not load.")
+
+
+def _permission_faults(root: Path, kfd: Path, renderers: list[Path], container: bool) -> Iterator[Fault]:
+    # A scheduler may grant one card of several, so one usable renderer is enough.
+    for group_of_devices in ([kfd], renderers):
+        if any(os.access(device, os.R_OK | os.W_OK) for device in group_of_devices):
+            continue
+        device = group_of_devices[0]
+        number = device.lstat().st_gid
+        if container:
+            remedy = f"Start the container with `--group-add {number}`, the device's group on the host."
+        else:
+            groups = _group_name(number) or "render,video"
+            remedy = f"Run `sudo usermod -aG {groups} $USER`, then log in again."
+        message = f"you may not use /{device.relative_to(root)}: that takes the render or video group"
+        yield Fault("device-permission", "error", message, remedy)
+
+
+def _group_name(number: int) -> str | None:
+    """Joining root's group is never the remedy."""
+    try:
+        return grp.getgrgid(number).gr_name if number else None
+    except KeyError:
+        return None
+
+
+def _dtk_faults(root: Path, environment: Environment) -> Iterator[Fault]:
+    folders = [folder for folder in toolkit_folders(root, "dtk") if os.path.isfile(folder / "env.sh")]
+    if not folders:
+        return
+    searched = [Path(os.path.realpath(each)) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+    if not any(each.is_relative_to(os.path.realpath(folder)) for each in searched for folder in folders):
+        message = "DTK is installed, but its env.sh was not sourced in this shell"
+        yield Fault("dtk-env-not-sourced", "error", message, f"Run `source {folders[0] / 'env.sh'}`.")
+    if environment.container and not os.path.exists(root / "opt/hyhal"):
+        message = "this container lacks /opt/hyhal, the host's part of the DCU driver"
+        yield Fault("container-without-hyhal", "error", message, f"Start it with `docker run {_DTK_MOUNT}`.")
+
+
+def _hidden_devices() -> Iterator[Fault]:
+    for name in ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"):
+        value = os.environ.get(name)
+        if value == "-1" or (value == "" and name == "ROCR_VISIBLE_DEVICES"):
+            yield Fault("devices-hidden", "warning", f"{name}={value} hides every GPU", f"Run `unset {name}`.")
+
+
+def _unexplained_gpu(environment: Environment, installs: Sequence[TriedInstall]) -> list[Fault]:
+    if not environment.gpus or not any(install.targets for install in installs):
+        return []
+    cards = ", ".join(dict.fromkeys(gpu.gfx or gpu.vendor for gpu in environment.gpus))
+    remedy = f"Install the MIGraphX of a ROCm or DTK release that supports {cards}. rocmfix's own runtime is CPU-only."
+    return [Fault("gpu-target-fails", "warning", "there is a GPU, but no MIGraphX here works on it", remedy)]

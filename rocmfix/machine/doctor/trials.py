@@ -1,0 +1,62 @@
+"""Loads an install and runs a tiny model on each of its targets."""
+
+from __future__ import annotations
+
+import contextlib
+from dataclasses import dataclass
+
+from rocmfix.errors import NoMigraphxError, UnavailableError
+from rocmfix.targets.migraphx.engine import try_target
+from rocmfix.targets.migraphx.installs import Install
+from rocmfix.targets.migraphx.process import Worker
+from rocmfix.targets.registry import TARGETS
+from rocmfix.targets.target import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetTrial:
+    name: str
+    works: bool
+    problem: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TriedInstall:
+    path: str
+    found_by: str
+    backend: str
+    python: str | None = None
+    version: str | None = None
+    problem: str | None = None
+    """Why it does not load."""
+    targets: tuple[TargetTrial, ...] = ()
+    used: bool = False
+    """The one that the other commands take, given the same options."""
+
+    def works_on(self, target: type[Target]) -> bool:
+        return any(trial.works for trial in self.targets if trial.name == target.name)
+
+
+def try_install(install: Install, device: int | None) -> TriedInstall | None:
+    """None where a place that was only worth a try holds nothing."""
+    path, version, problem, targets = install.path, None, None, []
+    try:
+        with contextlib.closing(Worker(install, device)) as worker:
+            worker.wait_ready()
+            path, version = worker.path, worker.version
+            for name, kind in TARGETS.items():
+                why_not = try_target(worker, kind())
+                targets.append(TargetTrial(name=name, works=why_not is None, problem=why_not))
+    except NoMigraphxError:
+        return None
+    except UnavailableError as error:
+        problem = str(error)
+    return TriedInstall(
+        path=path,
+        found_by=install.found_by,
+        backend=install.backend,
+        python=install.python,
+        version=version,
+        problem=problem,
+        targets=tuple(targets),
+    )

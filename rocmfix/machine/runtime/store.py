@@ -1,0 +1,103 @@
+"""The runtime's folder: its lock, its manifest, and how it appears and vanishes in one step."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO
+
+from rocmfix.errors import InputError
+from rocmfix.machine.runtime import progress
+from rocmfix.machine.runtime.index import Package
+from rocmfix.machine.runtime.sources import Source
+
+_FORMAT = 1
+_MANIFEST = "manifest.json"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+@contextlib.contextmanager
+def workspace(runtime: Path) -> Iterator[Path]:
+    """An empty folder beside the runtime, held under a lock. It also clears what a killed install left."""
+    work = runtime.with_name(f".{runtime.name}.partial")
+    try:
+        runtime.parent.mkdir(parents=True, exist_ok=True)
+        with _locked(runtime.with_name(f".{runtime.name}.lock")):
+            shutil.rmtree(work, ignore_errors=True)
+            work.mkdir()
+            try:
+                yield work
+            finally:
+                shutil.rmtree(work, ignore_errors=True)
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {runtime.parent}: {error.strerror or error}. XDG_CACHE_HOME chooses another place"
+        ) from None
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    while True:
+        with path.open("a") as file:
+            _acquire(file)
+            # The last holder removed the file, so this lock may be on one that nobody else will see.
+            if not _is_at(file, path):
+                continue
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+            return
+
+
+def _acquire(file: IO[str]) -> None:
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        progress.say("Waiting for another rocmfix that is changing the runtime")
+        fcntl.flock(file, fcntl.LOCK_EX)
+
+
+def _is_at(file: IO[str], path: Path) -> bool:
+    try:
+        return os.path.samestat(os.fstat(file.fileno()), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+def publish(staged: Path, runtime: Path) -> None:
+    """Any earlier runtime ends up in the workspace, and goes with it."""
+    if os.path.lexists(runtime):
+        exchange = getattr(ctypes.CDLL(None), "renameat2", None)
+        if exchange and exchange(_AT_FDCWD, bytes(staged), _AT_FDCWD, bytes(runtime), _RENAME_EXCHANGE) == 0:
+            return
+        # Where the file system cannot swap, there is a moment with no runtime, but none with half of one.
+        runtime.rename(staged.with_name("replaced"))
+    staged.rename(runtime)
+
+
+def write_manifest(root: Path, version: str | None, source: Source, packages: list[Package]) -> None:
+    manifest = {
+        "format_version": _FORMAT,
+        "migraphx": version,
+        "source": source.name,
+        "signature_checked": source.signed,
+        "packages": [{"name": each.name, "version": each.version, "sha256": each.sha256} for each in packages],
+    }
+    (root / _MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+
+
+def has_manifest(runtime: Path) -> bool:
+    try:
+        found = json.loads((runtime / _MANIFEST).read_bytes())["format_version"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+    if isinstance(found, int) and found > _FORMAT:
+        raise InputError(f"a newer rocmfix installed {runtime} (format {found}); pass --force to replace it")
+    return bool(found == _FORMAT)

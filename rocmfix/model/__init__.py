@@ -1,1 +1,0 @@
-"""Loading, saving, shapes, samples and cutting."""

@@ -1,0 +1,63 @@
+"""Cuts a model in two before a tail that belongs on the host, and pins inputs to constants."""
+
+import difflib
+from collections.abc import Sequence
+
+from onnx import numpy_helper
+
+from rocmfix.errors import InputError
+from rocmfix.graph import infer, protos
+from rocmfix.graph.cut import cut
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds, Spec
+from rocmfix.rules.site import Scene
+
+
+def pin(model: Model, values: Feeds) -> Model:
+    if not values:
+        return model
+    proto = model.copy_proto()
+    protos.keep_items(proto.graph.input, lambda value: value.name not in values)
+    proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in values.items())
+    proto.ir_version = max(proto.ir_version, 4)
+    return model.derive(proto)
+
+
+def split(scene: Scene, names: Sequence[str]) -> tuple[Model, Model | None]:
+    """The head gives the named tensors, then whatever else the tail or the user needs of it."""
+    model, values, fixed = scene.model, scene.values, scene.dependence.fixed
+    for name in names:
+        if name not in model.producer:
+            close = difflib.get_close_matches(name, model.producer, 3)
+            hint = f" Did you mean {', '.join(map(repr, close))}?" if close else ""
+            raise InputError(f"--outputs: no node of the main graph produces a tensor '{name}'.{hint}")
+        if values.spec(name) is None:
+            raise InputError(f"--outputs: '{name}' is not a tensor of a known type; cut before or after it")
+    before = set(model.ancestors(model.producer[name] for name in names))
+    after, downstream = set(), set(names)
+    for index, reads in enumerate(model.reads):
+        if index not in before and not downstream.isdisjoint(reads):
+            after.add(index)
+            downstream.update(model.writes[index])
+    late = [name for name in model.outputs if model.producer.get(name) in after]
+    elsewhere = set(range(len(model.nodes))) - after
+    tail = None
+    if late:
+        tail = cut(
+            model, _Shapes(scene), model.ancestors((model.producer[name] for name in late), elsewhere), late, fixed
+        )
+    crossing = [name for name in (tail.inputs if tail else ()) if name not in model.inputs]
+    outputs = dict.fromkeys([*names, *crossing, *(name for name in model.outputs if name not in late)])
+    proto = model.copy_proto()
+    protos.replace_items(proto.graph.output, list(cut(model, _Shapes(scene), [], outputs, ()).proto.graph.output))
+    return model.derive(proto), tail
+
+
+class _Shapes:
+    """The scene as `Values`: a size that depends on data is declared open, not as the sample had it."""
+
+    def __init__(self, scene: Scene) -> None:
+        self._scene, self.array = scene, scene.values.array
+
+    def spec(self, name: str) -> Spec | None:
+        return self._scene.spec(name) or infer.infer(self._scene.model).spec(name)

@@ -1,0 +1,1 @@
+"""What a model can run on: the targets of MIGraphX, and the reference that they are compared with."""

@@ -1,0 +1,220 @@
+"""Starts the worker for one install and hands it jobs."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import select
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
+from rocmfix.targets.memory import memory_limit_mb
+from rocmfix.targets.migraphx.installs import Install
+from rocmfix.targets.migraphx.outcome import Outcome, Output, error_text, read_failure, signal_name
+from rocmfix.targets.migraphx.worker import wire
+from rocmfix.targets.target import Target
+
+Until = Literal["parse", "compile", "run"]
+
+_START_SECONDS = 120
+_CLEAR_UP_SECONDS = 5
+# The working folder comes off the path: a stray json.py or migraphx/ there must not be imported.
+# This package's folder goes first for one import only, to outrank any other package called `worker`.
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = [sys.argv.pop()] + [p for p in sys.path if p]; import worker; del sys.path[0]; "
+    "from worker.serve import main; main()"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    model: bytes | Path
+    target: Target
+    timeout: float
+    until: Until = "compile"
+    folder: Path | None = None
+    """Where a model given as bytes keeps its external data."""
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    feeds: Mapping[str, bytes] = field(default_factory=dict)
+    optimize: bool = False
+    fp16: bool = False
+    save: bool = False
+    """Save the compiled program, and run the copy loaded from it."""
+
+
+class Worker:
+    """Starts loading at once, in the background; `wait_ready` says whether that worked."""
+
+    _process: subprocess.Popen[bytes]
+    _ready: bool
+
+    def __init__(self, install: Install, device: int | None = None) -> None:
+        self.install = install
+        self.path = install.path
+        """Once it is ready, also the file that the loader or Python chose."""
+        self.version: str | None = None
+        self.operators: list[str] | None = None
+        self._device = device
+        self._start()
+
+    def wait_ready(self) -> None:
+        if self._ready:
+            return
+        assert self._process.stdout
+        if not select.select([self._process.stdout], [], [], _START_SECONDS)[0]:
+            self.close()
+            raise UnavailableError(f"it did not load in {_START_SECONDS} s")
+        try:
+            hello, _ = wire.receive(self._process.stdout)
+        except EOFError:
+            hello = {"error": self._cause_of_death()}
+        if "error" in hello:
+            self.close()
+            is_absent = self.install.speculative and hello.get("absent")
+            raise (NoMigraphxError if is_absent else UnavailableError)(hello["error"])
+        if self.install.speculative:
+            self.path = hello["location"] or self.path
+        self.version, self.operators, self._ready = hello["version"], hello["operators"], True
+
+    def run(self, job: Job) -> Outcome:
+        if self._process.poll() is not None and self._ready:
+            self.close()
+            self._start()
+        self.wait_ready()
+        assert self._process.stdin and self._process.stdout
+        try:
+            wire.send(self._process.stdin, *_encode(job))
+            ending, (reported, printed) = wire.receive(self._process.stdout)
+        except (EOFError, BrokenPipeError):
+            raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None
+        except BaseException:
+            self._abandon_job()
+            raise
+        return _decode(job, ending, reported, printed.decode(errors="replace"))
+
+    def close(self) -> None:
+        if self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+        for stream in (self._process.stdin, self._process.stdout, self._log):
+            with contextlib.suppress(OSError):
+                assert stream
+                stream.close()
+
+    def _abandon_job(self) -> None:
+        """Let the worker stop the job's compilers and remove their files. The next job gets a new worker."""
+        self._process.terminate()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_CLEAR_UP_SECONDS)
+        self.close()
+
+    def _start(self) -> None:
+        self._ready = False
+        environment = _environment(self.install, self._device)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
+        try:
+            self._process = subprocess.Popen(
+                _command(self.install),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=self._log,
+                env=environment,
+                start_new_session=True,
+            )
+        except OSError as error:
+            self._log.close()
+            raise UnavailableError(f"cannot start {error.filename}: {error.strerror}") from None
+
+    def _cause_of_death(self) -> str:
+        status = self._process.wait()
+        self._log.seek(0)
+        said = error_text(self._log.read().decode(errors="replace"))
+        ending = f"died with {signal_name(-status)}" if status < 0 else f"exited with status {status}"
+        return f"it {ending}: {said}" if said else f"it {ending}"
+
+
+def _command(install: Install) -> list[str]:
+    settings = {
+        "parent": os.getpid(),
+        "backend": install.backend,
+        "library": install.path,
+        "preload": [str(library) for library in install.preload],
+        "module_path": [str(folder) for folder in install.module_path],
+    }
+    python = install.python or sys.executable
+    flags = ["-I", "-S"] if install.backend == "c" else []
+    command = [python, *flags, "-c", _BOOTSTRAP, json.dumps(settings), str(Path(__file__).parent)]
+    if install.loader is None:
+        return command
+    search = os.pathsep.join([*map(str, install.library_path), *filter(None, [os.environ.get("LD_LIBRARY_PATH")])])
+    return [str(install.loader), "--library-path", search, os.path.realpath(python), *command[1:]]
+
+
+def _environment(install: Install, device: int | None) -> dict[str, str]:
+    environment = dict(os.environ)
+    if install.loader is None and install.library_path:
+        inherited = filter(None, [environment.get("LD_LIBRARY_PATH")])
+        environment["LD_LIBRARY_PATH"] = os.pathsep.join([*map(str, install.library_path), *inherited])
+    if device is not None:
+        if device < 0:
+            raise InputError(f"--device counts the cards from 0, so it cannot be {device}")
+        # MIGraphX takes HIP's current device, so show it just one of the cards that the user can see.
+        listed = environment.get("HIP_VISIBLE_DEVICES") or environment.get("CUDA_VISIBLE_DEVICES")
+        cards = listed.split(",") if listed else None
+        if cards and device >= len(cards):
+            raise UnavailableError(f"--device {device} is not among the {len(cards)} visible devices ({listed})")
+        environment["HIP_VISIBLE_DEVICES"] = cards[device].strip() if cards else str(device)
+    return environment
+
+
+def _encode(job: Job) -> tuple[dict[str, Any], list[bytes]]:
+    header = {
+        "path": str(job.model.absolute()) if isinstance(job.model, Path) else None,
+        "folder": str(job.folder.absolute()) if job.folder else None,
+        "shapes": {name: list(dims) for name, dims in job.shapes.items() if dims},
+        "feeds": {name: index for index, name in enumerate(job.feeds, 1)},
+        # A GPU runtime reserves far more address space than it uses.
+        "memory_mb": None if job.target.is_card else memory_limit_mb(),
+        "target": job.target.migraphx_name,
+        "needs_scratch": job.target.is_gpu_pipeline,
+        **{key: getattr(job, key) for key in ("timeout", "until", "optimize", "fp16", "save")},
+    }
+    return header, [job.model if isinstance(job.model, bytes) else b"", *job.feeds.values()]
+
+
+def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outcome:
+    outcome, stage, finished = Outcome(), "parse", False
+    events = io.BytesIO(reported)
+    with contextlib.suppress(EOFError):
+        while True:
+            event, blobs = wire.receive(events)
+            stage, finished = event.get("stage", stage), "finished" in event
+            if "passed" in event:
+                outcome.seconds[event["passed"]] = event["seconds"]
+            elif "shapes" in event:
+                outcome.shapes = [_output(shape, b"") for shape in event["shapes"]]
+            elif "outputs" in event:
+                outcome.outputs = [_output(shape, data) for shape, data in zip(event["outputs"], blobs, strict=True)]
+            elif "saved" in event:
+                outcome.saved = blobs[0]
+            elif "unsupported" in event:
+                raise UnavailableError(event["unsupported"])
+    if not finished:
+        timeout = job.timeout if ending["timed_out"] else None
+        outcome.failure = read_failure(stage, log, timeout=timeout, signal_number=ending["signal"])
+    return outcome
+
+
+def _output(shape: dict[str, Any], data: bytes) -> Output:
+    lens, strides = shape["lens"], shape.get("strides")
+    return Output(shape["dtype"], None if lens is None else tuple(lens), data, tuple(strides) if strides else None)

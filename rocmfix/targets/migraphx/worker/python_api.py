@@ -1,0 +1,117 @@
+"""MIGraphX through its `migraphx` Python module. Arguments go by keyword, since positions shift between releases."""
+
+from __future__ import annotations
+
+import ctypes
+import glob
+import importlib.util
+import os
+import re
+import sys
+from importlib.machinery import PathFinder
+from typing import Any
+
+from .backend import Shape, Unsupported, feed_for
+from .tiny import NEWER_TYPES
+from .version import loaded_version
+
+_DTYPES = {
+    "half": "float16", "float": "float32", "double": "float64", "bf16": "bfloat16",
+    "fp8e4m3fn": "float8_e4m3fn", "fp8e4m3fnuz": "float8_e4m3fnuz",
+    "fp8e5m2": "float8_e5m2", "fp8e5m2fnuz": "float8_e5m2fnuz", "tuple": None,
+}  # fmt: skip
+
+
+class PythonApi:
+    def __init__(self, folders: list[str]) -> None:
+        """The module comes from `folders`, or from the interpreter's own path if there are none."""
+        self._module = _import(folders)
+        if not hasattr(self._module, "parse_onnx"):
+            raise ImportError(
+                f"{self._module.__file__} has no parse_onnx: it is PyPI's empty placeholder, not MIGraphX"
+            )
+
+    def version(self) -> str | None:
+        stated = re.match(r"\d+\.\d+\.\d+", getattr(self._module, "__version__", ""))
+        return stated.group() if stated else loaded_version()
+
+    def location(self) -> str | None:
+        return str(self._module.__file__)
+
+    def operators(self) -> list[str] | None:
+        return list(self._module.get_onnx_operators()) if hasattr(self._module, "get_onnx_operators") else None
+
+    def target(self, name: str) -> Any:
+        return self._module.get_target(name)
+
+    def parse(self, model: bytes | str, shapes: dict[str, list[int]]) -> Any:
+        parse = self._module.parse_onnx if isinstance(model, str) else self._module.parse_onnx_buffer
+        return parse(model, map_input_dims=shapes)
+
+    def output_shapes(self, program: Any) -> list[Shape]:
+        return [_describe(shape) for shape in program.get_output_shapes()]
+
+    def to_fp16(self, program: Any, operators: list[str] | None) -> None:
+        self._module.quantize_fp16(program, ins_names=operators or ["all"])
+
+    def compile(self, program: Any, target: str) -> None:
+        program.compile(self.target(target), offload_copy=True)
+
+    def run(self, program: Any, feeds: dict[str, bytes]) -> list[tuple[Shape, bytes]]:
+        buffers, arguments = [], {}
+        for name, shape in program.get_parameter_shapes().items():
+            data = feed_for(feeds, name, shape.bytes())
+            buffers.append(ctypes.create_string_buffer(data, len(data)))
+            arguments[name] = self._argument(shape, buffers[-1])
+        return [_read(result) for result in program.run(arguments)]
+
+    def save(self, program: Any, path: str) -> None:
+        self._module.save(program, path, format="msgpack")
+
+    def load(self, path: str) -> Any:
+        return self._module.load(path, format="msgpack")
+
+    def release(self, program: Any) -> None:
+        """The module frees a program with its last reference."""
+
+    def _argument(self, shape: Any, buffer: Any) -> Any:
+        dtype = _describe(shape)["dtype"]
+        if dtype in NEWER_TYPES:
+            # `run` reads every argument as a Python buffer, and those have no code for these types.
+            raise Unsupported(f"the migraphx Python module cannot take a {dtype} input; use --backend c")
+        if hasattr(self._module, "argument_from_pointer"):
+            return self._module.argument_from_pointer(shape, ctypes.addressof(buffer))
+        # Old releases take only a typed buffer, and a memoryview cannot hold float16.
+        numpy = importlib.import_module("numpy")
+        return numpy.frombuffer(buffer, dtype).reshape(shape.lens())
+
+
+def _import(folders: list[str]) -> Any:
+    spec = PathFinder.find_spec("migraphx", folders) if folders else importlib.util.find_spec("migraphx")
+    # Since ROCm 6.2 a plain folder named migraphx sits beside the module, and imports as an empty package.
+    if spec is not None and spec.has_location:
+        sys.path[:0] = folders
+        return importlib.import_module("migraphx")
+    patterns = (os.path.join(glob.escape(folder), "migraphx.*.so") for folder in folders or sys.path)
+    tags = (
+        re.search(r"\.cpython-(\d)(\d+)[^/]*$", file) for pattern in patterns for file in sorted(glob.glob(pattern))
+    )
+    built_for = ", ".join(dict.fromkeys(".".join(tag.groups()) for tag in tags if tag))
+    if built_for:
+        running = ".".join(map(str, sys.version_info[:2]))
+        raise ImportError(f"the migraphx module was built for Python {built_for}, and this is Python {running}")
+    raise ModuleNotFoundError("No module named 'migraphx'", name="migraphx")
+
+
+def _describe(shape: Any) -> Shape:
+    name = re.sub(r"_type$", "", shape.type_string())
+    dynamic = hasattr(shape, "dynamic") and shape.dynamic()
+    return {"dtype": _DTYPES.get(name, name), "lens": None if dynamic else list(shape.lens())}
+
+
+def _read(result: Any) -> tuple[Shape, bytes]:
+    described = _describe(result.get_shape())
+    if described["dtype"] is None or not described["lens"] or 0 in described["lens"]:
+        return described, b""
+    # tobytes follows the strides, so the data comes out in plain row order.
+    return described, memoryview(result).tobytes()

@@ -1,0 +1,143 @@
+"""The warm worker. It loads MIGraphX once and forks for each job, so no job sees another's corrupted heap.
+
+It never touches a GPU itself: HIP does not survive a fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import sys
+import time
+from typing import IO, Any, ContextManager
+
+from . import limits, wire
+from .backend import Backend
+from .job import perform
+
+_LOG_LIMIT = 1 << 16
+
+
+def main() -> None:
+    settings = json.loads(sys.argv[1])
+    limits.die_with_parent(settings["parent"])
+    # MIGraphX prints to stdout, so the replies move to a descriptor of their own.
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    try:
+        backend = _load(settings)
+    except Exception as error:
+        no_module = isinstance(error, ModuleNotFoundError) and error.name == "migraphx"
+        absent = no_module or str(error).startswith(f"{settings['library']}: cannot open shared object")
+        wire.send(replies, {"error": str(error) or "MIGraphX cannot parse a model with no nodes", "absent": absent})
+        return
+    with contextlib.suppress(Exception):
+        backend.target("ref")  # loads its library once, for all jobs
+    wire.send(replies, {"version": backend.version(), "location": backend.location(), "operators": backend.operators()})
+    # From here on this process only waits, so it can be asked to leave, and clear up after a job as it goes.
+    signal.signal(signal.SIGTERM, _leave)
+    limits.die_with_parent(settings["parent"], signal.SIGTERM)
+    with contextlib.suppress(EOFError, BrokenPipeError):
+        while True:
+            job, blobs = wire.receive(sys.stdin.buffer)
+            with _scratch_folder(job["needs_scratch"]) as scratch:
+                ending, streams = _supervise(backend, job, blobs, replies, scratch)
+            wire.send(replies, ending, streams)
+
+
+def _leave(_number: int, _frame: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    raise EOFError
+
+
+def _scratch_folder(is_needed: bool) -> ContextManager[str | None]:
+    """A GPU compile works in temporary folders, which a crash or a time-out would leave behind."""
+    if not is_needed:
+        return contextlib.nullcontext()
+    import tempfile  # slow to import
+
+    try:
+        return tempfile.TemporaryDirectory(prefix="rocmfix-")
+    except OSError:
+        return contextlib.nullcontext()
+
+
+def _load(settings: dict[str, Any]) -> Backend:
+    for library in settings["preload"]:
+        ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
+    if settings["backend"] == "python":
+        from .python_api import PythonApi
+
+        return PythonApi(settings["module_path"])
+    from .c_api import CApi
+
+    return CApi(settings["library"])
+
+
+def _supervise(
+    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], scratch: str | None
+) -> tuple[dict[str, Any], list[bytes]]:
+    """How the job's process ended, all that it reported, and what it printed."""
+    events, log, server = os.pipe(), os.pipe(), os.getpid()
+    child = os.fork()
+    if child == 0:
+        status = 1
+        try:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            # A group of its own, so that the kernel compilers that a GPU compile starts end with it.
+            os.setpgid(0, 0)
+            limits.die_with_parent(server)
+            limits.limit_memory(job["memory_mb"])
+            if scratch:
+                os.environ["TMPDIR"] = scratch
+            os.close(replies.fileno())
+            os.dup2(log[1], 1)
+            os.dup2(log[1], 2)
+            status = perform(backend, job, blobs, os.fdopen(events[1], "wb"))
+        finally:
+            os._exit(status)
+    try:
+        os.close(events[1])
+        os.close(log[1])
+        reported, printed, timed_out = _collect(events[0], log[0], job["timeout"])
+        if not timed_out:
+            # Not reaped yet, so that its number cannot pass to another process before the group is ended.
+            os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
+    finally:
+        os.kill(child, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child, signal.SIGKILL)
+        status = os.waitpid(child, 0)[1]
+        os.close(events[0])
+        os.close(log[0])
+    ending = {"timed_out": timed_out, "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None}
+    return ending, [reported, printed]
+
+
+def _collect(events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]:
+    """Read both pipes until the job ends. Each event starts the clock again, so the limit is on one call."""
+    reported: list[bytes] = []
+    printed = b""
+    watched, deadline = [events, log], time.monotonic() + timeout
+    while watched:
+        # Once the job has ended, a compiler that it started may still hold the log open.
+        wait = min(deadline - time.monotonic(), 3600) if events in watched else 0.2
+        ready = select.select(watched, [], [], max(wait, 0))[0]
+        if events in watched and events not in ready and time.monotonic() >= deadline:
+            return b"".join(reported), printed, True
+        if not ready and events not in watched:
+            break
+        for descriptor in ready:
+            data = os.read(descriptor, 1 << 20)
+            if not data:
+                watched.remove(descriptor)
+            elif descriptor == events:
+                reported.append(data)
+                deadline = time.monotonic() + timeout
+            else:
+                printed = (printed + data)[-_LOG_LIMIT:]
+    return b"".join(reported), printed, False

@@ -1,0 +1,41 @@
+"""What the rest of rocmfix may ask of a target. No other code looks at a target's name."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from rocmfix.graph.cost import Cost
+
+
+class Target:
+    """The defaults describe a target that compiles a model as a whole and then runs it quickly."""
+
+    name: ClassVar[str]
+    """As `--target` and the reports spell it."""
+    migraphx_name: ClassVar[str]
+    caveat: ClassVar[str] = "CPU; no GPU was tested"
+    """What a pass here does not show."""
+
+    call_seconds: ClassVar[float] = 1800
+    """The default of `--timeout`."""
+    locating_seconds: ClassVar[float] = 3600
+    """The default of `--time-limit`."""
+    second_opinion_seconds: ClassVar[float] = 30
+    """A model that compiles and runs in this time is cheap enough to try on a second sample."""
+
+    is_slow: ClassVar[bool] = False
+    """Whether running is so slow that it has to be planned within `--budget`."""
+    optimizes: ClassVar[bool] = True
+    """Whether compiling runs the graph optimizer and fuses nodes."""
+    is_gpu_pipeline: ClassVar[bool] = False
+    """Whether it lowers wide types and builds kernels, as a compile for a card does."""
+    is_card: ClassVar[bool] = False
+
+    def seconds(self, cost: Cost) -> float:
+        """How long one run takes, where that is long enough to matter."""
+        return 0.0
+
+    def driver_words(self, stage: str) -> list[str]:
+        """The migraphx-driver command and flags that reach a stage."""
+        return [{"compare": "verify"}.get(stage, stage), f"--{self.migraphx_name}"]

@@ -1,0 +1,98 @@
+"""Every labelled case, on real MIGraphX."""
+
+import dataclasses
+
+import numpy as np
+import onnx
+import pytest
+
+import rocmfix
+from fixtures.cases import CASES
+from rocmfix.rules import registry
+from rocmfix.rules.general import unexplained
+from rocmfix.targets.migraphx.engine import Engine, EngineOptions
+from tests import shared
+
+GENERAL_CODES = {rule.code for rule in unexplained.RULES} - {"optimizer-failure"}
+FAILING = [name for name, labels in CASES.items() if labels["culprits"]]
+
+
+def options(name, sample):
+    labels = CASES[name]
+    return {
+        "inputs": sample,
+        "optimize": "--optimize" in labels.get("flags", ()),
+        "timeout": 2 if "tile" in name else 30,
+    }
+
+
+def checked(name, model, sample):
+    given = options(name, sample)
+    return shared.check(model, **{**given, "inputs": ()} if CASES[name].get("check_without_inputs") else given)
+
+
+def assert_culprits(name, report):
+    culprits = CASES[name]["culprits"]
+    assert report.exit_status == (1 if culprits else 0)
+    if culprits == ["*"]:
+        assert len(report.errors) == 1 and report.errors[0].node.name
+    else:
+        assert shared.blamed(report) == culprits
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_check_blames_the_culprits_and_a_rule_explains_each(name, case):
+    report = checked(name, *case(name))
+    assert_culprits(name, report)
+    assert not GENERAL_CODES & set(shared.codes(report))
+    if CASES[name].get("repairable"):
+        assert {finding.fix for finding in report.errors} == {"exact"}
+
+
+@pytest.mark.parametrize("name", FAILING)
+def test_the_culprits_are_found_with_every_rule_switched_off(name, case, monkeypatch):
+    blind = tuple(dataclasses.replace(rule, detect=None, predict=None, repairs=()) for rule in registry.RULES)
+    monkeypatch.setattr(registry, "RULES", blind)
+    report = checked(name, *case(name))
+    assert_culprits(name, report)
+    if not CASES[name].get("check_without_inputs"):
+        assert {finding.code for finding in report.errors} <= {rule.code for rule in unexplained.RULES}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fix_gives_the_originals_numbers_or_refuses(name, case, out):
+    model, sample = case(name)
+    report = shared.fix(model, out, **options(name, sample))
+    if report.exit_status:
+        assert CASES[name].get("repairable") is False
+        assert report.exit_status == 1 and not out.exists()
+        assert all(finding.advice for finding in report.errors)
+        return
+    assert CASES[name]["culprits"] or not report.changes
+    onnx.checker.check_model(out, full_check=True)
+    feeds = dict(np.load(sample))
+    other = {key: each * each.dtype.type(0.6) if each.dtype.kind == "f" else each for key, each in feeds.items()}
+    for each in (feeds, other):
+        shared.assert_same_numbers(shared.on_onnxruntime(out, each), shared.on_onnxruntime(model, each))
+    assert shared.check(out, **{**options(name, other), "timeout": 30}).verdict == "pass"
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    try:
+        Engine(EngineOptions(target="gpu")).close()
+    except rocmfix.UnavailableError as error:
+        pytest.skip(f"no GPU: {error}")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_on_a_gpu_a_model_passes_or_a_node_is_named_and_a_repair_holds(name, case, out, gpu):
+    """The labels are those of 7.1.1 on `ref`. Another release may mend a case, but may not break a healthy one."""
+    model, sample = case(name)
+    report = rocmfix.check(model, inputs=sample, target="gpu", timeout=300)
+    assert report.migraphx.gpu_tested
+    assert all(finding.node for finding in report.errors)
+    assert CASES[name]["culprits"] or report.verdict == "pass"
+    if CASES[name].get("repairable"):
+        assert rocmfix.fix(model, out, inputs=sample, target="gpu", timeout=300).verdict == "pass"

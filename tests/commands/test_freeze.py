@@ -1,0 +1,176 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+from rocmfix import InputError
+from rocmfix.passes import simplifier
+from tests import shared
+from tests.shared import assert_same_numbers, blamed, cli, codes, freeze, normal, on_onnxruntime, text_model
+
+DYNAMIC = """g (float[batch,6] x, int64 unused) => (float[batch,2,3] y, float[7,7] z) <int64[2] rest = {2, 3}> {
+    s = Shape <end = 1> (x) t = Concat <axis = 0> (s, rest) y = Reshape(x, t) z = Relu(x) }"""
+
+
+def shapes(values):
+    return [(value.name, [dim.dim_value for dim in value.type.tensor_type.shape.dim]) for value in values]
+
+
+def test_the_interface_and_metadata_stay_and_stale_shapes_go(out):
+    model = text_model(DYNAMIC)
+    model.metadata_props.add(key="labels", value="猫,狗")
+    model.producer_name, model.doc_string = "exporter", "about"
+    report = freeze(model, out, dims={"batch": 4})
+    frozen = onnx.load(out)
+    assert (report.exit_status, report.max_abs_difference, report.notes) == (0, 0, ())
+    assert shapes(frozen.graph.input) == [("x", [4, 6]), ("unused", [])]
+    assert shapes(frozen.graph.output) == [("y", [4, 2, 3]), ("z", [4, 6])]
+    assert [(each.key, each.value) for each in frozen.metadata_props] == [("labels", "猫,狗")]
+    assert (frozen.producer_name, frozen.doc_string) == ("exporter", "about")
+    assert sorted(node.op_type for node in frozen.graph.node) == ["Relu", "Reshape"]
+
+
+def test_missing_sizes_write_nothing_and_name_the_flag(out):
+    with pytest.raises(InputError, match=r"axis 0 of 'x'.*--shape x=N,6, or --dim batch=N"):
+        freeze(text_model(DYNAMIC), out)
+    assert not out.exists()
+
+
+def test_a_terminal_is_asked_for_missing_sizes(out):
+    questions = []
+    report = freeze(text_model(DYNAMIC), out, ask=lambda question: questions.append(question) or "5x6")
+    assert report.result.inputs[0].shape == (5, 6)
+    assert len(questions) == 1 and "'x' [batch,6]" in questions[0]
+
+
+def test_sizes_that_only_a_run_refuses_are_refused(out):
+    model = text_model(
+        "g (float[n] x) => (float[?,4] y) <int64[2] s = {-1, 4}> { a = Relu(x) [fold] y = Reshape(a, s) }"
+    )
+    report = freeze(model, out, shapes="x=6")
+    assert (report.exit_status, blamed(report), codes(report), out.exists()) == (
+        1,
+        ["fold"],
+        ["impossible-size"],
+        False,
+    )
+
+
+def test_a_model_that_still_fails_is_written_and_findings_name_the_users_nodes(out):
+    model = text_model("g (float[n] x) => (float[n] y) { a = Identity(x) b = Identity(a) y = Mish(b) }", 18)
+    report = freeze(model, out, shapes="3")
+    assert (report.exit_status, out.exists(), report.result.nodes) == (1, True, 1)
+    assert [(each.node.name, each.node.index) for each in report.errors] == [("", 2)]
+
+
+def test_folded_constants_do_not_blow_the_file_up(out):
+    model = text_model("""g (float[n,1] x) => (float[n] y) <int64[2] size = {2000, 2000}, int64[1] axes = {1}> {
+        ones = ConstantOfShape <value = float[1] {1}> (size) e = Exp(ones) m = Mul(e, x)
+        y = ReduceSum <keepdims = 0> (m, axes) }""")
+    assert freeze(model, out, shapes="2000,1", compare=False).exit_status == 0
+    assert out.stat().st_size < 10_000
+
+
+def test_a_wrong_result_of_onnxsim_is_caught_on_other_than_zero_indices(out, monkeypatch):
+    graph = "g (int64[n] i) => (float[n] y) <float[3] table = {{1, 2, {}}}> {{ y = Gather(table, i) }}"
+    spoiled = text_model(graph.format(4).replace("[n]", "[9]"))
+    monkeypatch.setattr(simplifier, "simplify", lambda _child, model, _options: model.derive(spoiled))
+    report = freeze(text_model(graph.format(3)), out, shapes="9")
+    assert report.exit_status == 0 and "onnxsim was not used" in report.notes[0]
+    assert on_onnxruntime(out, {"i": np.full(9, 2)})[0].tolist() == [3] * 9
+
+
+def test_outputs_never_replace_an_input_and_other_files_only_by_force(case, out):
+    model, sample = case("pad_edge")
+    link = out.with_name("link.onnx")
+    link.symlink_to(model)
+    for path in (model, link, sample):
+        with pytest.raises(InputError, match="never replaced"):
+            freeze(model, path, inputs=sample, force=True)
+    out.write_text("precious")
+    with pytest.raises(InputError, match="--force"):
+        freeze(model, out)
+    assert out.read_text() == "precious"
+    assert freeze(model, out, force=True).exit_status == 0
+
+
+@pytest.mark.parametrize("one_file", [True, False])
+def test_external_data_moves_to_another_folder(tmp_path, one_file):
+    model = text_model("g (float[n,200] x) => (float[n,200] y) { a = MatMul(x, w) y = Add(a, b) }")
+    model.graph.initializer.extend(
+        [numpy_helper.from_array(normal(200, 200), "w"), numpy_helper.from_array(normal(200), "b")]
+    )
+    feeds = {"x": normal(2, 200)}
+    expected = on_onnxruntime(model, feeds)
+    (source := tmp_path / "源 文件").mkdir()
+    onnx.save(
+        model,
+        source / "m.ONNX",
+        "protobuf",
+        save_as_external_data=True,
+        all_tensors_to_one_file=one_file,
+        size_threshold=0,
+    )
+    report = freeze(source / "m.ONNX", tmp_path / "new" / "m.onnx", shapes="2,200")
+    source.rename(tmp_path / "gone")
+    assert report.exit_status == 0 and [each.role for each in report.written] == ["model", "weights"]
+    assert_same_numbers(on_onnxruntime(tmp_path / "new" / "m.onnx", feeds), expected)
+    assert shared.check(tmp_path / "new" / "m.onnx").verdict == "pass"
+
+
+def test_an_output_sized_by_data_is_a_finding_even_unrun_and_can_be_cut_off(case, out):
+    model, sample = case("nms_padded")
+    assert [(f.node.name, f.code) for f in freeze(model, out, compare=False).errors] == [
+        ("NonMaxSuppression_10", "data-dependent-shape")
+    ]
+    report = freeze(model, out, outputs=["Sigmoid_5_out0"], force=True)
+    assert report.exit_status == 0 and [each.role for each in report.written] == ["model", "tail"]
+    feeds = dict(np.load(sample))
+    tail = on_onnxruntime(report.written[1].path, {"Sigmoid_5_out0": on_onnxruntime(out, feeds)[0]})
+    assert_same_numbers(tail, on_onnxruntime(model, feeds))
+    onnx.checker.check_model(report.written[1].path)
+    with pytest.raises(InputError, match="Did you mean 'Sigmoid_5_out0'"):
+        freeze(model, out, outputs=["Sigmoid_5"], force=True)
+
+
+def test_an_empty_axis_prints_the_override_that_deployment_needs(out):
+    model = text_model("g (float[1,p,4] past, float[1,1,4] x) => (float[1,?,4] y) { y = Concat <axis = 1> (past, x) }")
+    report = freeze(model, out, dims={"p": 0})
+    assert report.exit_status == 0
+    assert "--input-dim @past 1 0 4" in next(each.advice for each in report.findings if each.code == "zero-sized-input")
+
+
+def test_pinning_turns_an_input_into_a_constant(case, out):
+    report = freeze(case("reshape_runtime_shape")[0], out, pin=["n=3,4"])
+    assert report.exit_status == 0
+    assert [each.name for each in report.result.inputs] == ["x"]
+    assert report.result.outputs[0].shape == (3, 4)
+
+
+def test_several_batch_sizes_give_a_model_each(tmp_path):
+    onnx.save(text_model(DYNAMIC), tmp_path / "m.onnx")
+    done = cli("freeze", "m.onnx", "--dim", "batch=1,4,8", "-o", "s.onnx", "--format", "json", cwd=tmp_path)
+    assert done.returncode == 0 and len(json.loads(done.stdout)["reports"]) == 3
+    for size in (1, 4, 8):
+        assert shapes(onnx.load(tmp_path / f"s.batch{size}.onnx").graph.input)[0] == ("x", [size, 6])
+
+
+def test_an_mxr_is_for_the_gpu_unless_ref_is_asked_for(case, out):
+    model, _ = case("gemm_column_bias")
+    if cli("check", model, "--target", "gpu").returncode == 3:
+        refused = cli("freeze", model, "--save-mxr", "-o", out)
+        assert refused.returncode == 3 and "--target ref" in refused.stderr and not out.exists()
+    done = cli("freeze", model, "--save-mxr", "--fp16", "--target", "ref", "-o", out, "--format", "json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 0 and out.with_suffix(".mxr").stat().st_size > 100
+    assert report["stages"][-1] == {**report["stages"][-1], "name": "mxr", "status": "passed"}
+    assert 0 < float(report["notes"][0].rstrip(".").split()[-1]) < 0.01
+
+
+def test_half_precision_that_overflows_is_an_error(out):
+    model = text_model(
+        "g (float[8] x) => (float[8] y) <float k = {1e6}> { a = Mul(x, k) s = Sqrt(k) b = Abs(a) y = Sqrt(b) }"
+    )
+    assert codes(freeze(model, out, fp16=True)) == ["fp16-error"]
