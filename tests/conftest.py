@@ -21,6 +21,12 @@ settings.register_profile("wide", settings.get_profile("seeded"), max_examples=2
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def rules_may_not_crash(monkeypatch):
+    """In use a rule's bug is a warning. Here it fails the test."""
+    monkeypatch.setattr("rocmfix.diagnose.guard.record_crash", lambda rule, *_: pytest.fail(f"{rule.code} crashed"))
+
+
 @pytest.fixture
 def engine():
     return shared.engine()

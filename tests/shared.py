@@ -1,10 +1,9 @@
 """One warm MIGraphX and one reference for the whole run, and a short way to write models."""
 
 import atexit
-import contextlib
-import dataclasses
 import functools
 import importlib.metadata
+import inspect
 import os
 import subprocess
 import sys
@@ -13,12 +12,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from rocmfix.api.checking import run_check
-from rocmfix.api.fixing import FixOptions, run_fix
-from rocmfix.api.freezing import FreezeOptions, run_freeze
-from rocmfix.api.request import read_request
-from rocmfix.api.session import Session
-from rocmfix.api.settings import Settings
+from rocmfix.commands import check as check_command
+from rocmfix.commands import fix as fix_command
+from rocmfix.commands import freeze as freeze_command
+from rocmfix.inputs.request import read_request
+from rocmfix.inputs.settings import Settings
+from rocmfix.session import Session
 from rocmfix.targets.migraphx.engine import Engine, EngineOptions
 from rocmfix.targets.reference.reference import Reference
 
@@ -84,38 +83,18 @@ def _session():
     return started
 
 
-@contextlib.contextmanager
-def _request(model, options):
+def _run(command, model, *output, **options):
     """The commands' own code on children that stay warm, since starting them takes longer than most tests."""
+    own = {name: options.pop(name) for name in inspect.signature(command).parameters.keys() & options.keys()}
     session, settings = _session(), Settings(target="ref", **options)
-    session.settings, session.engine.optimize, session.engine.timeout = (
-        settings,
-        settings.optimize,
-        settings.timeout or 60,
-    )
-    yield session, read_request(model, settings)
+    session.settings = settings
+    session.engine.optimize, session.engine.timeout = settings.optimize, settings.timeout or 60
+    return command(session, read_request(model, settings), *output, **own)
 
 
-def _split(options, kind):
-    own = {each.name for each in dataclasses.fields(kind)}
-    return kind(**{name: options.pop(name) for name in own & options.keys()})
-
-
-def check(model, *, compare=True, **options):
-    with _request(model, options) as (session, request):
-        return run_check(session, request, compare=compare).report
-
-
-def freeze(model, output, **options):
-    chosen = _split(options, FreezeOptions)
-    with _request(model, options) as (session, request):
-        return run_freeze(session, request, output, chosen)
-
-
-def fix(model, output, **options):
-    chosen = _split(options, FixOptions)
-    with _request(model, options) as (session, request):
-        return run_fix(session, request, output, chosen)
+check = functools.partial(_run, check_command.check)
+freeze = functools.partial(_run, freeze_command.freeze)
+fix = functools.partial(_run, fix_command.fix)
 
 
 def cli(*words, env=None, **popen):
@@ -123,7 +102,7 @@ def cli(*words, env=None, **popen):
     done = subprocess.run(
         command, capture_output=True, text=True, timeout=300, env={**os.environ, **(env or {})}, **popen
     )
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr and "A rule of rocmfix crashed" not in done.stdout
     return done
 
 

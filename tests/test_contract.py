@@ -9,9 +9,9 @@ import typer.main
 
 import rocmfix
 from rocmfix import findings
-from rocmfix.api.settings import Options, Settings
 from rocmfix.cli.app import app
 from rocmfix.errors import Exit
+from rocmfix.inputs.settings import Options, Settings
 from rocmfix.rules.registry import RULES
 
 PINNED = Path(__file__).with_name("contract.json")

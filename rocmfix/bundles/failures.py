@@ -11,8 +11,7 @@ from rocmfix.bundles.archive import MAX_UNPACKED_BYTES
 from rocmfix.bundles.manifest import Entry
 from rocmfix.bundles.names import Names
 from rocmfix.bundles.reduce import Obstacle, Reduced, Reducer
-from rocmfix.bundles.specimen import Symptom
-from rocmfix.diagnose.subject import Fault
+from rocmfix.diagnose.fault import Fault
 from rocmfix.findings import Finding
 
 _MEMBERS_TRIED = 3
@@ -31,16 +30,16 @@ class Distinct:
 
     def entry(self, names: Names) -> Entry:
         finding, result = self.findings[0], self.result
-        symptom = Symptom.of(result.fault if isinstance(result, Reduced) else self.fault)
+        signature = (result.fault if isinstance(result, Reduced) else self.fault).signature
         return Entry(
             code=finding.code,
             node=finding.node and names.node(finding.node),
             count=len(self.findings),
-            stage=symptom.stage,
-            kind=symptom.kind,
-            identity=tuple(map(names.without_paths, symptom.identity))
+            stage=signature.stage,
+            kind=signature.kind,
+            identity=tuple(map(names.without_paths, signature.identity))
             if isinstance(result, Reduced)
-            else (symptom.kind,),
+            else (signature.kind,),
             cause=finding.cause,
             headline=finding.headline,
             said=self.said(names),
@@ -73,10 +72,10 @@ def reduce_all(reducer: Reducer, found: Sequence[tuple[Finding, Fault]]) -> Iter
     groups: dict[object, list[tuple[Finding, Fault]]] = {}
     for finding, fault in found:
         operator = finding.node and (finding.node.domain, finding.node.op_type)
-        groups.setdefault((finding.code, operator, Symptom.of(fault).identity), []).append((finding, fault))
+        groups.setdefault((finding.code, operator, fault.signature.identity), []).append((finding, fault))
     room = _ROOM_BYTES
     for number, group in enumerate(groups.values(), 1):
-        reducer.bench.progress(f"reducing failure {number} of {len(groups)}")
+        reducer.harness.progress(f"reducing failure {number} of {len(groups)}")
         node = group[0][0].node
         folder = f"{number}-{re.sub('[^A-Za-z0-9_]', '', node.op_type)[:40] if node else 'model'}"
         chosen, result = _first_reduced(reducer, group, folder)

@@ -15,17 +15,19 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
 from rocmfix.bundles.archive import is_safe_name
+from rocmfix.bundles.case import Case
 from rocmfix.bundles.manifest import Reproducer, StoredTensor
 from rocmfix.bundles.scratch import Scratch
-from rocmfix.bundles.specimen import Specimen, Symptom, expected_outputs
 from rocmfix.compare.tolerance import Tolerance
-from rocmfix.diagnose.subject import Subject
+from rocmfix.diagnose.harness import Harness
 from rocmfix.errors import InputError
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.load import load
-from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Spec
 from rocmfix.inputs import samples
+from rocmfix.search.signature import Signature
+from rocmfix.targets.reference.reference import Trace
 from rocmfix.targets.target import Target
 
 MODEL, TEXT, LOG = "model.onnx", "model.onnxtxt", "migraphx.log"
@@ -40,16 +42,17 @@ class Packed:
     members: dict[str, bytes]
 
 
-def pack(specimen: Specimen, subject: Subject, symptom: Symptom, folder: str, *, is_real: bool) -> Packed:
-    """`subject` is the specimen's own. Large tensors are stored only if it takes a run to show the fault."""
-    proto = _with_declared_outputs(subject)
+def pack(case: Case, harness: Harness, signature: Signature, folder: str, *, is_real: bool) -> Packed:
+    """Large tensors are stored only if it takes a run to show the fault."""
+    trace = harness.reference.trace(case.model, case.feeds)
+    proto = _with_declared_outputs(trace)
     members = {f"{folder}/{MODEL}": proto.SerializeToString(), f"{folder}/{TEXT}": as_text(proto).encode()}
-    members |= {f"{folder}/{name}": data for name, data in specimen.files.items()}
+    members |= {f"{folder}/{name}": data for name, data in case.files.items()}
 
     def store(role: str, arrays: dict[str, Array]) -> tuple[StoredTensor, ...]:
         stored = []
         for number, (name, array) in enumerate(arrays.items()):
-            if array.dtype.kind not in "OSU" and (symptom.needs_run or array.nbytes <= _LARGEST_OPTIONAL_BYTES):
+            if array.dtype.kind not in "OSU" and (signature.needs_run or array.nbytes <= _LARGEST_OPTIONAL_BYTES):
                 file, kind = f"{folder}/{role}_{number}.npy", tensors.element_type(array.dtype)
                 members[file] = _npy(array)
                 stored.append(
@@ -57,28 +60,28 @@ def pack(specimen: Specimen, subject: Subject, symptom: Symptom, folder: str, *,
                 )
         return tuple(stored)
 
-    inputs = store("input", specimen.feeds)
-    results = dict(zip(subject.model.outputs, expected_outputs(subject) or (), strict=False))
-    is_comparable = len(inputs) == len(specimen.feeds) and not any(is_random(node) for node in subject.model.nodes)
-    expected = store("expected", results) if is_comparable or symptom.stage == "compare" else ()
-    empty = {name: array.shape for name, array in specimen.feeds.items() if not array.size}
+    inputs = store("input", case.feeds)
+    results = dict(zip(trace.model.outputs, trace.outputs or (), strict=False))
+    is_comparable = len(inputs) == len(case.feeds) and not case.model.is_random
+    expected = store("expected", results) if is_comparable or signature.stage == "compare" else ()
+    empty = {name: array.shape for name, array in case.feeds.items() if not array.size}
     reproducer = Reproducer(
         folder=folder,
-        blamed=specimen.blamed,
+        blamed=case.blamed,
         nodes=len(proto.graph.node),
         values="real" if is_real else "synthetic",
-        valid=not subject.trace.errors,
-        driver=_driver_line(f"{folder}/{MODEL}", symptom.stage, subject.bench.engine.target, empty),
+        valid=not trace.errors,
+        driver=_driver_line(f"{folder}/{MODEL}", signature.stage, harness.target, empty),
         shapes=empty,
-        data_files=tuple(specimen.files),
+        data_files=tuple(case.files),
         inputs=inputs,
-        expected=tuple(_with_tolerance(each, results[each.name], subject.bench.tolerance) for each in expected),
+        expected=tuple(_with_tolerance(each, results[each.name], harness.tolerance) for each in expected),
     )
     return Packed(reproducer, members)
 
 
-def unpack(reproducer: Reproducer, read: Callable[[str], bytes], scratch: Scratch) -> tuple[Specimen, list[Array]]:
-    """The specimen, and its expected outputs if they are all there."""
+def unpack(reproducer: Reproducer, read: Callable[[str], bytes], scratch: Scratch) -> tuple[Case, list[Array]]:
+    """The case, and its expected outputs if they are all there."""
     data = read(f"{reproducer.folder}/{MODEL}")
     if any("/" in name or name == MODEL or not is_safe_name(name) for name in reproducer.data_files):
         raise InputError("the name of a data file could lead outside its folder")
@@ -97,7 +100,7 @@ def unpack(reproducer: Reproducer, read: Callable[[str], bytes], scratch: Scratc
     feeds = samples.generate(model, shapes, gentle=True, skip=given) | given
     is_whole = [each.name for each in reproducer.expected] == model.outputs
     expected = [_array(each, read(each.file)) for each in reproducer.expected] if is_whole else []
-    return Specimen(model, feeds, reproducer.blamed, files), expected
+    return Case(model, feeds, reproducer.blamed, files), expected
 
 
 def parse_confined(data: bytes) -> ModelProto:
@@ -130,27 +133,27 @@ def as_text(proto: ModelProto) -> str:
         return str(shown)
 
 
-def _with_declared_outputs(subject: Subject) -> ModelProto:
+def _with_declared_outputs(trace: Trace) -> ModelProto:
     """ONNX's checker wants a type and a rank for each output."""
-    proto = subject.model.copy_proto()
+    proto = trace.model.copy_proto()
     for value in proto.graph.output:
-        inferred, seen = subject.trace.static.spec(value.name), subject.trace.spec(value.name)
+        inferred, seen = trace.static.spec(value.name), trace.spec(value.name)
         if inferred and inferred.dims is not None and inferred == seen:
             value.CopyFrom(inferred.value_info(value.name))
         elif seen and seen.shape is not None:
             value.CopyFrom(Spec(seen.dtype, (None,) * len(seen.shape)).value_info(value.name))
-        elif not value.HasField("type") and value.name in subject.trace.static.types:
-            value.type.CopyFrom(subject.trace.static.types[value.name])
-        if not value.HasField("type") and (alike := _first_input(subject, value.name)):
+        elif not value.HasField("type") and value.name in trace.static.types:
+            value.type.CopyFrom(trace.static.types[value.name])
+        if not value.HasField("type") and (alike := _first_input(trace, value.name)):
             value.CopyFrom(Spec(alike.dtype, (None,) * len(alike.shape or ())).value_info(value.name))
     return proto
 
 
-def _first_input(subject: Subject, output: str) -> Spec | None:
+def _first_input(trace: Trace, output: str) -> Spec | None:
     """The best guess at the result of a node that nothing can run."""
-    model = subject.model
+    model = trace.model
     reads = model.reads[model.producer[output]] if output in model.producer else []
-    return subject.trace.spec(reads[0]) if reads else None
+    return trace.spec(reads[0]) if reads else None
 
 
 def _with_tolerance(stored: StoredTensor, array: Array, tolerance: Tolerance) -> StoredTensor:

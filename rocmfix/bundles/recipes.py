@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rocmfix.bundles import structure
-from rocmfix.bundles.judge import Judge
-from rocmfix.bundles.mould import MAX_BYTES, Mould, Recipe
-from rocmfix.bundles.pieces import fewest
-from rocmfix.bundles.specimen import Specimen
+from rocmfix.bundles.case import Case
+from rocmfix.bundles.oracle import Oracle
 from rocmfix.bundles.synthetic import ALIKE, EXTREME, MILD, PLAIN
+from rocmfix.bundles.template import MAX_BYTES, Recipe, Template
 from rocmfix.compare.shrink import smaller_copies
 from rocmfix.graph import protos
 from rocmfix.graph.cost import CONVOLUTIONS
+from rocmfix.search.minimize import minimize
 
 _SMALL = 256
 """Tensors of so few elements are left as they are, and then so are the sizes in MIGraphX's message."""
@@ -24,16 +24,18 @@ _FEW_TRIPS = 10_000
 
 
 class Search:
-    def __init__(self, judge: Judge, piece: Specimen, mould: Mould, *, shrink: bool = True) -> None:
-        self._judge, self._piece, self._mould, self._shrink = judge, piece, mould, shrink
+    def __init__(self, oracle: Oracle, piece: Case, template: Template, *, shrink: bool = True) -> None:
+        self._oracle, self._piece, self._template, self._shrink = oracle, piece, template, shrink
         layouts = [*self._smaller_layouts(), Recipe()] if shrink and self._is_large(Recipe()) else [Recipe()]
-        self._layouts = sorted((each for each in layouts if mould.bytes_of(each) <= MAX_BYTES), key=mould.bytes_of)
-        self._storages = ["inline", *(["padded", "bare"] if any(slot.spelling for slot in mould.slots) else [])]
-        self._private = [number for number, slot in enumerate(mould.slots) if not slot.is_structural]
+        self._layouts = sorted(
+            (each for each in layouts if template.bytes_of(each) <= MAX_BYTES), key=template.bytes_of
+        )
+        self._storages = ["inline", *(["padded", "bare"] if any(slot.spelling for slot in template.slots) else [])]
+        self._private = [number for number, slot in enumerate(template.slots) if not slot.is_structural]
 
     def made_up(self) -> Recipe | None:
         """With nothing real but structural constants and, where it takes them, commonplace ones."""
-        slots = self._mould.slots
+        slots = self._template.slots
         common = [n for n in self._private if not slots[n].is_input and structure.is_commonplace(slots[n].values)]
         for styles in self._styles():
             for real in dict.fromkeys([frozenset[int](), frozenset(common)]):
@@ -70,15 +72,17 @@ class Search:
         return next(filter(self._works, recipes), None)
 
     def _works(self, recipe: Recipe) -> bool:
-        return self._judge.accepts(self._mould.cast(recipe))
+        return self._oracle.accepts(self._template.instantiate(recipe))
 
     def _is_large(self, recipe: Recipe) -> bool:
-        return any(math.prod(shape) > _SMALL for shape in self._mould.shapes(recipe))
+        return any(math.prod(shape) > _SMALL for shape in self._template.shapes(recipe))
 
     def _sizes(self, recipe: Recipe) -> list[int]:
         """Before `recipe.sizes` applies, largest first."""
-        shapes = self._mould.shapes(replace(recipe, sizes={}))
-        stated = (each.values for each in self._mould.slots if each.is_structural and each.role in structure.SIZE_ROLES)
+        shapes = self._template.shapes(replace(recipe, sizes={}))
+        stated = (
+            each.values for each in self._template.slots if each.is_structural and each.role in structure.SIZE_ROLES
+        )
         counts = (size for array in stated if array.dtype.kind in "iu" for size in array.reshape(-1).tolist())
         # Larger numbers than these mean "to the end".
         found = {size for shape in shapes for size in shape} | {size for size in counts if size < 1 << 30}
@@ -88,7 +92,7 @@ class Search:
         model, sizes = self._piece.model, self._sizes(Recipe())
         for index, node in enumerate(model.nodes):
             if node.op_type in CONVOLUTIONS and index == self._piece.index:
-                for copy, feeds in smaller_copies(model, self._judge.subject(self._piece).trace, index):
+                for copy, feeds in smaller_copies(model, self._oracle.trace(self._piece), index):
                     stored = {name: tuple(tensor.dims) for name, tensor in copy.initializers.items()}
                     yield Recipe(shapes={**stored, **{name: array.shape for name, array in feeds.items()}})
         maps = [{size: side for size in sizes if size > side} for side in _SIDES]
@@ -110,12 +114,12 @@ class Search:
                 replace(recipe, sizes={**recipe.sizes, size: each}) for each in sorted(targets) if 1 < each < now
             )
             recipe = next(filter(self._works, smaller), recipe)
-        real = fewest(sorted(recipe.real), lambda kept: self._works(replace(recipe, real=frozenset(kept))))
+        real = minimize(sorted(recipe.real), lambda kept: self._works(replace(recipe, real=frozenset(kept))))
         return replace(recipe, real=frozenset(real))
 
 
-def has_open_loop(specimen: Specimen) -> bool:
+def has_open_loop(case: Case) -> bool:
     """Whether values, rather than a small trip count, decide when a Loop ends."""
-    model = specimen.model
+    model = case.model
     loops = (node for node in protos.all_nodes(model.proto.graph) if node.op_type == "Loop" and node.input)
     return any(count is None or (count > _FEW_TRIPS).any() for count in (model.stored_array(n.input[0]) for n in loops))

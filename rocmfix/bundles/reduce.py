@@ -8,17 +8,19 @@ from enum import Enum
 
 from rocmfix._version import VERSION
 from rocmfix.bundles import packing, simplify
-from rocmfix.bundles.judge import Judge
-from rocmfix.bundles.mould import MAX_BYTES, Mould, Recipe
+from rocmfix.bundles.case import Case
 from rocmfix.bundles.names import Names
+from rocmfix.bundles.oracle import Oracle
 from rocmfix.bundles.packing import Packed
 from rocmfix.bundles.pieces import smallest_piece
 from rocmfix.bundles.recipes import Search, has_open_loop
 from rocmfix.bundles.scratch import Scratch
-from rocmfix.bundles.specimen import Specimen
-from rocmfix.diagnose.subject import Bench, Fault, OutOfTime, Subject
+from rocmfix.bundles.template import MAX_BYTES, Recipe, Template
+from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.harness import Harness
 from rocmfix.errors import InputError
 from rocmfix.graph.model import Model
+from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.reference.reference import Reference
 
 _ENDLESS_LOOP_SECONDS = 10
@@ -44,74 +46,72 @@ class Reduced:
 
 @dataclass(frozen=True)
 class Reducer:
-    bench: Bench
+    harness: Harness
     names: Names
     scratch: Scratch
     include_values: bool
 
     def reduce(self, fault: Fault, code: str, folder: str) -> Reduced | Obstacle:
-        judge = Judge(self.bench, fault, code)
+        oracle = Oracle(self.harness, fault, code)
         try:
-            piece = smallest_piece(judge, fault)
+            piece = smallest_piece(oracle, fault)
             if piece is None:
                 return Obstacle.OUT_OF_TIME if fault.suspects else Obstacle.NEEDS_MODEL
             with contextlib.ExitStack() as stack:
                 if has_open_loop(piece):
                     # Other values may never end the loop, and the usual limit on the reference is minutes.
                     impatient = stack.enter_context(contextlib.closing(Reference(timeout=_ENDLESS_LOOP_SECONDS)))
-                    judge.bench = replace(self.bench, reference=impatient)
-                return self._reduce_piece(judge, simplify.with_small_bodies(judge, piece), folder)
+                    oracle.harness = replace(self.harness, reference=impatient)
+                return self._reduce_piece(oracle, simplify.with_small_bodies(oracle, piece), folder)
         except OutOfTime:
             return Obstacle.OUT_OF_TIME
 
-    def _reduce_piece(self, judge: Judge, piece: Specimen, folder: str) -> Reduced | Obstacle:
-        mould = Mould(piece, judge.subject(piece).trace, self.scratch)
+    def _reduce_piece(self, oracle: Oracle, piece: Case, folder: str) -> Reduced | Obstacle:
+        template = Template(piece, oracle.trace(piece), self.scratch)
         # A shrunken hang may turn out to be only slow. Then it keeps its sizes.
         for shrink in (True, False):
-            found = self._recipe(judge, Search(judge, piece, mould, shrink=shrink))
+            found = self._recipe(oracle, Search(oracle, piece, template, shrink=shrink))
             if found is None:
-                too_large = mould.bytes_of(Recipe()) > MAX_BYTES or judge.is_too_slow(piece)
+                too_large = template.bytes_of(Recipe()) > MAX_BYTES or oracle.is_too_slow(piece)
                 return Obstacle.TOO_LARGE if too_large else Obstacle.UNSTEADY
             recipe, is_real = found
             if is_real and not self.include_values:
                 return Obstacle.NEEDS_VALUES
-            specimen = simplify.without_unused_imports(judge, mould.cast(recipe))
-            if reduced := self._confirmed(judge, simplify.without_empty_inputs(judge, specimen), folder, is_real):
+            case = simplify.without_unused_imports(oracle, template.instantiate(recipe))
+            if reduced := self._confirmed(oracle, simplify.without_empty_inputs(oracle, case), folder, is_real):
                 return reduced
             if not recipe.sizes and not recipe.shapes:
                 break
         return Obstacle.UNSTEADY
 
-    def _recipe(self, judge: Judge, search: Search) -> tuple[Recipe, bool] | None:
+    def _recipe(self, oracle: Oracle, search: Search) -> tuple[Recipe, bool] | None:
         """The recipe, and whether it holds real values."""
-        judge.is_lenient = False
+        oracle.is_lenient = False
         recipe = search.made_up()
-        if recipe is None and not judge.symptom.needs_run:
+        if recipe is None and not oracle.signature.needs_run:
             # Made-up values can spoil a lookup table, say, but MIGraphX stops before it would notice.
-            judge.is_lenient = True
+            oracle.is_lenient = True
             recipe = search.made_up()
         if recipe:
             return recipe, False
         recipe = search.real()
         return (recipe, bool(recipe.real)) if recipe else None
 
-    def _confirmed(self, judge: Judge, specimen: Specimen, folder: str, is_real: bool) -> Reduced | None:
-        specimen = self._renamed(specimen)
-        packed = packing.pack(
-            specimen, Subject(self.bench, specimen.model, specimen.feeds), judge.symptom, folder, is_real=is_real
-        )
+    def _confirmed(self, oracle: Oracle, case: Case, folder: str, is_real: bool) -> Reduced | None:
+        case = self._renamed(case)
+        packed = packing.pack(case, self.harness, oracle.signature, folder, is_real=is_real)
         try:
             unpacked, _ = packing.unpack(packed.reproducer, packed.members.__getitem__, self.scratch)
         except InputError:
             return None
-        fault = judge.confirm(Subject(self.bench, unpacked.model, unpacked.feeds), unpacked.index)
+        fault = oracle.confirm(self.harness.reference.trace(unpacked.model, unpacked.feeds), unpacked.index)
         return Reduced(packed, fault) if fault else None
 
-    def _renamed(self, specimen: Specimen) -> Specimen:
-        proto, names = specimen.model.copy_proto(), self.names
+    def _renamed(self, case: Case) -> Case:
+        proto, names = case.model.copy_proto(), self.names
         proto.graph.name = ""
         names.clean(proto)
         proto.graph.name, proto.producer_name, proto.producer_version = "reproducer", "rocmfix", VERSION
-        feeds = {names.of("tensor", name): array for name, array in specimen.feeds.items()}
-        blamed = specimen.blamed and names.of("node", specimen.blamed)
-        return Specimen(Model(proto, specimen.model.folder), feeds, blamed, specimen.files)
+        feeds = {names.of("tensor", name): array for name, array in case.feeds.items()}
+        blamed = case.blamed and names.of("node", case.blamed)
+        return Case(Model(proto, case.model.folder), feeds, blamed, case.files)

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass, replace
 
+from rocmfix.bundles.case import Case, observe
 from rocmfix.bundles.manifest import Entry
 from rocmfix.bundles.shared_report import rule_sentence
-from rocmfix.bundles.specimen import Specimen, Symptom, observe
 from rocmfix.diagnose import explain
-from rocmfix.diagnose.subject import Bench, Fault, Subject
+from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.harness import Harness
 from rocmfix.findings import Cause, Exactness, Finding
-from rocmfix.graph.cost import model_cost
 from rocmfix.graph.tensors import Array
 from rocmfix.rules.site import Scene
+from rocmfix.search.signature import Signature
 from rocmfix.targets.migraphx.process import Until
 
 _CAUSES: dict[str, Cause] = {"migraphx": "migraphx", "model": "model", "sizes": "sizes"}
@@ -26,27 +27,27 @@ class Replayed:
     was_compared: bool
 
 
-def replay_one(bench: Bench, entry: Entry, specimen: Specimen, expected: list[Array]) -> Replayed:
+def replay_one(harness: Harness, entry: Entry, case: Case, expected: list[Array]) -> Replayed:
     """Past the recorded stage too, where that is cheap: a build that parses the node may still get it wrong."""
-    subject = Subject(bench, specimen.model, specimen.feeds)
-    recorded = Symptom(entry.stage, entry.kind, entry.identity)
-    can_run = specimen.feeds.keys() >= specimen.model.inputs.keys() and not subject.trace.errors
-    is_cheap = bench.engine.target.seconds(model_cost(subject.model, subject.trace)) < bench.budget
+    trace = harness.reference.trace(case.model, case.feeds)
+    recorded = Signature(entry.stage, entry.kind, entry.identity)
+    can_run = case.feeds.keys() >= case.model.inputs.keys() and not trace.errors
+    is_cheap = harness.run_seconds(trace) < harness.budget
     until: Until = "run" if recorded.needs_run or (can_run and is_cheap) else "compile"
-    for _ in range(_CRASH_TRIES if recorded.identity == ("crash",) else 1):
-        if fault := observe(subject, specimen.index, recorded, until, expected=expected):
+    for _ in range(_CRASH_TRIES if recorded.is_bare_crash else 1):
+        if fault := observe(harness, trace, case.index, recorded, until, expected=expected):
             return Replayed(_finding(entry, recorded, fault), until == "run", until == "run")
     return Replayed(None, until == "run", until == "run" and (can_run or bool(expected)))
 
 
-def _finding(entry: Entry, recorded: Symptom, fault: Fault) -> Finding:
+def _finding(entry: Entry, recorded: Signature, fault: Fault) -> Finding:
     """Told of the node in the user's model. A rule may have needed that model to see the cause, so its code stands."""
-    finding = explain.to_finding(fault, Scene(fault.subject.model, fault.subject.trace))
+    finding = explain.to_finding(fault, Scene(fault.model, fault.trace))
     finding = replace(finding, node=entry.node if finding.node else None)
-    now = Symptom.of(fault)
+    now = fault.signature
     # Source locations move between builds.
     has_same_words = now.kind == recorded.kind and now.identity[-1] == recorded.identity[-1]
-    if not (recorded.is_shown_by(fault) or has_same_words):
+    if not (recorded.matches(fault.seen) or has_same_words):
         return replace(finding, advice=f"It fails in another way than was recorded, which was: {entry.said}")
     finding = replace(finding, fix=_FIXES.get(entry.fix or ""))
     if finding.code == entry.code:

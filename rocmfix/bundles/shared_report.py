@@ -12,6 +12,8 @@ from rocmfix.bundles.names import Names
 from rocmfix.bundles.reduce import Reduced
 from rocmfix.diagnose import explain
 from rocmfix.findings import Difference, Finding, ModelInfo, Report, TensorInfo
+from rocmfix.pipeline.decide import Decision
+from rocmfix.pipeline.report import new_report
 from rocmfix.rules import registry
 from rocmfix.rules.site import Scene
 
@@ -24,15 +26,13 @@ def shared_report(report: Report, failures: Sequence[Distinct], names: Names) ->
         found_by=names.without_paths(report.migraphx.found_by),
         target_reason=report.migraphx.target_reason and names.without_paths(report.migraphx.target_reason),
     )
-    return Report(
-        command=report.command,
-        verdict=report.verdict,
-        exit_status=report.exit_status,
-        model=_model(report.model, names),
-        summary=report.summary,
+    findings = tuple(_finding(each, of_finding.get((each.node, each.code)), names) for each in report.findings)
+    return new_report(
+        report.command,
+        _model(report.model, names),
+        Decision(report.verdict, report.summary, findings),
         migraphx=info,
         stages=report.stages,
-        findings=tuple(_finding(each, of_finding.get((each.node, each.code)), names) for each in report.findings),
         coverage=report.coverage,
         notes=("Errors, messages and differences are those of the reproducers. Input shapes are the model's own.",),
     )
@@ -74,6 +74,6 @@ def _finding(finding: Finding, failure: Distinct | None, names: Names) -> Findin
     if failure is None or not isinstance(failure.result, Reduced) or finding.node != failure.findings[0].node:
         return shared
     fault = failure.result.fault
-    again = explain.to_finding(fault, Scene(fault.subject.model, fault.subject.trace))
+    again = explain.to_finding(fault, Scene(fault.model, fault.trace))
     message = names.without_paths(again.message) if again.code == finding.code else shared.message
     return replace(shared, message=message, attributes=again.attributes, difference=again.difference)

@@ -6,47 +6,47 @@ from dataclasses import replace
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, helper, numpy_helper
 
-from rocmfix.bundles.judge import Judge
-from rocmfix.bundles.pieces import fewest
-from rocmfix.bundles.specimen import Specimen
+from rocmfix.bundles.case import Case
+from rocmfix.bundles.oracle import Oracle
 from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.bodies import bodies
+from rocmfix.search.minimize import minimize
 
 _SMALL_BODY = 4
 _LARGEST_STUB = 1 << 16
 
 
-def without_unused_imports(judge: Judge, specimen: Specimen) -> Specimen:
-    proto = specimen.model.copy_proto()
-    if edit.drop_unused_imports(proto) and judge.accepts(fewer := specimen.with_proto(proto)):
+def without_unused_imports(oracle: Oracle, case: Case) -> Case:
+    proto = case.model.copy_proto()
+    if edit.drop_unused_imports(proto) and oracle.accepts(fewer := case.with_proto(proto)):
         return fewer
-    return specimen
+    return case
 
 
-def without_empty_inputs(judge: Judge, specimen: Specimen) -> Specimen:
+def without_empty_inputs(oracle: Oracle, case: Case) -> Case:
     """MIGraphX reads a declared size of 0 as 1, so such a file would fail only when loaded with a shape override."""
-    empty = [name for name, array in specimen.feeds.items() if not array.size]
-    return next(filter(judge.accepts, _other_empties(specimen, empty)), specimen) if empty else specimen
+    empty = [name for name, array in case.feeds.items() if not array.size]
+    return next(filter(oracle.accepts, _other_empties(case, empty)), case) if empty else case
 
 
-def with_small_bodies(judge: Judge, specimen: Specimen) -> Specimen:
+def with_small_bodies(oracle: Oracle, case: Case) -> Case:
     """The bodies of If, Loop, Scan and local functions can hold most of a network."""
-    if len(_inner_nodes(specimen.model.proto)) <= _SMALL_BODY or judge.is_too_slow(specimen):
-        return specimen
-    for node_name, attribute, output, stub in list(_stubs(judge, specimen)):
-        stubbed = _stubbed(specimen, node_name, attribute, output, stub)
-        specimen = stubbed if judge.accepts(stubbed) else specimen
-    names = [node.name for node in _inner_nodes(specimen.model.proto)]
+    if len(_inner_nodes(case.model.proto)) <= _SMALL_BODY or oracle.is_too_slow(case):
+        return case
+    for node_name, attribute, output, stub in list(_stubs(oracle, case)):
+        stubbed = _stubbed(case, node_name, attribute, output, stub)
+        case = stubbed if oracle.accepts(stubbed) else case
+    names = [node.name for node in _inner_nodes(case.model.proto)]
     if len(names) <= _SMALL_BODY:
-        return specimen
-    needed = fewest(names, lambda kept: judge.accepts(_bypassed(specimen, set(names) - set(kept))))
-    return _bypassed(specimen, set(names) - set(needed)) if len(needed) < len(names) else specimen
+        return case
+    needed = minimize(names, lambda kept: oracle.accepts(_bypassed(case, set(names) - set(kept))))
+    return _bypassed(case, set(names) - set(needed)) if len(needed) < len(names) else case
 
 
-def _other_empties(specimen: Specimen, empty: list[str]) -> Iterator[Specimen]:
+def _other_empties(case: Case, empty: list[str]) -> Iterator[Case]:
     """The inputs with one element along those axes; as empty constants; and sliced down to nothing."""
     for way in ("filled", "constant", "sliced"):
-        proto, feeds = specimen.model.copy_proto(), dict(specimen.feeds)
+        proto, feeds = case.model.copy_proto(), dict(case.feeds)
         graph, fresh = proto.graph, edit.Namer.for_graph(proto.graph)
         protos.keep_items(graph.input, lambda value: value.name not in empty)
         for name in empty:
@@ -59,8 +59,8 @@ def _other_empties(specimen: Specimen, empty: list[str]) -> Iterator[Specimen]:
             graph.input.append(tensors.spec_of(feeds[source]).value_info(source))
             if way == "sliced":
                 axes = [axis for axis, size in enumerate(array.shape) if not size]
-                graph.node.insert(0, _slice_to_nothing(graph, fresh, source, name, axes, specimen.model.opsets))
-        yield replace(specimen.with_proto(proto), feeds=feeds)
+                graph.node.insert(0, _slice_to_nothing(graph, fresh, source, name, axes, case.model.opsets))
+        yield replace(case.with_proto(proto), feeds=feeds)
 
 
 def _slice_to_nothing(
@@ -80,20 +80,20 @@ def _inner_nodes(proto: ModelProto) -> list[NodeProto]:
     return [*nested, *called]
 
 
-def _stubs(judge: Judge, specimen: Specimen) -> Iterator[tuple[str, str, str, tensors.Array]]:
+def _stubs(oracle: Oracle, case: Case) -> Iterator[tuple[str, str, str, tensors.Array]]:
     """For each output of a branch, a constant of its type and shape."""
-    model, trace = specimen.model, judge.subject(specimen).trace
+    model, trace = case.model, oracle.trace(case)
     for index, node in enumerate(model.nodes):
         for body in bodies(model, trace, index) if node.op_type == "If" else ():
-            inner = judge.bench.reference.trace(body.model, body.feeds)
+            inner = oracle.harness.reference.trace(body.model, body.feeds)
             for name in body.model.outputs:
                 spec = inner.spec(name) if name in body.model.producer else None
                 if spec and spec.dims is not None and spec.size <= _LARGEST_STUB and spec.dtype.kind != "O":
                     yield node.name, body.attribute, name, np.zeros(spec.dims, spec.dtype)
 
 
-def _stubbed(specimen: Specimen, node_name: str, attribute: str, output: str, stub: tensors.Array) -> Specimen:
-    proto = specimen.model.copy_proto()
+def _stubbed(case: Case, node_name: str, attribute: str, output: str, stub: tensors.Array) -> Case:
+    proto = case.model.copy_proto()
     fresh = edit.Namer.for_graph(proto.graph)
     node = next(each for each in proto.graph.node if each.name == node_name)
     body, name = next(each.g for each in node.attribute if each.name == attribute), fresh("stub")
@@ -101,12 +101,12 @@ def _stubbed(specimen: Specimen, node_name: str, attribute: str, output: str, st
     for value in body.output:
         value.name = name if value.name == output else value.name
     edit.prune(body)
-    return _tidied(specimen, proto)
+    return _tidied(case, proto)
 
 
-def _bypassed(specimen: Specimen, names: set[str]) -> Specimen:
+def _bypassed(case: Case, names: set[str]) -> Case:
     """With the first input of each of these inner nodes in place of its result."""
-    proto = specimen.model.copy_proto()
+    proto = case.model.copy_proto()
     for function in proto.functions:
         outputs = [helper.make_empty_tensor_value_info(name) for name in function.output]
         graph = GraphProto(node=function.node, output=outputs)
@@ -115,7 +115,7 @@ def _bypassed(specimen: Specimen, names: set[str]) -> Specimen:
         protos.replace_items(function.node, list(graph.node))
     for body in reversed(list(protos.all_graphs(proto.graph))[1:]):
         _bypass(body, names)
-    return _tidied(specimen, proto)
+    return _tidied(case, proto)
 
 
 def _bypass(graph: GraphProto, names: set[str]) -> None:
@@ -130,12 +130,12 @@ def _bypass(graph: GraphProto, names: set[str]) -> None:
     edit.prune(graph)
 
 
-def _tidied(specimen: Specimen, proto: ModelProto) -> Specimen:
+def _tidied(case: Case, proto: ModelProto) -> Case:
     """Without the inputs and initializers that only the removed nodes read."""
     graph = proto.graph
     read = {name for node in graph.node for name in protos.names_read(node)} | {each.name for each in graph.output}
     protos.keep_items(graph.input, lambda value: value.name in read)
     protos.keep_items(graph.initializer, lambda tensor: tensor.name in read)
     protos.keep_items(graph.sparse_initializer, lambda tensor: tensor.values.name in read)
-    feeds = {name: array for name, array in specimen.feeds.items() if name in read}
-    return replace(specimen.with_proto(proto), feeds=feeds)
+    feeds = {name: array for name, array in case.feeds.items() if name in read}
+    return replace(case.with_proto(proto), feeds=feeds)

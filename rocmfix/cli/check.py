@@ -18,6 +18,7 @@ def check(
     compare: Annotated[
         bool, typer.Option(help="Compare the numbers. Without that, a run of over 1 s is skipped too.")
     ] = True,
+    fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first error that is located.")] = False,
     jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Models to check at once.")] = 1,
     report_format: ReportFormat = "text",
 ) -> None:
@@ -30,16 +31,15 @@ def check(
       rocmfix check exports/ --no-compare --jobs 4 --format sarif
       rocmfix check report.zip
     """
-    from rocmfix import api
-    from rocmfix.api import batch
+    from rocmfix import Report, api
+    from rocmfix.commands import batch
 
     check_format(report_format)
     several = len(models) > 1 or models[0].is_dir()
     with on_terminal(shared) as options:
-        if several:
-            reports = batch.check_all(
-                batch.find_models(models), lambda model: api.check(model, compare=compare, **options), jobs
-            )
-        else:
-            reports = [api.check(models[0], compare=compare, **options)]
+
+        def one(model: Path) -> Report:
+            return api.check(model, compare=compare, fail_fast=fail_fast, **options)
+
+        reports = batch.check_all(batch.find_models(models), one, jobs) if several else [one(models[0])]
     finish(reports, report_format, several=several)

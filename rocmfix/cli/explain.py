@@ -27,16 +27,16 @@ def explain(
       rocmfix explain empty-concat-input
       rocmfix explain crash.log --model model.onnx
     """
-    from rocmfix.api import explaining
-    from rocmfix.api.settings import Settings
+    from rocmfix.commands import explain as command
+    from rocmfix.inputs.settings import Settings
     from rocmfix.report import crash_log, rules
 
     options.check_format(report_format, ("text", "json"))
     if subject is None:
         rules.write_index(report_format, sys.stdout)
         return
-    result = explaining.explain(subject, model, Settings(**shared))
-    if isinstance(result, explaining.ExplainedLog):
+    result = command.explain(subject, model, Settings(**shared))
+    if isinstance(result, command.ExplainedLog):
         crash_log.write_log(result.log, report_format, sys.stdout, result.next_command, result.report)
     else:
         rules.write_rule(result, report_format, sys.stdout)

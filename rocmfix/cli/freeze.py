@@ -39,16 +39,25 @@ def freeze(
       rocmfix freeze model.onnx --dim batch=1,4,8 -o model.static.onnx
       rocmfix freeze detector.onnx --outputs boxes scores -o head.onnx
     """
-    from rocmfix.api.session import Session
-    from rocmfix.api.settings import Settings
+    from rocmfix.inputs.settings import Settings
+    from rocmfix.session import Session
 
     options.check_format(report_format)
     with options.on_terminal(shared) as given, Session(Settings(**given), reference=True, simplifier=True) as session:
-        from rocmfix.api.freezing import FreezeOptions, freeze_each
+        from rocmfix.commands.freeze import freeze_each
 
         mxr = output.with_suffix(".mxr") if save_mxr == Path() else save_mxr
-        chosen = FreezeOptions(
-            force=force, outputs=outputs or (), pin=pin or (), compare=compare, save_mxr=mxr, fp16=fp16
+        reports = list(
+            freeze_each(
+                session,
+                model,
+                output,
+                force=force,
+                outputs=outputs or (),
+                pin=pin or (),
+                compare=compare,
+                save_mxr=mxr,
+                fp16=fp16,
+            )
         )
-        reports = list(freeze_each(session, model, output, chosen))
     options.finish(reports, report_format, several=len(reports) > 1)

@@ -17,9 +17,9 @@ def inspect(
       rocmfix inspect model.onnx
       rocmfix inspect model.onnx --rocm 6.2 --format json
     """
-    from rocmfix.api import inspecting
-    from rocmfix.api.settings import Settings
+    from rocmfix.commands import inspect as command
+    from rocmfix.inputs.settings import Settings
     from rocmfix.report.overview import write_overview
 
     options.check_format(report_format, ("text", "json"))
-    write_overview(inspecting.inspect(model, Settings(**shared)), report_format, sys.stdout)
+    write_overview(command.inspect(model, Settings(**shared)), report_format, sys.stdout)

@@ -131,7 +131,7 @@ def on_terminal(shared: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def finish(reports: "Sequence[Report]", report_format: str, *, several: bool = False) -> None:
-    from rocmfix.api.batch import worst_status
+    from rocmfix.commands.batch import worst_status
     from rocmfix.report.render import write
 
     write(reports, report_format, sys.stdout, several=several)

@@ -27,8 +27,8 @@ def rename_dims(
       rocmfix rename-dims model.onnx --shape p3=1,2,32,32 --shape p4=1,2,16,16 -o renamed.onnx
       rocmfix rename-dims model.onnx --rename p4:2=height4 --rename p4:3=width4 -o renamed.onnx
     """
-    from rocmfix.api import renaming
-    from rocmfix.api.settings import Settings
+    from rocmfix.commands import rename_dims as command
+    from rocmfix.inputs.settings import Settings
 
     options.check_format(report_format)
-    options.finish([renaming.rename_dims(model, output, rename or (), Settings(**shared), force=force)], report_format)
+    options.finish([command.rename_dims(model, output, rename or (), Settings(**shared), force=force)], report_format)

@@ -41,25 +41,23 @@ def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
     return [_slack(spread, want) for spread, want in zip(spreads, expected, strict=True)]
 
 
-def is_tie(model: Model, feeds: Feeds, got: list[Array | None], expected: list[Array]) -> bool:
+def is_tie(model: Model, feeds: Feeds, got: list[Array], expected: list[Array]) -> bool:
     """Whether a one-node model chose other positions that hold the same values."""
     node = model.nodes[0]
     if node.op_type not in ("TopK", "ArgMax", "ArgMin") or node.output[-1] not in model.outputs:
         return False
     data = feeds.get(node.input[0], model.stored_array(node.input[0]))
-    pairs = zip(got, expected, strict=True)
-    ours = [each.reshape(want.shape) for each, want in pairs if each is not None and each.size == want.size]
-    if data is None or len(ours) < len(expected):
+    if data is None or len(got) < len(model.outputs):
         return False
     attributes = protos.attributes(node)
     axis = attributes.get("axis", -1 if node.op_type == "TopK" else 0)
     chosen, wanted = (
-        each if each.ndim == data.ndim else np.expand_dims(each, axis) for each in (ours[-1], expected[-1])
+        each if each.ndim == data.ndim else np.expand_dims(each, axis) for each in (got[-1], expected[-1])
     )
     if (chosen < 0).any() or (chosen >= data.shape[axis]).any() or not np.diff(np.sort(chosen, axis), axis=axis).all():
         return False
     picked, best = (np.take_along_axis(data, each, axis) for each in (chosen, wanted))
-    if len(ours) == 2 and not np.array_equal(ours[0], picked):
+    if len(got) == 2 and not np.array_equal(got[0], picked):
         return False
     if not attributes.get("sorted", 1):
         picked, best = np.sort(picked, axis), np.sort(best, axis)

@@ -10,7 +10,7 @@ from rocmfix.targets.target import Target
 
 # Shares of the budget. The rest is for cut-down copies, the reference, and a machine slower than the estimates.
 _FOR_DISTINCT_NODES = 0.4
-_WITH_TWINS = 0.5
+_WITH_DUPLICATES = 0.5
 _FOR_ONE_NODE = 0.02
 _SMALL_CONSTANT = 64
 VIEWS = frozenset({"Transpose", "Slice", "Split", "Expand", "DepthToSpace", "SpaceToDepth"})
@@ -23,31 +23,31 @@ class Plan:
     full: list[int]
     """To run at their real size, in graph order."""
     cut_down: list[int]
-    twins: dict[int, int]
+    duplicates: dict[int, int]
     """For each node that is not run, the identical one that is."""
     seconds: dict[int, float]
 
 
 def make_plan(model: Model, values: Values, nodes: Sequence[int], target: Target, budget: float) -> Plan:
     seconds = {index: target.seconds(node_cost(model, values, index)) for index in nodes}
-    if sum(seconds.values()) <= budget * _WITH_TWINS:
+    if sum(seconds.values()) <= budget * _WITH_DUPLICATES:
         return Plan(list(nodes), [], {}, seconds)
     first: dict[Hashable, int] = {}
-    twins = {index: first.setdefault(signature(model, values, index), index) for index in nodes}
-    twins = {index: original for index, original in twins.items() if index != original}
+    duplicates = {index: first.setdefault(signature(model, values, index), index) for index in nodes}
+    duplicates = {index: original for index, original in duplicates.items() if index != original}
     full, spent = set(), 0.0
     for index in sorted(first.values(), key=seconds.__getitem__):
         if spent + seconds[index] > budget * _FOR_DISTINCT_NODES or seconds[index] > budget * _FOR_ONE_NODE:
             break
         full.add(index)
         spent += seconds[index]
-    # A twin has other values, and some faults show only on those.
-    for index in sorted(twins, key=seconds.__getitem__):
-        if twins[index] in full and spent + seconds[index] <= budget * _WITH_TWINS:
+    # A duplicate has other values, and some faults show only on those.
+    for index in sorted(duplicates, key=seconds.__getitem__):
+        if duplicates[index] in full and spent + seconds[index] <= budget * _WITH_DUPLICATES:
             full.add(index)
             spent += seconds[index]
-            del twins[index]
-    return Plan(sorted(full), [index for index in first.values() if index not in full], twins, seconds)
+            del duplicates[index]
+    return Plan(sorted(full), [index for index in first.values() if index not in full], duplicates, seconds)
 
 
 def signature(model: Model, values: Values, index: int) -> Hashable:

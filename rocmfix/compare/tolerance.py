@@ -58,6 +58,13 @@ def form_difference(name: str, got: Output | None, expected: Spec | None, *, str
     return None
 
 
+def output_form_difference(name: str, got: Output | None, expected: Spec | None) -> Difference | None:
+    """For an output of the model. Whoever reads one that has a single element takes it whatever its rank."""
+    if got and expected and expected.size == 1:
+        got = without_extra_rank(got, expected)
+    return form_difference(name, got, expected, strict=True)
+
+
 def without_extra_rank(got: Output, expected: Spec) -> Output:
     """In the expected shape, if the two differ only in leading axes of 1."""
     dims = expected.dims if expected.dims != () else (1,)

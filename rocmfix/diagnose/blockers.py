@@ -1,7 +1,10 @@
 """Finds every node that stops a model from parsing or compiling, going on past each."""
 
+from collections.abc import Iterator
+
+from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.locate import NEAR_NODES, Locator
-from rocmfix.diagnose.subject import Fault, Subject, until_stage
+from rocmfix.diagnose.prober import Prober, until_stage
 from rocmfix.targets.migraphx.outcome import Failure
 from rocmfix.targets.migraphx.process import Until
 
@@ -9,53 +12,53 @@ _WINDOW = 128
 _LARGE_MODEL = 1500
 
 
-def find_blockers(subject: Subject, failure: Failure) -> None:
+def find_blockers(prober: Prober, failure: Failure) -> Iterator[Fault]:
     """Asking about the whole model once for each fault would be quadratic, so look in windows first."""
-    engine, count = subject.bench.engine, len(subject.model.nodes)
-    # Compile time is quadratic too. Plain `ref` fuses nothing, so there the windows show what the whole would.
-    windows_compile = (
-        count > _LARGE_MODEL and failure.stage == "parse" and engine.target.is_slow and not engine.optimize
-    )
+    harness, count = prober.harness, len(prober.model.nodes)
+    # Compile time is quadratic too. Where nothing is fused, the windows show what the whole would.
+    fuses = harness.target.optimizes or harness.engine.optimize
+    windows_compile = count > _LARGE_MODEL and failure.stage == "parse" and not fuses
     windowed: set[Until] = set()
     remaining: Failure | None = failure
     while remaining:
-        until, before = until_stage(remaining.stage), len(subject.faults)
-        if count > _WINDOW and until not in windowed:
+        until, before = until_stage(remaining.stage), prober
+        if count > _WINDOW and until not in windowed and not harness.fail_fast:
             windowed.add(until)
             for start in range(0, count, _WINDOW):
-                _clear_window(
-                    subject, range(start, min(start + _WINDOW, count)), "compile" if windows_compile else until
-                )
-        if len(subject.faults) == before:
-            faults = Locator(subject, subject.active(), remaining).locate()
-            for fault in faults or [Fault(subject=subject, index=None, failure=remaining)]:
-                subject.blame(fault)
+                harness.progress(f"looking for blockers at node {start + 1} of {count}")
+                window = list(range(start, min(start + _WINDOW, count)))
+                for fault in _in_window(prober, window, "compile" if windows_compile else until):
+                    prober = prober.past([fault])
+                    yield fault
+        if prober is before:
+            faults = Locator(prober, prober.active(), remaining).locate()
+            yield from faults or [prober.fault(None, failure=remaining)]
             if not faults:
                 return
-        subject.bench.progress(f"going on past {len(subject.faults)} failing nodes")
-        remaining = subject.ask(subject.active(), "parse" if windows_compile else "compile").failure
+            prober = prober.past(faults)
+        harness.progress("going on past the failing nodes")
+        remaining = prober.ask(prober.active(), "parse" if windows_compile else "compile").failure
 
 
-def _clear_window(subject: Subject, window: range, until: Until) -> None:
-    subject.bench.progress(f"looking for blockers at node {window.start + 1} of {len(subject.model.nodes)}")
-    nodes = list(window)
-    while failure := subject.ask(subject.supported(nodes), until).failure:
-        faults = Locator(subject, nodes, failure).locate()
+def _in_window(prober: Prober, nodes: list[int], until: Until) -> Iterator[Fault]:
+    while failure := prober.ask(prober.supported(nodes), until).failure:
+        faults = Locator(prober, nodes, failure).locate()
         if not faults:
             return
         for fault in faults:
-            if _is_real(subject, fault, until):
-                subject.blame(fault)
+            if _is_real(prober, fault, until):
+                prober = prober.past([fault])
+                yield fault
             elif fault.index in nodes:
                 nodes.remove(fault.index)
             else:
                 return
 
 
-def _is_real(subject: Subject, fault: Fault, until: Until) -> bool:
+def _is_real(prober: Prober, fault: Fault, until: Until) -> bool:
     """A window's edge changes strides and scalars, so the fault must also show with its real producers."""
     assert fault.index is not None
     if fault.failure and fault.failure.kind == "hang":
         return True
-    near = subject.model.ancestors([fault.index, *fault.context], subject.replaced, NEAR_NODES + len(fault.context))
-    return subject.ask(subject.supported(near), until).failure is not None
+    near = prober.model.ancestors([fault.index, *fault.context], prober.replaced, NEAR_NODES + len(fault.context))
+    return prober.ask(prober.supported(near), until).failure is not None

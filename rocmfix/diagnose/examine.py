@@ -1,195 +1,223 @@
 """Takes one model through MIGraphX's stages, and gathers every fault."""
 
-import dataclasses
+import contextlib
 import time
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal
 
+from rocmfix.compare.comparator import Agreement, Comparison
 from rocmfix.diagnose.blockers import find_blockers
+from rocmfix.diagnose.fault import Fault, errors
+from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.locate import Locator
-from rocmfix.diagnose.piecewise import compare_piecewise
-from rocmfix.diagnose.subject import Fault, OutOfTime, Subject
-from rocmfix.diagnose.whole import blame_malformed_outputs, compare_whole
+from rocmfix.diagnose.piecewise import Piecewise
+from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.whole import first_wrong_prefix, malformed_outputs
 from rocmfix.findings import Coverage, Stage
 from rocmfix.graph.bodies import bodies
-from rocmfix.graph.cost import Cost, model_cost
-from rocmfix.graph.model import is_random
-from rocmfix.graph.tensors import Array
+from rocmfix.graph.cost import model_cost
+from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
+from rocmfix.targets.reference.reference import Trace
 
 Depth = Literal["compile", "quick", "cheap", "full"]
 """How far to go: no run; a run of under a second; that with its numbers compared; all that the budget allows."""
-
-QUICK_SECONDS = 1.0
+_QUICK_SECONDS = 1.0
 _WHOLE_RUN_SHARE = 0.75
+_CHEAP_RUN_SHARE = 1 / 8
 _SURE_HANG_FACTOR = 5
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True)
 class Diagnosis:
-    subject: Subject
-    stages: list[Stage] = field(default_factory=list)
-    coverage: Coverage | None = None
-    outputs: list[Output] | None = None
+    trace: Trace
+    faults: tuple[Fault, ...]
+    """In graph order."""
+    stages: tuple[Stage, ...]
+    coverage: Coverage | None
+    outputs: tuple[Output, ...] | None
     """What the whole model returned, if it was run."""
-    whole_failure: Failure | None = None
-
-    @property
-    def faults(self) -> list[Fault]:
-        return sorted(self.subject.faults, key=lambda fault: -1 if fault.index is None else fault.index)
+    whole_failure: Failure | None
 
     @property
     def errors(self) -> list[Fault]:
-        return [fault for fault in self.faults if not fault.excuse]
+        return errors(self.faults)
 
 
-def examine(subject: Subject, depth: Depth = "full", first: Outcome | None = None) -> Diagnosis:
-    """`first` is the whole model's compile, if that has been tried already."""
-    return _Examination(subject, depth).run(first)
+def examine(trace: Trace, harness: Harness, depth: Depth = "full", compiled: Outcome | None = None) -> Diagnosis:
+    """`trace` is the model with its sample. `compiled` is the whole model's compile, if that has been tried."""
+    return _Examination(trace, harness, depth).run(compiled)
+
+
+class _FirstError(Exception):
+    """Ends the search under --fail-fast."""
 
 
 class _Examination:
-    def __init__(self, subject: Subject, depth: Depth) -> None:
-        self._subject, self._depth, self._bench = subject, depth, subject.bench
-        self._result = Diagnosis(subject)
+    def __init__(self, trace: Trace, harness: Harness, depth: Depth) -> None:
+        self._trace, self._model, self._harness, self._depth = trace, trace.model, harness, depth
+        self._faults: list[Fault] = []
+        self._coverage: Coverage | None = None
         self._seconds: dict[str, float] = {}
         self._skipped: dict[str, str] = {}
-        self._on_ref = self._bench.engine.target.is_slow
 
-    def run(self, first: Outcome | None) -> Diagnosis:
-        subject = self._subject
-        outcome = self._whole_model(first)
-        if outcome.failure:
-            outcome.outputs = None
-        self._seconds, self._result.outputs = dict(outcome.seconds), outcome.outputs
-        failure = self._result.whole_failure = outcome.failure
+    def run(self, compiled: Outcome | None) -> Diagnosis:
+        whole = self._run_whole(compiled)
+        failure, self._seconds = whole.failure, dict(whole.seconds)
+        whole = replace(whole, outputs=None) if failure else whole
         try:
-            if failure and failure.stage != "run":
-                find_blockers(subject, failure)
-            elif failure:
-                self._locate_run_failure(failure)
-            if not any(fault.index is None for fault in subject.faults):
-                self._compare(outcome)
-            for fault in subject.faults:
-                self._look_inside(fault)
+            with contextlib.suppress(_FirstError):
+                if failure and failure.stage != "run":
+                    self._add(find_blockers(self._prober, failure))
+                elif failure:
+                    self._locate_run_failure(failure)
+                if all(fault.index is not None for fault in self._faults):
+                    self._compare(whole)
+            self._faults = list(map(self._with_inner_faults, self._faults))
         except OutOfTime as stop:
-            if failure or not subject.faults:
-                subject.faults.append(Fault(subject=subject, index=None, failure=failure, suspects=(*stop.suspects,)))
-        self._result.stages = self._stages(failure)
-        return self._result
+            if failure or not self._faults:
+                self._faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
+        return Diagnosis(
+            trace=self._trace,
+            faults=tuple(sorted(self._faults, key=lambda fault: -1 if fault.index is None else fault.index)),
+            stages=tuple(self._stages(failure)),
+            coverage=self._coverage,
+            outputs=None if whole.outputs is None else tuple(whole.outputs),
+            whole_failure=failure,
+        )
 
-    def _whole_model(self, first: Outcome | None) -> Outcome:
+    @property
+    def _prober(self) -> Prober:
+        return Prober(self._harness, self._trace).past(self._faults)
+
+    def _add(self, faults: Iterable[Fault]) -> None:
+        for fault in faults:
+            self._faults.append(fault)
+            if self._harness.fail_fast and not fault.excuse:
+                raise _FirstError
+
+    def _run_whole(self, compiled: Outcome | None) -> Outcome:
         """One job where the cost is known beforehand, since a second would compile again."""
-        subject = self._subject
-        self._bench.progress(f"trying the model on MIGraphX ({self._bench.engine.target.name})")
+        harness, model, feeds, target = self._harness, self._model, self._trace.feeds, self._harness.target
+        harness.progress(f"trying the model on MIGraphX ({target.name})")
         if self._depth == "compile":
             self._skipped["run"] = "only compiling was asked for"
-        elif not subject.feeds.keys() >= subject.model.inputs.keys():
+        elif not feeds.keys() >= model.inputs.keys():
             self._skipped["run"] = "there is no sample for an input that is not a tensor"
-        if self._skipped or (first and first.failure):
-            return first or subject.ask_whole("compile")
-        if not self._on_ref:
-            return subject.ask_whole("run")
-        cost = model_cost(subject.model, subject.trace.static)
-        if not (self._affordable(cost) and (cost.sure or self._depth == "quick")):
-            first = first or subject.ask_whole("compile")
-            if first.failure:
-                return first
-            if self._affordable(cost) and self._depth != "quick":
-                cost = model_cost(subject.model, subject.trace)
-            if not self._affordable(cost):
-                self._skipped["run"] = (
-                    f"it would take about {_duration(self._bench.engine.target.seconds(cost))} or more on ref"
-                )
-                return first
-        compiling = sum(first.seconds.values()) if first else 0
-        timeout = None if cost.sure else 3 * max(self._run_limit(), compiling)
-        outcome = subject.ask_whole("run", timeout)
-        slow = not cost.sure or self._bench.engine.target.seconds(cost) * _SURE_HANG_FACTOR > self._bench.engine.timeout
+        if self._skipped or (compiled and compiled.failure):
+            return compiled or harness.run(model, feeds, "compile")
+        if not target.is_slow:
+            return harness.run(model, feeds, "run")
+        cost, limit = model_cost(model, self._trace.static), self._run_limit
+        if not (target.seconds(cost) <= limit and (cost.sure or self._depth == "quick")):
+            compiled = compiled or harness.run(model, feeds, "compile")
+            if compiled.failure:
+                return compiled
+            if target.seconds(cost) <= limit and self._depth != "quick":
+                cost = model_cost(model, self._trace)
+            if (seconds := target.seconds(cost)) > limit:
+                self._skipped["run"] = f"it would take about {_duration(seconds)} or more on the {target.name} target"
+                return compiled
+        compiling = sum(compiled.seconds.values()) if compiled else 0
+        outcome = harness.run(model, feeds, "run", None if cost.sure else 3 * max(limit, compiling))
+        slow = not cost.sure or target.seconds(cost) * _SURE_HANG_FACTOR > harness.engine.timeout
         if slow and outcome.failure and (outcome.failure.kind, outcome.failure.stage) == ("hang", "run"):
-            self._skipped["run"] = f"it is too slow on the ref target ({outcome.failure.text})"
-            outcome.failure = None
+            self._skipped["run"] = f"it is too slow on the {target.name} target ({outcome.failure.text})"
+            return replace(outcome, failure=None)
         return outcome
 
+    @property
     def _run_limit(self) -> float:
-        budget = self._bench.budget * _WHOLE_RUN_SHARE if self._depth == "full" else QUICK_SECONDS
-        return min(budget, self._bench.engine.timeout / 2)
-
-    def _affordable(self, cost: Cost) -> bool:
-        return self._bench.engine.target.seconds(cost) <= self._run_limit()
+        budget = self._harness.budget * _WHOLE_RUN_SHARE if self._depth == "full" else _QUICK_SECONDS
+        return min(budget, self._harness.engine.timeout / 2)
 
     def _locate_run_failure(self, failure: Failure) -> None:
-        subject = self._subject
         remaining: Failure | None = failure
         while remaining:
-            faults = Locator(subject, subject.active(), remaining).locate()
-            for fault in faults:
-                subject.blame(fault)
+            prober = self._prober
+            self._add(faults := Locator(prober, prober.active(), remaining).locate())
+            prober = prober.past(faults)
             # The comparison meets the other run failures anyway, and in smaller pieces.
-            remaining = subject.ask(subject.active(), "run").failure if faults and self._depth == "quick" else None
-        if not subject.faults and self._depth != "quick":
-            compare_piecewise(subject, self._bench.budget)
-        if not any(not fault.excuse for fault in subject.faults):
-            subject.blame(Fault(subject=subject, index=None, failure=failure))
+            remaining = prober.ask(prober.active(), "run").failure if faults and self._depth == "quick" else None
+        if not self._faults and self._depth != "quick":
+            self._add(Piecewise(self._prober, self._harness.budget))
+        if not errors(self._faults):
+            self._add([self._prober.fault(None, failure=failure)])
 
     def _compare(self, whole: Outcome) -> None:
-        subject, start = self._subject, time.perf_counter()
+        harness, trace, start = self._harness, self._trace, time.perf_counter()
         if self._depth in ("compile", "quick"):
             self._skipped["compare"] = "no comparison was asked for"
             return
         is_unrun = self._depth == "cheap" and whole.outputs is None
-        if is_unrun and ("run" in self._skipped or not self._affordable(model_cost(subject.model, subject.trace))):
-            self._skipped["compare"] = "it would be slow on the ref target; `rocmfix check` does it in pieces"
+        if is_unrun and ("run" in self._skipped or harness.run_seconds(trace) > self._run_limit):
+            slow = f"it would be slow on the {harness.target.name} target"
+            self._skipped["compare"] = f"{slow}; `rocmfix check` does it in pieces"
             return
-        expected = self._expected_outputs()
+        expected = None if whole.outputs is None or self._model.is_random else trace.outputs
         if whole.outputs is None or expected is None:
-            self._result.coverage = compare_piecewise(subject, self._bench.budget)
-            blame_malformed_outputs(subject, whole.shapes)
-            subject.forget_drift()
+            self._add(pieces := Piecewise(self._prober, harness.budget, [each.index for each in self._faults]))
+            self._coverage = pieces.coverage
+            self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.shapes))
+            self._faults = [fault for fault in self._faults if not fault.is_rounding]
         else:
-            count = len(subject.model.nodes)
-            self._result.coverage = Coverage(nodes=count, covered=count, whole_model=True)
-            compare_whole(subject, whole, expected, look_for_masked=self._on_ref and self._depth == "full")
-        if self._result.coverage and self._result.coverage.nodes and not self._result.coverage.covered:
+            count = len(self._model.nodes)
+            self._coverage = Coverage(nodes=count, covered=count, whole_model=True)
+            comparison = harness.comparator(self._model, trace.feeds, expected).compare(whole.outputs)
+            if comparison.agreement is Agreement.EQUAL:
+                self._find_masked(whole)
+            else:
+                self._locate_difference(whole, comparison)
+        if self._coverage.nodes and not self._coverage.covered:
             self._skipped["compare"] = "no node could be compared"
         else:
             self._seconds["compare"] = time.perf_counter() - start
 
-    def _expected_outputs(self) -> list[Array] | None:
-        """None where the outputs are random, or the reference cannot give them."""
-        model, trace = self._subject.model, self._subject.trace
-        if trace.errors or any(is_random(node, model) for node in model.nodes):
-            return None
-        arrays = [trace.array(name) for name in model.outputs]
-        known = [array for array in arrays if array is not None]
-        return known if len(known) == len(arrays) else None
+    def _find_masked(self, whole: Outcome) -> None:
+        """A later Relu or ArgMax can hide a wrong node on this sample and not on the next."""
+        harness = self._harness
+        is_cheap = not harness.target.optimizes and whole.seconds["run"] < harness.budget * _CHEAP_RUN_SHARE
+        if is_cheap and self._depth == "full":
+            pieces = Piecewise(self._prober, min(harness.budget / 2, 2 + 4 * sum(whole.seconds.values())))
+            self._add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
 
-    def _look_inside(self, fault: Fault) -> None:
+    def _locate_difference(self, whole: Outcome, comparison: Comparison) -> None:
+        self._add(Piecewise(self._prober, max(self._harness.budget, 4 * whole.seconds["run"])))
+        self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.outputs))
+        if errors(self._faults):
+            self._faults = [fault for fault in self._faults if not fault.is_rounding]
+        elif self._faults and not self._harness.tolerance.is_automatic:
+            first = min(self._faults, key=lambda fault: fault.index or 0)
+            self._faults = [replace(each, excuse=None) if each is first else each for each in self._faults]
+        elif not self._faults and comparison.is_different:
+            self._add([first_wrong_prefix(self._prober, comparison.differences[0])])
+
+    def _with_inner_faults(self, fault: Fault) -> Fault:
         """A node in a body takes the blame only if it also fails outside it."""
         if fault.index is None or fault.excuse or fault.inner:
-            return
-        bench = dataclasses.replace(self._bench, budget=self._bench.budget / 2)
-        for body in bodies(self._subject.model, self._subject.trace, fault.index):
+            return fault
+        harness, inner = replace(self._harness, budget=self._harness.budget / 2), []
+        for body in bodies(self._model, self._trace, fault.index):
             if body.feeds.keys() >= body.model.inputs.keys():
-                inner = Subject(bench, body.model, body.feeds)
-                valid = body.runs or not inner.trace.errors
-                found = examine(inner, self._depth if valid else "compile").errors
-                fault.inner += [each for each in found if each.index is not None]
+                trace = harness.reference.trace(body.model, body.feeds)
+                found = examine(trace, harness, self._depth if body.runs or not trace.errors else "compile").errors
+                inner += [each for each in found if each.index is not None]
+        return replace(fault, inner=tuple(inner))
 
-    def _stages(self, failure: Failure | None) -> list[Stage]:
-        failed = {leaf.stage for fault in self._result.errors for leaf in fault.leaves()}
+    def _stages(self, failure: Failure | None) -> Iterable[Stage]:
+        failed = {leaf.stage for fault in errors(self._faults) for leaf in fault.leaves()}
         failed |= {failure.stage} if failure else set()
-        stages, blocked = [], None
-        for name in ("parse", *(["optimize"] if self._bench.engine.optimize else []), "compile", "run", "compare"):
+        blocked = None
+        for name in ("parse", *(["optimize"] if self._harness.engine.optimize else []), "compile", "run", "compare"):
             seconds = round(self._seconds[name], 3) if name in self._seconds else None
             if name in failed:
-                stages.append(Stage(name=name, status="failed", seconds=seconds))
+                yield Stage(name=name, status="failed", seconds=seconds)
                 blocked = blocked or f"{name} failed"
             elif seconds is not None and not (blocked and name == "compare"):
-                stages.append(Stage(name=name, status="passed", seconds=seconds))
+                yield Stage(name=name, status="passed", seconds=seconds)
             else:
-                stages.append(Stage(name=name, status="skipped", reason=blocked or self._skipped.get(name, "no run")))
-        return stages
+                yield Stage(name=name, status="skipped", reason=blocked or self._skipped.get(name, "no run"))
 
 
 def _duration(seconds: float) -> str:

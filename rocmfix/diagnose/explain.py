@@ -2,19 +2,20 @@
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from rocmfix.diagnose.subject import Fault, Subject
-from rocmfix.findings import Cause, Finding
-from rocmfix.graph import protos
+from rocmfix.diagnose.examine import Diagnosis
+from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.guard import guard
+from rocmfix.diagnose.validate import why_invalid
+from rocmfix.findings import Cause, Difference, Finding
 from rocmfix.graph.describe import node_details, node_label
-from rocmfix.graph.tensors import is_float
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Scene
 from rocmfix.targets.migraphx.outcome import Failure
-from rocmfix.targets.reference.reference import Trace
 
 _THROWS = {"parse": "does not parse", "optimize": "breaks the optimizer", "run": "fails when it runs"}
 _DOING = {"parse": "parsing", "optimize": "optimizing", "compile": "compiling", "run": "running", "save": "saving"}
@@ -30,15 +31,23 @@ _EXCUSES = {
     "tie": "It picks another of several equal values.",
     "drift": "The node is right on the inputs that it gets, and amplifies their rounding.",
 }
-MALFORMED_NODE = (Refusal, LookupError, ValueError, TypeError, ArithmeticError, AttributeError)
-"""What a rule may raise on a node that breaks its operator's schema. Rules only add to a finding, so it stands."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """A finding, with what is needed to repair or reproduce it."""
+
+    finding: Finding
+    scene: Scene | None = None
+    index: int | None = None
+    fault: Fault | None = None
 
 
 def to_finding(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> Finding:
-    """`scene` is that of the fault's own subject. `sizes_given` says that the file left input sizes open."""
-    subject, failure = fault.subject, fault.failure
+    """`scene` is that of the fault's own model. `sizes_given` says that the file left input sizes open."""
+    failure = fault.failure
     rule, message, cause = classify(fault, scene, sizes_given=sizes_given)
-    details = {"node": None} if fault.index is None else node_details(subject.model, subject.trace, fault.index)
+    details = {"node": None} if fault.index is None else node_details(fault.model, fault.trace, fault.index)
     return Finding(
         code=rule.code,
         severity="warning" if fault.excuse else "error",
@@ -58,47 +67,29 @@ def classify(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> tuple[
     general = unexplained.for_failure(failure.stage, failure.kind) if failure else unexplained.WRONG_RESULT
     if index is None:
         return general, _unlocated(fault), "unknown"
-    if fault.excuse in ("drift", "tie"):
+    if fault.is_rounding:
         return unexplained.DRIFT, "Nothing is computed wrongly.", "unknown"
-    if reason := why_invalid(fault.subject.trace, index):
+    if reason := why_invalid(fault.trace, index):
         if sizes_given:
             return input_sizes.IMPOSSIBLE_SIZE, f"No runtime can run it at these input sizes: {reason}", "sizes"
         return unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model"
-    cause: Cause = "unknown" if index in fault.subject.trace.errors else "migraphx"
-    symptom = Symptom(scene.site(index), failure, fault.difference)
+    cause: Cause = "unknown" if index in fault.trace.errors else "migraphx"
     for rule in registry.RULES:
-        with contextlib.suppress(*MALFORMED_NODE):
-            if rule.detect and (message := rule.detect(symptom)):
-                return rule, message, cause
+        if message := detect(rule, scene, index, failure, fault.difference):
+            return rule, message, cause
     return general, "No rule knows this problem.", cause
 
 
-def why_invalid(trace: Trace, index: int) -> str | None:
-    """Why no runtime could run the node on inputs of these shapes."""
-    model = trace.model
-    error, node = trace.errors.get(index), model.nodes[index]
-    if error is None:
-        return None
-    specs = [trace.spec(name) for name in node.input if name]
-    complaint = trace.static.complaints.get(node.name)
-    # A node that reads run-time integers may only be refusing this sample's values.
-    by_shape = all(
-        name in model.constants or (spec is not None and is_float(spec.dtype))
-        for name, spec in zip(filter(None, node.input), specs, strict=True)
-    )
-    schema = protos.find_schema(node, model.opsets)
-    breaks_schema = schema is not None and "invalid model" in error.text.lower()
-    if not (complaint or breaks_schema or (error.rejected and by_shape and not any(protos.subgraphs(node)))):
-        return None
-    ranks = [len(spec.shape) for spec in specs if spec and spec.shape is not None]
-    if node.op_type == "Concat" and len(set(ranks)) > 1:
-        return f"its inputs differ in rank ({', '.join(f'rank {rank}' for rank in ranks)})."
-    return (complaint or error.text).rstrip(".") + "."
+def detect(rule: Rule, scene: Scene, index: int, failure: Failure | None, difference: Difference | None) -> str | None:
+    if rule.detect:
+        with contextlib.suppress(Refusal), guard(rule, scene, index):
+            return rule.detect(Symptom(scene.site(index), failure, difference))
+    return None
 
 
 def _headline(fault: Fault) -> str:
     failure = fault.failure
-    if fault.excuse in ("drift", "tie"):
+    if fault.is_rounding:
         return "is where the numbers drift apart"
     if fault.difference and (fault.surfaces_at is not None or not failure):
         return _DIFFERS[fault.difference.kind]
@@ -113,11 +104,11 @@ def _failing(failure: Failure) -> str:
 
 
 def _unlocated(fault: Fault) -> str:
-    model = fault.subject.model
+    model = fault.model
     if fault.suspects:
         first, last = node_label(model, min(fault.suspects)), node_label(model, max(fault.suspects))
         return f"It is among {len(fault.suspects)} nodes, from {first} to {last}. Time ran out; raise --time-limit."
-    if fault.subject.bench.is_out_of_time():
+    if fault.suspects is not None:
         return "Time ran out before the fault was narrowed down; raise --time-limit."
     if fault.failure and fault.failure.kind == "hang":
         return "No single node takes that long, so the model may only be large; raise --timeout."
@@ -125,7 +116,7 @@ def _unlocated(fault: Fault) -> str:
 
 
 def _circumstances(fault: Fault) -> Iterator[str]:
-    model, failure = fault.subject.model, fault.failure
+    model, failure = fault.model, fault.failure
     if fault.surfaces_at is not None:
         yield f"It surfaces later, at {node_label(model, fault.surfaces_at)}."
     elif fault.context:
@@ -137,21 +128,22 @@ def _circumstances(fault: Fault) -> Iterator[str]:
         yield _EXCUSES[fault.excuse]
 
 
-def unexamined(subject: Subject) -> Finding | None:
+def unexamined(diagnosis: Diagnosis) -> Finding | None:
     """Says which nodes were left out because the reference cannot run them or what feeds them."""
-    model, trace = subject.model, subject.trace
+    model, trace = diagnosis.trace.model, diagnosis.trace
     if not trace.is_evaluated or not trace.errors:
         return None
     first = min(trace.errors)
     known = trace.evaluation.specs.keys() | trace.evaluation.containers.keys() | model.stored.keys()
     lost = [index for index, writes in enumerate(model.writes) if index not in trace.errors and not known >= {*writes}]
-    if not lost and all(any(fault.index == index for fault in subject.faults) for index in trace.errors):
+    blamed = trace.errors.keys() & {fault.index for fault in diagnosis.faults}
+    if not lost and len(blamed) == len(trace.errors):
         return None
     message = f"The reference cannot run {node_label(model, first)}: {trace.errors[first].text.rstrip('.')}."
     if len(trace.errors) > 1:
         message += f" Nor can it run {len(trace.errors) - 1} more."
     if lost:
-        how = "stayed unexamined" if subject.unexamined else "stayed unexamined for wrong numbers"
+        how = "stayed unexamined" if blamed else "stayed unexamined for wrong numbers"
         message += f" {len(lost)} nodes after it {how}, from {node_label(model, lost[0])} on."
     return Finding(
         code=unexplained.UNEXAMINED.code,

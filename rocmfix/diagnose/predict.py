@@ -1,13 +1,16 @@
 """What the rules expect on the deployment machine."""
 
+import contextlib
 from collections.abc import Iterator
 
-from rocmfix.diagnose.explain import MALFORMED_NODE
+from rocmfix.diagnose.explain import Located
+from rocmfix.diagnose.guard import guard
 from rocmfix.findings import Finding
 from rocmfix.graph import infer, protos
 from rocmfix.graph.bodies import bodies
 from rocmfix.graph.describe import node_details
 from rocmfix.rules import registry
+from rocmfix.rules.builder import Refusal
 from rocmfix.rules.rule import Deployment, Rule
 from rocmfix.rules.site import Scene
 
@@ -20,10 +23,9 @@ def predictions(scene: Scene, deployment: Deployment, indices: range | None = No
     for index in range(len(model.nodes)) if indices is None else indices:
         site = scene.site(index)
         for rule in rules:
-            try:
+            message = None
+            with contextlib.suppress(Refusal), guard(rule, scene, index):
                 message = rule.predict and rule.predict(site, deployment)
-            except MALFORMED_NODE:
-                continue
             if message:
                 yield scene, index, rule, message
         if deployment.release and any(protos.subgraphs(model.nodes[index])):
@@ -31,7 +33,7 @@ def predictions(scene: Scene, deployment: Deployment, indices: range | None = No
                 yield from predictions(Scene(body.model, infer.infer(body.model)), deployment)
 
 
-def predicted_findings(scene: Scene, deployment: Deployment) -> Iterator[tuple[Finding, Scene, int]]:
+def predicted_findings(scene: Scene, deployment: Deployment) -> Iterator[Located]:
     """Every predicted error, and the first node for each warning."""
     warned = set()
     for where, index, rule, message in predictions(scene, deployment):
@@ -49,4 +51,4 @@ def predicted_findings(scene: Scene, deployment: Deployment) -> Iterator[tuple[F
             cause="migraphx",
             **node_details(where.model, where.values, index),
         )
-        yield finding, where, index
+        yield Located(finding, where, index)

@@ -1,4 +1,4 @@
-"""What ONNX's checker and shape inference object to."""
+"""What ONNX's checker, its shape inference and the reference object to."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ import onnx
 
 from rocmfix.graph import infer, protos
 from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import is_float
+from rocmfix.targets.reference.reference import Trace
 
 _NAMED_NODE = re.compile(r"[Nn]ame: (.*?) OpType:")
 
@@ -51,3 +53,26 @@ def _wiring(model: Model) -> list[Objection]:
             known.add(name)
     missing = (name for name in model.outputs if name not in known)
     return [*(Objection(None, f"nothing produces the output '{name}'", True) for name in missing), *found]
+
+
+def why_invalid(trace: Trace, index: int) -> str | None:
+    """Why no runtime could run the node on inputs of these shapes."""
+    model = trace.model
+    error, node = trace.errors.get(index), model.nodes[index]
+    if error is None:
+        return None
+    specs = [trace.spec(name) for name in node.input if name]
+    complaint = trace.static.complaints.get(node.name)
+    # A node that reads run-time integers may only be refusing this sample's values.
+    by_shape = all(
+        name in model.constants or (spec is not None and is_float(spec.dtype))
+        for name, spec in zip(filter(None, node.input), specs, strict=True)
+    )
+    schema = protos.find_schema(node, model.opsets)
+    breaks_schema = schema is not None and "invalid model" in error.text.lower()
+    if not (complaint or breaks_schema or (error.rejected and by_shape and not any(protos.subgraphs(node)))):
+        return None
+    ranks = [len(spec.shape) for spec in specs if spec and spec.shape is not None]
+    if node.op_type == "Concat" and len(set(ranks)) > 1:
+        return f"its inputs differ in rank ({', '.join(f'rank {rank}' for rank in ranks)})."
+    return (complaint or error.text).rstrip(".") + "."

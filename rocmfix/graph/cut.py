@@ -35,7 +35,7 @@ def with_support(model: Model, values: Values, nodes: Iterable[int], barred: Con
 
 def frontier(model: Model, nodes: Iterable[int]) -> list[str]:
     """What the nodes hand to the rest of the model. A node that nobody reads gives its first output."""
-    inside, outputs = set(nodes), set(model.outputs)
+    inside, outputs = set(nodes), model.output_set
     names = []
     for index in sorted(inside):
         writes = model.writes[index]

@@ -77,6 +77,14 @@ class Model:
         return [value.name for value in self.proto.graph.output]
 
     @cached_property
+    def output_set(self) -> frozenset[str]:
+        return frozenset(self.outputs)
+
+    @cached_property
+    def is_random(self) -> bool:
+        return any(is_random(node, self) for node in self.nodes)
+
+    @cached_property
     def reads(self) -> list[list[str]]:
         """For each node, its inputs and what its bodies capture."""
         return [protos.names_read(node) for node in self.nodes]
@@ -109,8 +117,16 @@ class Model:
     def stored_array(self, name: str) -> Array | None:
         return tensors.to_array(self.stored[name], self.folder) if name in self.stored else None
 
+    @cached_property
+    def weight_bytes(self) -> int:
+        return sum(map(tensors.stored_bytes, self.proto.graph.initializer))
+
+    def computed_inputs(self, index: int) -> list[str]:
+        """What the node reads of other nodes' run-time results."""
+        return [name for name in self.reads[index] if name in self.producer and name not in self.constants]
+
     def is_used(self, name: str) -> bool:
-        return name in self.consumers or name in self.outputs
+        return name in self.consumers or name in self.output_set
 
     def ancestors(self, start: Iterable[int], barred: Container[int] = (), limit: int | None = None) -> list[int]:
         """`start` and the nodes that feed it, nearest first, never through a barred one."""

@@ -42,6 +42,15 @@ class Sizes:
     named: dict[str, int]
     """The sizes that the user gave by name."""
 
+    @property
+    def is_open(self) -> bool:
+        """Whether any size but a batch size is still open."""
+        return any(not axis.is_batch for axis in self.open_axes)
+
+    @property
+    def known(self) -> Shapes:
+        return {name: spec.dims for name, spec in self.specs.items() if spec.dims is not None}
+
     def filled(self, sizes: Mapping[OpenAxis, int] | None = None) -> Shapes:
         """Every shape, with 1 for what is still open, as MIGraphX has it."""
         chosen = {(each.input, each.axis): size for each, size in (sizes or {}).items()}

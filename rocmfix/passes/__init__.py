@@ -1,1 +1,1 @@
-"""Freezing, and the loop that repairs what is left."""
+"""The steps that commands are made of. A pass takes a draft and returns a new one."""

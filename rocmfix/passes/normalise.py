@@ -5,16 +5,18 @@ from onnx import ModelProto, helper, numpy_helper
 from rocmfix.findings import Change
 from rocmfix.graph import edit, protos, save, tensors
 from rocmfix.graph.model import Model
+from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import foreign_opset_version
 from rocmfix.rules.site import Scene
+from rocmfix.session import Session
 
 _LARGEST_FOLDED_BYTES = 256 << 10
 _MOST_FOLDED_BYTES = 2 << 20
 
 
-def normalise(model: Model) -> tuple[Model, list[Change]]:
+def normalise(draft: Draft, _session: Session) -> Draft:
     """The changes listed are those that alter what MIGraphX does."""
-    proto = model.copy_proto()
+    model, proto = draft.model, draft.model.copy_proto()
     graph, changes = proto.graph, []
     proto.ir_version = max(proto.ir_version, 4)
     graph.name = graph.name or "graph"
@@ -33,7 +35,7 @@ def normalise(model: Model) -> tuple[Model, list[Change]]:
     dropped = edit.drop_unused_imports(proto)
     if any(model.opsets[domain] > model.opsets.get("", 0) for domain in dropped):
         changes.append(_change(foreign_opset_version.RULE.code, f"drop the unused opset imports {', '.join(dropped)}"))
-    return model.derive(proto), changes
+    return draft.adding(model=model.derive(proto), changes=changes)
 
 
 def fold_constants(scene: Scene) -> Model:

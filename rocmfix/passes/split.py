@@ -1,29 +1,31 @@
-"""Cuts a model in two before a tail that belongs on the host, and pins inputs to constants."""
+"""Cuts a model in two before a tail that belongs on the host."""
 
 import difflib
 from collections.abc import Sequence
-
-from onnx import numpy_helper
 
 from rocmfix.errors import InputError
 from rocmfix.graph import infer, protos
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Feeds, Spec
+from rocmfix.graph.tensors import Spec
+from rocmfix.passes.draft import Draft, Pass
 from rocmfix.rules.site import Scene
+from rocmfix.session import Session
 
 
-def pin(model: Model, values: Feeds) -> Model:
-    if not values:
-        return model
-    proto = model.copy_proto()
-    protos.keep_items(proto.graph.input, lambda value: value.name not in values)
-    proto.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in values.items())
-    proto.ir_version = max(proto.ir_version, 4)
-    return model.derive(proto)
+def split(names: Sequence[str]) -> Pass:
+    def run(draft: Draft, session: Session) -> Draft:
+        if not names:
+            return draft
+        head, tail = _split(Scene(draft.model, session.reference.trace(draft.model, draft.sample)), names)
+        extra = ", ".join(f"'{name}'" for name in head.outputs if name not in names)
+        note = f"The model also gives {extra}, which the tail needs or which was an output before."
+        return draft.adding(model=head, tail=tail, notes=[note] if extra else [])
+
+    return run
 
 
-def split(scene: Scene, names: Sequence[str]) -> tuple[Model, Model | None]:
+def _split(scene: Scene, names: Sequence[str]) -> tuple[Model, Model | None]:
     """The head gives the named tensors, then whatever else the tail or the user needs of it."""
     model, values, fixed = scene.model, scene.values, scene.dependence.fixed
     for name in names:

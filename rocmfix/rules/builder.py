@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, cast
 
@@ -18,11 +19,26 @@ from rocmfix.graph.tensors import Array, Spec
 _LARGEST_SHAPE_DATA = 64
 
 
+class Remedy(Enum):
+    """What would get a rewrite past a refusal."""
+
+    NEWER_OPSET = auto()
+    FIXED_SIZES = auto()
+    SMALLER_SIZES = auto()
+    PIN = auto()
+    CUT = auto()
+    APPROXIMATE = auto()
+
+
 class Refusal(Exception):
     """Why a rewrite does not apply. Users read it, so say what is in the way and what would work.
 
     With no text, it says that the rewrite was never meant for this node.
     """
+
+    def __init__(self, reason: str = "", remedy: Remedy | None = None) -> None:
+        super().__init__(reason)
+        self.remedy = remedy
 
 
 class Value:
@@ -54,7 +70,7 @@ class Value:
     def dim(self, axis: int) -> int:
         size = self.spec.shape[axis] if self.rank and self.spec and self.spec.shape else None
         if not isinstance(size, int):
-            raise Refusal(f"it needs a fixed size for axis {axis} of '{self.name}'")
+            raise Refusal(f"it needs a fixed size for axis {axis} of '{self.name}'", Remedy.FIXED_SIZES)
         return size
 
     @cached_property
@@ -65,7 +81,7 @@ class Value:
     @property
     def array(self) -> Array:
         if self.constant is None:
-            raise Refusal(f"'{self.name}' is known only at run time; --pin the input that it comes from")
+            raise Refusal(f"'{self.name}' is known only at run time; --pin the input that it comes from", Remedy.PIN)
         return self.constant
 
     def __add__(self, other: Operand) -> Value:
@@ -138,7 +154,9 @@ class Builder:
         """An operator with `count` outputs. Attributes that are None are left out."""
         schema = protos.find_schema(NodeProto(op_type=op_type), {"": self.opset})
         if schema is None:
-            raise Refusal(f"it needs {op_type}, which opset {self.opset} lacks; export with a newer opset")
+            raise Refusal(
+                f"it needs {op_type}, which opset {self.opset} lacks; export with a newer opset", Remedy.NEWER_OPSET
+            )
         operands = list(inputs)
         given = {key: value for key, value in attributes.items() if value is not None}
         for position, formal in enumerate(schema.inputs):
@@ -148,7 +166,7 @@ class Builder:
         while operands and operands[-1] is None:
             operands.pop()
         if unknown := given.keys() - schema.attributes.keys():
-            raise Refusal(f"it needs {op_type}'s {min(unknown)}, which opset {self.opset} lacks")
+            raise Refusal(f"it needs {op_type}'s {min(unknown)}, which opset {self.opset} lacks", Remedy.NEWER_OPSET)
         values = self._typed(schema, operands)
         name = self.name(op_type)
         outputs = [self._fresh(f"{name}_out") for _ in range(count)]
@@ -170,7 +188,9 @@ class Builder:
             try:
                 types = onnx.shape_inference.infer_node_outputs(schema, node, declared, data, opset_imports=imports)
             except INFERENCE_ERRORS as error:
-                raise Refusal(f"it needs a {node.op_type} that opset {self.opset} does not allow: {error}") from None
+                raise Refusal(
+                    f"it needs a {node.op_type} that opset {self.opset} does not allow: {error}", Remedy.NEWER_OPSET
+                ) from None
         return [
             Value(self, name, tensors.declared_spec(types[name]) if name in types else None) for name in node.output
         ]

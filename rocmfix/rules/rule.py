@@ -33,6 +33,8 @@ class Deployment:
 
     release: str | None = None
     """A ROCm release such as "6.2", when the user names one."""
+    gpu_pipeline_seen: bool = False
+    """The model was tried in the GPU pipeline, so what that does needs no predicting."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Repair:
     """It only brings the user's own nodes into the open, where each is then judged and repaired under its name."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Rule:
     code: str
     title: str

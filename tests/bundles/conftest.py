@@ -2,8 +2,8 @@ import contextlib
 
 import pytest
 
-from rocmfix.api.session import Session
-from rocmfix.api.settings import Settings
+from rocmfix.inputs.settings import Settings
+from rocmfix.session import Session
 from tests.bundles.support import Bundler
 
 
@@ -21,4 +21,4 @@ def bundle(session, tmp_path):
 @pytest.fixture
 def warm_replay(session, monkeypatch):
     """Replays use the running MIGraphX, instead of starting one with the bundle's settings."""
-    monkeypatch.setattr("rocmfix.api.replaying.Session", lambda *_, **__: contextlib.nullcontext(session))
+    monkeypatch.setattr("rocmfix.commands.replay.Session", lambda *_, **__: contextlib.nullcontext(session))

@@ -11,10 +11,10 @@ import numpy as np
 import onnx
 
 from fixtures.cases import write_case
-from rocmfix.api.bundling import BundleOptions, run_bundle
-from rocmfix.api.request import read_request
-from rocmfix.api.settings import Settings
+from rocmfix.commands.bundle import BundleOptions, bundle
 from rocmfix.findings import Report
+from rocmfix.inputs.request import read_request
+from rocmfix.inputs.settings import Settings
 from rocmfix.targets.migraphx.outcome import Failure, Outcome
 
 
@@ -50,9 +50,9 @@ class Bundler:
         self.session, self.folder = session, folder
 
     def __call__(self, model, output="report.zip", **given):
-        options = BundleOptions(**{each.name: given.pop(each.name, False) for each in fields(BundleOptions)})
+        options = {each.name: given.pop(each.name, False) for each in fields(BundleOptions)}
         path = self.folder / output
-        return Made(run_bundle(self.session, read_request(model, Settings(**given)), path, options), path)
+        return Made(bundle(self.session, read_request(model, Settings(**given)), path, **options), path)
 
     def case(self, name, **given):
         model, inputs = write_case(name, self.folder / "cases")

@@ -14,11 +14,11 @@ import onnx
 import pytest
 
 from rocmfix import api
-from rocmfix.api.session import Session
-from rocmfix.api.settings import Settings
 from rocmfix.bundles import archive
 from rocmfix.errors import InputError
 from rocmfix.graph.save import order_external_keys
+from rocmfix.inputs.settings import Settings
+from rocmfix.session import Session
 from rocmfix.targets.migraphx import installs
 from tests.bundles.support import Bundler, blamed, zipped
 from tests.inputs.mutation import mutants, survivors

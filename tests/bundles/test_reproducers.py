@@ -6,9 +6,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from rocmfix import api
-from rocmfix.api.session import Session
-from rocmfix.api.settings import Settings
 from rocmfix.errors import InputError
+from rocmfix.inputs.settings import Settings
+from rocmfix.session import Session
 from tests.bundles.support import Bundler, blamed, break_migraphx
 from tests.shared import Const, node_model, normal, text_model
 
@@ -147,7 +147,7 @@ def test_an_empty_input_needs_no_shape_override(bundle, engine):
 
 def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypatch):
     model, feeds = node_model("Tile", normal(1, 16), Const([50_000, 1]))
-    monkeypatch.setattr("rocmfix.bundles.judge._LEAST_HANG_PROBE", 0.2)
+    monkeypatch.setattr("rocmfix.bundles.oracle._LEAST_HANG_PROBE", 0.2)
     with Session(Settings(target="ref", timeout=0.6), reference=True) as session:
         limits, real = [], session.engine.run
 

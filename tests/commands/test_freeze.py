@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 from rocmfix import InputError
-from rocmfix.passes import simplifier
+from rocmfix.passes import onnxsim
 from tests import shared
 from tests.shared import assert_same_numbers, blamed, cli, codes, freeze, normal, on_onnxruntime, text_model
 
@@ -76,7 +76,7 @@ def test_folded_constants_do_not_blow_the_file_up(out):
 def test_a_wrong_result_of_onnxsim_is_caught_on_other_than_zero_indices(out, monkeypatch):
     graph = "g (int64[n] i) => (float[n] y) <float[3] table = {{1, 2, {}}}> {{ y = Gather(table, i) }}"
     spoiled = text_model(graph.format(4).replace("[n]", "[9]"))
-    monkeypatch.setattr(simplifier, "simplify", lambda _child, model, _options: model.derive(spoiled))
+    monkeypatch.setattr(onnxsim, "simplify", lambda _child, model, _options: model.derive(spoiled))
     report = freeze(text_model(graph.format(3)), out, shapes="9")
     assert report.exit_status == 0 and "onnxsim was not used" in report.notes[0]
     assert on_onnxruntime(out, {"i": np.full(9, 2)})[0].tolist() == [3] * 9

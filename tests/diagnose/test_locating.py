@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import rocmfix
-from rocmfix.diagnose.subject import Bench
+from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.load import load
 from rocmfix.targets.migraphx.outcome import read_failure
 from tests import shared
@@ -115,7 +115,7 @@ def test_a_real_division_by_zero_is_located():
 
 def test_when_time_runs_out_the_range_reached_is_reported(monkeypatch):
     probes = iter(range(1000))
-    monkeypatch.setattr(Bench, "is_out_of_time", lambda _self: next(probes) >= 2)
+    monkeypatch.setattr(Harness, "is_out_of_time", lambda _self: next(probes) >= 2)
     die_on_softsign(monkeypatch, signal.SIGSEGV)
     (finding,) = check(chain(64, {40: "Softsign"})).errors
     assert finding.node is None

@@ -18,8 +18,8 @@ def _runs_on_device(site: Site) -> bool:
     return not site.model.constants.issuperset(site.model.writes[site.index])
 
 
-def predict_integers(site: Site, _deployment: Deployment) -> str | None:
-    if site.op_type not in _ARITHMETIC or not _runs_on_device(site):
+def predict_integers(site: Site, deployment: Deployment) -> str | None:
+    if deployment.gpu_pipeline_seen or site.op_type not in _ARITHMETIC or not _runs_on_device(site):
         return None
     values = site.scene.values
     for name in (*site.model.reads[site.index], *site.model.writes[site.index]):
@@ -31,8 +31,8 @@ def predict_integers(site: Site, _deployment: Deployment) -> str | None:
     return None
 
 
-def predict_doubles(site: Site, _deployment: Deployment) -> str | None:
-    if site.op_type in _MOVES_ONLY or not _runs_on_device(site):
+def predict_doubles(site: Site, deployment: Deployment) -> str | None:
+    if deployment.gpu_pipeline_seen or site.op_type in _MOVES_ONLY or not _runs_on_device(site):
         return None
     specs = map(site.scene.values.spec, site.model.writes[site.index])
     if any(spec and spec.dtype == np.float64 for spec in specs):

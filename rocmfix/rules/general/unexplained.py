@@ -100,7 +100,24 @@ FP16_ERROR = _general(
     "Leave out `--fp16`.",
     "Keep normalisation and accumulation in float32, and convert only the rest.",
 )
-RULES = (*_BY_STAGE.values(), *_BY_KIND.values(), WRONG_RESULT, DRIFT, UNEXAMINED, INVALID_MODEL, FP16_ERROR)
+RULE_CRASHED = _general(
+    "rule-crashed",
+    "A rule of rocmfix crashed.",
+    "One rule raised an exception on a valid node. The other rules were still applied.",
+    "It is a bug in rocmfix, not in the model. A finding may lack its explanation, its prediction or its repair.",
+    "Please report it, with the output of the same command under `ROCMFIX_DEBUG=1`.",
+    "The model needs no change.",
+)
+RULES = (
+    *_BY_STAGE.values(),
+    *_BY_KIND.values(),
+    WRONG_RESULT,
+    DRIFT,
+    UNEXAMINED,
+    INVALID_MODEL,
+    FP16_ERROR,
+    RULE_CRASHED,
+)
 
 
 def for_failure(stage: str, kind: str) -> Rule:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 
 MAX_TABLE_ENTRIES = 1 << 22
 MAX_UNROLLED_TAPS = 4
@@ -16,7 +16,10 @@ MAX_UNROLLED_TAPS = 4
 
 def check_table(entries: int) -> None:
     if entries > MAX_TABLE_ENTRIES:
-        raise Refusal(f"it needs a table of {entries:,} indices for one axis, and the limit is {MAX_TABLE_ENTRIES:,}")
+        raise Refusal(
+            f"it needs a table of {entries:,} indices for one axis, and the limit is {MAX_TABLE_ENTRIES:,}",
+            Remedy.SMALLER_SIZES,
+        )
 
 
 def along(line: Array, axis: int, rank: int) -> Array:

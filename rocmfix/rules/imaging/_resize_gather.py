@@ -3,7 +3,7 @@
 import numpy as np
 
 from rocmfix.graph.tensors import Array, is_float
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._axes import along, take, total, weighted_take, widened
 from rocmfix.rules.imaging._sampling import Tap, clamp, neighbours
@@ -72,7 +72,9 @@ def _narrowed(site: Site, b: Builder, y: Value, *, exact: bool) -> Value:
 
 def _crop_at_run_time(site: Site, b: Builder, stretches: list[axes.Stretch]) -> Value:
     if site.attr("antialias") or site.attr("exclude_outside"):
-        raise Refusal("antialias and exclude_outside need a constant roi; --pin the input that it comes from")
+        raise Refusal(
+            "antialias and exclude_outside need a constant roi; --pin the input that it comes from", Remedy.PIN
+        )
     x, listed = site.input(0), axes.listed_axes(site)
     y = x if site.attr("mode") == "nearest" else widened(b, x)
     roi, masks = b.cast(site.input(1), np.float32), []

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging._axes import cubic_kernel, pad, total
 
 Tap = tuple[Value, Value | None]
@@ -46,7 +46,10 @@ def sample(
     Outside the image it reads zeros, or else the border.
     """
     if math.prod(map(len, axes)) > MAX_GATHERS:
-        raise Refusal(f"each result reads {math.prod(map(len, axes))} positions, and the limit is {MAX_GATHERS}")
+        raise Refusal(
+            f"each result reads {math.prod(map(len, axes))} positions, and the limit is {MAX_GATHERS}",
+            Remedy.SMALLER_SIZES,
+        )
     margin = int(zeros_outside)
     image = pad(b, image, [margin] * len(axes), [margin] * len(axes))
     count, channels, *sizes = image.shape

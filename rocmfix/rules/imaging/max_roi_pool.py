@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging._axes import widened
 from rocmfix.rules.imaging._standard import repair, unknown
 from rocmfix.rules.rule import Rule
@@ -15,7 +15,10 @@ def mask_and_reduce(site: Site, b: Builder) -> Value:
     x, rois, bins = site.input(0), widened(b, site.input(1)), site.attr("pooled_shape")
     count, (_, channels, height, width) = rois.dim(0), x.shape
     if (masked := count * channels * bins[0] * width * max(height, bins[1])) > MAX_MASKED:
-        raise Refusal(f"it would mask {masked:,} elements, and the limit is {MAX_MASKED:,}; export with RoiAlign")
+        raise Refusal(
+            f"it would mask {masked:,} elements, and the limit is {MAX_MASKED:,}; export with RoiAlign",
+            Remedy.SMALLER_SIZES,
+        )
     scaled = b.slice(rois, 1, 1, 5) * site.attr("spatial_scale")
     # Halves go away from zero here, where Round takes them to the even side.
     corners = b.Sign(scaled) * b.Floor(b.Abs(scaled) + 0.5)

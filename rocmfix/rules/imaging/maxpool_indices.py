@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging._axes import along, take
 from rocmfix.rules.imaging._pooling import pooled_axes
 from rocmfix.rules.imaging._standard import is_op, repair
@@ -29,7 +29,9 @@ def argmax_of_windows(site: Site, b: Builder) -> list[Value]:
     batch, channels, *sizes = x.shape
     kernel, counts = [each.window.kernel for each in axes], [each.count for each in axes]
     if (gathered := batch * channels * math.prod(kernel + counts)) > MAX_GATHERED:
-        raise Refusal(f"its windows hold {gathered:,} elements, and the limit is {MAX_GATHERED:,}")
+        raise Refusal(
+            f"its windows hold {gathered:,} elements, and the limit is {MAX_GATHERED:,}", Remedy.SMALLER_SIZES
+        )
     windows = x
     for each in reversed(axes):
         windows = take(b, windows, each.axis, each.positions_inside())

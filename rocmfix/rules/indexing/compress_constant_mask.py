@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -17,7 +17,8 @@ def gather_kept(site: Site, b: Builder) -> Value:
     if mask is None:
         raise Refusal(
             "its length depends on a mask known only at run time; --pin the input that the mask comes from, or cut "
-            "the graph before it with `rocmfix freeze --outputs`"
+            "the graph before it with `rocmfix freeze --outputs`",
+            Remedy.PIN,
         )
     if axis is None:
         x, axis = b.Reshape(x, [-1]), 0

@@ -1,7 +1,7 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.numeric._maths import along, is_unknown, narrowed
 from rocmfix.rules.quantized._integers import dequantized, single, to_levels
 from rocmfix.rules.rule import Repair, Rule, Symptom
@@ -39,7 +39,7 @@ def _parameters(site: Site, b: Builder) -> tuple[Value, Value | None]:
 
 def quantize(site: Site, b: Builder) -> Value:
     if b.opset < 11:
-        raise Refusal("it needs Round, which opset 10 lacks; export with a newer opset")
+        raise Refusal("it needs Round, which opset 10 lacks; export with a newer opset", Remedy.NEWER_OPSET)
     scale, zero = _parameters(site, b)
     precision = tensors.numpy_type(site.attr("precision", 0)) or np.dtype(np.float32)
     steps = b.cast(site.input(0), precision) / b.cast(scale, precision)

@@ -1,4 +1,4 @@
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes import _masking, _sources
 from rocmfix.rules.shapes.non_constant_argument import has_fixed_length
@@ -35,7 +35,9 @@ def detect(symptom: Symptom) -> str | None:
 def unique_on_first_axis(site: Site, b: Builder) -> list[Value]:
     x, axis = site.input(0), site.attr("axis")
     if not axis:
-        raise Refusal("its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`")
+        raise Refusal(
+            "its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`", Remedy.CUT
+        )
     axis %= x.rank
     order = [axis, *(each for each in range(x.rank) if each != axis)]
     found, *others = b.multi("Unique", len(site.node.output), b.transpose(x, order), axis=0, sorted=site.attr("sorted"))

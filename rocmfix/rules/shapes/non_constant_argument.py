@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes import _distance, _sources
 from rocmfix.rules.shapes.layout import from_start, packed
@@ -42,7 +42,7 @@ def offset_range(site: Site, b: Builder) -> Value:
         raise Refusal("its step is not a finite number other than 0")
     count = max(math.ceil(distance / delta), 0)
     if count > _LONGEST_RANGE:
-        raise Refusal(f"its {count:,} steps are over the limit of {_LONGEST_RANGE:,}")
+        raise Refusal(f"its {count:,} steps are over the limit of {_LONGEST_RANGE:,}", Remedy.SMALLER_SIZES)
     steps = np.arange(count) * delta
     if not count:
         return b.const(steps, start.dtype)
@@ -85,7 +85,9 @@ def _is_fixed(site: Site, start: Value, end: Value) -> bool:
 def _varying_length(site: Site) -> Refusal:
     sources = _sources.trace(site, list(_sources.run_time_arguments(site)))
     if sources.is_data:
-        return Refusal("its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`")
+        return Refusal(
+            "its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`", Remedy.CUT
+        )
     return Refusal(f"its length depends on {sources.listed}; if that never changes, use {sources.pins}")
 
 

@@ -1,6 +1,6 @@
 import math
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes._sources import run_time_arguments
 from rocmfix.rules.shapes.layout import packed, sizes
@@ -33,7 +33,7 @@ def reshape_outright(site: Site, b: Builder) -> Value:
     if site.domain or (site.op_type not in _RESHAPES and not _has_one_element(site.input(0))):
         raise Refusal("its input has more than one element")
     if arguments := run_time_arguments(site):
-        raise Refusal(f"'{min(arguments)}' is known only at run time; --pin the input that it comes from")
+        raise Refusal(f"'{min(arguments)}' is known only at run time; --pin the input that it comes from", Remedy.PIN)
     x, shape = site.input(0), site.output().shape
     if math.prod(shape) == math.prod(x.shape):
         return packed(b, x, shape)

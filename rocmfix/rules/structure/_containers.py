@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.shapes.layout import from_start, packed, sizes
 
 MOST_NODES = 4000
@@ -57,7 +57,9 @@ def _at(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
     if position.constant is not None or not items:
         return items[_position(items, position, 0)]
     if len({item.shape for item in items}) > 1:
-        raise Refusal(f"'{position.name}' picks at run time among tensors of different shapes; --pin its input")
+        raise Refusal(
+            f"'{position.name}' picks at run time among tensors of different shapes; --pin its input", Remedy.PIN
+        )
     index = packed(b, from_start(b, position, len(items)), [1])
     return packed(b, b.Gather(stack(b, items, 0), index), items[0].shape)
 

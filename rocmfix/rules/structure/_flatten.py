@@ -17,7 +17,7 @@ from onnx import GraphProto, NodeProto, helper
 from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.infer import INFERENCE_ERRORS
 from rocmfix.graph.model import is_random
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.site import Site
 from rocmfix.rules.structure import _containers, _folding
@@ -115,7 +115,7 @@ class Flattener:
     def _count_step(self) -> None:
         self._steps += 1
         if self._steps > _MOST_STEPS or len(self.b.nodes) > MOST_NODES:
-            raise Refusal(f"written out, it is over the limit of {MOST_NODES:,} nodes")
+            raise Refusal(f"written out, it is over the limit of {MOST_NODES:,} nodes", Remedy.SMALLER_SIZES)
 
     def _weights_of(self, body: GraphProto) -> dict[str, Item]:
         """Stored once, however many trips read them. The body is kept so that its id stays its own."""

@@ -8,7 +8,7 @@ from onnx import GraphProto, helper
 
 from rocmfix.graph import edit
 from rocmfix.graph.tensors import Spec
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.site import Site
 from rocmfix.rules.structure._containers import tensor
@@ -58,7 +58,8 @@ def steady_loop(
         if trips is None:
             raise Refusal(
                 "the length of its stacked output depends on the number of trips; --pin the input that sets it, or "
-                "cut the graph before it with `rocmfix freeze --outputs`"
+                "cut the graph before it with `rocmfix freeze --outputs`",
+                Remedy.PIN,
             )
         specs.append(Spec(each.dtype, (trips, *each.shape)))
     inputs = [*start[:2], *(packed(b, each) for each in state)]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site
 from rocmfix.rules.structure._flatten import bodies, renamed_copy
@@ -33,7 +33,9 @@ def lift_limit(site: Site, b: Builder) -> list[Value]:
         raise Refusal("it has a trip count")
     carried = len(site.inputs) - 2
     if any(site.wants(position) for position in range(carried, len(site.node.output))):
-        raise Refusal("the length of its stacked output depends on the data; cut the graph with `freeze --outputs`")
+        raise Refusal(
+            "the length of its stacked output depends on the data; cut the graph with `freeze --outputs`", Remedy.CUT
+        )
     loop = renamed_copy(b, site.node, {})
     loop.input[0] = b.const(UNBOUNDED, np.int64).name
     del loop.output[carried:]

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.site import Site
@@ -26,13 +26,13 @@ def detect(symptom: Symptom) -> str | None:
 
 def as_loop(site: Site, b: Builder) -> list[Value]:
     if site.opset <= 8:
-        raise Refusal("opset 8's Scan can only be unrolled")
+        raise Refusal("opset 8's Scan can only be unrolled", Remedy.NEWER_OPSET)
     body, layout = Body(site), ScanLayout(site.node, site.opset)
     inputs = [site.input(position) for position in range(len(site.inputs))]
     start, scanned = inputs[: layout.states], inputs[layout.states :]
     length = layout.length(scanned)
     if length > MOST_STACKED:
-        raise Refusal(f"its {length:,} steps are over MIGraphX's limit of {MOST_STACKED:,}")
+        raise Refusal(f"its {length:,} steps are over MIGraphX's limit of {MOST_STACKED:,}", Remedy.SMALLER_SIZES)
     trip, going = body.input(np.int64, ()), body.input(np.bool_, ())
     arguments = [body.input(each.dtype, each.shape) for each in start]
     for each, (axis, backward) in zip(scanned, layout.reads, strict=True):

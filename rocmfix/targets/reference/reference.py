@@ -165,10 +165,18 @@ class Trace:
     def errors(self) -> dict[int, NodeError]:
         return self.evaluation.errors
 
+    @property
+    def outputs(self) -> list[Array] | None:
+        """None where the reference cannot give them all as tensors."""
+        arrays = [] if self.errors else [each for each in map(self.array, self.model.outputs) if each is not None]
+        return arrays if len(arrays) == len(self.model.outputs) else None
+
+    def has_value(self, name: str) -> bool:
+        return name in self.feeds or name in self.model.stored or name in self.evaluation.specs
+
     def is_true(self, name: str) -> bool:
         """Whether the value was computed, as against made up or unknown."""
-        known = name in self.feeds or name in self.model.stored or name in self.evaluation.specs
-        return known and name not in self.evaluation.made_up
+        return self.has_value(name) and name not in self.evaluation.made_up
 
     def spec(self, name: str) -> Spec | None:
         if name in self.feeds:

@@ -1,0 +1,123 @@
+"""The public functions.
+
+Each starts its child processes before it imports onnx, so that the two overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rocmfix.findings import Report
+from rocmfix.inputs.settings import Options, Settings, StrPath, texts
+from rocmfix.session import Session
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+    from typing_extensions import Unpack
+
+
+def check(
+    model: StrPath | ModelProto, *, compare: bool = True, fail_fast: bool = False, **options: Unpack[Options]
+) -> Report:
+    """Say whether the model works on MIGraphX, and if not, every failing node and why. A .zip bundle is replayed."""
+    # With --ignore, the first error to be found may be one that does not count.
+    settings = Settings(fail_fast=fail_fast and not options.get("ignore"), **options)
+    if isinstance(model, str | Path) and str(model).lower().endswith(".zip"):
+        from rocmfix.commands.replay import replay
+
+        return replay(Path(str(model)), settings)
+    with Session(settings, reference=compare or fail_fast) as session:
+        from rocmfix.commands.check import check
+        from rocmfix.inputs.request import read_request
+
+        return check(session, read_request(model, settings), compare=compare)
+
+
+def freeze(
+    model: StrPath | ModelProto,
+    output: StrPath,
+    *,
+    force: bool = False,
+    outputs: Sequence[str] = (),
+    pin: Mapping[str, Any] | Sequence[str] = (),
+    compare: bool | None = None,
+    save_mxr: StrPath | None = None,
+    fp16: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Write the model with static shapes, verified against the original, and check the result."""
+    settings = Settings(**options)
+    with Session(settings, reference=True, simplifier=True) as session:
+        from rocmfix.commands.freeze import freeze
+        from rocmfix.inputs.request import read_request
+
+        mxr = None if save_mxr is None else Path(save_mxr)
+        return freeze(
+            session,
+            read_request(model, settings),
+            Path(output),
+            force=force,
+            outputs=texts(outputs),
+            pin=pin,
+            compare=compare,
+            save_mxr=mxr,
+            fp16=fp16,
+        )
+
+
+def fix(
+    model: StrPath | ModelProto,
+    output: StrPath,
+    *,
+    force: bool = False,
+    pin: Mapping[str, Any] | Sequence[str] = (),
+    allow_approximate: bool = False,
+    keep_partial: bool = False,
+    keep_dynamic: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Freeze the model, repair the nodes that MIGraphX gets wrong, and write it if the result is proved."""
+    settings = Settings(**options)
+    with Session(settings, reference=True, simplifier=not keep_dynamic) as session:
+        from rocmfix.commands.fix import fix
+        from rocmfix.inputs.request import read_request
+
+        return fix(
+            session,
+            read_request(model, settings),
+            Path(output),
+            force=force,
+            pin=pin,
+            allow_approximate=allow_approximate,
+            keep_partial=keep_partial,
+            keep_dynamic=keep_dynamic,
+        )
+
+
+def bundle(
+    model: StrPath | ModelProto,
+    output: StrPath,
+    *,
+    force: bool = False,
+    anonymize: bool = False,
+    include_model: bool = False,
+    include_values: bool = False,
+    **options: Unpack[Options],
+) -> Report:
+    """Write a bug report with a minimal reproducer for each distinct failure."""
+    settings = Settings(**options)
+    with Session(settings, reference=True) as session:
+        from rocmfix.commands.bundle import bundle
+        from rocmfix.inputs.request import read_request
+
+        return bundle(
+            session,
+            read_request(model, settings),
+            Path(output),
+            force=force,
+            anonymize=anonymize,
+            include_model=include_model,
+            include_values=include_values,
+        )

@@ -1,0 +1,15 @@
+"""`inspect`."""
+
+from pathlib import Path
+
+from rocmfix.diagnose.overview import Overview, overview
+from rocmfix.inputs.request import read_request
+from rocmfix.inputs.settings import Settings
+from rocmfix.inputs.sizes import bind
+from rocmfix.targets.migraphx import releases
+
+
+def inspect(path: Path, settings: Settings) -> Overview:
+    request = read_request(path, settings)
+    model = bind(request.model, {name: spec.shape for name, spec in request.sizes.specs.items()})
+    return overview(model, request.info, request.release or releases.newest())

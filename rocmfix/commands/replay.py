@@ -1,0 +1,171 @@
+"""`check` on a bundle: whether this machine's MIGraphX still fails its reproducers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from rocmfix import files
+from rocmfix.bundles import packing
+from rocmfix.bundles.archive import Archive
+from rocmfix.bundles.case import Case
+from rocmfix.bundles.manifest import Entry, Manifest
+from rocmfix.bundles.replay import Replayed, replay_one
+from rocmfix.bundles.scratch import Scratch
+from rocmfix.commands.check import check
+from rocmfix.diagnose.guard import collecting_crashes
+from rocmfix.errors import InputError
+from rocmfix.findings import ModelInfo, Report, Stage, Verdict
+from rocmfix.graph.tensors import Array
+from rocmfix.inputs.request import read_codes, read_request, read_samples, read_values
+from rocmfix.inputs.settings import Settings
+from rocmfix.pipeline import next_steps
+from rocmfix.pipeline.decide import Decision
+from rocmfix.pipeline.report import new_report
+from rocmfix.session import Session
+from rocmfix.targets.registry import TARGETS
+
+_LONGEST_RECORDED_TIMEOUT = 3600.0
+_MOST_INPUT_BYTES = 1 << 30
+
+_Unpacked = tuple[Entry, Case, list[Array]]
+
+
+def replay(path: Path, settings: Settings) -> Report:
+    with Scratch() as scratch:
+        try:
+            with Archive(path) as archive:
+                manifest, size = archive.manifest, archive.size
+                unpacked = list(_unpacked(archive, scratch))
+                whole = _whole_model(archive, scratch) if len(unpacked) < len(manifest.failures) else None
+        except InputError as error:
+            raise InputError(f"cannot replay {path}: {error}") from None
+        unpacked = [_with_given_inputs(each, settings, alone=len(unpacked) == 1) for each in unpacked]
+        info = ModelInfo(path=str(path), nodes=manifest.model_nodes, opset=manifest.model_opset, bytes=size)
+        with Session(_as_recorded(settings, manifest), reference=True) as session, collecting_crashes() as crashes:
+            report = _report(session, manifest, info, unpacked, whole)
+        return replace(report, findings=(*report.findings, *crashes.values()))
+
+
+def _unpacked(archive: Archive, scratch: Scratch) -> Iterator[_Unpacked]:
+    """Large inputs are made up here rather than stored, so the archive's size does not bound them."""
+    size = 0
+    for entry in archive.manifest.failures:
+        if entry.reproducer:
+            case, expected = packing.unpack(entry.reproducer, archive.read, scratch)
+            size += sum(array.nbytes for array in case.feeds.values())
+            if size > _MOST_INPUT_BYTES:
+                raise InputError(f"its reproducers' inputs are over the limit of {_MOST_INPUT_BYTES >> 20:,} MiB")
+            yield entry, case, expected
+
+
+def _whole_model(archive: Archive, scratch: Scratch) -> Path | None:
+    """It stands in for the reproducers that could not be made."""
+    if archive.manifest.model is None:
+        return None
+    path = archive.extract_model(scratch.folder({}))
+    packing.parse_confined(files.read_bytes(path))
+    return path
+
+
+def _as_recorded(settings: Settings, manifest: Manifest) -> Settings:
+    """What the user did not set is as it was when the bundle was made."""
+    # The parser is the same for every target, so such a failure needs no GPU.
+    needs_target = any(entry.stage != "parse" for entry in manifest.failures)
+    hangs = any(entry.kind == "hang" for entry in manifest.failures)
+    return replace(
+        settings,
+        target=manifest.target if settings.target == "auto" and needs_target else settings.target,
+        timeout=settings.timeout or (min(manifest.timeout, _LONGEST_RECORDED_TIMEOUT) if hangs else None),
+        optimize=settings.optimize or manifest.optimize or TARGETS[manifest.target].optimizes,
+        rtol=manifest.rtol if settings.rtol is None else settings.rtol,
+        atol=manifest.atol if settings.atol is None else settings.atol,
+    )
+
+
+def _with_given_inputs(unpacked: _Unpacked, settings: Settings, *, alone: bool) -> _Unpacked:
+    entry, case, _ = unpacked
+    if not settings.inputs and not settings.values:
+        return unpacked
+    if not alone:
+        raise InputError("--inputs and --value fit one reproducer; unzip the bundle and check that one's model.onnx")
+    specs = case.model.input_specs
+    given = read_samples(settings.inputs, specs) | read_values(case.model, settings.values, specs, "--value")
+    feeds = {name: np.array(np.broadcast_to(array, case.feeds[name].shape)) for name, array in given.items()}
+    return entry, replace(case, feeds=case.feeds | feeds), []
+
+
+def _report(
+    session: Session, manifest: Manifest, info: ModelInfo, unpacked: Sequence[_Unpacked], whole: Path | None
+) -> Report:
+    settings = session.settings
+    if why := session.unavailable:
+        hint = f" The bundle was made on the {manifest.target} target; --target chooses another."
+        is_news = settings.target == manifest.target and TARGETS[manifest.target].optimizes
+        decision = Decision("unknown", f"No verdict: {why}.{hint * is_news}")
+        return new_report("check", info, decision, next_steps=tuple(next_steps.without_migraphx(why)))
+    results, harness = [], session.harness()
+    for number, (entry, case, expected) in enumerate(unpacked, 1):
+        settings.progress(f"replaying reproducer {number} of {len(unpacked)}")
+        results.append(replay_one(harness, entry, case, expected))
+    failing = [each.finding for each in results if each.finding]
+    failing.sort(key=lambda each: [node.index for node in (*each.node.parents, each.node)] if each.node else [])
+    findings, stages = list(failing), list(_stages(results, harness.engine.optimize)) if results else []
+    verdict: Verdict = "fail" if failing else "pass" if results else "unknown"
+    summary = _summary(len(failing), len(results))
+    if whole:
+        shapes = settings.shapes or manifest.model_shapes
+        checked = check(session, read_request(whole, replace(settings, shapes=shapes)))
+        seen = {(each.node, each.code) for each in findings}
+        findings += [each for each in checked.findings if (each.node, each.code) not in seen]
+        stages, verdict = list(checked.stages), "fail" if failing else checked.verdict
+        summary = f"{summary if results else ''} The whole model: {checked.summary}".strip()
+    kept = tuple(each for each in findings if each.code not in read_codes(settings.ignore))
+    if verdict == "fail" and not any(each.severity == "error" for each in kept):
+        verdict, summary = "unknown", f"No verdict: only ignored problems remain. {summary}"
+    notes = tuple(_notes(manifest, settings, harness.target.name, has_model=whole is not None))
+    decision = Decision(verdict, summary, kept)
+    return new_report("check", info, decision, migraphx=session.info, stages=tuple(stages), notes=notes)
+
+
+def _summary(failing: int, count: int) -> str:
+    if not count:
+        return "No verdict: the bundle holds no reproducer."
+    if count == 1:
+        return "The reproducer still fails." if failing else "The reproducer no longer fails."
+    return f"{failing or 'None'} of the {count} reproducers still fail{'s' * (failing <= 1)}."
+
+
+def _stages(results: Sequence[Replayed], optimize: bool) -> Iterator[Stage]:
+    """A stage passed only if every reproducer got through it."""
+    names = ["parse", *(["optimize"] if optimize else []), "compile", "run", "compare"]
+    failed = {each.finding.stage for each in results if each.finding}
+    passed = set(names).intersection(*(_passed(each, names) for each in results))
+    for name in names:
+        if name in failed or name in passed:
+            yield Stage(name=name, status="failed" if name in failed else "passed")
+        else:
+            yield Stage(name=name, status="skipped", reason="not every reproducer got that far")
+
+
+def _passed(result: Replayed, names: list[str]) -> list[str]:
+    if result.finding:
+        return names[: names.index(result.finding.stage)]
+    return names if result.was_compared else names[: -1 if result.was_run else -2]
+
+
+def _notes(manifest: Manifest, settings: Settings, target: str, *, has_model: bool) -> Iterator[str]:
+    version = manifest.migraphx or "of an unknown version"
+    yield f"The bundle was made by rocmfix {manifest.rocmfix}, with MIGraphX {version} on the {manifest.target} target."
+    if target != manifest.target and any(entry.stage != "parse" for entry in manifest.failures):
+        yield f"A pass on the {target} target says nothing of that one."
+    for number, entry in enumerate(manifest.failures, 1):
+        if entry.reproducer is None and not has_model:
+            yield f"Failure {number} ({entry.code}) was not replayed, as it has no reproducer: {entry.why_none}."
+        elif entry.count > 1:
+            yield f"Failure {number} ({entry.code}) stands for {entry.count} nodes."
+    if not has_model and (settings.shapes or settings.dims or settings.shapes_file):
+        yield "Reproducers have fixed sizes, so the sizes that were given were not used."

@@ -1,0 +1,173 @@
+"""The one policy for accepting numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocmfix.compare import noise
+from rocmfix.compare.tolerance import (
+    Tolerance,
+    form_difference,
+    largest_gap,
+    output_form_difference,
+    relative_error,
+    value_difference,
+    without_extra_rank,
+)
+from rocmfix.findings import Difference
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, Feeds, is_float, spec_of
+from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.targets.reference.reference import Reference
+
+_CLOSE = 0.1
+
+
+class Agreement(Enum):
+    EQUAL = "equal"
+    ROUNDING = "rounding"
+    """Out of tolerance, but no further than a few rounding steps in the inputs would move it."""
+    TIE = "tie"
+    """Another choice among equal values."""
+    DIFFERENT = "different"
+
+
+class _Pair(NamedTuple):
+    position: int
+    name: str
+    got: Array
+    expected: Array
+
+
+@dataclass(frozen=True)
+class Comparison:
+    agreement: Agreement
+    differences: tuple[Difference, ...] = ()
+    """What is out of tolerance, whether or not it is excused."""
+    pairs: tuple[_Pair, ...] | None = None
+    """None where the forms differ, so that the values cannot be set side by side."""
+
+    @property
+    def is_different(self) -> bool:
+        return self.agreement is Agreement.DIFFERENT
+
+    @property
+    def largest_gap(self) -> float:
+        return self._worst(largest_gap)
+
+    @property
+    def relative_error(self) -> float:
+        return self._worst(relative_error)
+
+    @property
+    def is_close(self) -> bool:
+        """Good enough for what is only meant to approximate: a relative L2 error of a tenth at most."""
+        wrong = {each.tensor for each in self.differences}
+        errors = (relative_error(each.got, each.expected) for each in self.pairs or () if each.name in wrong)
+        return self.pairs is not None and all(error <= _CLOSE for error in errors)
+
+    @property
+    def summary(self) -> str:
+        return f"in '{self.differences[0].tensor}', {self.differences[0].summary}"
+
+    def _worst(self, measure: Callable[[Array, Array], float]) -> float:
+        if self.pairs is None:
+            return float("inf")
+        return max((measure(each.got, each.expected) for each in self.pairs), default=0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparator:
+    """Holds results against `expected`, the reference's outputs for one model on one sample."""
+
+    reference: Reference
+    tolerance: Tolerance
+    model: Model
+    feeds: Feeds
+    expected: Sequence[Any]
+
+    def compare(self, outputs: Sequence[Output | None], *, is_inner: bool = False) -> Comparison:
+        """For MIGraphX's results. `is_inner` says that they are inner tensors, whose type and rank it may choose."""
+        names = self.model.outputs
+        if len(outputs) != len(names):
+            summary = f"MIGraphX returns {len(outputs)} outputs, and the model has {len(names)}"
+            return Comparison(Agreement.DIFFERENT, (Difference(tensor=names[-1], kind="missing", summary=summary),))
+        pairs, malformed = [], []
+        for position, (name, output, expected) in enumerate(zip(names, outputs, self.expected, strict=True)):
+            spec = spec_of(expected)
+            if is_inner:
+                form = form_difference(name, output and without_extra_rank(output, spec), spec)
+            else:
+                form = output_form_difference(name, output, spec)
+            array = output.array() if output and not form else None
+            if form or (expected.size and array is None):
+                unreadable = Difference(
+                    tensor=name, kind="missing", summary="MIGraphX returns no data that can be read"
+                )
+                malformed.append(form or unreadable)
+            elif array is not None and expected.size and not self.model.is_random:
+                pairs.append(_Pair(position, name, array.reshape(expected.shape), expected))
+        if malformed:
+            return Comparison(Agreement.DIFFERENT, (*malformed, *self._differences(pairs)))
+        return self._decide(pairs, same_runtime=False)
+
+    def compare_rewritten(self, results: Sequence[Any], *, is_made_up: bool = False) -> Comparison:
+        """For the reference's results on a changed model. One runtime has no freedom in forms or ties."""
+        pairs = []
+        for position, (name, ours, theirs) in enumerate(zip(self.model.outputs, results, self.expected, strict=True)):
+            for got, expected in _tensors(ours, theirs):
+                if got is None or spec_of(got) != spec_of(expected):
+                    summary = "another kind of value" if got is None else f"{spec_of(got)}, not {spec_of(expected)}"
+                    return Comparison(Agreement.DIFFERENT, (Difference(tensor=name, kind="shape", summary=summary),))
+                if is_made_up and is_float(expected.dtype):
+                    # A made-up sample can leave an operator's domain, where any answer will do.
+                    got = np.where(np.isfinite(expected.astype(np.float64)), got, expected)
+                pairs.append(_Pair(position, name, got, expected))
+        return self._decide(pairs, same_runtime=True)
+
+    def _decide(self, pairs: list[_Pair], *, same_runtime: bool) -> Comparison:
+        wrong = self._differences(pairs)
+        agreement = Agreement.EQUAL if not wrong else None if same_runtime else self._operator_freedom(pairs)
+        if agreement is None:
+            is_noise = self.tolerance.is_automatic and not self._differences(pairs, self._noise)
+            agreement = Agreement.ROUNDING if is_noise else Agreement.DIFFERENT
+        return Comparison(agreement, wrong, tuple(pairs))
+
+    def _operator_freedom(self, pairs: list[_Pair]) -> Agreement | None:
+        """What ONNX leaves to each runtime. It can be judged only for one node at a time."""
+        if len(self.model.nodes) != 1:
+            return None
+        op_type = self.model.nodes[0].op_type
+        others = [each for each in pairs if not noise.is_requantization_rounding(op_type, each.got, each.expected)]
+        if not self._differences(others) or noise.is_undefined_for_nan(op_type, self.feeds):
+            return Agreement.ROUNDING
+        is_tie = noise.is_tie(self.model, self.feeds, [each.got for each in pairs], [each.expected for each in pairs])
+        return Agreement.TIE if is_tie else None
+
+    def _differences(self, pairs: list[_Pair], slack: Sequence[Array | None] = ()) -> tuple[Difference, ...]:
+        found = (
+            value_difference(name, got, expected, self.tolerance, slack[at] if slack else None)
+            for at, name, got, expected in pairs
+        )
+        return tuple(filter(None, found))
+
+    @cached_property
+    def _noise(self) -> list[Array | None]:
+        return noise.noise(self.reference, self.model, self.feeds, list(self.expected))
+
+
+def _tensors(got: Any, expected: Any) -> list[tuple[Array | None, Array]]:
+    """An output may be a sequence, an optional or a map. None stands for a value of another kind."""
+    if isinstance(got, list) and isinstance(expected, list) and len(got) == len(expected):
+        return [pair for each in zip(got, expected, strict=True) for pair in _tensors(*each)]
+    if isinstance(got, dict) and isinstance(expected, dict) and got.keys() == expected.keys():
+        return [(np.array([got[key] for key in expected]), np.array(list(expected.values())))]
+    if isinstance(got, np.ndarray) and isinstance(expected, np.ndarray):
+        return [(got, expected)]
+    return [] if got is None and expected is None else [(None, expected)]

@@ -1,0 +1,65 @@
+"""Something that MIGraphX was seen to get wrong, and where."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from rocmfix.findings import Difference
+from rocmfix.graph.model import Model
+from rocmfix.search.signature import Signature
+from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.targets.reference.reference import Trace
+
+Excuse = Literal["masked", "tie", "drift"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Fault:
+    trace: Trace
+    """The model and the sample that show it."""
+    index: int | None
+    failure: Failure | None = None
+    difference: Difference | None = None
+    context: tuple[int, ...] = ()
+    """The other nodes that it takes to show the fault."""
+    replaced: frozenset[int] = frozenset()
+    """The nodes that the reference's values stood in for when it was seen."""
+    surfaces_at: int | None = None
+    """The later node that fails because of it."""
+    excuse: Excuse | None = None
+    """Why it is not an error: the model's outputs do not show it, or no node is at fault."""
+    suspects: tuple[int, ...] | None = None
+    """Set where time ran out: the range that it lies in, if one is known."""
+    inner: tuple[Fault, ...] = ()
+    """The faults in its bodies, which then take the blame."""
+
+    @property
+    def model(self) -> Model:
+        return self.trace.model
+
+    @property
+    def stage(self) -> str:
+        return self.failure.stage if self.failure else "compare"
+
+    @property
+    def seen(self) -> Failure | Difference | None:
+        return self.failure or self.difference
+
+    @property
+    def signature(self) -> Signature:
+        assert self.seen
+        return Signature.of(self.seen)
+
+    @property
+    def is_rounding(self) -> bool:
+        """Worth a word only where the model's outputs are seen to differ."""
+        return self.excuse in ("drift", "tie")
+
+    def leaves(self) -> list[Fault]:
+        return [leaf for fault in self.inner for leaf in fault.leaves()] or [self]
+
+
+def errors(faults: Iterable[Fault]) -> list[Fault]:
+    return [fault for fault in faults if not fault.excuse]

@@ -1,0 +1,66 @@
+"""Keeps a bug in one rule from being blamed on the model, and from stopping the other rules."""
+
+import contextlib
+import os
+import traceback
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from rocmfix.diagnose.validate import objections, why_invalid
+from rocmfix.errors import RocmfixError
+from rocmfix.findings import Finding
+from rocmfix.rules.builder import Refusal
+from rocmfix.rules.general import unexplained
+from rocmfix.rules.rule import Rule
+from rocmfix.rules.site import Scene
+from rocmfix.targets.reference.reference import Trace
+
+_crashes: ContextVar[dict[Rule, Finding]] = ContextVar("crashes")
+
+
+@contextlib.contextmanager
+def collecting_crashes() -> Iterator[dict[Rule, Finding]]:
+    """Each rule that crashes within this block gets one finding. Outside any such block, its exception goes up."""
+    token = _crashes.set({})
+    try:
+        yield _crashes.get()
+    finally:
+        _crashes.reset(token)
+
+
+@contextlib.contextmanager
+def guard(rule: Rule, scene: Scene, index: int) -> Iterator[None]:
+    """Wraps one call into a rule. A refusal is no crash, so it goes up."""
+    try:
+        yield
+    except (Refusal, RocmfixError):
+        raise
+    except Exception as error:
+        if not _is_malformed(scene, index):
+            record_crash(rule, scene, index, error)
+
+
+def record_crash(rule: Rule, scene: Scene, index: int, error: Exception) -> None:
+    crashes = _crashes.get(None)
+    if crashes is None:
+        raise error
+    if os.environ.get("ROCMFIX_DEBUG"):
+        traceback.print_exception(error)
+    crashes[rule] = Finding(
+        code=unexplained.RULE_CRASHED.code,
+        severity="warning",
+        evidence="observed",
+        stage="validate",
+        node=None,
+        headline="A rule of rocmfix crashed",
+        message=f"The rule {rule.code} raised {error!r} on a {scene.model.nodes[index].op_type} node. "
+        "This is a fault in rocmfix itself, not in the model. The other rules were applied.",
+        advice="Please report it, with the output of the same command under ROCMFIX_DEBUG=1.",
+    )
+
+
+def _is_malformed(scene: Scene, index: int) -> bool:
+    """A rule may trust its operator's schema."""
+    trace = scene.values if isinstance(scene.values, Trace) else None
+    is_refused = trace and index in trace.errors and (trace.errors[index].rejected or why_invalid(trace, index))
+    return bool(is_refused) or any(each.index == index for each in objections(scene.model))

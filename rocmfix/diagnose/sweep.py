@@ -1,0 +1,133 @@
+"""Runs a stretch of nodes on real values, and blames the ones that are wrong on the inputs that they were given."""
+
+import time
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+
+from rocmfix.compare.comparator import Agreement
+from rocmfix.compare.shrink import with_inputs
+from rocmfix.compare.tolerance import form_difference, output_difference, without_extra_rank
+from rocmfix.diagnose.fault import Excuse, Fault
+from rocmfix.diagnose.locate import Locator
+from rocmfix.diagnose.prober import Observation, Prober
+from rocmfix.findings import Difference
+from rocmfix.graph.model import is_random
+from rocmfix.graph.tensors import Feeds
+from rocmfix.search.minimize import grow_and_minimize
+from rocmfix.targets.reference.reference import CannotRun
+
+
+class Sweep:
+    def __init__(self, prober: Prober, *, is_inner: bool = False, deadline: float = float("inf")) -> None:
+        """`is_inner` says that the model's outputs are inner tensors of the user's."""
+        self.prober, self._model, self._trace = prober, prober.model, prober.trace
+        self._outputs = frozenset() if is_inner else prober.model.output_set
+        self._deadline = deadline
+        self.compared: set[int] = set()
+
+    def examine(self, nodes: Sequence[int], timeout: float | None = None, *, may_hang: bool = True) -> Iterator[Fault]:
+        """Without `may_hang`, running out of time only means that the nodes are slow."""
+        pending = [each for each in nodes if all(map(self._trace.has_value, self._model.reads[each]))]
+        while pending := self.prober.active(pending):
+            seen = self.prober.observe(self.prober.supported(pending), "run", timeout)
+            if seen.failure is None:
+                pending = []
+                yield from self._check_all(seen, pending)
+                continue
+            is_slow = seen.failure.kind == "hang" and not (may_hang and seen.failure.stage == "run")
+            faults = [] if is_slow else Locator(self.prober, pending, seen.failure).locate()
+            self.prober = self.prober.past(faults)
+            yield from faults
+            if not faults:
+                # Reading every tensor can itself upset MIGraphX, and a part may still go through.
+                middle = len(pending) // 2
+                for half in (pending[:middle], pending[middle:]) if middle else ():
+                    if time.monotonic() < self._deadline:
+                        yield from self.examine(half, timeout, may_hang=may_hang)
+                return
+
+    def _check_all(self, seen: Observation, again: list[int]) -> Iterator[Fault]:
+        """`again` gets the nodes that were fed spoiled values, and so need another run."""
+        model, spoiled = self._model, set[str]()
+        for index in seen.nodes:
+            names = [name for name in model.writes[index] if name in seen.tensors]
+            if not spoiled.isdisjoint(model.reads[index]):
+                again.append(index)
+            elif not names or index in self.prober.replaced:
+                continue
+            else:
+                has_numbers = all(map(self._trace.is_true, names)) and not is_random(model.nodes[index], model)
+                self.compared.update([index] if has_numbers else [])
+                difference = self._difference(names, seen, has_numbers)
+                if has_numbers and not difference:
+                    continue
+                faults = [self._blame(index, difference, names, seen, has_numbers)] if difference else []
+                self.prober = self.prober.past(faults).standing_in([index])
+                yield from faults
+            spoiled.update(model.writes[index])
+
+    def _difference(self, names: list[str], seen: Observation, has_numbers: bool) -> Difference | None:
+        for name in names:
+            got, spec = seen.tensors.get(name), self._trace.spec(name)
+            if got and spec and (name not in self._outputs or spec.size == 1):
+                # Broadcasting ignores leading axes of 1, so they are a fault only once something goes wrong.
+                got = without_extra_rank(got, spec)
+            difference = form_difference(name, got, spec, strict=name in self._outputs)
+            expected = self._trace.array(name) if has_numbers and not difference else None
+            if expected is not None:
+                difference = output_difference(name, got, expected, self.prober.harness.tolerance)
+            if difference:
+                return difference
+        return None
+
+    def _on_actual_inputs(self, index: int, seen: Observation, first: Difference) -> tuple[Difference, Excuse | None]:
+        """Compare with what the reference makes of the very inputs that MIGraphX gave the node."""
+        harness, arrays = self.prober.harness, self._actual_inputs(index, seen)
+        if arrays is None:
+            return first, None
+        alone, feeds = with_inputs(self._model, self._trace, index, arrays)
+        try:
+            expected = harness.reference.run(alone, feeds)
+        except CannotRun:
+            return first, None
+        if not all(isinstance(each, np.ndarray) for each in expected):
+            return first, None
+        got = [seen.tensors.get(name) for name in alone.outputs]
+        comparison = harness.comparator(alone, feeds, expected).compare(got, is_inner=True)
+        difference = next(iter(comparison.differences), first)
+        return (
+            difference,
+            None if comparison.is_different else "tie" if comparison.agreement is Agreement.TIE else "drift",
+        )
+
+    def _actual_inputs(self, index: int, seen: Observation) -> Feeds | None:
+        arrays = {}
+        for name in self._model.reads[index]:
+            expected, output = self._trace.array(name), seen.tensors.get(name)
+            if expected is None:
+                return None
+            got = output.array() if output and expected.size else None
+            arrays[name] = expected if got is None else got.reshape(expected.shape).astype(expected.dtype)
+        return arrays
+
+    def _blame(self, index: int, found: Difference, names: list[str], seen: Observation, has_numbers: bool) -> Fault:
+        """If the node is right alone, blame a producer of the wrong rank or type, or name the company that it takes."""
+        prober, model = self.prober, self._model
+        difference, excuse = self._on_actual_inputs(index, seen, found) if found.kind == "values" else (found, None)
+
+        def shows(others: Collection[int]) -> bool:
+            again = prober.observe(sorted({*others, index}), "run")
+            return bool(again.failure or self._difference(names, again, has_numbers))
+
+        if excuse or len(seen.nodes) == 1 or shows([]):
+            return prober.fault(index, difference=difference, excuse=excuse)
+        inside = set(seen.nodes)
+        feeding = [each for each in model.ancestors([index], prober.replaced)[1:] if each in inside]
+        context = grow_and_minimize(feeding, shows) or feeding
+        for each in sorted(context):
+            for name in filter(seen.tensors.__contains__, model.writes[each]):
+                malformed = form_difference(name, seen.tensors[name], self._trace.spec(name), strict=True)
+                if malformed and not shows(set(context) - {each}):
+                    return prober.fault(each, [*context, index], difference=malformed, surfaces_at=index)
+        return prober.fault(index, context, difference=difference)

@@ -1,0 +1,175 @@
+"""A model together with what the user said of its inputs."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import ModelProto
+
+from rocmfix.errors import InputError
+from rocmfix.findings import ModelInfo
+from rocmfix.graph import tensors
+from rocmfix.graph.describe import model_info
+from rocmfix.graph.load import ModelSource, external_files, load
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds, Spec
+from rocmfix.inputs import input_files, input_fit, samples, shape_text, sizes
+from rocmfix.inputs.settings import Assignments, Settings, texts
+from rocmfix.inputs.sizes import Shapes, Sizes
+from rocmfix.rules import registry
+from rocmfix.targets.migraphx import releases
+
+IN_MEMORY = "<model in memory>"
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    model: Model
+    info: ModelInfo
+    sizes: Sizes
+    given: Feeds
+    """The user's samples. A value of rank 0 fills its input."""
+    release: str | None
+    ignored: frozenset[str]
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether the file itself leaves any input size open."""
+        return any(spec.dims is None for spec in self.model.input_specs.values())
+
+    @property
+    def protected(self) -> list[Path]:
+        """The files that no output may replace."""
+        settings = self.settings
+        named = [] if isinstance(settings.inputs, Mapping) else texts(settings.inputs)
+        others = [*named, *(each.partition("=")[2] for each in named), settings.shapes_file]
+        return [Path(self.info.path), *external_files(self.model), *(Path(each) for each in others if each)]
+
+    def sample(self, shapes: Shapes, seed: int = 0, *, gentle: bool = False) -> Feeds:
+        feeds = {}
+        made_up = samples.generate(self.model, shapes, seed, gentle=gentle, skip=self.given)
+        for name, shape in shapes.items():
+            array = made_up[name] if name in made_up else self.given[name]
+            if array.shape != shape:
+                tensors.check_generated_size(f"the value of input '{name}'", Spec(array.dtype, shape))
+            feeds[name] = array if array.shape == shape else np.array(np.broadcast_to(array, shape))
+        return feeds
+
+    def with_all_sizes(self) -> Request:
+        """For the commands that need every size: ask on a terminal, else refuse."""
+        request = self
+        while request.sizes.open_axes:
+            axis, ask = request.sizes.open_axes[0], self.settings.ask
+            if ask is None:
+                raise InputError(_missing_sizes(request))
+            shapes = request.sizes.known
+            spec = request.sizes.specs[axis.input]
+            answer = ask(f"Shape of input '{axis.input}' {tensors.shape_text(spec.shape)}, such as 1,3,224,224")
+            shapes[axis.input] = next(iter(shape_text.parse_shapes([answer], [axis.input]).values()))
+            request = replace(request, sizes=sizes.resolve(self.model, shapes, request.sizes.named))
+        return request
+
+
+def read_request(source: ModelSource, settings: Settings, variant: Mapping[str, int] | None = None) -> Request:
+    """`variant` chooses among the sizes of `--dim batch=1,4,8`."""
+    ignored = read_codes(settings.ignore)
+    release = settings.rocm and releases.parse(settings.rocm)
+    settings.progress("reading the model")
+    model = load(source)
+    shapes, listed = read_sizes(model, settings)
+    dims = {name: values[0] for name, values in listed.items()} | dict(variant or {})
+    for name, choices in listed.items():
+        if len(choices) > 1 and name not in (variant or {}):
+            raise InputError(f"--dim {name} has several sizes, which only `rocmfix freeze` can take")
+    stated = sizes.resolve(model, shapes, dims, carry=False)
+    _refuse_all_empty(model, stated)
+    given = read_samples(settings.inputs, stated.specs)
+    values = read_values(model, settings.values, sizes.resolve(model, shapes, dims).specs, "--value")
+    shapes |= {name: array.shape for name, array in (given | values).items() if array.ndim or name not in values}
+    path = IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source)
+    return Request(
+        settings, model, model_info(model, path), sizes.resolve(model, shapes, dims), given | values, release, ignored
+    )
+
+
+def read_sizes(model: Model, settings: Settings) -> tuple[Shapes, Shapes]:
+    """The shapes, and each named dimension's sizes. The command line wins over the file."""
+    names = list(model.input_specs)
+    shapes, dims = shape_text.read_shapes_file(settings.shapes_file, names) if settings.shapes_file else ({}, {})
+    if isinstance(settings.shapes, Mapping):
+        shapes |= {name: _whole_numbers(name, shape) for name, shape in settings.shapes.items()}
+    else:
+        shapes |= shape_text.parse_shapes(texts(settings.shapes), names)
+    if isinstance(settings.dims, Mapping):
+        dims |= {name: _whole_numbers(name, [size]) for name, size in settings.dims.items()}
+    else:
+        dims |= shape_text.parse_dims(texts(settings.dims))
+    return shapes, dims
+
+
+def read_samples(inputs: Any, specs: Mapping[str, Spec]) -> Feeds:
+    if not isinstance(inputs, Mapping):
+        return input_files.read_inputs(texts(inputs), specs)
+    if unknown := inputs.keys() - specs.keys():
+        raise InputError(f"inputs: there is no input {min(unknown)!r}; {shape_text.list_inputs(list(specs))}")
+    return {name: input_fit.fitted(np.asarray(data), name, specs[name], "inputs") for name, data in inputs.items()}
+
+
+def read_values(model: Model, values: Assignments, specs: Mapping[str, Spec], flag: str) -> Feeds:
+    if not isinstance(values, Mapping):
+        return input_files.parse_values(texts(values), specs)
+    for name in values:
+        sizes.check_input_name(model, name, flag)
+    spelled = [
+        f"{name}={np.asarray(value).tolist()}".replace("True", "true").replace("False", "false")
+        for name, value in values.items()
+    ]
+    return input_files.parse_values(spelled, specs)
+
+
+def _whole_numbers(name: str, values: Sequence[int]) -> tuple[int, ...]:
+    if isinstance(values, str) or not all(isinstance(each, int | np.integer) for each in values):
+        raise InputError(f"the sizes of '{name}' must be whole numbers, not {values!r}")
+    return tuple(map(int, values))
+
+
+def read_codes(codes: Sequence[str]) -> frozenset[str]:
+    for code in texts(codes):
+        if code not in registry.BY_CODE:
+            close = difflib.get_close_matches(code, registry.BY_CODE, 1)
+            hint = f"did you mean {close[0]}?" if close else "`rocmfix explain` lists them"
+            raise InputError(f"--ignore: there is no rule {code!r}; {hint}")
+    return frozenset(registry.BY_CODE[code].code for code in texts(codes))
+
+
+def _refuse_all_empty(model: Model, stated: Sizes) -> None:
+    """An empty input is real where it joins others, as a cache does. Alone, it leaves nothing to compute."""
+    emptied = [name for name, spec in stated.specs.items() if 0 in (spec.shape or ()) and model.input_specs[name].size]
+    if emptied and not any(
+        math.prod(size for size in spec.shape or () if isinstance(size, int)) for spec in stated.specs.values()
+    ):
+        raise InputError(
+            f"a size of 0 leaves '{emptied[0]}' empty, with nothing to compute; use 1 or more in --shape or --dim"
+        )
+
+
+def _missing_sizes(request: Request) -> str:
+    axes, specs = request.sizes.open_axes, request.sizes.specs
+    flags = []
+    for name in dict.fromkeys(axis.input for axis in axes):
+        shape = specs[name].shape
+        flags.append(f"--shape {name}=" + ",".join(str(n) if isinstance(n, int) else "N" for n in shape or (None,)))
+    named = " ".join(f"--dim {name}=N" for name in dict.fromkeys(axis.name for axis in axes if axis.name))
+    alternative = f", or {named}" if all(axis.name for axis in axes) else ""
+    listed = ", ".join(map(str, axes[:8])) + (f" and {len(axes) - 8} more" if len(axes) > 8 else "")
+    return (
+        f"these sizes are still open: {listed}. Pass {' '.join(flags[:8])}{alternative}; `rocmfix check` suggests sizes"
+    )

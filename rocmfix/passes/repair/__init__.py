@@ -1,0 +1,1 @@
+"""Repairs the nodes that MIGraphX gets wrong, each in a transaction."""

@@ -1,0 +1,95 @@
+"""The rewrites that might mend a node, cheapest first."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from onnx import GraphProto
+
+from rocmfix.diagnose.guard import guard
+from rocmfix.graph import edit, infer, protos, tensors
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.cut import cut
+from rocmfix.graph.load import sort_nodes
+from rocmfix.graph.model import Model
+from rocmfix.rules import registry
+from rocmfix.rules.builder import Refusal
+from rocmfix.rules.patch import Patch, draft
+from rocmfix.rules.rule import Repair
+from rocmfix.rules.site import Scene
+
+# What a node and a stored byte weigh against one arithmetic operation.
+_NODE_WEIGHT = 10_000
+_BYTE_WEIGHT = 4
+
+
+@dataclass(frozen=True)
+class Candidate:
+    repair: Repair
+    patch: Patch
+    is_unlikely: bool
+    """Restating a node seldom helps, and a general repair keeps a size that depends on data."""
+
+
+def candidates(
+    scene: Scene, index: int, code: str, barred: Collection[object] = ()
+) -> tuple[list[Candidate], list[Refusal]]:
+    """The drafts, exact ones first, and why the others refused. `code` is the rule that explains the fault."""
+    found, reasons = [], []
+    op_type = scene.model.nodes[index].op_type
+    for rule, repair in registry.repairs_for(op_type):
+        if (repair, op_type) in barred:
+            continue
+        is_unlikely = repair.speculative or (repair.ops is None and index in scene.dependence.roots)
+        try:
+            with guard(rule, scene, index):
+                found.append(Candidate(repair, draft(repair, scene, index), is_unlikely))
+                continue
+            reasons.append(Refusal(f"the rewrite that would {repair.description} crashed"))
+        except Refusal as refusal:
+            # That another problem's rewrite does not apply is no news, unless the user can change that.
+            is_news = rule.code == code or (repair.ops is not None and refusal.remedy)
+            reasons += [refusal] if str(refusal) and is_news else []
+    if len(found) > 1:
+        found.sort(
+            key=lambda each: (each.patch.caveat is not None, each.repair.speculative, _weight(scene, each.patch))
+        )
+    return found, reasons
+
+
+def replaced_outputs(model: Model, patch: Patch) -> list[str]:
+    made = {name for node in patch.nodes for name in node.output}
+    names = [name for index in patch.replaced for name in model.writes[index] if name in made]
+    return [name for name in names if model.is_used(name)] or names
+
+
+def as_model(scene: Scene, patch: Patch, context: Collection[int] = ()) -> Model:
+    """The patch on its own, or among some of its neighbours."""
+    model = scene.model
+    nodes = [*(model.nodes[index] for index in sorted(set(context) - set(patch.replaced))), *patch.nodes]
+    free = protos.captured_names(
+        GraphProto(node=nodes, initializer=[{"name": each.name} for each in patch.initializers])
+    )
+    proto = cut(model, scene.values, [], free, scene.dependence.fixed).proto
+    graph = proto.graph
+    graph.node.extend(nodes)
+    graph.initializer.extend(patch.initializers)
+    outputs = replaced_outputs(model, patch)
+    if context:
+        outputs += [name for index in context for name in model.writes[index][:1] if name not in outputs]
+    protos.replace_items(graph.output, list(cut(model, scene.values, patch.replaced, outputs).proto.graph.output))
+    edit.add_imports(proto, patch.imports)
+    sort_nodes(graph)
+    edit.prune(graph)
+    return model.derive(proto)
+
+
+def constant_bytes(patch: Patch) -> int:
+    held = (tensors.constant_tensor(node) for node in patch.nodes)
+    specs = (tensors.stored_spec(tensor) for tensor in (*patch.initializers, *held) if tensor is not None)
+    return sum(spec.size * spec.dtype.itemsize for spec in specs if spec)
+
+
+def _weight(scene: Scene, patch: Patch) -> float:
+    piece = as_model(scene, patch)
+    operations = model_cost(piece, infer.infer(piece)).operations
+    return operations + _NODE_WEIGHT * len(patch.nodes) + _BYTE_WEIGHT * constant_bytes(patch)

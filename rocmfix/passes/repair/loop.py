@@ -1,0 +1,341 @@
+"""The repair loop: diagnose, repair the blamed nodes, and repeat. Each repair is a transaction."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import onnx
+from onnx import NodeProto
+
+from rocmfix.compare.baseline import Baseline, Differs
+from rocmfix.diagnose.examine import Diagnosis, examine
+from rocmfix.diagnose.explain import classify
+from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.harness import Harness
+from rocmfix.diagnose.predict import predictions
+from rocmfix.findings import Change, Dim
+from rocmfix.graph import edit, infer, protos
+from rocmfix.graph.bodies import Body, bodies
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.cut import cut
+from rocmfix.graph.describe import node_label
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import samples as sampling
+from rocmfix.inputs.sizes import bind
+from rocmfix.passes.normalise import fold_constants
+from rocmfix.passes.repair.candidates import as_model, candidates, constant_bytes, replaced_outputs
+from rocmfix.rules.builder import Refusal, Remedy
+from rocmfix.rules.patch import Patch, apply
+from rocmfix.rules.rule import Deployment
+from rocmfix.rules.site import Scene
+from rocmfix.targets.reference.reference import CannotRun, Trace
+
+_MAX_ROUNDS = 8
+_MAX_DEPTH = 6
+OpenShapes = Mapping[str, tuple[Dim, ...] | None]
+"""The inputs whose sizes must not be relied on, with the shapes that can."""
+
+
+@dataclass(frozen=True)
+class Policy:
+    allow_approximate: bool = False
+    release: str | None = None
+    """Also repair what is predicted to fail on this ROCm release."""
+
+
+@dataclass
+class Repaired:
+    model: Model
+    diagnosis: Diagnosis
+    changes: list[Change] = field(default_factory=list)
+    refusals: dict[str, list[Refusal]] = field(default_factory=dict)
+    """By node name: why no repair was kept."""
+    caveats: list[str] = field(default_factory=list)
+    clean: bool = False
+
+
+class RolledBack(Refusal):
+    """A rewrite was made, and did not hold."""
+
+
+@dataclass(frozen=True)
+class Repairer:
+    harness: Harness
+    policy: Policy
+    depth: int = 0
+    barred: frozenset[object] = frozenset()
+    """The rewrites that led here, which would only make the same node again."""
+    fresh: edit.Namer | None = None
+
+    def repair(self, model: Model, samples: Sequence[Feeds], open_shapes: OpenShapes) -> Repaired:
+        """`model` has the first sample's shapes, and the second sample is close to the first."""
+        changes: list[Change] = []
+        caveats: list[str] = []
+        refusals: dict[str, list[Refusal]] = {}
+        for number in range(_MAX_ROUNDS + 1):
+            stage = Round(self, [self.harness.reference.trace(model, feeds) for feeds in samples], open_shapes)
+            diagnosis = stage.diagnose()
+            targets = stage.targets(diagnosis)
+            patches: list[Patch] = []
+            for index, (code, fault, is_error) in targets.items() if number < _MAX_ROUNDS else ():
+                name = model.nodes[index].name
+                if name in refusals or any(index in patch.replaced for patch in patches):
+                    continue
+                self.harness.progress(f"repairing {node_label(model, index)}")
+                kept = stage.repair(index, code, fault, exact_only=not is_error)
+                if isinstance(kept, Kept):
+                    patches.append(kept.patch)
+                    changes += kept.changes
+                    caveats += kept.caveats
+                else:
+                    refusals[name] = kept
+                    refusals |= stage.inner_refusals
+                    if self.depth and is_error:
+                        return Repaired(model, diagnosis, changes, refusals, caveats)
+            if not patches:
+                break
+            model = self.folded(apply(model, patches), samples[0], open_shapes)
+        clean = not diagnosis.errors and not any(is_error for _, _, is_error in targets.values())
+        return Repaired(model, diagnosis, changes, refusals, caveats, clean)
+
+    def scene(self, model: Model, trace: Trace, open_shapes: OpenShapes) -> Scene:
+        scene = Scene(model, trace, bind(model, open_shapes) if open_shapes else None)
+        if self.fresh:
+            scene.fresh = self.fresh
+        return scene
+
+    def folded(self, model: Model, feeds: Feeds, open_shapes: OpenShapes) -> Model:
+        proto = fold_constants(self.scene(model, self.harness.reference.trace(model, feeds), open_shapes)).proto
+        edit.drop_unused_imports(proto)
+        return model.derive(proto)
+
+
+@dataclass(frozen=True)
+class Attempt:
+    patch: Patch
+    description: str
+    key: object = None
+    speculative: bool = False
+    exposes: bool = False
+    inner: list[Change] = field(default_factory=list)
+    """The repairs made in the node's bodies, which are reported in its place."""
+
+
+@dataclass(frozen=True)
+class Kept:
+    patch: Patch
+    changes: list[Change]
+    caveats: list[str]
+
+
+class Round:
+    """One state of a model, and the transactions tried on it."""
+
+    def __init__(self, repairer: Repairer, traces: Sequence[Trace], open_shapes: OpenShapes) -> None:
+        self._repairer, self._harness, self._model, self._traces = repairer, repairer.harness, traces[0].model, traces
+        self.scene = repairer.scene(self._model, self._traces[0], open_shapes)
+        self.inner_refusals: dict[str, list[Refusal]] = {}
+
+    def diagnose(self) -> Diagnosis:
+        """Where it is cheap, a pass must hold on a second sample too."""
+        first, *others = self._traces
+        diagnosis = examine(first, self._harness)
+        seconds = sum(stage.seconds or 0 for stage in diagnosis.stages if stage.name != "compare")
+        limit = self._harness.target.second_opinion_seconds
+        if diagnosis.errors or not others or diagnosis.outputs is None or seconds > limit:
+            return diagnosis
+        second = others[0]
+        if any(second.feeds[name].shape != array.shape for name, array in first.feeds.items()) or second.errors:
+            return diagnosis
+        again = examine(second, self._harness, "cheap")
+        return again if again.errors else diagnosis
+
+    def targets(self, diagnosis: Diagnosis) -> dict[int, tuple[str, Fault | None, bool]]:
+        """For each node to repair: its rule's code, its fault if it was observed, and whether it is an error."""
+        found: dict[int, tuple[str, Fault | None, bool]] = {}
+        deployment = Deployment(self._repairer.policy.release)
+        for index in range(len(self._model.nodes)) if deployment.release else ():
+            for _, _, rule, _ in predictions(self.scene, deployment, range(index, index + 1)):
+                if rule.predicted_severity == "error":
+                    found[index] = rule.code, None, True
+        for fault in diagnosis.faults:
+            if fault.index is not None and fault.excuse != "drift" and not (fault.excuse and fault.index in found):
+                found[fault.index] = classify(fault, self.scene)[0].code, fault, not fault.excuse
+        return dict(sorted(found.items()))
+
+    def repair(self, index: int, code: str, fault: Fault | None, *, exact_only: bool = False) -> Kept | list[Refusal]:
+        """The first candidate that holds, or the reasons that none did."""
+        if self._repairer.depth >= _MAX_DEPTH:
+            return [Refusal("its repairs nest too deeply")]
+        if error := self._traces[0].errors.get(index):
+            return [Refusal(f"the reference cannot run it, so no repair could be verified ({error.text})")]
+        reasons: list[Refusal] = []
+        for attempt in self._attempts(index, code, fault, reasons):
+            caveat = attempt.patch.caveat
+            if caveat and (exact_only or not self._repairer.policy.allow_approximate):
+                text = f"a repair exists but is approximate ({caveat}); pass --allow-approximate"
+                reasons.insert(0, Refusal(text, Remedy.APPROXIMATE))
+                continue
+            try:
+                kept = self._transact(attempt, fault.context if fault else (), index, code)
+            except (Refusal, Differs) as reason:
+                if not attempt.speculative:
+                    text = f"the repair that would {attempt.description} was rolled back: {reason}"
+                    reasons.append(RolledBack(text, reason.remedy if isinstance(reason, Refusal) else None))
+            else:
+                return dataclasses.replace(kept, changes=attempt.inner) if attempt.inner else kept
+        return list({str(each): each for each in reasons}.values())
+
+    def _attempts(self, index: int, code: str, fault: Fault | None, reasons: list[Refusal]) -> Iterator[Attempt]:
+        node = self._model.nodes[index]
+        if any(protos.subgraphs(node)) and (fault is None or fault.inner) and (within := self._repair_bodies(index)):
+            yield within
+        drafted, refused = candidates(self.scene, index, code, self._repairer.barred)
+        reasons += refused
+        for each in drafted:
+            repair = each.repair
+            yield Attempt(each.patch, repair.description, (repair, node.op_type), each.is_unlikely, repair.exposes)
+
+    def _transact(self, attempt: Attempt, context: Sequence[int], index: int, code: str) -> Kept:
+        patch = attempt.patch
+        model, scene, harness = self._model, self.scene, self._harness
+        outputs = replaced_outputs(model, patch)
+        before = cut(model, scene.values, patch.replaced, outputs, scene.dependence.fixed)
+        after = as_model(scene, patch)
+        _require_valid(after, before)
+        samples = self._samples_for([*before.inputs, *after.inputs])
+        try:
+            baseline = Baseline(harness.reference, before, samples, harness.tolerance)
+        except CannotRun as error:
+            raise Refusal(f"the reference cannot run the original ({error})") from None
+        final, caveats = patch, [patch.caveat] if patch.caveat else []
+        largest = baseline.check(after, approximate=bool(caveats))
+        if not attempt.exposes:
+            nested, open_shapes = self._nested(attempt.key), self._open_shapes(after)
+            feeds = [{name: each[name] for name in after.inputs} for each in baseline.samples]
+            repaired = nested.repair(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes)
+            if not repaired.clean:
+                raise _still_fails(repaired)
+            after, caveats = repaired.model, caveats + repaired.caveats
+            if repaired.changes:
+                largest = baseline.check(after, approximate=bool(caveats))
+            added = [each for each in after.proto.graph.initializer if not self._is_outer(each.name)]
+            final = Patch(patch.replaced, after.nodes, added, patch.caveat, dict(after.opsets))
+            if context:
+                self._require_passes_beside(final, context)
+        costs = [_operations(harness.reference.trace(each, samples[0])) for each in (before, after)]
+        change = Change(
+            node=model.origin(index),
+            rule=code,
+            description=attempt.description + (f" ({'; '.join(dict.fromkeys(caveats))})" if caveats else ""),
+            exactness="approximate" if caveats else "exact",
+            max_abs_difference=largest,
+            nodes_added=len(final.nodes) - len(patch.replaced),
+            constant_bytes_added=constant_bytes(final),
+            arithmetic_ratio=round(costs[1] / costs[0], 2) if costs[0] else None,
+        )
+        return Kept(final, [change], caveats)
+
+    def _nested(self, key: object) -> Repairer:
+        repairer = self._repairer
+        harness = dataclasses.replace(
+            self._harness, budget=max(self._harness.budget / 4, 2), progress=lambda _message: None
+        )
+        return Repairer(harness, repairer.policy, repairer.depth + 1, repairer.barred | {key}, self.scene.fresh)
+
+    def _is_outer(self, name: str) -> bool:
+        return name in self._model.initializers or (
+            name in self._model.producer and name in self.scene.dependence.fixed
+        )
+
+    def _samples_for(self, names: Sequence[str]) -> list[Feeds]:
+        """What reaches the node on each of the model's samples, which keeps related inputs consistent."""
+        samples = []
+        for trace in self._traces:
+            arrays = {name: trace.array(name) for name in names}
+            known = {name: array for name, array in arrays.items() if array is not None}
+            if len(known) == len(arrays):
+                samples.append(known)
+            elif not samples:
+                raise Refusal(f"the reference has no value for '{min(arrays.keys() - known.keys())}'")
+        return samples
+
+    def _open_shapes(self, piece: Model) -> OpenShapes:
+        specs = {name: self.scene.spec(name) for name in piece.input_specs}
+        return {name: spec.shape for name, spec in specs.items() if spec and spec.dims is None}
+
+    def _require_passes_beside(self, patch: Patch, context: Sequence[int]) -> None:
+        together = as_model(self.scene, patch, context)
+        neighbours = {self._model.nodes[each].name for each in context}
+        feeds = self._samples_for(list(together.inputs))[0]
+        for fault in examine(self._harness.reference.trace(together, feeds), self._nested(None).harness).errors:
+            if fault.index is None or together.nodes[fault.index].name not in neighbours:
+                raise Refusal("MIGraphX still fails on it beside its neighbours")
+
+    def _repair_bodies(self, index: int) -> Attempt | None:
+        model, node, changes, caveats = self._model, NodeProto(), [], []
+        node.CopyFrom(model.nodes[index])
+        for body in bodies(model, self.scene.values, index, self.scene.dependence.fixed):
+            if not body.feeds.keys() >= body.model.inputs.keys():
+                return None
+            graph = next(each.g for each in node.attribute if each.name == body.attribute)
+            open_shapes = {**self._open_shapes(body.model), **self._changing_state(node, body)}
+            repaired = self._nested(None).repair(body.model, [body.feeds, sampling.nearby(body.feeds)], open_shapes)
+            self.inner_refusals |= repaired.refusals
+            if not repaired.clean:
+                return None
+            captured = set(protos.captured_names(graph))
+            kept = [each for each in repaired.model.proto.graph.initializer if each.name not in captured]
+            protos.replace_items(graph.node, repaired.model.nodes)
+            protos.replace_items(graph.initializer, kept)
+            changes += repaired.changes
+            caveats += repaired.caveats
+        patch = Patch((index,), [node], [], "; ".join(caveats) or None)
+        return Attempt(patch, "repair the nodes in its body", inner=changes) if changes else None
+
+    def _changing_state(self, node: NodeProto, body: Body) -> OpenShapes:
+        """The loop-carried inputs whose shape one iteration changes. If any does, none is trusted."""
+        if node.op_type != "Loop":
+            return {}
+        trace = self._harness.reference.trace(body.model, body.feeds)
+        carried = list(zip(list(body.model.inputs)[2 : len(node.input)], body.model.outputs[1:], strict=False))
+        unsure = Scene(body.model, trace).dependence.unsure
+        if all(trace.spec(given) == trace.spec(returned) and returned not in unsure for given, returned in carried):
+            return {}
+        return {given: (None,) * body.feeds[given].ndim for given, _ in carried}
+
+
+def _operations(trace: Trace) -> float:
+    cost = model_cost(trace.model, trace.static)
+    return (cost if cost.sure else model_cost(trace.model, trace)).operations
+
+
+def _require_valid(after: Model, before: Model) -> None:
+    problem, known = _invalidity(after), _invalidity(before)
+    if problem and not known:
+        raise Refusal(f"it is not valid ONNX at this opset ({problem})", Remedy.NEWER_OPSET)
+
+
+def _invalidity(model: Model) -> str | None:
+    try:
+        onnx.checker.check_model(infer.skeleton(model))
+    except infer.INFERENCE_ERRORS as error:
+        return str(error).splitlines()[0]
+    return next(iter(infer.infer(model).complaints.values()), None)
+
+
+def _still_fails(repaired: Repaired) -> Refusal:
+    for fault in repaired.diagnosis.errors:
+        name = None if fault.index is None else repaired.model.nodes[fault.index].name
+        if fault.index is None or name in repaired.refusals:
+            what = "it" if fault.index is None else f"the {repaired.model.nodes[fault.index].op_type} in it"
+            said = fault.failure.brief if fault.failure else fault.difference.summary if fault.difference else ""
+            text = f"MIGraphX fails on {what} too ({said})"
+            hint = next(
+                (each for each in repaired.refusals.get(name or "", ()) if not isinstance(each, RolledBack)), None
+            )
+            return Refusal(f"{text}; {hint}", hint.remedy) if hint else Refusal(text)
+    return Refusal("MIGraphX fails on it too, or is predicted to")

@@ -1,0 +1,75 @@
+"""Passes that settle the inputs: which stay, and at what sizes."""
+
+from dataclasses import replace
+
+import numpy as np
+from onnx import numpy_helper
+
+from rocmfix.diagnose.guess import guess_sizes
+from rocmfix.errors import InputError
+from rocmfix.graph import protos
+from rocmfix.inputs import samples, sizes
+from rocmfix.inputs.request import read_values
+from rocmfix.inputs.settings import Assignments
+from rocmfix.passes.draft import Draft, Pass
+from rocmfix.session import Session
+
+
+def pin(pins: Assignments) -> Pass:
+    """Turns inputs into constants. A pinned list also gives its input's shape."""
+
+    def run(draft: Draft, _session: Session) -> Draft:
+        request, stated = draft.request, draft.request.sizes
+        values = read_values(request.model, pins, stated.specs, "--pin")
+        if not values:
+            return draft
+        proto = request.model.copy_proto()
+        proto.ir_version = max(proto.ir_version, 4)
+        protos.keep_items(proto.graph.input, lambda value: value.name not in values)
+        for name, array in values.items():
+            shape = array.shape or stated.specs[name].dims
+            if shape is None:
+                raise InputError(f"--pin {name}: the input's shape is open; pass --shape for it, or pin a list")
+            proto.graph.initializer.append(numpy_helper.from_array(np.array(np.broadcast_to(array, shape)), name))
+        model = request.model.derive(proto)
+        shapes = {name: shape for name, shape in stated.known.items() if name not in values}
+        named = {size for spec in model.input_specs.values() for size in spec.shape or ()}
+        resolved = sizes.resolve(model, shapes, {name: size for name, size in stated.named.items() if name in named})
+        given = {name: array for name, array in request.given.items() if name not in values}
+        return replace(draft, model=model, request=replace(request, model=model, sizes=resolved, given=given))
+
+    return run
+
+
+def require_sizes(draft: Draft, _session: Session) -> Draft:
+    """Writes every input size into the model. Those that are missing are asked for."""
+    return bound(replace(draft, request=draft.request.with_all_sizes()))
+
+
+def trial_sizes(draft: Draft, session: Session) -> Draft:
+    """A model that stays dynamic is repaired at one set of sizes, and verified at others too."""
+    request, model, shapes = draft.request, draft.model, draft.request.sizes.filled()
+    if request.sizes.is_open:
+        guessed = guess_sizes(model, request.sizes, session.reference, request.sample)
+        if guessed is None:
+            raise InputError("--keep-dynamic needs sizes to test at, and none of the usual ones ran; pass --shape")
+        shapes = guessed.shapes
+    declared = sizes.resolve(model, {}, {})
+    doubled = {axis: 2 * shapes[axis.input][axis.axis] for axis in declared.open_axes if axis.axis is not None}
+    larger = [declared.filled(doubled), declared.filled({a: n if a.is_batch else n // 2 for a, n in doubled.items()})]
+    others = [samples.generate(model, each, seed=1) for each in larger if each != shapes and doubled]
+    return bound(replace(draft, request=replace(request, sizes=sizes.resolve(model, shapes, {})), other_sizes=others))
+
+
+def reopen_sizes(draft: Draft, _session: Session) -> Draft:
+    """Undoes `trial_sizes`."""
+    proto, original = draft.model.copy_proto(), draft.request.model
+    protos.replace_items(proto.graph.input, list(original.inputs.values()))
+    protos.replace_items(proto.graph.output, list(original.proto.graph.output))
+    return replace(draft, model=draft.model.derive(proto))
+
+
+def bound(draft: Draft) -> Draft:
+    """With the sizes that the user gave, and 1 for the others, as MIGraphX has it."""
+    shapes = draft.request.sizes.filled()
+    return replace(draft, model=sizes.bind(draft.model, shapes), feeds=draft.request.sample(shapes))

@@ -1,0 +1,71 @@
+"""Passes that make sure that the original runs, and record what it gives."""
+
+import itertools
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from rocmfix.compare.baseline import Baseline
+from rocmfix.diagnose.rejection import rejection
+from rocmfix.diagnose.validate import objections, why_invalid
+from rocmfix.errors import InputError
+from rocmfix.findings import Stage
+from rocmfix.graph import infer
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.describe import node_label
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import samples
+from rocmfix.passes.draft import Draft, Refused, since
+from rocmfix.session import Session
+from rocmfix.targets.reference.reference import CannotRun
+
+_HEAVY_OPERATIONS = 1e8
+
+
+def refuse_invalid(draft: Draft, session: Session) -> Draft:
+    """onnxsim reports success on impossible sizes, so they are caught before it runs."""
+    start, model, trace = time.perf_counter(), draft.model, session.reference.trace(draft.model, draft.sample)
+    for each in objections(model):
+        reason = each.text if each.fatal else each.index is not None and why_invalid(trace, each.index)
+        if reason:
+            raise Refused(rejection(draft.request, model, trace.static if each.fatal else trace, each.index, reason))
+    return draft.adding(Stage(name="validate", status="passed", seconds=since(start)))
+
+
+def record_baseline(draft: Draft, session: Session) -> Draft:
+    """Runs the model on the reference, so that later passes can be held against it."""
+    request, errors = draft.request, []
+    session.settings.progress("running the original on the reference")
+    for gentle in (False,) if request.given.keys() >= draft.sample.keys() else (False, True):
+        feeds = request.sample(request.sizes.filled(), gentle=True) if gentle else draft.sample
+        try:
+            baseline = Baseline(session.reference, draft.model, _varied(draft, feeds), session.tolerance)
+        except CannotRun as error:
+            errors.append(error)
+            continue
+        emptied = [name for name, array in feeds.items() if not array.size and request.model.input_specs[name].size]
+        if emptied and not any(np.size(each) for each in baseline.outputs[0]):
+            raise InputError(
+                f"a size of 0 in '{emptied[0]}' leaves every output empty; use 1 or more in --shape or --dim"
+            )
+        return replace(draft, baseline=baseline, feeds=feeds)
+    return _without_baseline(draft, session, errors[0])
+
+
+def _varied(draft: Draft, feeds: Feeds) -> list[Feeds]:
+    is_heavy = model_cost(draft.model, infer.infer(draft.model)).operations > _HEAVY_OPERATIONS
+    departures = itertools.islice(samples.departures(feeds), 1 if is_heavy else None)
+    return samples.distinct([feeds, samples.nearby(feeds), *(draft.other_sizes or ()), *departures])
+
+
+def _without_baseline(draft: Draft, session: Session, error: CannotRun) -> Draft:
+    model, node, trace = draft.model, error.node, session.reference.trace(draft.model, draft.sample)
+    if node is not None and (reason := why_invalid(trace, node)):
+        raise Refused(rejection(draft.request, model, trace, node, reason))
+    if node is not None and error.error.rejected:
+        finding = rejection(draft.request, model, trace, node, str(error))
+        advice = "If the sizes are right, pass valid values with --inputs or --value. " + (finding.advice or "")
+        raise Refused(replace(finding, headline="cannot take these inputs", cause="unknown", advice=advice.strip()))
+    where = "the model" if node is None else node_label(model, node)
+    return draft.adding(notes=[f"The reference cannot run {where} ({error}), so only the input shapes were set."])

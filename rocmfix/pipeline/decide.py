@@ -1,0 +1,58 @@
+"""From findings and stages to a verdict."""
+
+from dataclasses import dataclass
+
+from rocmfix.findings import Finding, NodeRef, Verdict
+from rocmfix.passes.draft import Draft
+from rocmfix.session import Session
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    summary: str
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == "error"]
+
+
+def decide(draft: Draft, session: Session) -> Decision:
+    findings, engine = _in_report_order(draft), session.engine
+    errors = [finding for finding in findings if finding.severity == "error"]
+    counted = f"{len(errors)} error{'s' * (len(errors) != 1)}"
+    if draft.is_refused:
+        return Decision("fail", "Nothing was written.", findings)
+    if any(engine or finding.stage == "validate" for finding in errors):
+        stopped = " The search stopped there (--fail-fast), so there may be more." * session.settings.fail_fast
+        return Decision("fail", f"{counted}.{stopped}", findings)
+    if engine is None:
+        predicted = f"{counted} predicted. " if errors else ""
+        return Decision("unknown", f"{predicted}No verdict: {session.unavailable}.", findings)
+    # An ignored finding does not make MIGraphX accept the model.
+    is_accepted = draft.status("compile") == "passed" and draft.status("run") != "failed"
+    if draft.inconclusive or not is_accepted:
+        cause = draft.inconclusive or "an ignored problem stops MIGraphX"
+        return Decision("unknown", f"No verdict: {cause}.", findings)
+    numbers = {"passed": "and its numbers agree", "failed": "and only ignored findings remain"}
+    compared = numbers.get(draft.status("compare") or "", "but its numbers were not compared")
+    where = "" if engine.target.is_card else f" This was the {engine.target.name} target: no GPU was tested."
+    return Decision("pass", f"MIGraphX accepts the model, {compared}.{where}", findings)
+
+
+def _in_report_order(draft: Draft) -> tuple[Finding, ...]:
+    """Graph order, each once, without the ignored. Warnings about the whole model come last."""
+    model, unique = draft.request.model, dict[object, Finding]()
+    for finding in (each.finding for each in draft.located):
+        if finding.code not in draft.request.ignored:
+            unique.setdefault((finding.node, finding.code, finding.node or finding.message), finding)
+    rank = {model.origin(index): index for index in range(len(model.nodes))} if len(unique) > 1 else {}
+
+    def position(finding: Finding) -> tuple[float, ...]:
+        if finding.node is None:
+            return (-1,) if finding.severity == "error" else (float("inf"),)
+        path: list[NodeRef] = [*finding.node.parents, finding.node]
+        return (rank.get(path[0], path[0].index), *(each.index for each in path[1:]))
+
+    return tuple(sorted(unique.values(), key=position))

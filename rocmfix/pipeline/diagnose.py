@@ -1,0 +1,86 @@
+"""Adds all that can be said of a draft at fixed sizes: its validity, MIGraphX's faults, and predictions."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from rocmfix.diagnose import explain
+from rocmfix.diagnose.examine import Depth, Diagnosis, examine
+from rocmfix.diagnose.explain import Located
+from rocmfix.diagnose.predict import predicted_findings
+from rocmfix.diagnose.rejection import objection_findings, sizes_are_at_fault, with_size_advice
+from rocmfix.diagnose.validate import objections
+from rocmfix.findings import Stage
+from rocmfix.graph import infer
+from rocmfix.inputs.request import Request
+from rocmfix.passes.draft import Draft, since
+from rocmfix.rules.rule import Deployment
+from rocmfix.rules.site import Scene
+from rocmfix.session import Session
+from rocmfix.targets.migraphx import releases
+from rocmfix.targets.reference.reference import Trace
+
+_MIGRAPHX_STAGES = ("parse", "compile", "run", "compare")
+
+
+def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
+    """A pass that has examined the model already leaves its diagnosis in the draft."""
+    if draft.diagnosis:
+        return _with_predictions(_with_faults(draft, draft.diagnosis), session, draft.diagnosis.trace)
+    trace = session.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
+    session.start_compiling(draft.model)
+    start, objected = time.perf_counter(), objections(draft.model)
+    seconds, is_wired = since(start), not any(each.fatal for each in objected)
+    if session.engine and is_wired and depth != "quick":
+        trace = _with_usable_sample(draft.request, trace)
+    compiled = session.take(draft.model)
+    invalid = list(objection_findings(draft.request, trace, objected))
+    if not draft.status("validate"):
+        is_valid = all(each.severity != "error" for each in invalid)
+        draft = draft.adding(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
+    if session.engine and is_wired:
+        draft = _with_faults(draft, examine(trace, session.harness(), depth, compiled))
+    else:
+        reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
+        draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in _MIGRAPHX_STAGES))
+    blamed = {each.finding.node for each in draft.located if each.finding.cause in ("model", "sizes")}
+    draft = draft.adding(findings=[each for each in invalid if each.node not in blamed])
+    has_stopped = session.settings.fail_fast and draft.diagnosis and draft.diagnosis.errors
+    return _with_predictions(draft, session, trace) if is_wired and not has_stopped else draft
+
+
+def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
+    located = [*draft.located, *_located(draft.request, diagnosis)]
+    gaps = filter(None, [explain.unexamined(diagnosis)])
+    return draft.adding(*diagnosis.stages, located=located, findings=gaps, diagnosis=diagnosis)
+
+
+def _located(request: Request, diagnosis: Diagnosis) -> Iterator[Located]:
+    scenes: dict[Trace, Scene] = {}
+    for fault in (leaf for each in diagnosis.faults for leaf in each.leaves()):
+        scene = scenes.setdefault(fault.trace, Scene(fault.model, fault.trace))
+        by_size = fault.index in fault.trace.errors and sizes_are_at_fault(request, fault.model, fault.index)
+        finding = with_size_advice(request, explain.to_finding(fault, scene, sizes_given=by_size))
+        yield Located(finding, scene, fault.index, fault)
+
+
+def _with_predictions(draft: Draft, session: Session, trace: Trace) -> Draft:
+    """What was observed overrules what is predicted, for the same node or for the same release."""
+    engine = session.engine
+    release = draft.request.release or (None if engine else releases.newest())
+    if engine and releases.of_version(engine.info.version) == release:
+        release = None
+    values = trace if trace.is_evaluated else infer.WithFeeds(trace.static, trace.feeds)
+    blamed = {each.finding.node for each in draft.located if each.finding.severity == "error"}
+    deployment = Deployment(release, gpu_pipeline_seen=bool(engine and engine.target.is_card))
+    predicted = predicted_findings(Scene(trace.model, values), deployment)
+    return replace(draft, located=(*draft.located, *(each for each in predicted if each.finding.node not in blamed)))
+
+
+def _with_usable_sample(request: Request, trace: Trace) -> Trace:
+    """A made-up sample may be out of some node's range, which would leave the rest uncompared."""
+    if request.given.keys() >= trace.feeds.keys() or not any(each.rejected for each in trace.errors.values()):
+        return trace
+    shapes = {name: array.shape for name, array in trace.feeds.items()}
+    other = trace.reference.trace(trace.model, request.sample(shapes, gentle=True))
+    return other if len(other.evaluation.specs) > len(trace.evaluation.specs) else trace

@@ -1,0 +1,86 @@
+"""The commands that a report suggests, ready to paste."""
+
+import itertools
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rocmfix.diagnose.size_findings import shape_flags
+from rocmfix.errors import NoMigraphxError, UnavailableError
+from rocmfix.findings import Finding, NextStep
+from rocmfix.inputs.request import IN_MEMORY, Request
+from rocmfix.inputs.settings import Settings, texts
+from rocmfix.inputs.sizes import Shapes
+
+INSTALL = NextStep(reason="Get a CPU-only MIGraphX, then run this again:", command="rocmfix runtime install")
+DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")
+_SUFFIXES = {"freeze": ".static.onnx", "fix": ".fixed.onnx", "bundle": ".report.zip"}
+
+
+def without_migraphx(unavailable: UnavailableError) -> list[NextStep]:
+    return [INSTALL if isinstance(unavailable, NoMigraphxError) else DOCTOR]
+
+
+def inspect(request: Request) -> list[NextStep]:
+    return step(request, "See the inputs and their dimensions:", "inspect", {})
+
+
+def bundle(request: Request, shapes: Shapes) -> list[NextStep]:
+    return step(request, "Make a bug report for MIGraphX's maintainers:", "bundle", shapes)
+
+
+def approximate_flag(findings: Sequence[Finding]) -> list[str]:
+    return ["--allow-approximate"] if any(each.fix == "approximate" for each in findings) else []
+
+
+def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Sequence[str] = ()) -> list[NextStep]:
+    """The same model, sizes and machine, under another command. A model in memory has no command line."""
+    if request.info.path == IN_MEMORY:
+        return []
+    path, settings = Path(request.info.path), request.settings
+    files = [] if isinstance(settings.inputs, Mapping) else texts(settings.inputs)
+    values = [] if isinstance(settings.values, Mapping) else texts(settings.values)
+    sampled = {name for name, array in request.given.items() if array.ndim} if files else set()
+    needed = {name: shape for name, shape in shapes.items() if request.model.input_specs[name].dims != shape}
+    words = ["rocmfix", command, _argument(path)]
+    words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
+    words += [
+        word for flag, items in (("--inputs", files), ("--value", values)) for each in items for word in (flag, each)
+    ]
+    words += [*machine_flags(settings), *extra]
+    if command in _SUFFIXES:
+        words += ["-o", _argument(_unused_name(path, _SUFFIXES[command]))]
+    return [NextStep(reason=reason, command=join(words))]
+
+
+def machine_flags(settings: Settings) -> list[str]:
+    words = ["--optimize"] if settings.optimize else []
+    for name in ("target", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol"):
+        value = getattr(settings, name)
+        if value not in (None, "auto"):
+            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
+    return words
+
+
+def join(words: Sequence[str]) -> str:
+    return " ".join(map(_quote, words))
+
+
+def _quote(word: str) -> str:
+    """A control character is spelled out, so that the command survives being shown and copied."""
+    if word.isprintable():
+        return shlex.quote(word)
+    spelled = (each if each.isalnum() else "".join(f"\\x{byte:02x}" for byte in os.fsencode(each)) for each in word)
+    return f"$'{''.join(spelled)}'"
+
+
+def _argument(path: Path) -> str:
+    return f"./{path}" if str(path).startswith("-") else str(path)
+
+
+def _unused_name(model: Path, suffix: str) -> Path:
+    writable = os.access(model.parent, os.W_OK) and model.parent.stat().st_mode & 0o222
+    folder = model.parent if writable else Path()
+    names = itertools.chain([model.stem], (f"{model.stem}-{number}" for number in itertools.count(2)))
+    return next(path for name in names if not os.path.lexists(path := folder / (name + suffix)))

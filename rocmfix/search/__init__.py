@@ -1,0 +1,1 @@
+"""Searches that know nothing of models: bisecting, minimizing, and telling one failure from another."""

@@ -1,0 +1,119 @@
+"""The child processes of one command. They start in the background while rocmfix imports and reads the model."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from rocmfix.errors import UnavailableError
+from rocmfix.findings import MigraphxInfo
+from rocmfix.inputs.settings import Settings
+from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.targets.migraphx.outcome import Outcome
+from rocmfix.targets.reference.child import Child
+
+if TYPE_CHECKING:
+    from rocmfix.compare.tolerance import Tolerance
+    from rocmfix.diagnose.harness import Harness
+    from rocmfix.graph.model import Model
+    from rocmfix.targets.reference.reference import Reference
+
+_SMALL_NODES = 100
+_SMALL_BYTES = 8 << 20
+
+
+class Session:
+    def __init__(self, settings: Settings, *, reference: bool = False, simplifier: bool = False) -> None:
+        """The flags name the children that are sure to be needed."""
+        self.settings = settings
+        self.simplifier = Child("rocmfix.targets.reference.simplify")
+        self._evaluator = Child("rocmfix.targets.reference.evaluate")
+        for child, wanted in ((self.simplifier, simplifier), (self._evaluator, reference)):
+            if wanted:
+                child.start()
+        # The kernel ends a worker with the thread that started it, so this one lasts as long as the session.
+        self._thread = ThreadPoolExecutor(1)
+        self._engine = self._thread.submit(Engine, settings.engine)
+        self._prefetched: dict[Hashable, Future[Any]] = {}
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self.simplifier.close()
+        self._evaluator.close()
+        with contextlib.suppress(Exception):
+            self._engine.result().close()
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def prefetch(self, key: Hashable, work: Callable[[], object]) -> None:
+        if key not in self._prefetched:
+            self._prefetched[key] = self._thread.submit(work)
+
+    def take(self, key: Hashable) -> Any:
+        """None if it was not prefetched. It waits for all such work, since a child takes one job at a time."""
+        futures, self._prefetched = self._prefetched, {}
+        wait(futures.values())
+        return futures[key].result() if key in futures else None
+
+    def start_compiling(self, model: Model) -> None:
+        """Where a run is a job of its own, a large model compiles beside other work. `take(model)` has the outcome."""
+        is_large = len(model.nodes) > _SMALL_NODES or model.weight_bytes > _SMALL_BYTES
+        if not (is_large and self.engine and self.engine.target.is_slow):
+            return
+        harness = self.harness()
+
+        def compile_model() -> Outcome:
+            outcome = harness.run(model, {}, "compile")
+            if outcome.failure:
+                self.reference.warm_up()
+            return outcome
+
+        self.prefetch(model, compile_model)
+
+    @property
+    def engine(self) -> Engine | None:
+        """None where there is no working MIGraphX or target; `unavailable` says why."""
+        return None if self.unavailable else self._engine.result()
+
+    @property
+    def info(self) -> MigraphxInfo | None:
+        return self.engine.info if self.engine else None
+
+    @property
+    def unavailable(self) -> UnavailableError | None:
+        error = self._engine.exception()
+        if error is None or isinstance(error, UnavailableError):
+            return error
+        raise error
+
+    @cached_property
+    def reference(self) -> Reference:
+        from rocmfix.targets.reference.reference import Reference
+
+        return Reference(self._evaluator, max(self.settings.timeout or 300, 30))
+
+    @property
+    def tolerance(self) -> Tolerance:
+        from rocmfix.compare.tolerance import Tolerance
+
+        return Tolerance(self.settings.rtol, self.settings.atol)
+
+    def harness(self) -> Harness:
+        """Each has the whole of --time-limit."""
+        from rocmfix.diagnose.harness import Harness
+
+        settings, engine = self.settings, self._engine.result()
+        return Harness(
+            engine=engine,
+            reference=self.reference,
+            tolerance=self.tolerance,
+            budget=settings.budget,
+            deadline=time.monotonic() + (settings.time_limit or engine.target.locating_seconds),
+            fail_fast=settings.fail_fast,
+            progress=settings.progress,
+        )
