@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import fcntl
 import json
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO
 
 from rocmfix.errors import InputError
 from rocmfix.machine.runtime import progress
@@ -26,49 +24,32 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 def workspace(runtime: Path) -> Iterator[Path]:
     """An empty folder beside the runtime, held under a lock. It also clears what a killed install left."""
     work = runtime.with_name(f".{runtime.name}.partial")
+    lock = runtime.with_name(f".{runtime.name}.lock")
     try:
         runtime.parent.mkdir(parents=True, exist_ok=True)
-        with _locked(runtime.with_name(f".{runtime.name}.lock")):
+        with _acquire(lock):
             shutil.rmtree(work, ignore_errors=True)
             work.mkdir()
             try:
                 yield work
             finally:
                 shutil.rmtree(work, ignore_errors=True)
+                lock.unlink(missing_ok=True)  # safe while held: filelock tries again if its file has gone
     except OSError as error:
         raise InputError(
             f"cannot write in {runtime.parent}: {error.strerror or error}. XDG_CACHE_HOME chooses another place"
         ) from None
 
 
-@contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    while True:
-        with path.open("a") as file:
-            _acquire(file)
-            # The last holder removed the file, so this lock may be on one that nobody else will see.
-            if not _is_at(file, path):
-                continue
-            try:
-                yield
-            finally:
-                path.unlink(missing_ok=True)
-            return
+def _acquire(path: Path) -> contextlib.AbstractContextManager[object]:
+    import filelock  # slow to import, and only an install needs it
 
-
-def _acquire(file: IO[str]) -> None:
+    lock = filelock.FileLock(path)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+        return lock.acquire(blocking=False)
+    except filelock.Timeout:
         progress.say("Waiting for another rocmfix that is changing the runtime")
-        fcntl.flock(file, fcntl.LOCK_EX)
-
-
-def _is_at(file: IO[str], path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(file.fileno()), path.stat())
-    except FileNotFoundError:
-        return False
+        return lock.acquire()
 
 
 def publish(staged: Path, runtime: Path) -> None:
