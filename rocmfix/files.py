@@ -1,6 +1,5 @@
 """Reading the text files that people write, and writing outputs atomically."""
 
-import codecs
 import contextlib
 import os
 from collections.abc import Iterable, Iterator
@@ -9,23 +8,16 @@ from typing import BinaryIO
 
 from rocmfix.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030")
 
 
 def decode_text(data: bytes) -> str:
-    """Text as editors save it: any byte-order mark, else UTF-8, else the Chinese Windows code page."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    for attempt in (encoding, "gb18030"):
-        with contextlib.suppress(UnicodeDecodeError):
-            return data.decode(attempt)
-    return data.decode(encoding, "replace")
+    """Text as editors and terminals save it, in Unicode or in the Chinese Windows code page."""
+    import chardet  # slow to import, and most runs read no text
+
+    found = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
+    # chardet names no encoding for a GBK log that is full of colour codes.
+    return data.decode(found["encoding"] or "gb18030", "replace")
 
 
 def read_bytes(path: Path) -> bytes:

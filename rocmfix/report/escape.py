@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from typing import TextIO
 
 _ASCII_STAND_INS = {"·": "|", "…": "...", "→": "->", "×": "x", "—": "-", "–": "-", "≤": "<=", "≥": ">="}
@@ -50,7 +49,9 @@ def pasteable(command: str, encoding: str = "utf-8") -> str:
 
 def columns(text: str) -> int:
     """Its width on screen, where a Chinese character takes two cells."""
-    return len(text) if text.isascii() else sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in text)
+    from rich.cells import cell_len  # late, so that a run that shows no table starts sooner
+
+    return cell_len(text)
 
 
 def _can_encode(text: str, encoding: str) -> bool:
