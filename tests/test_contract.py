@@ -12,7 +12,7 @@ from rocmfix import findings
 from rocmfix.cli.app import app
 from rocmfix.errors import Exit
 from rocmfix.inputs.settings import Options, Settings
-from rocmfix.rules.registry import RULES
+from rocmfix.rules.registry import BY_CODE, RULES
 
 PINNED = Path(__file__).with_name("contract.json")
 
@@ -30,7 +30,7 @@ def surface():
         "names": rocmfix.__all__,
         "options": list(Options.__annotations__),
         "exit statuses": [f"{each.name}={each.value}" for each in Exit],
-        "rule codes": sorted(rule.code for rule in RULES),
+        "rule codes": sorted(BY_CODE),
         **{f"{name}()": list(inspect.signature(each).parameters) for name, each in functions.items()},
         **{name: [field.name for field in dataclasses.fields(each)] for name, each in results.items()},
         **dict(flags(typer.main.get_command(app), "rocmfix")),
@@ -46,5 +46,5 @@ def test_every_documented_option_is_a_setting():
 
 
 def test_rule_codes_are_unique_and_every_page_is_whole():
-    assert len({rule.code for rule in RULES}) == len(RULES)
+    assert len(BY_CODE) == sum(1 + len(rule.aliases) for rule in RULES)
     assert all(rule.title and all(rule.sections.values()) for rule in RULES)

@@ -6,7 +6,7 @@ from rocmfix.rules.rule import Repair, Rule
 _FAMILIES = (structure, shapes, imaging, signal, indexing, quantized, vendor, numeric, general)
 
 RULES: tuple[Rule, ...] = (*general.MISREADINGS, *(rule for family in _FAMILIES for rule in family.RULES))
-BY_CODE = {rule.code: rule for rule in RULES}
+BY_CODE = {code: rule for rule in RULES for code in (rule.code, *rule.aliases)}
 
 
 def repairs_for(op_type: str) -> list[tuple[Rule, Repair]]:

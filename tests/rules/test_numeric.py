@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rocmfix.rules import numeric
+from rocmfix.rules import imaging, numeric
 from rocmfix.rules.builder import Refusal
 from tests.rules.drawing import SPECIAL, WRONG_TYPE, WRONG_VALUES, assert_mends, fed_or_stored, integers, shapes
 from tests.rules.harness import symptom
@@ -153,7 +153,7 @@ def test_mean_variance_normalization(shape, data):
 @given(st.sampled_from([1, 3, 5]), st.integers(1, 6), OPSETS)
 def test_local_response_normalization(size, channels, opset):
     x = normal(2, channels, 2, 3)
-    assert_mends(numeric.local_response_normalization, "LRN", x, size=size, alpha=0.7, bias=2.0, opset=opset)
+    assert_mends(imaging.lrn, "LRN", x, size=size, alpha=0.7, bias=2.0, opset=opset)
 
 
 @needs_opset(29)
@@ -235,7 +235,6 @@ BYTES = WHOLE.astype(np.uint8)
         ("float-comparison", node_model("Equal", X, X), WRONG_VALUES),
         ("clip-attributes", node_model("Clip", X, min=0.0, opset=10), WRONG_VALUES),
         ("clip-attributes", node_model("Clip", HALF, min=0.0, max=1.0, opset=10), WRONG_TYPE),
-        ("local-response-normalization", node_model("LRN", X[None], size=3), WRONG_VALUES),
         ("reduction-edge-case", node_model("ReduceL2", HALF), WRONG_VALUES),
         ("last-index-ignored", node_model("ArgMax", X, select_last_index=1), WRONG_VALUES),
         (None, node_model("Softmax", X, axis=2, opset=11), WRONG_VALUES),

@@ -5,6 +5,7 @@ from rocmfix.rules.general import (
     gpu_precision,
     input_sizes,
     local_function,
+    old_opset,
     operator_domain_ignored,
     unexplained,
     unknown_operator,
@@ -23,5 +24,6 @@ RULES: tuple[Rule, ...] = (
     input_sizes.IMPOSSIBLE_SIZE,
     gpu_precision.INTEGERS,
     gpu_precision.DOUBLES,
+    old_opset.RULE,
     *unexplained.RULES,
 )

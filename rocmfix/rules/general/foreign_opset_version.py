@@ -1,4 +1,5 @@
 from rocmfix.graph import protos
+from rocmfix.rules.operators import is_unknown
 from rocmfix.rules.rule import Rule, Symptom
 
 
@@ -8,7 +9,7 @@ def detect(symptom: Symptom) -> str | None:
     meant, read = (protos.find_schema(site.node, {"": version}) for version in (site.opset, opsets[domain]))
     if site.domain or not meant or not read or meant.since_version == read.since_version:
         return None
-    if "Unknown operator" in symptom.said:
+    if is_unknown(symptom):
         return None
     return (
         f"The model imports '{domain}' at version {opsets[domain]}. MIGraphX takes the highest version of any domain "

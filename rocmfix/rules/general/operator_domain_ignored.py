@@ -1,5 +1,6 @@
 from rocmfix.graph import protos
 from rocmfix.rules.general._function_body import local_function
+from rocmfix.rules.operators import is_unknown
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 from rocmfix.targets.migraphx import releases
@@ -17,7 +18,7 @@ def _explain(site: Site) -> str | None:
 
 
 def detect(symptom: Symptom) -> str | None:
-    return None if "Unknown operator" in symptom.said else _explain(symptom.site)
+    return None if is_unknown(symptom) else _explain(symptom.site)
 
 
 def predict(site: Site, deployment: Deployment) -> str | None:

@@ -5,6 +5,7 @@ from onnx import NodeProto
 from rocmfix.graph import protos, tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.general._function_body import expand_definition, local_function
+from rocmfix.rules.operators import is_unknown
 from rocmfix.rules.rule import Deployment, Repair, Rule, Symptom
 from rocmfix.rules.site import Site
 from rocmfix.targets.migraphx import releases
@@ -14,7 +15,7 @@ _LARGEST_WIDENING = 8
 
 
 def detect(symptom: Symptom) -> str | None:
-    if "Unknown operator" not in symptom.said:
+    if not is_unknown(symptom):
         return None
     return f"This MIGraphX has no parser for {symptom.site.op_type}. {releases.support_sentence(symptom.site.op_type)}"
 

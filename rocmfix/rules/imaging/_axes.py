@@ -27,8 +27,8 @@ def along(line: Array, axis: int, rank: int) -> Array:
     return line.reshape(line.shape + (1,) * (rank - 1 - axis))
 
 
-def widened(b: Builder, x: Value) -> Value:
-    """In a float type that sums do not overflow or round away."""
+def as_float(b: Builder, x: Value) -> Value:
+    """In a float type that sums do not overflow or round away. Integer images too."""
     return b.cast(x, np.float64 if x.dtype.itemsize == 8 else np.float32)
 
 

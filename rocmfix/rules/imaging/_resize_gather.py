@@ -5,7 +5,7 @@ import numpy as np
 from rocmfix.graph.tensors import Array, is_float
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging import _resize_axes as axes
-from rocmfix.rules.imaging._axes import along, take, total, weighted_take, widened
+from rocmfix.rules.imaging._axes import along, as_float, take, total, weighted_take
 from rocmfix.rules.imaging._sampling import Tap, clamp, neighbours
 from rocmfix.rules.site import Site
 
@@ -26,7 +26,7 @@ def gather_and_weight(site: Site, b: Builder) -> Value:
         return x
     if coordinate_mode == axes.CROP and site.input(1).constant is None:
         return _narrowed(site, b, _crop_at_run_time(site, b, stretches), exact=False)
-    y = x if mode == "nearest" else widened(b, x)
+    y = x if mode == "nearest" else as_float(b, x)
     outside: dict[int, Array] = {}
     weighted: list[Array] = []
     for stretch in stretches:
@@ -76,7 +76,7 @@ def _crop_at_run_time(site: Site, b: Builder, stretches: list[axes.Stretch]) -> 
             "antialias and exclude_outside need a constant roi; --pin the input that it comes from", Remedy.PIN
         )
     x, listed = site.input(0), axes.listed_axes(site)
-    y = x if site.attr("mode") == "nearest" else widened(b, x)
+    y = x if site.attr("mode") == "nearest" else as_float(b, x)
     roi, masks = b.cast(site.input(1), np.float32), []
     for stretch in stretches:
         last, at = stretch.size - 1, listed.index(stretch.axis)

@@ -4,7 +4,7 @@ import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging._axes import along, check_table
-from rocmfix.rules.imaging._standard import repair, unknown
+from rocmfix.rules.operators import repair, unknown
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 

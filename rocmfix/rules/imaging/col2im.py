@@ -3,8 +3,8 @@
 import math
 
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.imaging._standard import repair, unknown
 from rocmfix.rules.imaging._windows import overlap_add, stated
+from rocmfix.rules.operators import repair, unknown
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 

@@ -2,8 +2,8 @@
 
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging._axes import pad
-from rocmfix.rules.imaging._standard import is_op, repair
 from rocmfix.rules.imaging._windows import sliding
+from rocmfix.rules.operators import is_op, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging._axes import pad
-from rocmfix.rules.imaging._standard import is_op, released_before, repair
 from rocmfix.rules.imaging._windows import Window, is_same_padded, overlap_add, stated, with_bias
+from rocmfix.rules.operators import is_op, released_before, repair
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.imaging._axes import widened
+from rocmfix.rules.imaging._axes import as_float
 from rocmfix.rules.imaging._sampling import neighbours, sample
-from rocmfix.rules.imaging._standard import repair, unknown
 from rocmfix.rules.imaging._windows import sliding, with_bias
+from rocmfix.rules.operators import repair, unknown
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
@@ -19,14 +19,14 @@ def sample_and_multiply(site: Site, b: Builder) -> Value:
     groups, fields, rank = site.attr("group"), site.attr("offset_group"), len(sizes)
     images, taps, places = batch * fields, math.prod(kernel), math.prod(counts)
 
-    shifts = b.reshape(widened(b, offsets), [images, taps, rank, *counts])
+    shifts = b.reshape(as_float(b, offsets), [images, taps, rank, *counts])
     axes = []
     for at, (window, tap) in enumerate(zip(sliding(site, kernel), np.indices(kernel), strict=True)):
         regular = window.positions(counts[at]).T[tap.ravel()]
         regular = regular.reshape(taps, *(counts[at] if each == at else 1 for each in range(rank)))
         where = b.reshape(b.slice(shifts, 2, at, at + 1), [images, taps, *counts]) + regular
         axes.append(neighbours(b, b.reshape(where, [images, taps, places]), "linear"))
-    image = b.reshape(widened(b, x), [images, channels // fields, *sizes])
+    image = b.reshape(as_float(b, x), [images, channels // fields, *sizes])
     columns = sample(b, image, b.const(np.arange(images).reshape(-1, 1, 1), np.int32), axes, zeros_outside=True)
     columns = b.cast(columns, x.dtype)
     if mask := site.optional(4):

@@ -6,9 +6,9 @@ import numpy as np
 
 from rocmfix.graph.tensors import is_float
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.imaging._axes import widened
+from rocmfix.rules.imaging._axes import as_float
 from rocmfix.rules.imaging._sampling import neighbours, sample
-from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.operators import is_op, is_unknown, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -22,7 +22,7 @@ def _detect(symptom: Symptom) -> str | None:
     site = symptom.site
     if not is_op(site, "GridSample"):
         return None
-    if "Unknown operator" in symptom.said:
+    if is_unknown(symptom):
         return "This MIGraphX has no GridSample operator; it came in ROCm 6.3."
     if "only 4-D inputs" in symptom.said:
         return f"MIGraphX samples 2-D images only, and this input has {site.input(0).rank - 2} spatial axes."
@@ -41,11 +41,11 @@ def gather_neighbours(site: Site, b: Builder) -> Value:
         raise Refusal(f"ONNX defines no mode '{mode}' with padding '{padding}'")
     if mode != "nearest" and not is_float(x.dtype):
         site.approximate("integers are interpolated as floats, so a result may round to the next integer")
-    image = x if mode == "nearest" else widened(b, x)
+    image = x if mode == "nearest" else as_float(b, x)
     (batch, channels, *sizes), counts = x.shape, grid.shape[1:-1]
     places, aligned = math.prod(counts), bool(site.attr("align_corners"))
     points = b.reshape(
-        widened(b, grid) if mode == "nearest" else b.cast(grid, image.dtype), [batch, places, len(sizes)]
+        as_float(b, grid) if mode == "nearest" else b.cast(grid, image.dtype), [batch, places, len(sizes)]
     )
     axes = []
     # The grid lists the innermost axis first.

@@ -1,9 +1,9 @@
 """LRN, which MIGraphX's CPU reference sums wrongly."""
 
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.imaging._axes import pad, weighted_take, widened
-from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.imaging._axes import as_float, pad, weighted_take
 from rocmfix.rules.imaging._windows import Window
+from rocmfix.rules.operators import is_op, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -20,7 +20,7 @@ def _detect(symptom: Symptom) -> str | None:
 
 
 def sum_neighbouring_channels(site: Site, b: Builder) -> Value:
-    x, size = widened(b, site.input(0)), site.attr("size")
+    x, size = as_float(b, site.input(0)), site.attr("size")
     spatial = [0] * (x.rank - 2)
     squares = pad(b, x * x, [(size - 1) // 2, *spatial], [size // 2, *spatial])
     sums = weighted_take(b, squares, 1, Window(size, 1, 1, 0, 0).positions(x.dim(1)))
@@ -30,12 +30,14 @@ def sum_neighbouring_channels(site: Site, b: Builder) -> Value:
 
 RULE = Rule(
     code="lrn",
+    aliases=("local-response-normalization",),
     title="LRN gives wrong numbers",
     what="An LRN with a large `alpha` gives wrong numbers from the second channel on. One that is not 4-D can crash.",
     why="The ref target does not reset its sum between channels, and reads four sizes whatever the rank.",
     releases="Seen on the ref target of 7.1.1. A GPU runs other code for this operator.",
     at_export="Write the normalisation with `avg_pool` over the squared channels, as PyTorch's own layer does.",
-    with_rocmfix="`fix` writes the formula out: a sum over the neighbouring channels' squares, a power and a division.",
+    with_rocmfix="""`fix` writes the formula out: a sum over the neighbouring channels' squares, a power and a division.
+        The code `local-response-normalization` is another name for this rule.""",
     detect=_detect,
     repairs=(repair(("LRN",), sum_neighbouring_channels, "sum the neighbouring channels' squares"),),
 )

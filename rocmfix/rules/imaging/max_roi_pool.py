@@ -3,8 +3,8 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.imaging._axes import widened
-from rocmfix.rules.imaging._standard import repair, unknown
+from rocmfix.rules.imaging._axes import as_float
+from rocmfix.rules.operators import repair, unknown
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
@@ -12,7 +12,7 @@ MAX_MASKED = 1 << 27
 
 
 def mask_and_reduce(site: Site, b: Builder) -> Value:
-    x, rois, bins = site.input(0), widened(b, site.input(1)), site.attr("pooled_shape")
+    x, rois, bins = site.input(0), as_float(b, site.input(1)), site.attr("pooled_shape")
     count, (_, channels, height, width) = rois.dim(0), x.shape
     if (masked := count * channels * bins[0] * width * max(height, bins[1])) > MAX_MASKED:
         raise Refusal(

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.imaging._standard import repair, unknown
 from rocmfix.rules.imaging._windows import stated
+from rocmfix.rules.operators import repair, unknown
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 

@@ -7,7 +7,7 @@ import numpy as np
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging._axes import along, take
 from rocmfix.rules.imaging._pooling import pooled_axes
-from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.operators import is_op, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -5,7 +5,7 @@ import numpy as np
 from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging._axes import along, check_table, crop, pad, take
-from rocmfix.rules.imaging._standard import is_op, released_before, repair
+from rocmfix.rules.operators import is_op, released_before, repair
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 

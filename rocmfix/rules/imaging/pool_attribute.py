@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.imaging._axes import along, pad, take, weighted_take, widened
+from rocmfix.rules.imaging._axes import along, as_float, pad, take, weighted_take
 from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
-from rocmfix.rules.imaging._standard import is_op, released_before, repair
+from rocmfix.rules.operators import is_op, released_before, repair
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -69,7 +69,7 @@ def reduce_gathered(site: Site, b: Builder) -> Value:
             x = b.ReduceMax(take(b, x, each.axis, each.positions_inside()), axes=[each.axis + 1], keepdims=0)
         return x
     is_norm = site.op_type == "LpPool"
-    y = widened(b, x)
+    y = as_float(b, x)
     y = _padded(b, b.Pow(b.Abs(y), b.const(site.attr("p"), y.dtype)) if is_norm else y, axes)
     for each in axes:
         y = weighted_take(b, y, each.axis, each.window.positions(each.count) + each.window.begin)

@@ -3,7 +3,7 @@
 from rocmfix.graph.tensors import is_float
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._resize_gather import gather_and_weight
-from rocmfix.rules.imaging._standard import is_op, released_before, repair
+from rocmfix.rules.operators import is_op, released_before, repair
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -1,7 +1,7 @@
 """Upsample and opset 10 Resize, which MIGraphX reads with opset 11's defaults."""
 
 from rocmfix.rules.imaging._resize_axes import OPS, is_legacy
-from rocmfix.rules.imaging._standard import is_op
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Rule, Symptom
 
 

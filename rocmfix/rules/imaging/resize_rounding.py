@@ -1,7 +1,7 @@
 """Resizes where MIGraphX picks other neighbours than the reference."""
 
 from rocmfix.rules.imaging import _resize_axes as axes
-from rocmfix.rules.imaging._standard import is_op
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Rule, Symptom
 
 

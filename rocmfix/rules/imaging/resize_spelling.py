@@ -6,8 +6,8 @@ import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.imaging import _resize_axes as axes
-from rocmfix.rules.imaging._standard import is_op, repair
 from rocmfix.rules.imaging.resize_too_large import is_large
+from rocmfix.rules.operators import is_op, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -1,7 +1,7 @@
 """Resizes whose index tables exhaust the parser."""
 
 from rocmfix.rules.imaging._resize_axes import OPS
-from rocmfix.rules.imaging._standard import is_op
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Deployment, Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.imaging._axes import check_table, total, widened
+from rocmfix.rules.imaging._axes import as_float, check_table, total
 from rocmfix.rules.imaging._sampling import clamp, neighbours, sample
-from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.operators import is_op, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -27,7 +27,7 @@ def sample_bins(site: Site, b: Builder) -> Value:
     ratio = site.attr("sampling_ratio")
     if ratio < 1:
         raise Refusal("with sampling_ratio 0 the work depends on each region's size; export with a fixed ratio")
-    x = widened(b, site.input(0))
+    x = as_float(b, site.input(0))
     rois = b.cast(site.input(1), x.dtype) * site.attr("spatial_scale")
     count, bins = rois.dim(0), (site.attr("output_height"), site.attr("output_width"))
     axes, inside = [], []

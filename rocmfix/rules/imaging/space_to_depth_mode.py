@@ -1,7 +1,7 @@
 """SpaceToDepth's channel order, which MIGraphX ignores."""
 
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.imaging._standard import is_op, repair
+from rocmfix.rules.operators import is_op, repair
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.indexing._positions import along
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import from_start, packed
 from rocmfix.rules.site import Site
@@ -11,7 +12,7 @@ from rocmfix.rules.site import Site
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.domain or site.op_type not in ("GatherElements", "GatherND"):
+    if not is_op(site, "GatherElements", "GatherND"):
         return None
     indices = site.input(1)
     if site.op_type == "GatherND":

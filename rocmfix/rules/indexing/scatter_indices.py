@@ -1,12 +1,13 @@
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.indexing._scatter import OPS, scatter
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type != "ScatterND" or site.domain:
+    if not is_op(site, "ScatterND"):
         return None
     seen = site.scene.values.array(site.input(1).name)
     if seen is not None and (seen < 0).any():

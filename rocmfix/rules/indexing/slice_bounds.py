@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -9,7 +10,7 @@ _MOST_INDICES = 1 << 17
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type != "Slice" or site.domain or any(each and each.constant is None for each in site.inputs[1:]):
+    if not is_op(site, "Slice") or any(each and each.constant is None for each in site.inputs[1:]):
         return None
     cuts = _cuts(site)
     if _lacks_axes(site) and (len(cuts) < site.input(0).rank or len(site.inputs) > 3):

@@ -3,20 +3,14 @@ from typing import Any
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.maths import widened
 from rocmfix.rules.numeric._bits import FloatLayout, as_signed, float_from_bits, width, wrapped
-from rocmfix.rules.numeric._maths import is_standard, is_unknown, require_standard, widened
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_standard(symptom, "BitCast") and is_unknown(symptom):
-        return "MIGraphX cannot read a tensor's bits as another type."
-    return None
-
-
 def rewrite(site: Site, b: Builder) -> Value:
-    require_standard(site)
     x, target = site.input(0), site.output().dtype
     for dtype in (x.dtype, target):
         if dtype.kind not in "biuf" or "float8" in dtype.name:
@@ -57,7 +51,7 @@ RULE = Rule(
     at_export="Reinterpret the buffer outside the model, where it costs nothing.",
     with_rocmfix="""`fix` casts between integer types, and takes float16, float32 and float64 apart into sign, exponent
         and fraction. Every number, infinity and zero keeps its bits; every NaN becomes the standard quiet NaN.""",
-    detect=detect,
+    detect=unknown("BitCast", message="MIGraphX cannot read a tensor's bits as another type."),
     log_pattern=r"Unknown operator: BitCast",
-    repairs=(Repair(("BitCast",), rewrite, "rebuild the bits by arithmetic"),),
+    repairs=(repair(("BitCast",), rewrite, "rebuild the bits by arithmetic"),),
 )

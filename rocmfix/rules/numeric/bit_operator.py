@@ -4,22 +4,15 @@ import numpy as np
 
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.numeric._bits import as_signed, is_negative, shifted_right, width, wrapped
-from rocmfix.rules.numeric._maths import is_standard, is_unknown, require_standard
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
 _LOGIC = ("BitwiseNot", "BitwiseOr", "BitwiseXor")
 _NIBBLE_AND = np.bitwise_and.outer(np.arange(16), np.arange(16)).reshape(-1)
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_standard(symptom, "BitShift", "BitwiseAnd", *_LOGIC) and is_unknown(symptom):
-        return f"This MIGraphX has no {symptom.site.op_type}. Integer arithmetic gives the same bits."
-    return None
-
-
 def shift(site: Site, b: Builder) -> Value:
-    require_standard(site)
     dtype, amount = site.input(0).dtype, site.input(1)
     x, bits = as_signed(b, site.input(0)), width(dtype)
     # Any amount outside [0, bits) acts as `bits` does.
@@ -48,7 +41,6 @@ def shift(site: Site, b: Builder) -> Value:
 
 
 def logic(site: Site, b: Builder) -> Value:
-    require_standard(site)
     dtype, x = site.input(0).dtype, as_signed(b, site.input(0))
     if site.op_type == "BitwiseNot":
         return b.cast(-1 - x, dtype)
@@ -58,7 +50,6 @@ def logic(site: Site, b: Builder) -> Value:
 
 
 def conjunction(site: Site, b: Builder) -> Value:
-    require_standard(site)
     first, second = site.input(0), site.input(1)
     bits = width(first.dtype)
     for data, mask in ((first, second), (second, first)):
@@ -97,11 +88,13 @@ RULE = Rule(
     at_export="Write shifts as multiplication or floor division by a power of two, and keep flags in bool tensors.",
     with_rocmfix="""`fix` computes the same bits by integer arithmetic, for signed and unsigned types and for run-time
         operands. On a GPU, 64-bit integers are still limited to float32's precision.""",
-    detect=detect,
+    detect=unknown(
+        "BitShift", "BitwiseAnd", *_LOGIC, message="This MIGraphX has no {op}. Integer arithmetic gives the same bits."
+    ),
     log_pattern=r"Unknown operator: Bit(Shift|wise\w+)",
     repairs=(
-        Repair(("BitShift",), shift, "multiply or divide by a power of two"),
-        Repair(_LOGIC, logic, "compute the bits by subtraction"),
-        Repair(("BitwiseAnd",), conjunction, "take the bits apart by division"),
+        repair(("BitShift",), shift, "multiply or divide by a power of two"),
+        repair(_LOGIC, logic, "compute the bits by subtraction"),
+        repair(("BitwiseAnd",), conjunction, "take the bits apart by division"),
     ),
 )

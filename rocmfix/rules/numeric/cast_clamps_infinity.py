@@ -1,8 +1,9 @@
 import numpy as np
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _CASTS = ("Cast", "CastLike")
@@ -16,14 +17,13 @@ def _can_overflow(site: Site) -> bool:
 
 
 def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, *_CASTS) and maths.has_wrong_values(symptom) and _can_overflow(symptom.site):
+    if is_op(symptom.site, *_CASTS) and has_wrong_values(symptom) and _can_overflow(symptom.site):
         dtype = symptom.site.output().dtype
         return f"Where ONNX gives infinity, MIGraphX's cast gives the largest finite {dtype}."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     if not _can_overflow(site):
         raise Refusal
     x = site.input(0)
@@ -39,5 +39,5 @@ RULE = Rule(
     at_export="Fill attention masks with a finite value that the narrow type holds, such as -10000.",
     with_rocmfix="`fix` puts the infinities back after the cast.",
     detect=detect,
-    repairs=(Repair(_CASTS, rewrite, "restore infinities after the cast"),),
+    repairs=(repair(_CASTS, rewrite, "restore infinities after the cast"),),
 )

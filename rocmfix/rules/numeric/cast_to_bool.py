@@ -2,21 +2,20 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _CASTS = ("Cast", "CastLike")
 
 
 def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, *_CASTS) and maths.has_wrong_values(symptom) and symptom.site.output().dtype == bool:
+    if is_op(symptom.site, *_CASTS) and has_wrong_values(symptom) and symptom.site.output().dtype == bool:
         return "MIGraphX casts to bool as it would to int8, so 0.5 becomes false and 2 stays 2."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     if site.output().dtype != bool or x.dtype.kind in "bO":
         raise Refusal
@@ -38,5 +37,5 @@ RULE = Rule(
     at_export="Write `x != 0` in place of `x.bool()`.",
     with_rocmfix="`fix` compares with zero.",
     detect=detect,
-    repairs=(Repair(_CASTS, rewrite, "compare with zero"),),
+    repairs=(repair(_CASTS, rewrite, "compare with zero"),),
 )

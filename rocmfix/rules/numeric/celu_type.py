@@ -1,17 +1,16 @@
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, "Celu") and "not float type" in symptom.said:
+    if is_op(symptom.site, "Celu") and "not float type" in symptom.said:
         return f"MIGraphX's Celu takes only float32, and this input is {symptom.site.input(0).dtype}."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x, alpha = site.input(0), float(site.attr("alpha"))
     return b.Where(b.Greater(x, 0), x, (b.Exp(x / alpha) - 1) * alpha)
 
@@ -26,5 +25,5 @@ RULE = Rule(
     with_rocmfix="`fix` writes the formula out in the input's type.",
     detect=detect,
     log_pattern=r"(?i:celu)\b.*input tensor not float type",
-    repairs=(Repair(("Celu",), rewrite, "write the formula out"),),
+    repairs=(repair(("Celu",), rewrite, "write the formula out"),),
 )

@@ -1,8 +1,9 @@
 import numpy as np
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import is_op, is_unknown, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _LOSSES = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
@@ -10,7 +11,7 @@ _LOSSES = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if not maths.is_standard(symptom, *_LOSSES) or maths.is_unknown(symptom):
+    if not is_op(site, *_LOSSES) or is_unknown(symptom):
         return None
     if "Permutation has wrong number of axes" in symptom.said:
         return f"MIGraphX's {site.op_type} does not reorder scores of rank {site.input(0).rank} correctly."
@@ -20,7 +21,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> list[Value | None]:
-    maths.require_standard(site)
     dtype, labels, class_weights = site.input(0).dtype, b.cast(site.input(1), np.int64), site.optional(2)
     scores = maths.widened(b, site.input(0))
     if site.op_type == "SoftmaxCrossEntropyLoss":
@@ -55,5 +55,5 @@ RULE = Rule(
     at_export="Export the model without its loss: leave `labels` out of the example inputs.",
     with_rocmfix="`fix` gathers each label's score, weights it and reduces.",
     detect=detect,
-    repairs=(Repair(_LOSSES, rewrite, "gather each label's score and reduce"),),
+    repairs=(repair(_LOSSES, rewrite, "gather each label's score and reduce"),),
 )

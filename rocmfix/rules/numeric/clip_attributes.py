@@ -1,14 +1,14 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if not maths.is_standard(symptom, "Clip") or site.opset >= 11 or symptom.difference is None:
+    if not is_op(site, "Clip") or site.opset >= 11 or symptom.difference is None:
         return None
     if len(site.given.keys() & {"min", "max"}) == 1:
         return "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
@@ -18,7 +18,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     if site.opset >= 11:
         low, high = site.optional(1), site.optional(2)
@@ -43,5 +42,5 @@ RULE = Rule(
     at_export="Export at opset 11 or later, where the bounds are inputs.",
     with_rocmfix="`fix` spells out both bounds, or uses Max and Min.",
     detect=detect,
-    repairs=(Repair(("Clip",), rewrite, "spell out both bounds"),),
+    repairs=(repair(("Clip",), rewrite, "spell out both bounds"),),
 )

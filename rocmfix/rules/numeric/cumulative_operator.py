@@ -1,19 +1,13 @@
 import math
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, "CumProd", "LogCumSumExp") and maths.is_unknown(symptom):
-        return f"MIGraphX has no {symptom.site.op_type}; its only cumulative operator is CumSum."
-    return None
-
-
 def product(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     source = site.input(0)
     axis = int(site.input(1).array.item()) % source.rank
     length = source.dim(axis)
@@ -30,7 +24,6 @@ def product(site: Site, b: Builder) -> Value:
 
 
 def log_sum_exp(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     source = site.input(0)
     if source.spec and not source.spec.size:
         return source
@@ -53,10 +46,10 @@ RULE = Rule(
     at_export="For positive values, write a cumulative product as `exp(cumsum(log(x)))`.",
     with_rocmfix="""`fix` combines values at distances 1, 2, 4 and so on, which takes log2(length) rounds and holds for
         zeros and negative values too. The axis needs a fixed length.""",
-    detect=detect,
+    detect=unknown("CumProd", "LogCumSumExp", message="MIGraphX has no {op}; its only cumulative operator is CumSum."),
     log_pattern=r"Unknown operator: (CumProd|LogCumSumExp)",
     repairs=(
-        Repair(("CumProd",), product, "multiply at doubling distances"),
-        Repair(("LogCumSumExp",), log_sum_exp, "add in the log domain at doubling distances"),
+        repair(("CumProd",), product, "multiply at doubling distances"),
+        repair(("LogCumSumExp",), log_sum_exp, "add in the log domain at doubling distances"),
     ),
 )

@@ -2,23 +2,17 @@ from itertools import combinations
 
 import numpy as np
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
 _LARGEST_SIDE = 8
 
 
-def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, "Det") and maths.is_unknown(symptom):
-        return "MIGraphX has no Det, nor any matrix factorisation."
-    return None
-
-
 def rewrite(site: Site, b: Builder) -> Value:
     """Row by row, the minors of the rows so far for every choice of columns."""
-    maths.require_standard(site)
     source = site.input(0)
     side, axis = source.dim(-1), source.rank - 2
     if side > _LARGEST_SIDE:
@@ -48,7 +42,7 @@ RULE = Rule(
     releases="Missing through ROCm 7.2.",
     at_export="Compute the determinant outside the model, or write out its formula for a small matrix.",
     with_rocmfix=f"`fix` expands by minors, for matrices up to {_LARGEST_SIDE}×{_LARGEST_SIDE} and any batch.",
-    detect=detect,
+    detect=unknown("Det", message="MIGraphX has no Det, nor any matrix factorisation."),
     log_pattern=r"Unknown operator: Det\b",
-    repairs=(Repair(("Det",), rewrite, "expand by minors"),),
+    repairs=(repair(("Det",), rewrite, "expand by minors"),),
 )

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _LARGEST_INTERMEDIATE = 1 << 30
 
 
 def detect(symptom: Symptom) -> str | None:
-    if not maths.is_standard(symptom, "Einsum"):
+    if not is_op(symptom.site, "Einsum"):
         return None
     if "No term specified" in symptom.said:
         return "MIGraphX's Einsum takes no scalar operand."
@@ -81,7 +82,6 @@ def _labels(text: str, rank: int) -> list[str]:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     sources, arrow, target = site.attr("equation").replace(" ", "").partition("->")
     operands, output = [site.input(at) for at in range(len(site.inputs))], site.output()
     if any(0 in each.shape for each in operands):
@@ -113,5 +113,5 @@ RULE = Rule(
     with_rocmfix="`fix` turns any equation into transposes, gathers, sums and MatMul. It needs fixed sizes.",
     detect=detect,
     log_pattern=r"No term specified before|equations with (more than one )?duplicated labels",
-    repairs=(Repair(("Einsum",), rewrite, "contract pair by pair with MatMul"),),
+    repairs=(repair(("Einsum",), rewrite, "contract pair by pair with MatMul"),),
 )

@@ -1,8 +1,9 @@
 import numpy as np
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _REASONS = {
@@ -14,13 +15,12 @@ _REASONS = {
 
 
 def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, *_REASONS) and maths.has_wrong_values(symptom):
+    if is_op(symptom.site, *_REASONS) and has_wrong_values(symptom):
         return _REASONS[symptom.site.op_type]
     return None
 
 
 def log_sum_exp(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     source, axes = site.input(0), maths.reduced_axes(site)
     if not axes:
         return source
@@ -33,7 +33,6 @@ def log_sum_exp(site: Site, b: Builder) -> Value:
 
 
 def log_softmax(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     axis = site.attr("axis") % x.rank
     axes = [axis] if site.opset >= 13 else range(axis, x.rank)
@@ -41,14 +40,12 @@ def log_softmax(site: Site, b: Builder) -> Value:
 
 
 def softplus(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     tail = b.Exp(-b.Abs(x))
     return b.Relu(x) + (maths.log1p(b, tail) if b.opset >= 9 else b.Log(1 + tail))
 
 
 def selu(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     return b.Elu(site.input(0), alpha=site.attr("alpha")) * float(site.attr("gamma"))
 
 
@@ -63,9 +60,9 @@ RULE = Rule(
     with_rocmfix="`fix` writes the same function in a form that cannot overflow.",
     detect=detect,
     repairs=(
-        Repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
-        Repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
-        Repair(("Softplus",), softplus, "take exp of negative values only"),
-        Repair(("Selu",), selu, "scale an Elu"),
+        repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
+        repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
+        repair(("Softplus",), softplus, "take exp of negative values only"),
+        repair(("Selu",), selu, "scale an Elu"),
     ),
 )

@@ -1,14 +1,15 @@
 from rocmfix.graph import tensors
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _OPPOSITES = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater"}
 
 
 def detect(symptom: Symptom) -> str | None:
-    if not maths.is_standard(symptom, "Equal", *_OPPOSITES) or not maths.has_wrong_values(symptom):
+    if not is_op(symptom.site, "Equal", *_OPPOSITES) or not has_wrong_values(symptom):
         return None
     op_type = symptom.site.op_type
     if not tensors.is_float(symptom.site.input(0).dtype):
@@ -19,7 +20,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     left, right = site.input(0), site.input(1)
     if not tensors.is_float(left.dtype):
         raise Refusal
@@ -38,5 +38,5 @@ RULE = Rule(
     at_export="Test for infinity with `isinf`, and keep masks as bool tensors.",
     with_rocmfix="`fix` builds the comparison from Less, Greater and IsNaN.",
     detect=detect,
-    repairs=(Repair(("Equal", *_OPPOSITES), rewrite, "compare by Less, Greater and IsNaN"),),
+    repairs=(repair(("Equal", *_OPPOSITES), rewrite, "compare by Less, Greater and IsNaN"),),
 )

@@ -1,11 +1,12 @@
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
-    if not maths.is_standard(symptom, "Gemm") or "should be rank 2" not in symptom.said:
+    if not is_op(symptom.site, "Gemm") or "should be rank 2" not in symptom.said:
         return None
     rank = symptom.site.input(0).rank
     if rank != 2:
@@ -16,7 +17,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     left, right, bias = site.input(0), site.input(1), site.optional(2)
     alpha, beta = site.attr("alpha"), site.attr("beta")
     if left.dtype.kind in "iu" and (alpha % 1 or beta % 1):
@@ -42,5 +42,5 @@ RULE = Rule(
     with_rocmfix="`fix` uses MatMul and Add.",
     detect=detect,
     log_pattern=r"A and B should be rank 2",
-    repairs=(Repair(("Gemm",), rewrite, "use MatMul and Add"),),
+    repairs=(repair(("Gemm",), rewrite, "use MatMul and Add"),),
 )

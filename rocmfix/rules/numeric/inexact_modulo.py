@@ -2,17 +2,17 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
-    if not maths.is_standard(symptom, "Mod"):
+    if not is_op(symptom.site, "Mod"):
         return None
     if "float args and fmod=0" in symptom.said:
         return "MIGraphX refuses Mod on floats without fmod=1, although opset 28 allows it."
-    if not maths.has_wrong_values(symptom):
+    if not has_wrong_values(symptom):
         return None
     dtype = symptom.site.input(0).dtype
     if dtype.kind in "iu" and dtype.itemsize == 8:
@@ -23,7 +23,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x, divisor, truncates = site.input(0), site.input(1), site.attr("fmod")
     dtype = x.dtype
     if tensors.is_float(dtype):
@@ -60,5 +59,5 @@ RULE = Rule(
         64-bit integers are still limited to float32's precision.""",
     detect=detect,
     log_pattern=r"Mod operator with float args and fmod=0",
-    repairs=(Repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
+    repairs=(repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
 )

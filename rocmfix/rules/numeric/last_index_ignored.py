@@ -1,19 +1,19 @@
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _OPS = ("ArgMax", "ArgMin")
 
 
 def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, *_OPS) and maths.has_wrong_values(symptom) and symptom.site.attr("select_last_index"):
+    if is_op(symptom.site, *_OPS) and has_wrong_values(symptom) and symptom.site.attr("select_last_index"):
         return "Among equal values the node asks for the last index, and this MIGraphX gives another."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     if not site.attr("select_last_index"):
         raise Refusal
     x, axis = site.input(0), site.attr("axis")
@@ -30,5 +30,5 @@ RULE = Rule(
     at_export="Flip the axis, take the first index, and subtract it from the last position.",
     with_rocmfix="`fix` searches the reversed axis. It needs a fixed length there.",
     detect=detect,
-    repairs=(Repair(_OPS, rewrite, "search the reversed axis"),),
+    repairs=(repair(_OPS, rewrite, "search the reversed axis"),),
 )

@@ -1,17 +1,11 @@
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    if maths.is_standard(symptom, "Log1p", "Expm1") and maths.is_unknown(symptom):
-        return f"MIGraphX has no {symptom.site.op_type}, and the plain formula would round small values to zero."
-    return None
-
-
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     if site.op_type == "Log1p":
         return maths.log1p(b, x)
@@ -27,7 +21,9 @@ RULE = Rule(
     releases="Missing through ROCm 7.2.",
     at_export="Export at an opset below 29, where they become Log and Exp and lose precision near zero.",
     with_rocmfix="`fix` uses Atanh or Tanh near zero, which keeps small values, and Log or Exp elsewhere.",
-    detect=detect,
+    detect=unknown(
+        "Log1p", "Expm1", message="MIGraphX has no {op}, and the plain formula would round small values to zero."
+    ),
     log_pattern=r"Unknown operator: (Log1p|Expm1)",
-    repairs=(Repair(("Log1p", "Expm1"), rewrite, "use a hyperbolic identity near zero"),),
+    repairs=(repair(("Log1p", "Expm1"), rewrite, "use a hyperbolic identity near zero"),),
 )

@@ -1,33 +1,33 @@
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
     site, said = symptom.site, symptom.said
-    if maths.is_standard(symptom, "LayerNormalization"):
+    if is_op(symptom.site, "LayerNormalization"):
         if "must be at least 2" in said:
             return "MIGraphX's LayerNormalization needs a batch axis, and this input has rank 1."
         if "succeeding sizes must match" in said:
             return "MIGraphX does not broadcast LayerNormalization's scale and bias over the normalised axes."
-    if maths.is_standard(symptom, "GroupNormalization"):
+    if is_op(symptom.site, "GroupNormalization"):
         if "number of channels" in said and site.opset < 21:
             return "Below opset 21, scale and bias hold one value a group. MIGraphX expects one a channel."
         if "invalid input shape" in said:
             return "MIGraphX's GroupNormalization needs a spatial axis."
-    if maths.is_standard(symptom, "MeanVarianceNormalization"):
+    if is_op(symptom.site, "MeanVarianceNormalization"):
         if "Length of axes" in said:
             return "MIGraphX's MeanVarianceNormalization must reduce every axis but one."
-        if "epsilon" in site.given and maths.has_wrong_values(symptom):
+        if "epsilon" in site.given and has_wrong_values(symptom):
             return "MIGraphX ignores MeanVarianceNormalization's epsilon."
-    if maths.is_standard(symptom, "BatchNormalization") and symptom.difference and symptom.difference.kind == "dtype":
+    if is_op(symptom.site, "BatchNormalization") and symptom.difference and symptom.difference.kind == "dtype":
         return "MIGraphX gives the result the type of the statistics, where ONNX keeps the input's."
     return None
 
 
 def layer(site: Site, b: Builder) -> list[Value | None]:
-    maths.require_standard(site)
     x = site.input(0)
     normal, *statistics = maths.standardized(b, x, range(site.attr("axis") % x.rank, x.rank), site.attr("epsilon"))
     return [
@@ -37,7 +37,6 @@ def layer(site: Site, b: Builder) -> list[Value | None]:
 
 
 def group(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     normal = b.cast(maths.standardized_in_groups(b, x, site.attr("num_groups"), site.attr("epsilon")), x.dtype)
     if site.opset < 21:
@@ -46,7 +45,6 @@ def group(site: Site, b: Builder) -> Value:
 
 
 def instance(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = site.input(0)
     if x.rank < 3:
         raise Refusal("the input has no spatial axis to normalise over")
@@ -54,7 +52,6 @@ def instance(site: Site, b: Builder) -> Value:
 
 
 def batch(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     if site.attr("training_mode", 0) or len(site.node.output) > 1:
         raise Refusal("it is in training mode; export the model in evaluation mode")
     x = maths.widened(b, site.input(0))
@@ -65,7 +62,6 @@ def batch(site: Site, b: Builder) -> Value:
 
 
 def mean_variance(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x = maths.widened(b, site.input(0))
     axes = [axis % x.rank for axis in site.attr("axes", [0, 2, 3])] or None
     centred = x - b.ReduceMean(x, axes=axes)
@@ -90,10 +86,10 @@ RULE = Rule(
     detect=detect,
     log_pattern=r"PARSE_LAYERNORM: invalid ndims|PARSE_GROUPNORM: |Length of axes attribute needs to be equal",
     repairs=(
-        Repair(("LayerNormalization",), layer, "write out mean and variance"),
-        Repair(("GroupNormalization",), group, "write out mean and variance"),
-        Repair(("InstanceNormalization",), instance, "write out mean and variance"),
-        Repair(("BatchNormalization",), batch, "scale and shift each channel"),
-        Repair(("MeanVarianceNormalization",), mean_variance, "write out mean and variance"),
+        repair(("LayerNormalization",), layer, "write out mean and variance"),
+        repair(("GroupNormalization",), group, "write out mean and variance"),
+        repair(("InstanceNormalization",), instance, "write out mean and variance"),
+        repair(("BatchNormalization",), batch, "scale and shift each channel"),
+        repair(("MeanVarianceNormalization",), mean_variance, "write out mean and variance"),
     ),
 )

@@ -2,9 +2,10 @@ import math
 
 import numpy as np
 
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
@@ -22,7 +23,7 @@ def _is_empty(x: Value) -> bool:
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if not maths.is_standard(symptom, *_OF_NOTHING) or not maths.has_wrong_values(symptom):
+    if not is_op(site, *_OF_NOTHING) or not has_wrong_values(symptom):
         return None
     if _is_empty(site.input(0)):
         return f"MIGraphX's {site.op_type} of no elements differs from the reference's."
@@ -32,7 +33,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     x, axes = site.input(0), maths.reduced_axes(site)
     if not axes:
         return x * x if site.op_type == "ReduceSumSquare" else b.op(_OF_ONE.get(site.op_type, "Identity"), x)
@@ -58,5 +58,5 @@ RULE = Rule(
     with_rocmfix="""`fix` reduces in float32. A reduction over no elements becomes a constant, and one over no axes
         becomes its element-wise part.""",
     detect=detect,
-    repairs=(Repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),),
+    repairs=(repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),),
 )

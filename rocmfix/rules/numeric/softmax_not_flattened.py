@@ -1,6 +1,7 @@
+from rocmfix.rules import maths
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric import _maths as maths
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _OPS = ("Softmax", "LogSoftmax", "Hardmax")
@@ -13,7 +14,7 @@ def _spans_axes(site: Site) -> bool:
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if maths.is_standard(symptom, *_OPS) and maths.has_wrong_values(symptom) and _spans_axes(site):
+    if is_op(site, *_OPS) and has_wrong_values(symptom) and _spans_axes(site):
         return (
             f"At opset {site.opset}, {site.op_type} works on all axes from {site.attr('axis')} on, taken together. "
             "MIGraphX uses that one axis alone."
@@ -22,7 +23,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def flatten(site: Site, b: Builder) -> Value:
-    maths.require_standard(site)
     if not _spans_axes(site):
         raise Refusal
     return maths.over_trailing_axes(b, site.op_type, site.input(0), site.attr("axis"))
@@ -37,5 +37,5 @@ RULE = Rule(
     at_export="Export at opset 13 or later.",
     with_rocmfix="`fix` flattens to a matrix, where both meanings agree, and restores the shape afterwards.",
     detect=detect,
-    repairs=(Repair(_OPS, flatten, "flatten to a matrix first"),),
+    repairs=(repair(_OPS, flatten, "flatten to a matrix first"),),
 )

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric._maths import along, plus, unsqueezed
+from rocmfix.rules.imaging._windows import sliding
+from rocmfix.rules.maths import along, plus, unsqueezed
 from rocmfix.rules.site import Site
 
 
@@ -67,7 +68,8 @@ def integer_matmul(b: Builder, left: Value, right: Value, left_zero: Value | Non
 def integer_conv(site: Site, b: Builder, x: Value, w: Value, x_zero: Value | None, w_zero: Value | None) -> Value:
     """int32, with the node's own window. `w_zero` may hold one value for each output channel."""
     image, kernel, rank = _signed(b, x, x_zero), _signed(b, w, w_zero), x.rank
-    data, pads, groups = image.data, _conv_pads(site, x, w), site.attr("group", 1)
+    data, windows, groups = image.data, sliding(site, w.shape[2:]), site.attr("group", 1)
+    pads = [each.begin for each in windows] + [each.end for each in windows]
     if image.zero and any(pads):
         # The padding must hold the zero point, which Pad cannot take at run time. Before opset 11 it takes only floats.
         level = b.cast(image.zero, np.float32)
@@ -85,19 +87,6 @@ def integer_conv(site: Site, b: Builder, x: Value, w: Value, x_zero: Value | Non
         weights = weights - along(b, kernel.zero, 0, rank) if kernel.zero else weights
         result = result - image.zero * along(b, _sum(b, weights, list(range(1, rank)), keepdims=0), 1, rank)
     return result
-
-
-def _conv_pads(site: Site, x: Value, w: Value) -> list[int]:
-    count, mode = x.rank - 2, site.attr("auto_pad", "NOTSET")
-    if not mode.startswith("SAME"):
-        return list(site.attr("pads", [0] * 2 * count))
-    steps = zip(site.attr("strides", [1] * count), site.attr("dilations", [1] * count), strict=True)
-    totals = [
-        max(0, (w.dim(axis) - 1) * dilation - (x.dim(axis) - 1) % stride)
-        for axis, (stride, dilation) in enumerate(steps, 2)
-    ]
-    less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-    return less + more if mode == "SAME_UPPER" else more + less
 
 
 def dequantized(b: Builder, x: Value, scale: Value, zero: Value | None) -> Value:

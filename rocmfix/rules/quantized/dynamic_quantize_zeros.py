@@ -1,18 +1,17 @@
 from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.numeric._maths import has_wrong_values, is_standard, require_standard
+from rocmfix.rules.operators import has_wrong_values, is_op, repair
 from rocmfix.rules.quantized._integers import dynamically_quantized
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:
-    if is_standard(symptom, "DynamicQuantizeLinear") and has_wrong_values(symptom):
+    if is_op(symptom.site, "DynamicQuantizeLinear") and has_wrong_values(symptom):
         return "MIGraphX divides by the input's range unchecked, which goes wrong when the input is all zeros."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> list[Value]:
-    require_standard(site)
     return dynamically_quantized(b, site.input(0))
 
 
@@ -25,5 +24,5 @@ RULE = Rule(
     at_export="Quantize statically, so that the scales are constants.",
     with_rocmfix="`fix` writes the formula out, with a scale of 1 for an empty range.",
     detect=detect,
-    repairs=(Repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),),
+    repairs=(repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),),
 )

@@ -1,9 +1,9 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric._maths import is_standard, is_unknown, require_standard
+from rocmfix.rules.operators import is_op, is_unknown, repair
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _OPS = ("MatMulInteger", "ConvInteger")
@@ -14,13 +14,12 @@ def _has_offset(site: Site) -> bool:
 
 
 def detect(symptom: Symptom) -> str | None:
-    if is_standard(symptom, *_OPS) and not is_unknown(symptom) and _has_offset(symptom.site):
+    if is_op(symptom.site, *_OPS) and not is_unknown(symptom) and _has_offset(symptom.site):
         return f"MIGraphX's {symptom.site.op_type} is reliable only for int8 operands without zero points."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    require_standard(site)
     if not _has_offset(site):
         raise Refusal
     operands = (site.input(0), site.input(1), site.optional(2), site.optional(3))
@@ -39,5 +38,5 @@ RULE = Rule(
     with_rocmfix="""`fix` multiplies in int8 and corrects for the zero points in int32. That is exact at any size, for
         zero points by row, column or channel too, and the weights stay at 8 bits.""",
     detect=detect,
-    repairs=(Repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),),
+    repairs=(repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),),
 )

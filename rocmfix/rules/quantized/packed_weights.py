@@ -4,9 +4,10 @@ from collections.abc import Callable
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.maths import filled, narrowed
 from rocmfix.rules.numeric._bits import FloatLayout, float_from_bits
-from rocmfix.rules.numeric._maths import filled, is_standard, is_unknown, narrowed, require_standard
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.operators import is_op, is_unknown, repair
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _BLOCK_ELEMENTS = 32
@@ -64,13 +65,12 @@ _FORMATS: dict[str, Callable[[_Blocks], Value]] = {
 
 
 def detect(symptom: Symptom) -> str | None:
-    if is_standard(symptom, "DequantizePacked") and is_unknown(symptom):
+    if is_op(symptom.site, "DequantizePacked") and is_unknown(symptom):
         return f"MIGraphX cannot decode weights packed as {symptom.site.attr('format')}."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    require_standard(site)
     shape, layout, dtype = site.attr("shape"), site.attr("format"), site.output().dtype
     if 0 in shape:
         return filled(b, shape, 0, dtype)
@@ -91,5 +91,5 @@ RULE = Rule(
         for Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, IQ4_NL and MXFP4.""",
     detect=detect,
     log_pattern=r"Unknown operator: DequantizePacked",
-    repairs=(Repair(("DequantizePacked",), rewrite, "decode the blocks by integer arithmetic"),),
+    repairs=(repair(("DequantizePacked",), rewrite, "decode the blocks by integer arithmetic"),),
 )

@@ -1,9 +1,10 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.numeric._maths import along, is_unknown, plus, require_standard
+from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules.maths import along, plus
+from rocmfix.rules.operators import is_unknown, repair
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul, per_row, single, to_levels
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _DOMAINS = ("", "com.microsoft")
@@ -23,7 +24,6 @@ def detect(symptom: Symptom) -> str | None:
 
 
 def matmul(site: Site, b: Builder) -> Value:
-    require_standard(site)
     left, left_scale, left_zero, right, right_scale, right_zero, scale, zero = map(site.input, range(8))
     product = integer_matmul(b, left, right, left_zero, right_zero)
     factor = per_row(b, left_scale) * single(b, right_scale) / per_row(b, scale)
@@ -31,8 +31,6 @@ def matmul(site: Site, b: Builder) -> Value:
 
 
 def conv(site: Site, b: Builder) -> Value:
-    if site.domain not in _DOMAINS:
-        raise Refusal
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero = map(site.input, range(8))
     bias, rank, channels_last = site.optional(8), x.rank, site.attr("channels_last")
     if channels_last:
@@ -55,7 +53,7 @@ RULE = Rule(
     detect=detect,
     log_pattern=r"QLINEAR(MATMUL|CONV): ",
     repairs=(
-        Repair(("QLinearMatMul",), matmul, "multiply in integers, then requantize"),
-        Repair(("QLinearConv",), conv, "convolve in integers, then requantize"),
+        repair(("QLinearMatMul",), matmul, "multiply in integers, then requantize"),
+        repair(("QLinearConv",), conv, "convolve in integers, then requantize", _DOMAINS),
     ),
 )

@@ -2,9 +2,10 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.numeric._maths import along, is_unknown, narrowed
+from rocmfix.rules.maths import along, narrowed
+from rocmfix.rules.operators import is_unknown, repair
 from rocmfix.rules.quantized._integers import dequantized, single, to_levels
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import Site
 
 _DOMAINS = ("", "com.microsoft")
@@ -25,8 +26,6 @@ def detect(symptom: Symptom) -> str | None:
 
 def _parameters(site: Site, b: Builder) -> tuple[Value, Value | None]:
     """The scale and the zero point, laid out to broadcast against the data."""
-    if site.domain not in _DOMAINS:
-        raise Refusal
     x, axis, block, zero = site.input(0), site.attr("axis", 1), site.attr("block_size", 0), site.optional(2)
 
     def laid_out(parameter: Value) -> Value:
@@ -63,7 +62,7 @@ RULE = Rule(
     with_rocmfix="`fix` writes the arithmetic out, for scales by tensor, axis or block.",
     detect=detect,
     repairs=(
-        Repair(("QuantizeLinear",), quantize, "divide, round and saturate"),
-        Repair(("DequantizeLinear",), dequantize, "subtract the zero point and scale"),
+        repair(("QuantizeLinear",), quantize, "divide, round and saturate", _DOMAINS),
+        repair(("DequantizeLinear",), dequantize, "subtract the zero point and scale", _DOMAINS),
     ),
 )

@@ -4,6 +4,7 @@ import numpy as np
 from onnx import NodeProto
 
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.maths import reduced_axes
 from rocmfix.rules.shapes.layout import sizes
 from rocmfix.rules.site import Site
 
@@ -47,7 +48,7 @@ class _Region:
             self._dense[name] = site.input(0)
         elif op == "ScatterND" and site.attr("reduction", "none") == "none" and self._is_put_back(site):
             self.results[name] = b.Where(self._mask(site.input(0)), self._dense[reads[2]], site.input(0))
-        elif op in ("ReduceSum", "ReduceMean") and reads[0] in self._dense and _reduces_selection(site):
+        elif op in ("ReduceSum", "ReduceMean") and reads[0] in self._dense and 0 in reduced_axes(site):
             self.results[name] = self._reduce(site, self._dense[reads[0]])
         elif op in _ELEMENTWISE and self._is_per_element(site):
             operands = [value and self._dense.get(value.name, value) for value in site.inputs]
@@ -83,7 +84,7 @@ class _Region:
 
     def _reduce(self, site: Site, dense: Value) -> Value:
         b, rank = self._b, self._tested.rank
-        others = [axis + rank - 1 for axis in _axes(site) if axis]
+        others = [axis + rank - 1 for axis in reduced_axes(site) if axis]
         mask, axes = self._mask(dense), [*range(rank), *others]
         total = b.ReduceSum(b.Where(mask, dense, 0), axes=axes)
         if site.op_type == "ReduceMean":
@@ -93,15 +94,5 @@ class _Region:
             # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
             total = total / b.Max(count, 1)
         shape = [1 if axis in axes else size for axis, size in enumerate(dense.shape)][rank - 1 :]
-        kept = [size for axis, size in enumerate(shape) if site.attr("keepdims") or axis not in _axes(site)]
+        kept = [size for axis, size in enumerate(shape) if site.attr("keepdims") or axis not in reduced_axes(site)]
         return b.reshape(total, kept)
-
-
-def _axes(site: Site) -> list[int]:
-    rank = site.input(0).rank
-    given = site.input(1).array.tolist() if site.optional(1) else site.attr("axes")
-    return [axis % rank for axis in given or (() if site.attr("noop_with_empty_axes") else range(rank))]
-
-
-def _reduces_selection(site: Site) -> bool:
-    return 0 in _axes(site)

@@ -4,6 +4,7 @@ import numpy as np
 
 from rocmfix.graph import data_dependence, tensors
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.operators import is_unknown
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import is_empty
 from rocmfix.rules.site import Site
@@ -18,7 +19,7 @@ _SCATTERS = ("Scatter", "ScatterElements", "ScatterND", "TensorScatter")
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if "Unknown operator" in symptom.said:
+    if is_unknown(symptom):
         return None
     outputs = _outputs(site)
     if outputs and all(map(is_empty, outputs)):

@@ -9,16 +9,21 @@ import numpy as np
 
 from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.site import Site
 
 FORWARD, INVERSE = -1, 1
 MAX_MATRIX_ENTRIES = 300_000
 """1.2 MB, which holds the one-sided transform of 512 real samples."""
 MAX_LENGTH = 1 << 20
+MISSING = "MIGraphX has no {op}, nor any other of ONNX's signal operators."
 
 
-def widened(b: Builder, x: Value) -> Value:
-    """Half precision would lose the small bins in the rounding of the large ones."""
-    return b.cast(x, np.float64 if x.dtype == np.float64 else np.float32)
+def number(site: Site, position: int) -> float:
+    """A constant scalar input."""
+    array = site.input(position).array
+    if array.size != 1:
+        raise Refusal(f"its input {position} must be a single number")
+    return float(array.item())
 
 
 def check_signal(x: Value, length: int) -> None:

@@ -3,14 +3,15 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule
+from rocmfix.rules.maths import widened
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.signal import _fourier as fourier
-from rocmfix.rules.signal._missing import number, require_standard, unknown
+from rocmfix.rules.signal._fourier import MISSING, number
 from rocmfix.rules.site import Site
 
 
 def multiply_by_roots(site: Site, b: Builder) -> Value:
-    require_standard(site)
     x, inverse, onesided = site.input(0), site.attr("inverse"), site.attr("onesided")
     last = x.rank - 1
     axis = (int(number(site, 2)) if site.optional(2) else site.attr("axis", -2)) % x.rank
@@ -23,7 +24,7 @@ def multiply_by_roots(site: Site, b: Builder) -> Value:
     fourier.check_signal(x, length)
 
     order = [*(each for each in range(last) if each != axis), axis, last]
-    y = b.transpose(fourier.widened(b, x), order)
+    y = b.transpose(widened(b, x), order)
     if inverse and onesided:
         y = _real_inverse(b, y, length)
     elif inverse:
@@ -50,7 +51,7 @@ RULE = Rule(
     at_export="Multiply by constant cosine and sine matrices, or do the transform outside the model.",
     with_rocmfix="""`fix` multiplies by a matrix of cosines and sines. A transform whose matrix would pass 1.2 MB is
         factored into shorter ones, up to 2^20 points. The length and the axis must be constant.""",
-    detect=unknown("DFT"),
+    detect=unknown("DFT", message=MISSING),
     log_pattern=r"Unknown operator: DFT\b",
-    repairs=(Repair(("DFT",), multiply_by_roots, "multiply by cosine and sine matrices"),),
+    repairs=(repair(("DFT",), multiply_by_roots, "multiply by cosine and sine matrices"),),
 )

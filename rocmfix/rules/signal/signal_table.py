@@ -5,8 +5,9 @@ from onnx import helper
 
 from rocmfix.graph.tensors import Array
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule
-from rocmfix.rules.signal._missing import number, require_standard, unknown
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
+from rocmfix.rules.signal._fourier import MISSING, number
 from rocmfix.rules.site import Site
 
 MAX_ENTRIES = 1 << 22
@@ -15,7 +16,6 @@ _OPS = (*_COSINE_TERMS, "MelWeightMatrix")
 
 
 def store_table(site: Site, b: Builder) -> Value:
-    require_standard(site)
     table = _window(site) if site.op_type in _COSINE_TERMS else _mel_matrix(site)
     return b.const(table, helper.tensor_dtype_to_np_dtype(site.attr("output_datatype")))
 
@@ -58,7 +58,7 @@ RULE = Rule(
     releases="Every release up to ROCm 7.2.",
     at_export="Compute the table once and store it as a buffer of the module.",
     with_rocmfix="`freeze` and `fix` store the table as a constant. Its size must not depend on the input's values.",
-    detect=unknown(*_OPS),
+    detect=unknown(*_OPS, message=MISSING),
     log_pattern=r"Unknown operator: (?:(?:Hann|Hamming|Blackman)Window|MelWeightMatrix)\b",
-    repairs=(Repair(_OPS, store_table, "store the table as a constant"),),
+    repairs=(repair(_OPS, store_table, "store the table as a constant"),),
 )

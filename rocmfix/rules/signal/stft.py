@@ -1,15 +1,16 @@
 """STFT, which MIGraphX lacks."""
 
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule
+from rocmfix.rules.maths import widened
+from rocmfix.rules.operators import repair, unknown
+from rocmfix.rules.rule import Rule
 from rocmfix.rules.signal import _fourier as fourier
-from rocmfix.rules.signal._missing import number, require_standard, unknown
+from rocmfix.rules.signal._fourier import MISSING, number
 from rocmfix.rules.site import Site
 
 
 def transform_frames(site: Site, b: Builder) -> Value:
-    require_standard(site)
-    x, step, window = fourier.widened(b, site.input(0)), int(number(site, 1)), site.optional(2)
+    x, step, window = widened(b, site.input(0)), int(number(site, 1)), site.optional(2)
     if x.rank == 2:
         x = b.Unsqueeze(x, axes=[2])
     length = _frame_length(site)
@@ -22,7 +23,7 @@ def transform_frames(site: Site, b: Builder) -> Value:
     else:
         frames = _frames(b, x, step, length)
         if window:
-            frames = frames * b.reshape(fourier.widened(b, window), [length, 1])
+            frames = frames * b.reshape(widened(b, window), [length, 1])
         y = fourier.transform(b, frames, length, bins, fourier.FORWARD)
     return b.cast(y, site.input(0).dtype)
 
@@ -39,7 +40,7 @@ def _convolved(b: Builder, x: Value, window: Value | None, step: int, length: in
     if window is None or window.constant is not None:
         weights = b.const(kernels * window.array.astype(float) if window else kernels, x.dtype)
     else:
-        weights = fourier.widened(b, window) * kernels
+        weights = widened(b, window) * kernels
     y = b.Conv(b.transpose(x, [0, 2, 1]), weights, strides=[step], dilations=[1], pads=[0, 0])
     return fourier.regrouped(b, b.transpose(y, [0, 2, 1]), 1, [bins, 2])
 
@@ -69,7 +70,7 @@ RULE = Rule(
     at_export="Write it as a strided `conv1d` with Fourier kernels, or compute the spectrogram outside the model.",
     with_rocmfix="""`fix` uses a strided Conv with windowed Fourier kernels. Where those would pass 1.2 MB, it slices
         the frames out and factors the transform. The step and the frame length must be constant.""",
-    detect=unknown("STFT"),
+    detect=unknown("STFT", message=MISSING),
     log_pattern=r"Unknown operator: STFT\b",
-    repairs=(Repair(("STFT",), transform_frames, "multiply each frame by windowed Fourier kernels"),),
+    repairs=(repair(("STFT",), transform_frames, "multiply each frame by windowed Fourier kernels"),),
 )

@@ -1,6 +1,7 @@
 from onnx import TensorProto
 
 from rocmfix.graph import tensors
+from rocmfix.rules.operators import is_unknown
 from rocmfix.rules.rule import Rule, Symptom
 
 _EXPECTED = ["location", "offset", "length"]
@@ -8,7 +9,7 @@ _EXPECTED = ["location", "offset", "length"]
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if "Unknown operator" in symptom.said:
+    if is_unknown(symptom):
         return None
     for name in (*site.model.reads[site.index], *site.model.writes[site.index]):
         stored = site.model.stored.get(name)

@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import packed, sizes
 from rocmfix.rules.site import Site
@@ -15,7 +16,7 @@ MOST_STACKED = 65535
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type != "Loop" or site.domain:
+    if not is_op(site, "Loop"):
         return None
     carried = site.inputs[2:]
     for position, start in enumerate(carried[: len(site.node.output)]):

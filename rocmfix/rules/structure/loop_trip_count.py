@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.site import Site
 from rocmfix.rules.structure._flatten import bodies, renamed_copy
@@ -10,7 +11,7 @@ UNBOUNDED = np.iinfo(np.int64).max
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type != "Loop" or site.domain:
+    if not is_op(site, "Loop"):
         return None
     count = site.optional(0)
     stacks = len(site.node.output) > len(site.inputs) - 2

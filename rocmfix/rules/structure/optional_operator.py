@@ -1,3 +1,4 @@
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.structure._flatten import flatten
 
@@ -6,7 +7,7 @@ _OPS = ("Optional", "OptionalGetElement", "OptionalHasElement")
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type in _OPS and not site.domain:
+    if is_op(site, *_OPS):
         return f"{site.op_type} works on a value that may be absent, and MIGraphX has no optional type."
     return None
 

@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.site import Site
@@ -13,7 +14,7 @@ from rocmfix.rules.structure.loop_state_shape import MOST_STACKED
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type != "Scan" or site.domain:
+    if not is_op(site, "Scan"):
         return None
     if "Unknown operator: Scan" in symptom.said:
         return "This MIGraphX has no Scan, which came with ROCm 6.3."

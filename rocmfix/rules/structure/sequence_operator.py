@@ -1,4 +1,5 @@
 from rocmfix.graph import protos
+from rocmfix.rules.operators import is_op
 from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.structure._flatten import CONTAINER_OPS, flatten
 
@@ -7,7 +8,7 @@ _OPS = tuple(op for op in CONTAINER_OPS if "Sequence" in op)
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if site.op_type in _OPS and not site.domain:
+    if is_op(site, *_OPS):
         return f"{site.op_type} works on a sequence of tensors, and MIGraphX has no sequence type."
     inner = (each for body in protos.subgraphs(site.node) for each in protos.all_nodes(body))
     if symptom.failure and any(each.op_type in _OPS for each in inner):

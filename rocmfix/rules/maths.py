@@ -1,4 +1,4 @@
-"""Formulas that the numeric, quantized and vendor rewrites share."""
+"""Formulas that rewrites share."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -7,26 +7,8 @@ from typing import Any
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Symptom
+from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.site import Site
-
-
-def is_standard(symptom: Symptom, *op_types: str) -> bool:
-    return symptom.site.op_type in op_types and not symptom.site.domain
-
-
-def is_unknown(symptom: Symptom) -> bool:
-    return "Unknown operator" in symptom.said
-
-
-def has_wrong_values(symptom: Symptom) -> bool:
-    return symptom.difference is not None and symptom.difference.kind == "values"
-
-
-def require_standard(site: Site) -> None:
-    if site.domain:
-        raise Refusal
 
 
 def filled(b: Builder, shape: Sequence[int], value: float, dtype: Any) -> Value:
