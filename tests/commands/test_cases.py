@@ -44,6 +44,7 @@ def assert_culprits(name, report):
 def test_check_blames_the_culprits_and_a_rule_explains_each(name, case):
     report = checked(name, *case(name))
     assert_culprits(name, report)
+    assert [finding.code for finding in report.errors] == CASES[name].get("codes", [])
     assert not GENERAL_CODES & set(shared.codes(report))
     if CASES[name].get("repairable"):
         assert {finding.fix for finding in report.errors} == {"exact"}
@@ -69,6 +70,7 @@ def test_fix_gives_the_originals_numbers_or_refuses(name, case, out):
         assert all(finding.advice for finding in report.errors)
         return
     assert CASES[name]["culprits"] or not report.changes
+    assert all(change.rule in registry.BY_CODE for change in report.changes)
     onnx.checker.check_model(out, full_check=True)
     feeds = dict(np.load(sample))
     other = {key: each * each.dtype.type(0.6) if each.dtype.kind == "f" else each for key, each in feeds.items()}
