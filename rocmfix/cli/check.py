@@ -22,7 +22,9 @@ def check(
     jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Models to check at once.")] = 1,
     report_format: ReportFormat = "text",
 ) -> None:
-    """Say whether a model works on MIGraphX; if not, every failing node and why.
+    """Say whether a model works on MIGraphX, and if not, why.
+
+    It names every node that fails.
 
     \b
     Examples:

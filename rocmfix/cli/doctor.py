@@ -24,7 +24,9 @@ def doctor(
     ] = None,
     device: Annotated[int | None, typer.Option(metavar="N", min=0, help="The GPU to try, counted from 0.")] = None,
 ) -> None:
-    """Show every MIGraphX and GPU here, what works, and how to mend the rest.
+    """Show which MIGraphX installs and GPUs work here.
+
+    It also says how to mend those that do not.
 
     Each target is proved with a tiny model. The exit status is 0 whatever is found.
 

@@ -19,7 +19,9 @@ def explain(
     model: Annotated[Path | None, typer.Option(metavar="FILE", help="The model that the log is about.")] = None,
     report_format: options.PlainFormat = "text",
 ) -> None:
-    """Show a rule's page, or what a crash log from another machine means.
+    """Show a rule's page, or what a crash log means.
+
+    The log may come from another machine.
 
     \b
     Examples:

@@ -27,7 +27,9 @@ def fix(
     ] = False,
     report_format: ReportFormat = "text",
 ) -> None:
-    """Freeze the model, repair what MIGraphX gets wrong, and prove the result.
+    """Repair what MIGraphX gets wrong, and prove the result.
+
+    It freezes the model first.
 
     \b
     Examples:

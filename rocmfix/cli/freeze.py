@@ -31,7 +31,9 @@ def freeze(
     fp16: Annotated[bool, typer.Option("--fp16", help="Compile in half precision, and report the error.")] = False,
     report_format: ReportFormat = "text",
 ) -> None:
-    """Write the model with static shapes, verified, and check it again.
+    """Write the model with fixed shapes, and check it again.
+
+    The result is verified against the original.
 
     \b
     Examples:

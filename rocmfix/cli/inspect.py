@@ -10,7 +10,9 @@ from rocmfix.cli import options
 def inspect(
     model: options.ModelArgument, *, shared: dict[str, Any], report_format: options.PlainFormat = "text"
 ) -> None:
-    """Show inputs, outputs, dimensions, operators, and shapes that depend on data.
+    """Show a model's inputs, outputs, dimensions and operators.
+
+    It also shows the shapes that depend on data.
 
     \b
     Examples:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 app = typer.Typer(
-    help="Get or remove a CPU-only MIGraphX, to check models without a GPU.",
+    help="Get or remove a CPU-only MIGraphX. With it you can check models without a GPU.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )

@@ -164,6 +164,13 @@ def test_an_interrupted_command_leaves_no_process_and_no_file(number, case, tmp_
     assert not list(scratch.iterdir())
 
 
+@pytest.mark.parametrize("group", [(), ("runtime",)])
+def test_every_summary_fits_80_columns(group):
+    listed = cli(*group, "--help", env={"COLUMNS": "80"}).stdout.partition("Commands:\n")[2].splitlines()
+    assert len(listed) >= 2
+    assert all(len(line) <= 80 and re.fullmatch(r"  \S.*[^.]\.", line) for line in listed), listed
+
+
 def test_help_and_version_import_nothing_heavy():
     for flag, expected in (("--help", "Examples:"), ("--version", f"rocmfix {rocmfix.__version__}")):
         done = cli(flag, env={"PYTHONPROFILEIMPORTTIME": "1"})

@@ -279,7 +279,9 @@ def start(url, keyring):
     script = "from rocmfix.machine.runtime import commands; commands._prove = lambda root: '9.0.0'\n"
     script += "from rocmfix.cli.runtime import app; app()"
     command = [sys.executable, "-c", script, "install", "--mirror", url, "--keyring", keyring]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+    # A shell's background job ignores SIGINT, and its children would too.
+    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=restore)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
