@@ -83,12 +83,13 @@ RULE = Rule(
     code="unknown-operator",
     title="MIGraphX has no parser for the operator.",
     what="Parsing stops with `Unknown operator: NAME`.",
-    why="MIGraphX parses a fixed list of operators. It does not expand the function bodies that ONNX defines for many.",
-    releases="""All. The list grows from 138 operators in ROCm 5.2 to 184 in 7.2; the finding says which release first
-        has this one, and `--rocm 6.2` predicts for another release.""",
+    why="""MIGraphX parses a fixed list of operators. ONNX defines many other operators as functions of simpler ones,
+        but MIGraphX does not use those definitions.""",
+    releases="""All. ROCm 5.2 has 138 operators, and 7.2 has 184. The finding says which release first has this one.
+        `--rocm 6.2` predicts the result for another release.""",
     at_export="Export with an older opset, where the exporter writes the operator out, or replace it in the model.",
-    with_rocmfix="""`fix` folds the node if it is constant, writes out the body that ONNX defines for it, or uses a
-        rewrite of its own.""",
+    with_rocmfix="""If the node's result is constant, `fix` stores that result. Otherwise it replaces the node with
+        ONNX's definition of the operator, or with a rewrite of its own.""",
     detect=detect,
     predict=predict,
     predicted_severity="error",

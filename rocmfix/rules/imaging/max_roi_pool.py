@@ -44,8 +44,9 @@ RULE = Rule(
     why="The operator is not implemented, and ONNX gives it no function body to fall back on.",
     releases="Every release up to ROCm 7.2.",
     at_export="Use `roi_align` in place of `roi_pool`; the model may need fine-tuning.",
-    with_rocmfix="""`fix` masks the feature map for each bin and takes the maximum. That costs a copy of the map for
-        each region and row of bins, so it is refused at the size of a full detector.""",
+    with_rocmfix="""For each bin (one cell of the output), `fix` hides the rest of the feature map and takes the
+        maximum. This needs one copy of the map for each region and each row of bins. A full-size detector would need
+        too many, so `fix` refuses it.""",
     detect=unknown("MaxRoiPool"),
     log_pattern=r"Unknown operator: MaxRoiPool\b",
     repairs=(repair(("MaxRoiPool",), mask_and_reduce, "mask each bin and take its maximum"),),

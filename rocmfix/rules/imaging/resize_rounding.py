@@ -19,12 +19,12 @@ def _detect(symptom: Symptom) -> str | None:
 RULE = Rule(
     code="resize-rounding",
     title="Resize picks the neighbouring pixel",
-    what="""Some rows or columns of a nearest Resize come from the pixel next to the expected one. In linear mode, an
-        axis whose scale is too near 1 to change its size is not interpolated.""",
-    why="""MIGraphX divides in double precision by a scale rounded to single, so a position that lies exactly between
-        two pixels, or exactly on one, lands slightly to one side.""",
+    what="""In nearest mode, some rows or columns come from the pixel next to the expected one. In linear mode, a scale
+        may be so close to 1 that the axis keeps its size. MIGraphX then does not interpolate that axis.""",
+    why="""MIGraphX rounds the scale to float32, then divides by it in float64. A position may lie exactly on a pixel,
+        or exactly between two. The rounding moves it slightly to one side.""",
     releases="Seen on 7.1.1.",
     at_export="Resize by whole factors, or by their inverses.",
-    with_rocmfix="`fix` gathers the positions that the reference reads.",
+    with_rocmfix="`fix` uses Gather to read the same pixels as ONNX Runtime.",
     detect=_detect,
 )

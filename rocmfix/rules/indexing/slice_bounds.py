@@ -92,13 +92,15 @@ def _picks(site: Site) -> dict[int, range]:
 RULE = Rule(
     code="slice-bounds",
     title="Slice misreads default axes and backward bounds",
-    what="""A Slice without `axes`, or with a negative step and an extreme bound, returns the wrong shape with no
-        message, or aborts.""",
-    why="""Without `axes`, MIGraphX lists all axes of the tensor, however few bounds there are. For a negative step it
-        adds 1 to both bounds before it clamps them, so the largest int64 overflows, and an end of -1 becomes 0.""",
+    what="""A Slice returns the wrong shape with no message, or aborts. This happens without `axes`, or with a negative
+        step and a bound at the very end of the axis or beyond it.""",
+    why="""Without `axes`, MIGraphX slices all axes, even if there are fewer bounds than axes. For a negative step, it
+        adds 1 to both bounds before it limits them to the axis. So the largest int64 overflows, and an end of -1
+        becomes 0.""",
     releases="Both are in the source from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="Name the axes, and give bounds that lie within the tensor.",
-    with_rocmfix="`rocmfix fix` names the axes, or works the bounds out and slices forward, reversing afterwards.",
+    with_rocmfix="""`rocmfix fix` adds the `axes`. For a negative step, it computes the real bounds, slices forward, and
+        reverses the result.""",
     detect=detect,
     repairs=(
         Repair(("Slice",), spell_axes_out, "spell the axes out"),

@@ -76,13 +76,13 @@ def _affine(site: Site, b: Builder, x: Value) -> Value:
 RULE = Rule(
     code="normalization-form",
     title="MIGraphX supports only the common forms of the normalisations",
-    what="""These fail to parse or come out wrong: LayerNormalization of rank 1 or with a broadcast scale;
-        GroupNormalization of rank 2 or of opset 18; MeanVarianceNormalization with an epsilon or with axes other than
-        all but one; BatchNormalization with mixed types.""",
-    why="The parser builds each from reductions, and assumes the shapes that image and text models use.",
+    what="""Some forms fail to parse or give wrong numbers. LayerNormalization fails at rank 1, or with a scale that is
+        broadcast. GroupNormalization fails at rank 2, or at opset 18. MeanVarianceNormalization fails with an epsilon,
+        or unless it reduces all axes but one. BatchNormalization fails with mixed types.""",
+    why="The parser builds these operators from reductions. It assumes the shapes that image and text models use.",
     releases="The first three operators exist from ROCm 6.0. These limits were seen on 7.1.1.",
     at_export="Keep a batch axis, or write the normalisation out as mean, variance and scale.",
-    with_rocmfix="`fix` writes the formula out, with the statistics in float32 or better.",
+    with_rocmfix="`fix` writes the formula out. It computes the mean and the variance in float32 or a wider type.",
     detect=detect,
     log_pattern=r"PARSE_LAYERNORM: invalid ndims|PARSE_GROUPNORM: |Length of axes attribute needs to be equal",
     repairs=(

@@ -29,14 +29,14 @@ def rewrite(site: Site, b: Builder) -> Value:
 RULE = Rule(
     code="integer-zero-point",
     title="Integer products mishandle uint8 and zero points",
-    what="""MatMulInteger and ConvInteger give wrong sums, mostly with no message, when an operand is uint8 or has a
-        zero point. Dynamic quantization by ONNX Runtime produces exactly these forms.""",
-    why="""MIGraphX takes a missing uint8 zero point as 128 where ONNX says 0, and MatMulInteger subtracts zero points
-        in 8 bits, where the difference wraps around.""",
+    what="""MatMulInteger and ConvInteger give wrong sums when an input is uint8 or has a zero point. Usually there is
+        no message. ONNX Runtime's dynamic quantization produces exactly these forms.""",
+    why="""If a uint8 input has no zero point, MIGraphX uses 128, but ONNX says 0. MatMulInteger also subtracts zero
+        points in 8 bits, so the difference can overflow.""",
     releases="Seen on ROCm 7.1.1. The shift by 128 is in the parser of 6.4 too.",
     at_export="Quantize statically in the QDQ format, to symmetric int8; or export in float and use float16.",
-    with_rocmfix="""`fix` multiplies in int8 and corrects for the zero points in int32. That is exact at any size, for
-        zero points by row, column or channel too, and the weights stay at 8 bits.""",
+    with_rocmfix="""`fix` multiplies in int8, then corrects for the zero points in int32. This is exact at any size. It
+        also works with one zero point for each row, column or channel. The weights stay at 8 bits.""",
     detect=detect,
     repairs=(repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),),
 )

@@ -47,17 +47,18 @@ def unique_on_first_axis(site: Site, b: Builder) -> list[Value]:
 RULE = Rule(
     code="data-dependent-shape",
     title="The length of a tensor depends on the data",
-    what="""NonZero and NonMaxSuppression run, but return a tensor padded with zeros, and later nodes take the padding
-        for results. Unique has a dynamic result, and Compress is unknown. A Range, Slice or TopK that the network
-        sizes itself, such as the duration in a text-to-speech model, fails or becomes dynamic.""",
+    what="""NonZero and NonMaxSuppression run, but they fill the end of their output with zeros. Later nodes treat these
+        zeros as results. Unique has a dynamic result, and Compress is unknown. A Range, Slice or TopK fails or becomes
+        dynamic if the network computes its size. The duration in a text-to-speech model is such a size.""",
     why="""MIGraphX plans all memory while compiling, so each tensor has one shape. Here the shape differs between two
         inputs of the same size, and freezing the inputs cannot fix it.""",
     releases="NonZero and NonMaxSuppression are padded from ROCm 5.4 to 7.2. No release up to 7.2 has Compress.",
     at_export="""Export the model without its post-processing, or as two models that meet where the length is decided.
         Replace `x[mask]` with `torch.where`, or compute a fixed maximum length and return the true length too.""",
-    with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part before the node. `rocmfix fix` mends a
-        NonZero whose selection is summed, averaged or scattered back, so that its length reaches no output. It also
-        moves Unique's axis to the front, the only one that MIGraphX takes; that result stays dynamic.""",
+    with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part of the model before the node. `rocmfix fix` repairs
+        a NonZero if the selected values are only summed, averaged or written back. No output then depends on their
+        number. `fix` also moves Unique's axis to the front, because MIGraphX accepts only the first axis. That result
+        is still dynamic.""",
     detect=detect,
     log_pattern=r"Unique: Only supports axis",
     repairs=(

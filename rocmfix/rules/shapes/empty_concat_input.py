@@ -32,13 +32,14 @@ RULE = Rule(
     title="Concat has an input with no elements",
     what="""Parsing stops with `same_ndims: concat: Number of dimensions do not match`, or with `concat: axis: value
         out of range` if the empty input comes first. A program that does not catch the exception aborts.""",
-    why="""MIGraphX stores a constant with no elements without its shape, so it has rank 0 beside the other inputs.
-        PyTorch exports an assignment such as `x[..., :4] = y` with a Concat of two shapes, and one of them is empty
-        when the index covers every axis.""",
+    why="""MIGraphX stores an empty constant without its shape. So the constant has rank 0, unlike the other inputs.
+        PyTorch exports an assignment such as `x[..., :4] = y` with a Concat of two shapes. One of them is empty when
+        the index covers every axis.""",
     releases="Empty constants lose their shape in the source of ROCm 5.5 to 7.2. Seen on 7.1.1 and on Hygon's DTK.",
     at_export="""Export with fixed input sizes, so that the shape arithmetic is folded. Or build the result with
         `torch.cat` instead of assigning to a slice.""",
-    with_rocmfix="`rocmfix freeze` folds the shape arithmetic away. `rocmfix fix` also drops the empty input.",
+    with_rocmfix="""`rocmfix freeze` replaces the shape computation with its result. `rocmfix fix` also drops the empty
+        input.""",
     mended_by_freezing=True,
     detect=detect,
     log_pattern=r"concat: Number of dimensions do not match|concat: axis: value out of range",

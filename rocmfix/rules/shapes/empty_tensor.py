@@ -75,16 +75,16 @@ def _nearest(number: float, dtype: np.dtype[Any]) -> float:
 RULE = Rule(
     code="empty-tensor",
     title="A tensor with no elements",
-    what="""A node that reads or makes an empty tensor fails to parse, aborts, or returns a tensor that is not empty.
-        Among them are Shape with an empty range of axes, Reshape with `allowzero`, Range with no steps, Tile with 0
-        repeats, Expand to a size of 0, and Slice with its start past its end.""",
-    why="""MIGraphX stores an empty constant without its shape, never reads `allowzero`, and assumes in many
-        operators that every size is at least 1.""",
+    what="""A node reads or makes an empty tensor. It then fails to parse, aborts, or returns a tensor that is not
+        empty. One example is Shape with an empty range of axes. Others are Reshape with `allowzero`, Range with no
+        steps, Tile with 0 repeats, Expand to size 0, and Slice with its start after its end.""",
+    why="""MIGraphX stores an empty constant without its shape. It never reads `allowzero`. Many of its operators assume
+        that every size is at least 1.""",
     releases="""No release up to ROCm 7.2 reads `allowzero`; Shape refuses an empty range from 5.7 to 7.2. The other
         forms were seen on 7.1.1.""",
     at_export="Skip the empty branch in Python, for example with `if x.numel():`, and export with fixed sizes.",
-    with_rocmfix="""`rocmfix fix` puts a constant in place of a result that is always empty, or that is computed from
-        nothing but an empty tensor, and then removes it from the nodes that read it.""",
+    with_rocmfix="""`rocmfix fix` looks for results that are always empty, or that come only from an empty tensor. It
+        replaces each with a constant. Then it removes the empty tensor from the nodes that read it.""",
     detect=detect,
     log_pattern=r"PARSE_SHAPE: ending axis <= starting axis|elements whereas the input has 0\b|num_elements > 0",
     repairs=(

@@ -57,11 +57,11 @@ def _has_one_element(value: Value) -> bool:
 RULE = Rule(
     code="scalar-rank",
     title="Scalars and one-element tensors are confused",
-    what="""Reshape to `[]` does not parse. Unsqueeze of a scalar can add too few axes, and Gather can drop or add an
-        axis, with no message until a later node meets the wrong rank.""",
-    why="""MIGraphX has no rank 0. It stores a scalar as one element with stride 0, and takes any tensor whose strides
-        are all 0 for a scalar, such as the result of Expand on one. Some operators also give a true scalar stride 1,
-        after which it counts as a vector.""",
+    what="""Reshape to `[]` does not parse. Unsqueeze of a scalar can add too few axes. Gather can drop or add an axis.
+        These two give no message until a later node gets a tensor of the wrong rank.""",
+    why="""MIGraphX has no rank 0. It stores a scalar as one element with stride 0. (A stride is the step in memory from
+        one element to the next.) So it treats any tensor whose strides are all 0 as a scalar, such as an Expand of a
+        scalar. Some operators also give a real scalar stride 1, and MIGraphX then treats it as a vector.""",
     releases="Seen on ROCm 7.1.1.",
     at_export="Keep such values one-dimensional: reduce with `keepdim=True`, and index with `x[i:i + 1]`.",
     with_rocmfix="`rocmfix fix` reshapes to the shape that ONNX gives the result, and uses Squeeze to make a scalar.",

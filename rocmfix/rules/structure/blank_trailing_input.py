@@ -37,8 +37,8 @@ RULE = Rule(
     code="blank-trailing-input",
     title="An optional input is left blank instead of left out",
     what="""A node such as `Conv(x, w, "")`, `Gemm(a, b, "")` or `Trilu(x, "")` fails to parse or crashes.""",
-    why="""MIGraphX puts a placeholder with no shape in place of a blank name, and many of its parsers decide by the
-        number of inputs whether an optional one is there.""",
+    why="""MIGraphX replaces a blank name with a placeholder that has no shape. Many of its parsers only count the
+        inputs, so they think that the optional input is there.""",
     releases="The placeholder is in the source from ROCm 5.2 to 7.2. The failures were seen on 7.1.1.",
     at_export="Remove the blank names at the end of the node's inputs.",
     with_rocmfix="`rocmfix fix` removes them.",

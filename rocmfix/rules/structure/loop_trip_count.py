@@ -52,15 +52,16 @@ def _ends_early(site: Site) -> bool:
 RULE = Rule(
     code="loop-trip-count",
     title="A Loop without a constant trip count is cut short or padded",
-    what="""A while loop ends after 10 trips, with no message. Where the count is known only at run time, the stacked
-        outputs always have 10 rows, and more trips than that overrun them.""",
-    why="""MIGraphX allocates a loop's stacked outputs while compiling. Without a constant count it uses its
-        `max_loop_iterations` option, 10 by default, and it puts the same number in place of a blank count.""",
+    what="""A while loop ends after 10 trips (iterations), with no message. A loop can also stack one row for each trip.
+        If the trip count is known only at run time, such an output always has 10 rows. More trips write past its
+        end.""",
+    why="""MIGraphX reserves memory for the stacked outputs while it compiles. Without a constant trip count, it uses
+        its option `max_loop_iterations`, which is 10 by default. It also uses this number when the count is blank.""",
     releases="The default is in the source from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="""Write a `for` loop with a constant bound. Keep results in a preallocated tensor, and return the
         number of trips beside it.""",
-    with_rocmfix="""`rocmfix fix` gives a while loop the largest trip count there is, which changes no result. Stacked
-        outputs need a known number of trips: `--pin` the input that sets it.""",
+    with_rocmfix="""`rocmfix fix` gives a while loop the largest possible trip count. This changes no result. For
+        stacked outputs, the number of trips must be known. Use `--pin` on the input that sets it.""",
     detect=detect,
     repairs=(Repair(("Loop",), lift_limit, "give the loop the largest trip count"),),
 )
