@@ -10,7 +10,7 @@ from rocmfix.diagnose import explain
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.prober import until_stage
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.reference.reference import Trace
 
@@ -92,4 +92,4 @@ class Oracle:
 
 
 def rule_code(fault: Fault) -> str:
-    return explain.classify(fault, Scene(fault.model, fault.trace))[0].code
+    return explain.classify(fault, GraphFacts(fault.model, fault.trace))[0].code

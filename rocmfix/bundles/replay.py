@@ -10,7 +10,7 @@ from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.findings import Cause, Exactness, Finding
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.search.signature import Signature
 from rocmfix.targets.migraphx.process import Until
 
@@ -42,7 +42,7 @@ def replay_one(harness: Harness, entry: Entry, case: Case, expected: list[Array]
 
 def _finding(entry: Entry, recorded: Signature, fault: Fault) -> Finding:
     """Told of the node in the user's model. A rule may have needed that model to see the cause, so its code stands."""
-    finding = explain.to_finding(fault, Scene(fault.model, fault.trace))
+    finding = explain.to_finding(fault, GraphFacts(fault.model, fault.trace))
     finding = replace(finding, node=entry.node if finding.node else None)
     now = fault.signature
     # Source locations move between builds.

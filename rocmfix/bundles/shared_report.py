@@ -15,7 +15,7 @@ from rocmfix.findings import Difference, Finding, ModelInfo, Report, TensorInfo
 from rocmfix.pipeline.decide import Decision
 from rocmfix.pipeline.report import new_report
 from rocmfix.rules import registry
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 
 
 def shared_report(report: Report, failures: Sequence[Distinct], names: Names) -> Report:
@@ -74,6 +74,6 @@ def _finding(finding: Finding, failure: Distinct | None, names: Names) -> Findin
     if failure is None or not isinstance(failure.result, Reduced) or finding.node != failure.findings[0].node:
         return shared
     fault = failure.result.fault
-    again = explain.to_finding(fault, Scene(fault.model, fault.trace))
+    again = explain.to_finding(fault, GraphFacts(fault.model, fault.trace))
     message = names.without_paths(again.message) if again.code == finding.code else shared.message
     return replace(shared, message=message, attributes=again.attributes, difference=again.difference)

@@ -54,16 +54,16 @@ def _next_steps(draft: Draft, decision: Decision) -> list[NextStep]:
 
 
 def _is_constant(located: Located) -> bool:
-    scene, index = located.scene, located.index
-    if scene is None or index is None or scene.model.nodes[index].op_type in ("Constant", "DequantizeLinear"):
+    facts, index = located.facts, located.index
+    if facts is None or index is None or facts.model.nodes[index].op_type in ("Constant", "DequantizeLinear"):
         return False
-    writes = scene.model.writes[index]
-    return scene.dependence.fixed.issuperset(writes) and all(
-        spec and spec.size < _FOLDED_ELEMENTS for spec in map(scene.spec, writes)
+    writes = facts.model.writes[index]
+    return facts.dependence.fixed.issuperset(writes) and all(
+        spec and spec.size < _FOLDED_ELEMENTS for spec in map(facts.spec, writes)
     )
 
 
 def _cut_before(located: Located) -> list[str]:
-    if located.scene is None or located.index is None or (located.finding.node and located.finding.node.parents):
+    if located.facts is None or located.index is None or (located.finding.node and located.finding.node.parents):
         return []
-    return located.scene.model.computed_inputs(located.index)
+    return located.facts.model.computed_inputs(located.index)

@@ -22,7 +22,7 @@ from rocmfix.pipeline import next_steps
 from rocmfix.rules import registry
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.migraphx.outcome import Failure
 
@@ -63,7 +63,7 @@ def _suspects(session: Session, request: Request, log: CrashLog) -> list[Finding
     """Where the failure does not happen here: the traced node, else those that the rule recognises, else the kind."""
     shapes = request.sizes.filled()
     model = bind(request.model, shapes)
-    scene = Scene(model, session.reference.trace(model, request.sample(shapes)))
+    facts = GraphFacts(model, session.reference.trace(model, request.sample(shapes)))
     rule = registry.BY_CODE.get(log.rule or "") or unexplained.for_failure("parse", "exception")
     failure = Failure("parse", "exception", log.check.message if log.check else "")
     traced = log.traced_node.name if log.traced_node else None
@@ -71,7 +71,7 @@ def _suspects(session: Session, request: Request, log: CrashLog) -> list[Finding
     reasons = {
         index: "The parser's trace in the log ends at it." for index in of_kind if model.origin(index).name == traced
     }
-    reasons = reasons or {index: text for index in of_kind if (text := detect(rule, scene, index, failure, None))}
+    reasons = reasons or {index: text for index in of_kind if (text := detect(rule, facts, index, failure, None))}
     reasons = reasons or dict.fromkeys(of_kind, f"It is one of {len(of_kind)} nodes of the kind that the log names.")
     return [
         Finding(
@@ -81,7 +81,7 @@ def _suspects(session: Session, request: Request, log: CrashLog) -> list[Finding
             stage="parse",
             headline="may be the node in the log",
             message=message,
-            **node_details(model, scene.values, index),
+            **node_details(model, facts.values, index),
         )
         for index, message in list(reasons.items())[:_MOST_SUSPECTS]
     ]

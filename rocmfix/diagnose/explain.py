@@ -14,7 +14,7 @@ from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.migraphx.outcome import Failure
 
 _THROWS = {"parse": "does not parse", "optimize": "breaks the optimizer", "run": "fails when it runs"}
@@ -38,15 +38,15 @@ class Located:
     """A finding, with what is needed to repair or reproduce it."""
 
     finding: Finding
-    scene: Scene | None = None
+    facts: GraphFacts | None = None
     index: int | None = None
     fault: Fault | None = None
 
 
-def to_finding(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> Finding:
-    """`scene` is that of the fault's own model. `sizes_given` says that the file left input sizes open."""
+def to_finding(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> Finding:
+    """`facts` is that of the fault's own model. `sizes_given` says that the file left input sizes open."""
     failure = fault.failure
-    rule, message, cause = classify(fault, scene, sizes_given=sizes_given)
+    rule, message, cause = classify(fault, facts, sizes_given=sizes_given)
     details = {"node": None} if fault.index is None else node_details(fault.model, fault.trace, fault.index)
     return Finding(
         code=rule.code,
@@ -62,7 +62,7 @@ def to_finding(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> Find
     )
 
 
-def classify(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> tuple[Rule, str, Cause]:
+def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> tuple[Rule, str, Cause]:
     failure, index = fault.failure, fault.index
     general = unexplained.for_failure(failure.stage, failure.kind) if failure else unexplained.WRONG_RESULT
     if index is None:
@@ -75,15 +75,17 @@ def classify(fault: Fault, scene: Scene, *, sizes_given: bool = False) -> tuple[
         return unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model"
     cause: Cause = "unknown" if index in fault.trace.errors else "migraphx"
     for rule in registry.RULES:
-        if message := detect(rule, scene, index, failure, fault.difference):
+        if message := detect(rule, facts, index, failure, fault.difference):
             return rule, message, cause
     return general, "No rule knows this problem.", cause
 
 
-def detect(rule: Rule, scene: Scene, index: int, failure: Failure | None, difference: Difference | None) -> str | None:
+def detect(
+    rule: Rule, facts: GraphFacts, index: int, failure: Failure | None, difference: Difference | None
+) -> str | None:
     if rule.detect:
-        with contextlib.suppress(Refusal), guard(rule, scene, index):
-            return rule.detect(Symptom(scene.site(index), failure, difference))
+        with contextlib.suppress(Refusal), guard(rule, facts, index):
+            return rule.detect(Symptom(facts.site(index), failure, difference))
     return None
 
 

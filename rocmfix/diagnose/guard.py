@@ -12,7 +12,7 @@ from rocmfix.findings import Finding
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.reference.reference import Trace
 
 _crashes: ContextVar[dict[Rule, Finding]] = ContextVar("crashes")
@@ -29,18 +29,18 @@ def collecting_crashes() -> Iterator[dict[Rule, Finding]]:
 
 
 @contextlib.contextmanager
-def guard(rule: Rule, scene: Scene, index: int) -> Iterator[None]:
+def guard(rule: Rule, facts: GraphFacts, index: int) -> Iterator[None]:
     """Wraps one call into a rule. A refusal is no crash, so it goes up."""
     try:
         yield
     except (Refusal, RocmfixError):
         raise
     except Exception as error:
-        if not _is_malformed(scene, index):
-            record_crash(rule, scene, index, error)
+        if not _is_malformed(facts, index):
+            record_crash(rule, facts, index, error)
 
 
-def record_crash(rule: Rule, scene: Scene, index: int, error: Exception) -> None:
+def record_crash(rule: Rule, facts: GraphFacts, index: int, error: Exception) -> None:
     crashes = _crashes.get(None)
     if crashes is None:
         raise error
@@ -53,14 +53,14 @@ def record_crash(rule: Rule, scene: Scene, index: int, error: Exception) -> None
         stage="validate",
         node=None,
         headline="A rule of rocmfix crashed",
-        message=f"The rule {rule.code} raised {error!r} on a {scene.model.nodes[index].op_type} node. "
+        message=f"The rule {rule.code} raised {error!r} on a {facts.model.nodes[index].op_type} node. "
         "This is a fault in rocmfix itself, not in the model. The other rules were applied.",
         advice="Please report it, with the output of the same command under ROCMFIX_DEBUG=1.",
     )
 
 
-def _is_malformed(scene: Scene, index: int) -> bool:
+def _is_malformed(facts: GraphFacts, index: int) -> bool:
     """A rule may trust its operator's schema."""
-    trace = scene.values if isinstance(scene.values, Trace) else None
+    trace = facts.values if isinstance(facts.values, Trace) else None
     is_refused = trace and index in trace.errors and (trace.errors[index].rejected or why_invalid(trace, index))
-    return bool(is_refused) or any(each.index == index for each in objections(scene.model))
+    return bool(is_refused) or any(each.index == index for each in objections(facts.model))

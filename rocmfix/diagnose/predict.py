@@ -12,31 +12,31 @@ from rocmfix.graph.describe import node_details
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.rule import Deployment, Rule
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 
-Prediction = tuple[Scene, int, Rule, str]
+Prediction = tuple[GraphFacts, int, Rule, str]
 
 
-def predictions(scene: Scene, deployment: Deployment, indices: range | None = None) -> Iterator[Prediction]:
+def predictions(facts: GraphFacts, deployment: Deployment, indices: range | None = None) -> Iterator[Prediction]:
     """For the main graph's nodes and those in their bodies."""
-    rules, model = [rule for rule in registry.RULES if rule.predict], scene.model
+    rules, model = [rule for rule in registry.RULES if rule.predict], facts.model
     for index in range(len(model.nodes)) if indices is None else indices:
-        site = scene.site(index)
+        site = facts.site(index)
         for rule in rules:
             message = None
-            with contextlib.suppress(Refusal), guard(rule, scene, index):
+            with contextlib.suppress(Refusal), guard(rule, facts, index):
                 message = rule.predict and rule.predict(site, deployment)
             if message:
-                yield scene, index, rule, message
+                yield facts, index, rule, message
         if deployment.release and any(protos.subgraphs(model.nodes[index])):
-            for body in bodies(model, scene.values, index):
-                yield from predictions(Scene(body.model, infer.infer(body.model)), deployment)
+            for body in bodies(model, facts.values, index):
+                yield from predictions(GraphFacts(body.model, infer.infer(body.model)), deployment)
 
 
-def predicted_findings(scene: Scene, deployment: Deployment) -> Iterator[Located]:
+def predicted_findings(facts: GraphFacts, deployment: Deployment) -> Iterator[Located]:
     """Every predicted error, and the first node for each warning."""
     warned = set()
-    for where, index, rule, message in predictions(scene, deployment):
+    for where, index, rule, message in predictions(facts, deployment):
         if rule.code in warned:
             continue
         is_error = rule.predicted_severity == "error" and deployment.release is not None

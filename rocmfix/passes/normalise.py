@@ -7,7 +7,7 @@ from rocmfix.graph import edit, protos, save, tensors
 from rocmfix.graph.model import Model
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import foreign_opset_version
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 
 _LARGEST_FOLDED_BYTES = 256 << 10
@@ -38,9 +38,9 @@ def normalise(draft: Draft, _session: Session) -> Draft:
     return draft.adding(model=model.derive(proto), changes=changes)
 
 
-def fold_constants(scene: Scene) -> Model:
+def fold_constants(facts: GraphFacts) -> Model:
     """Store each computed constant that is small. A large one stays computed, from inputs that are stored."""
-    model, fixed = scene.model, scene.dependence.fixed
+    model, fixed = facts.model, facts.dependence.fixed
     folds = [fixed.issuperset(writes) for writes in model.writes]
     used = (name for reads, is_constant in zip(model.reads, folds, strict=True) if not is_constant for name in reads)
     pending = list(dict.fromkeys([*used, *model.outputs]))
@@ -48,11 +48,11 @@ def fold_constants(scene: Scene) -> Model:
     for name in pending:
         if name not in fixed or name not in model.producer:
             continue
-        index, spec = model.producer[name], scene.spec(name)
+        index, spec = model.producer[name], facts.spec(name)
         size = spec.size * spec.dtype.itemsize if spec else 0
         # Folding a DequantizeLinear would turn a quantized model into a float one.
         stays = model.nodes[index].op_type == "DequantizeLinear" or size > min(max(room, 1024), _LARGEST_FOLDED_BYTES)
-        array = None if stays or name in model.stored else scene.values.array(name)
+        array = None if stays or name in model.stored else facts.values.array(name)
         if array is None:
             pending += [each for each in model.reads[index] if each not in seen]
             seen.update(model.reads[index])
@@ -63,12 +63,12 @@ def fold_constants(scene: Scene) -> Model:
     proto = model.copy_proto()
     graph = proto.graph
     for node in graph.node:
-        node.output[:] = [scene.fresh(name) if name in stored else name for name in node.output]
+        node.output[:] = [facts.fresh(name) if name in stored else name for name in node.output]
     for name, array in stored.items():
-        held = scene.fresh(name) if name in model.outputs else name
+        held = facts.fresh(name) if name in model.outputs else name
         graph.initializer.append(numpy_helper.from_array(array, held))
         if held != name:
-            graph.node.insert(0, helper.make_node("Identity", [held], [name], scene.fresh(f"{name}/Identity")))
+            graph.node.insert(0, helper.make_node("Identity", [held], [name], facts.fresh(f"{name}/Identity")))
             model.origins[graph.node[0].name] = model.origin(model.producer[name])
     empty = {name for name, array in stored.items() if not array.size}
     for node in graph.node:

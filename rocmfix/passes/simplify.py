@@ -12,7 +12,7 @@ from rocmfix.passes import onnxsim
 from rocmfix.passes.draft import Draft, Pass, since
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.output_shapes import declare_output_shapes
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 
 
@@ -50,7 +50,7 @@ def simplify(*, is_last: bool) -> Pass:
 def _finished(draft: Draft, session: Session, model: Model, start: float, is_last: bool) -> Draft:
     """Raises Differs."""
     assert draft.baseline
-    folded = fold_constants(Scene(model, session.reference.trace(model, draft.sample)))
+    folded = fold_constants(GraphFacts(model, session.reference.trace(model, draft.sample)))
     model = declare_output_shapes(replace(draft, model=folded), session).model
     edit.drop_unused_imports(model.proto)
     if is_last:

@@ -9,7 +9,7 @@ from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.draft import Draft, Pass
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 
 
@@ -17,7 +17,7 @@ def split(names: Sequence[str]) -> Pass:
     def run(draft: Draft, session: Session) -> Draft:
         if not names:
             return draft
-        head, tail = _split(Scene(draft.model, session.reference.trace(draft.model, draft.sample)), names)
+        head, tail = _split(GraphFacts(draft.model, session.reference.trace(draft.model, draft.sample)), names)
         extra = ", ".join(f"'{name}'" for name in head.outputs if name not in names)
         note = f"The model also gives {extra}, which the tail needs or which was an output before."
         return draft.adding(model=head, tail=tail, notes=[note] if extra else [])
@@ -25,9 +25,9 @@ def split(names: Sequence[str]) -> Pass:
     return run
 
 
-def _split(scene: Scene, names: Sequence[str]) -> tuple[Model, Model | None]:
+def _split(facts: GraphFacts, names: Sequence[str]) -> tuple[Model, Model | None]:
     """The head gives the named tensors, then whatever else the tail or the user needs of it."""
-    model, values, fixed = scene.model, scene.values, scene.dependence.fixed
+    model, values, fixed = facts.model, facts.values, facts.dependence.fixed
     for name in names:
         if name not in model.producer:
             close = difflib.get_close_matches(name, model.producer, 3)
@@ -46,20 +46,20 @@ def _split(scene: Scene, names: Sequence[str]) -> tuple[Model, Model | None]:
     tail = None
     if late:
         tail = cut(
-            model, _Shapes(scene), model.ancestors((model.producer[name] for name in late), elsewhere), late, fixed
+            model, _Shapes(facts), model.ancestors((model.producer[name] for name in late), elsewhere), late, fixed
         )
     crossing = [name for name in (tail.inputs if tail else ()) if name not in model.inputs]
     outputs = dict.fromkeys([*names, *crossing, *(name for name in model.outputs if name not in late)])
     proto = model.copy_proto()
-    protos.replace_items(proto.graph.output, list(cut(model, _Shapes(scene), [], outputs, ()).proto.graph.output))
+    protos.replace_items(proto.graph.output, list(cut(model, _Shapes(facts), [], outputs, ()).proto.graph.output))
     return model.derive(proto), tail
 
 
 class _Shapes:
-    """The scene as `Values`: a size that depends on data is declared open, not as the sample had it."""
+    """The facts as `Values`: a size that depends on data is declared open, not as the sample had it."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._scene, self.array = scene, scene.values.array
+    def __init__(self, facts: GraphFacts) -> None:
+        self._facts, self.array = facts, facts.values.array
 
     def spec(self, name: str) -> Spec | None:
-        return self._scene.spec(name) or infer.infer(self._scene.model).spec(name)
+        return self._facts.spec(name) or infer.infer(self._facts.model).spec(name)

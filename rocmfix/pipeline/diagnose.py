@@ -15,7 +15,7 @@ from rocmfix.graph import infer
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft, since
 from rocmfix.rules.rule import Deployment
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.migraphx import releases
 from rocmfix.targets.reference.reference import Trace
@@ -56,12 +56,12 @@ def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
 
 
 def _located(request: Request, diagnosis: Diagnosis) -> Iterator[Located]:
-    scenes: dict[Trace, Scene] = {}
+    known: dict[Trace, GraphFacts] = {}
     for fault in (leaf for each in diagnosis.faults for leaf in each.leaves()):
-        scene = scenes.setdefault(fault.trace, Scene(fault.model, fault.trace))
+        facts = known.setdefault(fault.trace, GraphFacts(fault.model, fault.trace))
         by_size = fault.index in fault.trace.errors and sizes_are_at_fault(request, fault.model, fault.index)
-        finding = with_size_advice(request, explain.to_finding(fault, scene, sizes_given=by_size))
-        yield Located(finding, scene, fault.index, fault)
+        finding = with_size_advice(request, explain.to_finding(fault, facts, sizes_given=by_size))
+        yield Located(finding, facts, fault.index, fault)
 
 
 def _with_predictions(draft: Draft, session: Session, trace: Trace) -> Draft:
@@ -73,7 +73,7 @@ def _with_predictions(draft: Draft, session: Session, trace: Trace) -> Draft:
     values = trace if trace.is_evaluated else infer.WithFeeds(trace.static, trace.feeds)
     blamed = {each.finding.node for each in draft.located if each.finding.severity == "error"}
     deployment = Deployment(release, gpu_pipeline_seen=bool(engine and engine.target.is_card))
-    predicted = predicted_findings(Scene(trace.model, values), deployment)
+    predicted = predicted_findings(GraphFacts(trace.model, values), deployment)
     return replace(draft, located=(*draft.located, *(each for each in predicted if each.finding.node not in blamed)))
 
 

@@ -10,7 +10,7 @@ from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
 from rocmfix.rules.builder import Refusal, Value
 from rocmfix.rules.rule import Repair
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,10 @@ class Patch:
     imports: dict[str, int] = field(default_factory=dict)
 
 
-def draft(repair: Repair, scene: Scene, index: int) -> Patch:
+def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
     """Raises Refusal. Nothing is verified yet."""
-    site = scene.site(index)
-    builder, model = site.builder, scene.model
+    site = facts.site(index)
+    builder, model = site.builder, facts.model
     result = repair.rewrite(site, builder)
     if isinstance(result, Mapping):
         replaced, values = tuple(each.index for each in site.cluster), dict(result)

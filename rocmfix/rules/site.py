@@ -14,7 +14,7 @@ from rocmfix.graph.tensors import Spec
 from rocmfix.rules.builder import Builder, Refusal, Value
 
 
-class Scene:
+class GraphFacts:
     """What holds in a model for every input. It hides the sample's values, so no rewrite can bake them in.
 
     `model` has fixed input shapes. Where the result must stay dynamic, `dynamic` is the same graph with them open.
@@ -47,9 +47,9 @@ class Scene:
 
 
 class Site:
-    def __init__(self, scene: Scene, index: int, builder: Builder) -> None:
-        self.scene, self.index, self.builder = scene, index, builder
-        self.model = scene.model
+    def __init__(self, facts: GraphFacts, index: int, builder: Builder) -> None:
+        self.facts, self.index, self.builder = facts, index, builder
+        self.model = facts.model
         self.node = self.model.nodes[index]
         self.op_type: str = self.node.op_type
         self.domain = protos.domain_of(self.node)
@@ -73,8 +73,8 @@ class Site:
 
     def value(self, name: str) -> Value:
         """Any tensor of the graph, by name."""
-        load = partial(self.scene.values.array, name) if name in self.scene.dependence.fixed else None
-        return Value(self.builder, name, self.scene.spec(name), load)
+        load = partial(self.facts.values.array, name) if name in self.facts.dependence.fixed else None
+        return Value(self.builder, name, self.facts.spec(name), load)
 
     @cached_property
     def inputs(self) -> list[Value | None]:
@@ -92,7 +92,7 @@ class Site:
     def output(self, position: int = 0) -> Value:
         """For its type and shape only."""
         name = self.node.output[position]
-        return Value(self.builder, name, self.scene.spec(name))
+        return Value(self.builder, name, self.facts.spec(name))
 
     def wants(self, position: int) -> bool:
         """Whether anything reads that output."""
@@ -100,7 +100,7 @@ class Site:
 
     def producer(self, value: Value) -> Site | None:
         index = self.model.producer.get(value.name)
-        return None if index is None else Site(self.scene, index, self.builder)
+        return None if index is None else Site(self.facts, index, self.builder)
 
     def approximate(self, caveat: str) -> None:
         """Mark the rewrite as holding only within a range, or as changing precision or quantization."""
@@ -116,4 +116,4 @@ class Site:
                 if kind is not None and kind.WhichOneof("value") in ("sequence_type", "optional_type", "map_type"):
                     tied = (model.producer.get(name), *model.consumers.get(name, ()))
                     found += [each for each in dict.fromkeys(tied) if each is not None and each not in found]
-        return [self if index == self.index else Site(self.scene, index, self.builder) for index in sorted(found)]
+        return [self if index == self.index else Site(self.facts, index, self.builder) for index in sorted(found)]

@@ -32,7 +32,7 @@ def test_a_wrong_candidate_is_rolled_back_and_the_next_is_tried(monkeypatch, out
 
 
 def test_a_candidate_that_bakes_the_sample_in_is_refused(monkeypatch, out):
-    only(monkeypatch, lambda site, b: b.const(site.scene.values.array("m")))
+    only(monkeypatch, lambda site, b: b.const(site.facts.values.array("m")))
     report = fix(MISH, out, shapes="2,3")
     assert (report.exit_status, out.exists()) == (1, False)
     assert "rolled back" in report.errors[0].advice

@@ -7,13 +7,13 @@ from rocmfix.graph import infer
 from rocmfix.graph.load import load
 from rocmfix.rules import patch
 from rocmfix.rules.rule import Symptom
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from tests import shared
 
 
-def scene_of(proto, feeds):
+def facts_of(proto, feeds):
     model = load(proto)
-    return Scene(model, shared.reference().trace(model, feeds))
+    return GraphFacts(model, shared.reference().trace(model, feeds))
 
 
 def index_of(model, op_type):
@@ -22,9 +22,9 @@ def index_of(model, op_type):
 
 def rewritten(repair, proto, feeds, op_type=None):
     """The model after the repair of its first node of that operator, and the patch. Raises Refusal."""
-    scene = scene_of(proto, feeds)
-    drafted = patch.draft(repair, scene, index_of(scene.model, op_type))
-    return patch.apply(scene.model, [drafted]), drafted
+    facts = facts_of(proto, feeds)
+    drafted = patch.draft(repair, facts, index_of(facts.model, op_type))
+    return patch.apply(facts.model, [drafted]), drafted
 
 
 def on_migraphx(model, feeds):
@@ -58,8 +58,8 @@ def assert_repairs(repair, proto, feeds, op_type=None, *, rtol=1e-3, atol=1e-4, 
 
 def symptom(proto, feeds, op_type=None, difference=None):
     """What real MIGraphX does with the model, as a rule's `detect` is handed it."""
-    scene = scene_of(proto, feeds)
-    return Symptom(scene.site(index_of(scene.model, op_type)), on_migraphx(scene.model, feeds).failure, difference)
+    facts = facts_of(proto, feeds)
+    return Symptom(facts.site(index_of(facts.model, op_type)), on_migraphx(facts.model, feeds).failure, difference)
 
 
 def _assert_close(got, want, rtol, atol, where):

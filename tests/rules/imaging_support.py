@@ -10,7 +10,7 @@ from rocmfix.graph import infer
 from rocmfix.graph.load import load
 from rocmfix.rules import imaging, patch, signal
 from rocmfix.rules.builder import Refusal
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from tests import shared
 from tests.rules import harness
 
@@ -24,16 +24,16 @@ def ints(data, low, high, count=None):
     return data.draw(one if count is None else st.lists(one, min_size=count, max_size=count))
 
 
-def static_scene(proto, dynamic=None):
+def static_facts(proto, dynamic=None):
     model = load(proto)
-    return Scene(model, infer.infer(model), dynamic and load(dynamic))
+    return GraphFacts(model, infer.infer(model), dynamic and load(dynamic))
 
 
 def drafted_without_running(repair, proto, dynamic=None):
     """For sizes that would take too long to run. `dynamic` is the same model with open sizes."""
-    scene = static_scene(proto, dynamic)
-    drafted = patch.draft(repair, scene, 0)
-    return patch.apply(scene.dynamic or scene.model, [drafted]), drafted
+    facts = static_facts(proto, dynamic)
+    drafted = patch.draft(repair, facts, 0)
+    return patch.apply(facts.dynamic or facts.model, [drafted]), drafted
 
 
 def constant_bytes(drafted):

@@ -9,7 +9,7 @@ from rocmfix.rules.rule import Deployment, Symptom
 from rocmfix.targets.migraphx.outcome import Failure
 from tests import shared
 from tests.rules import imaging_support as support
-from tests.rules.harness import assert_repairs, rewritten, scene_of
+from tests.rules.harness import assert_repairs, facts_of, rewritten
 from tests.rules.imaging_support import explained_by, ints, pick
 from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal, text_model
 
@@ -113,7 +113,7 @@ def test_integers_are_exact_only_where_no_rounding_is_in_doubt():
     for mode in ("linear", "cubic"):
         proto, feeds = resize(x, scales=[1, 1, 1.7, 3], mode=mode)
         fixed, drafted = rewritten(GATHER, proto, feeds)
-        got, want = (shared.reference().run(each, feeds)[0] for each in (fixed, scene_of(proto, feeds).model))
+        got, want = (shared.reference().run(each, feeds)[0] for each in (fixed, facts_of(proto, feeds).model))
         assert drafted.caveat and got.dtype == np.uint8
         assert np.abs(got.astype(int) - want).max() <= 1
 
@@ -141,7 +141,7 @@ def test_1080p_stays_small(old, new, attributes, taps):
 def test_the_batch_may_stay_open():
     proto, _ = resize(normal(1, 2, 3, 3), scales=[1, 1, 2, 2], mode="cubic")
     dynamic, feeds = resize(normal(3, 2, 3, 3), scales=[1, 1, 2, 2], mode="cubic")
-    expected = shared.reference().run(scene_of(dynamic, feeds).model, feeds)
+    expected = shared.reference().run(facts_of(dynamic, feeds).model, feeds)
     dynamic.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch"
     fixed, _ = support.drafted_without_running(GATHER, proto, dynamic)
     np.testing.assert_allclose(shared.reference().run(fixed, feeds), expected, atol=1e-5)
@@ -192,7 +192,7 @@ def test_after_a_transpose():
 
 def test_only_a_large_result_explains_a_hang():
     def detected(sizes):
-        site = scene_of(*resize(X, sizes=sizes)).site(0)
+        site = facts_of(*resize(X, sizes=sizes)).site(0)
         return resize_too_large.RULE.detect(Symptom(site, Failure("parse", "hang", ""), None))
 
     assert detected([1, 2, 1080, 1920]) and not detected([1, 2, 8, 8])
@@ -201,12 +201,12 @@ def test_only_a_large_result_explains_a_hang():
 def test_huge_index_tables_get_a_warning():
     def warning(channels):
         proto, _ = resize(np.empty((1, channels, 540, 960), np.float32), scales=[1, 1, 2, 2], mode="linear")
-        return resize_too_large.RULE.predict(support.static_scene(proto).site(0), Deployment())
+        return resize_too_large.RULE.predict(support.static_facts(proto).site(0), Deployment())
 
     assert "MiB" in warning(21) and warning(3) is None
 
 
 def test_prediction_needs_a_named_release():
-    site = scene_of(*resize(X, scales=[1, 1, 2, 2], mode="cubic")).site(0)
+    site = facts_of(*resize(X, scales=[1, 1, 2, 2], mode="cubic")).site(0)
     predicted = [bool(resize_mode.RULE.predict(site, Deployment(each))) for each in ("6.2", "develop", None)]
     assert predicted == [True, False, False]

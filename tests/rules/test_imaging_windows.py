@@ -23,7 +23,7 @@ from rocmfix.rules.imaging import (
 )
 from rocmfix.rules.rule import Deployment
 from tests.rules import imaging_support as support
-from tests.rules.harness import assert_repairs, scene_of
+from tests.rules.harness import assert_repairs, facts_of
 from tests.rules.imaging_support import assert_gives, explained_by, ints, pick
 from tests.shared import Const, node_model, normal
 
@@ -68,7 +68,7 @@ def test_padding_a_long_signal_stores_only_the_borders():
 
 
 def test_edge_mode_is_predicted_to_fail_before_rocm_7():
-    site = scene_of(*node_model("Pad", normal(3), int64s(1, 1), mode="edge")).site(0)
+    site = facts_of(*node_model("Pad", normal(3), int64s(1, 1), mode="edge")).site(0)
     assert pad_mode.RULE.predict(site, Deployment("6.4")) and not pad_mode.RULE.predict(site, Deployment("7.0"))
 
 
@@ -140,7 +140,7 @@ def test_pooling(repair, op_type, data):
 
 
 def test_dilations_are_predicted_to_fail_before_rocm_6_1():
-    site = support.static_scene(node_model("MaxPool", X, dilations=[2, 2], **HALVE)[0]).site(0)
+    site = support.static_facts(node_model("MaxPool", X, dilations=[2, 2], **HALVE)[0]).site(0)
     assert [bool(pool_attribute.RULE.predict(site, Deployment(each))) for each in ("6.0", "6.1")] == [True, False]
 
 

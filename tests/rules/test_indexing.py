@@ -23,7 +23,7 @@ from rocmfix.rules.indexing import (
 from rocmfix.rules.rule import Symptom
 from rocmfix.targets.migraphx.outcome import Failure
 from tests.rules.explained import explanation
-from tests.rules.harness import assert_repairs, rewritten, scene_of
+from tests.rules.harness import assert_repairs, facts_of, rewritten
 from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
 
 LARGEST = np.iinfo(np.int64).max
@@ -241,6 +241,6 @@ def test_the_right_rule_explains(code, model):
 
 
 def test_a_tile_that_hangs_is_explained():
-    site = scene_of(*node_model("Tile", normal(1, 2), Const([5001, 1]))).site(0)
+    site = facts_of(*node_model("Tile", normal(1, 2), Const([5001, 1]))).site(0)
     assert "5,000" in tile_many_repeats.detect(Symptom(site, Failure("compile", "hang", "no answer"), None))
     assert tile_many_repeats.detect(Symptom(site, None, WRONG)) is None

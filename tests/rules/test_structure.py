@@ -10,7 +10,7 @@ from rocmfix.graph.infer import infer
 from rocmfix.graph.load import load
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.rule import Symptom
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.rules.structure import (
     blank_trailing_input,
     external_data_key_order,
@@ -283,4 +283,6 @@ def test_external_data_keys(tmp_path, keys, is_fault):
         weight.external_data.add(key=key, value=entries[key])
     (tmp_path / "model.onnx").write_bytes(proto.SerializeToString())
     model = load(tmp_path / "model.onnx")
-    assert bool(external_data_key_order.detect(Symptom(Scene(model, infer(model)).site(0), None, WRONG))) == is_fault
+    assert (
+        bool(external_data_key_order.detect(Symptom(GraphFacts(model, infer(model)).site(0), None, WRONG))) == is_fault
+    )

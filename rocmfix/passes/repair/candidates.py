@@ -15,7 +15,7 @@ from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.patch import Patch, draft
 from rocmfix.rules.rule import Repair
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 
 # What a node and a stored byte weigh against one arithmetic operation.
 _NODE_WEIGHT = 10_000
@@ -31,18 +31,18 @@ class Candidate:
 
 
 def candidates(
-    scene: Scene, index: int, code: str, barred: Collection[object] = ()
+    facts: GraphFacts, index: int, code: str, barred: Collection[object] = ()
 ) -> tuple[list[Candidate], list[Refusal]]:
     """The drafts, exact ones first, and why the others refused. `code` is the rule that explains the fault."""
     found, reasons = [], []
-    op_type = scene.model.nodes[index].op_type
+    op_type = facts.model.nodes[index].op_type
     for rule, repair in registry.repairs_for(op_type):
         if (repair, op_type) in barred:
             continue
-        is_unlikely = repair.speculative or (repair.ops is None and index in scene.dependence.roots)
+        is_unlikely = repair.speculative or (repair.ops is None and index in facts.dependence.roots)
         try:
-            with guard(rule, scene, index):
-                found.append(Candidate(repair, draft(repair, scene, index), is_unlikely))
+            with guard(rule, facts, index):
+                found.append(Candidate(repair, draft(repair, facts, index), is_unlikely))
                 continue
             reasons.append(Refusal(f"the rewrite that would {repair.description} crashed"))
         except Refusal as refusal:
@@ -51,7 +51,7 @@ def candidates(
             reasons += [refusal] if str(refusal) and is_news else []
     if len(found) > 1:
         found.sort(
-            key=lambda each: (each.patch.caveat is not None, each.repair.speculative, _weight(scene, each.patch))
+            key=lambda each: (each.patch.caveat is not None, each.repair.speculative, _weight(facts, each.patch))
         )
     return found, reasons
 
@@ -62,21 +62,21 @@ def replaced_outputs(model: Model, patch: Patch) -> list[str]:
     return [name for name in names if model.is_used(name)] or names
 
 
-def as_model(scene: Scene, patch: Patch, context: Collection[int] = ()) -> Model:
+def as_model(facts: GraphFacts, patch: Patch, context: Collection[int] = ()) -> Model:
     """The patch on its own, or among some of its neighbours."""
-    model = scene.model
+    model = facts.model
     nodes = [*(model.nodes[index] for index in sorted(set(context) - set(patch.replaced))), *patch.nodes]
     free = protos.captured_names(
         GraphProto(node=nodes, initializer=[{"name": each.name} for each in patch.initializers])
     )
-    proto = cut(model, scene.values, [], free, scene.dependence.fixed).proto
+    proto = cut(model, facts.values, [], free, facts.dependence.fixed).proto
     graph = proto.graph
     graph.node.extend(nodes)
     graph.initializer.extend(patch.initializers)
     outputs = replaced_outputs(model, patch)
     if context:
         outputs += [name for index in context for name in model.writes[index][:1] if name not in outputs]
-    protos.replace_items(graph.output, list(cut(model, scene.values, patch.replaced, outputs).proto.graph.output))
+    protos.replace_items(graph.output, list(cut(model, facts.values, patch.replaced, outputs).proto.graph.output))
     edit.add_imports(proto, patch.imports)
     sort_nodes(graph)
     edit.prune(graph)
@@ -89,7 +89,7 @@ def constant_bytes(patch: Patch) -> int:
     return sum(spec.size * spec.dtype.itemsize for spec in specs if spec)
 
 
-def _weight(scene: Scene, patch: Patch) -> float:
-    piece = as_model(scene, patch)
+def _weight(facts: GraphFacts, patch: Patch) -> float:
+    piece = as_model(facts, patch)
     operations = model_cost(piece, infer.infer(piece)).operations
     return operations + _NODE_WEIGHT * len(patch.nodes) + _BYTE_WEIGHT * constant_bytes(patch)

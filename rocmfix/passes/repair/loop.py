@@ -30,7 +30,7 @@ from rocmfix.passes.repair.candidates import as_model, candidates, constant_byte
 from rocmfix.rules.builder import Refusal, Remedy
 from rocmfix.rules.patch import Patch, apply
 from rocmfix.rules.rule import Deployment
-from rocmfix.rules.site import Scene
+from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.reference.reference import CannotRun, Trace
 
 _MAX_ROUNDS = 8
@@ -101,14 +101,14 @@ class Repairer:
         clean = not diagnosis.errors and not any(is_error for _, _, is_error in targets.values())
         return Repaired(model, diagnosis, changes, refusals, caveats, clean)
 
-    def scene(self, model: Model, trace: Trace, open_shapes: OpenShapes) -> Scene:
-        scene = Scene(model, trace, bind(model, open_shapes) if open_shapes else None)
+    def facts(self, model: Model, trace: Trace, open_shapes: OpenShapes) -> GraphFacts:
+        facts = GraphFacts(model, trace, bind(model, open_shapes) if open_shapes else None)
         if self.fresh:
-            scene.fresh = self.fresh
-        return scene
+            facts.fresh = self.fresh
+        return facts
 
     def folded(self, model: Model, feeds: Feeds, open_shapes: OpenShapes) -> Model:
-        proto = fold_constants(self.scene(model, self.harness.reference.trace(model, feeds), open_shapes)).proto
+        proto = fold_constants(self.facts(model, self.harness.reference.trace(model, feeds), open_shapes)).proto
         edit.drop_unused_imports(proto)
         return model.derive(proto)
 
@@ -136,7 +136,7 @@ class Round:
 
     def __init__(self, repairer: Repairer, traces: Sequence[Trace], open_shapes: OpenShapes) -> None:
         self._repairer, self._harness, self._model, self._traces = repairer, repairer.harness, traces[0].model, traces
-        self.scene = repairer.scene(self._model, self._traces[0], open_shapes)
+        self.facts = repairer.facts(self._model, self._traces[0], open_shapes)
         self.inner_refusals: dict[str, list[Refusal]] = {}
 
     def diagnose(self) -> Diagnosis:
@@ -158,12 +158,12 @@ class Round:
         found: dict[int, tuple[str, Fault | None, bool]] = {}
         deployment = Deployment(self._repairer.policy.release)
         for index in range(len(self._model.nodes)) if deployment.release else ():
-            for _, _, rule, _ in predictions(self.scene, deployment, range(index, index + 1)):
+            for _, _, rule, _ in predictions(self.facts, deployment, range(index, index + 1)):
                 if rule.predicted_severity == "error":
                     found[index] = rule.code, None, True
         for fault in diagnosis.faults:
             if fault.index is not None and fault.excuse != "drift" and not (fault.excuse and fault.index in found):
-                found[fault.index] = classify(fault, self.scene)[0].code, fault, not fault.excuse
+                found[fault.index] = classify(fault, self.facts)[0].code, fault, not fault.excuse
         return dict(sorted(found.items()))
 
     def repair(self, index: int, code: str, fault: Fault | None, *, exact_only: bool = False) -> Kept | list[Refusal]:
@@ -193,7 +193,7 @@ class Round:
         node = self._model.nodes[index]
         if any(protos.subgraphs(node)) and (fault is None or fault.inner) and (within := self._repair_bodies(index)):
             yield within
-        drafted, refused = candidates(self.scene, index, code, self._repairer.barred)
+        drafted, refused = candidates(self.facts, index, code, self._repairer.barred)
         reasons += refused
         for each in drafted:
             repair = each.repair
@@ -201,10 +201,10 @@ class Round:
 
     def _transact(self, attempt: Attempt, context: Sequence[int], index: int, code: str) -> Kept:
         patch = attempt.patch
-        model, scene, harness = self._model, self.scene, self._harness
+        model, facts, harness = self._model, self.facts, self._harness
         outputs = replaced_outputs(model, patch)
-        before = cut(model, scene.values, patch.replaced, outputs, scene.dependence.fixed)
-        after = as_model(scene, patch)
+        before = cut(model, facts.values, patch.replaced, outputs, facts.dependence.fixed)
+        after = as_model(facts, patch)
         _require_valid(after, before)
         samples = self._samples_for([*before.inputs, *after.inputs])
         try:
@@ -244,11 +244,11 @@ class Round:
         harness = dataclasses.replace(
             self._harness, budget=max(self._harness.budget / 4, 2), progress=lambda _message: None
         )
-        return Repairer(harness, repairer.policy, repairer.depth + 1, repairer.barred | {key}, self.scene.fresh)
+        return Repairer(harness, repairer.policy, repairer.depth + 1, repairer.barred | {key}, self.facts.fresh)
 
     def _is_outer(self, name: str) -> bool:
         return name in self._model.initializers or (
-            name in self._model.producer and name in self.scene.dependence.fixed
+            name in self._model.producer and name in self.facts.dependence.fixed
         )
 
     def _samples_for(self, names: Sequence[str]) -> list[Feeds]:
@@ -264,11 +264,11 @@ class Round:
         return samples
 
     def _open_shapes(self, piece: Model) -> OpenShapes:
-        specs = {name: self.scene.spec(name) for name in piece.input_specs}
+        specs = {name: self.facts.spec(name) for name in piece.input_specs}
         return {name: spec.shape for name, spec in specs.items() if spec and spec.dims is None}
 
     def _require_passes_beside(self, patch: Patch, context: Sequence[int]) -> None:
-        together = as_model(self.scene, patch, context)
+        together = as_model(self.facts, patch, context)
         neighbours = {self._model.nodes[each].name for each in context}
         feeds = self._samples_for(list(together.inputs))[0]
         for fault in examine(self._harness.reference.trace(together, feeds), self._nested(None).harness).errors:
@@ -278,7 +278,7 @@ class Round:
     def _repair_bodies(self, index: int) -> Attempt | None:
         model, node, changes, caveats = self._model, NodeProto(), [], []
         node.CopyFrom(model.nodes[index])
-        for body in bodies(model, self.scene.values, index, self.scene.dependence.fixed):
+        for body in bodies(model, self.facts.values, index, self.facts.dependence.fixed):
             if not body.feeds.keys() >= body.model.inputs.keys():
                 return None
             graph = next(each.g for each in node.attribute if each.name == body.attribute)
@@ -302,7 +302,7 @@ class Round:
             return {}
         trace = self._harness.reference.trace(body.model, body.feeds)
         carried = list(zip(list(body.model.inputs)[2 : len(node.input)], body.model.outputs[1:], strict=False))
-        unsure = Scene(body.model, trace).dependence.unsure
+        unsure = GraphFacts(body.model, trace).dependence.unsure
         if all(trace.spec(given) == trace.spec(returned) and returned not in unsure for given, returned in carried):
             return {}
         return {given: (None,) * body.feeds[given].ndim for given, _ in carried}

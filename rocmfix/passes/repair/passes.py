@@ -48,13 +48,13 @@ def explain_refusals(draft: Draft, _session: Session) -> Draft:
     skipped = next((each.reason for each in draft.stages if (each.name, each.status) == ("repair", "skipped")), None)
 
     def explained(located: Located) -> Located:
-        finding, scene, index = located.finding, located.scene, located.index
+        finding, facts, index = located.finding, located.facts, located.index
         if skipped:
             refusals = [Refusal(skipped)]
-        elif scene is None or index is None or finding.cause in ("model", "sizes"):
+        elif facts is None or index is None or finding.cause in ("model", "sizes"):
             return located
         else:
-            refusals = [*draft.refusals.get(scene.model.nodes[index].name, ())]
+            refusals = [*draft.refusals.get(facts.model.nodes[index].name, ())]
         reasons = "; ".join(map(str, refusals[:3])).rstrip(".") or "rocmfix has no rewrite for this node"
         advice = f"Not repaired: {reasons}. {registry.BY_CODE[finding.code].sections['At export']}"
         needs_flag = any(each.remedy is Remedy.APPROXIMATE for each in refusals)

@@ -22,11 +22,11 @@ def mark_repairable(*, try_repairs: bool) -> Pass:
         known: dict[object, Exactness | None] = {}
 
         def marked(located: Located) -> Located:
-            finding, scene, index, fault = located.finding, located.scene, located.index, located.fault
+            finding, facts, index, fault = located.finding, located.facts, located.index, located.fault
             is_fault = finding.severity == "error" or (fault and fault.excuse != "drift")
-            if scene is None or index is None or finding.cause in ("model", "sizes") or not is_fault:
+            if facts is None or index is None or finding.cause in ("model", "sizes") or not is_fault:
                 return located
-            rule, node, fixed = registry.BY_CODE[finding.code], scene.model.nodes[index], scene.dependence.fixed
+            rule, node, fixed = registry.BY_CODE[finding.code], facts.model.nodes[index], facts.dependence.fixed
             kind = (rule.code, node.op_type, str(finding.attributes), tuple(name in fixed for name in node.input))
             if kind not in known:
                 trial = try_repairs and len(known) < _MOST_TRIALS
@@ -40,12 +40,12 @@ def mark_repairable(*, try_repairs: bool) -> Pass:
 
 
 def _repairability(draft: Draft, session: Session, located: Located, trial: bool) -> Exactness | None:
-    scene, index, fault = located.scene, located.index, located.fault
-    assert scene is not None and index is not None
-    found, _ = candidates(scene, index, located.finding.code)
+    facts, index, fault = located.facts, located.index, located.fault
+    assert facts is not None and index is not None
+    found, _ = candidates(facts, index, located.finding.code)
     if found and trial and fault:
         harness = replace(session.harness(), fail_fast=False)
-        if harness.target.seconds(node_cost(scene.model, scene.values, index)) <= _TRIAL_SECONDS:
+        if harness.target.seconds(node_cost(facts.model, facts.values, index)) <= _TRIAL_SECONDS:
             repairer = Repairer(harness, Policy(allow_approximate=True, release=draft.request.release))
             kept = Round(repairer, [fault.trace], {}).repair(index, located.finding.code, fault)
             return ("approximate" if kept.caveats else "exact") if isinstance(kept, Kept) else None

@@ -21,7 +21,7 @@ def _runs_on_device(site: Site) -> bool:
 def predict_integers(site: Site, deployment: Deployment) -> str | None:
     if deployment.gpu_pipeline_seen or site.op_type not in _ARITHMETIC or not _runs_on_device(site):
         return None
-    values = site.scene.values
+    values = site.facts.values
     for name in (*site.model.reads[site.index], *site.model.writes[site.index]):
         spec = values.spec(name)
         array = values.array(name) if spec and spec.size and spec.dtype.name in ("int64", "uint64", "uint32") else None
@@ -34,7 +34,7 @@ def predict_integers(site: Site, deployment: Deployment) -> str | None:
 def predict_doubles(site: Site, deployment: Deployment) -> str | None:
     if deployment.gpu_pipeline_seen or site.op_type in _MOVES_ONLY or not _runs_on_device(site):
         return None
-    specs = map(site.scene.values.spec, site.model.writes[site.index])
+    specs = map(site.facts.values.spec, site.model.writes[site.index])
     if any(spec and spec.dtype == np.float64 for spec in specs):
         return "A GPU computes this and the model's other float64 nodes as float32, keeping about 7 digits of 16."
     return None

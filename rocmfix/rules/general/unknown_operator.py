@@ -31,10 +31,10 @@ def predict(site: Site, deployment: Deployment) -> str | None:
 
 def fold(site: Site, b: Builder) -> list[Value | None]:
     model = site.model
-    if not site.scene.dependence.fixed.issuperset(model.writes[site.index]):
+    if not site.facts.dependence.fixed.issuperset(model.writes[site.index]):
         raise Refusal("")
     sources = (name for index in model.ancestors([site.index]) for name in model.reads[index] if name in model.stored)
-    stored = sum(spec.size * spec.dtype.itemsize for spec in map(site.scene.spec, set(sources)) if spec)
+    stored = sum(spec.size * spec.dtype.itemsize for spec in map(site.facts.spec, set(sources)) if spec)
     results: list[Value | None] = []
     for position, name in enumerate(site.node.output):
         value = site.value(name) if site.wants(position) else None

@@ -19,7 +19,7 @@ def detect(symptom: Symptom) -> str | None:
         if indices.dtype != np.int64:
             return f"Its indices are {indices.dtype}, and MIGraphX's GatherND reads only int64."
         return "Its result is a scalar, which MIGraphX makes a vector." if not site.output().rank else None
-    seen = site.scene.values.array(indices.name)
+    seen = site.facts.values.array(indices.name)
     if seen is not None and (seen < 0).any():
         return f"'{indices.name}' holds negative indices, which MIGraphX counts back from the row's start, not its end."
     return None

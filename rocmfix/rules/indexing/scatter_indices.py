@@ -9,7 +9,7 @@ def detect(symptom: Symptom) -> str | None:
     site = symptom.site
     if not is_op(site, "ScatterND"):
         return None
-    seen = site.scene.values.array(site.input(1).name)
+    seen = site.facts.values.array(site.input(1).name)
     if seen is not None and (seen < 0).any():
         return f"'{site.input(1).name}' holds negative indices, and MIGraphX's ScatterND does not wrap them."
     if not site.input(2).rank:

@@ -14,7 +14,7 @@ def detect(symptom: Symptom) -> str | None:
         return (
             f"Its diagonal '{site.input(1).name}' is known only at run time, and MIGraphX builds its mask in advance."
         )
-    seen = site.scene.values.array(site.input(0).name)
+    seen = site.facts.values.array(site.input(0).name)
     if symptom.difference and seen is not None and not np.isfinite(seen.astype(np.float64)).all():
         return "MIGraphX multiplies by a mask of 0 and 1, so an infinity that should become 0 becomes NaN."
     return None

@@ -21,7 +21,7 @@ def mask_instead(site: Site, b: Builder) -> dict[str, Value]:
     members = [site]
     for index in range(site.index + 1, len(site.model.nodes)):
         if any(region.varies(name) for name in site.model.reads[index]):
-            members.append(Site(site.scene, index, b))
+            members.append(Site(site.facts, index, b))
             region.take(members[-1])
     if any(region.varies(name) for name in site.model.outputs):
         raise Refusal(f"the length of a model output depends on it; {_CUT}")

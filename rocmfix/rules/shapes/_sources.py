@@ -40,17 +40,17 @@ def run_time_arguments(site: Site) -> dict[str, str]:
         return {}
     schema = protos.find_schema(site.node, site.model.opsets)
     formal = dict(zip(site.node.input, (each.name for each in schema.inputs), strict=False)) if schema else {}
-    known = site.scene.dependence.fixed
+    known = site.facts.dependence.fixed
     return {name: formal.get(name, "input") for name in data_dependence.sizing_inputs(site.node) if name not in known}
 
 
 def trace(site: Site, names: list[str]) -> Sources:
-    model, dependence = site.model, site.scene.dependence
+    model, dependence = site.model, site.facts.dependence
     found, seen = list(names), set(names)
     searched: set[int] = set()
     is_data = summarised = False
     for name in found:
-        spec, index = site.scene.values.spec(name), model.producer.get(name)
+        spec, index = site.facts.values.spec(name), model.producer.get(name)
         is_data |= spec is not None and spec.size > _LARGEST_SETTING
         if index is None:
             continue

@@ -20,7 +20,7 @@ class Body:
         if site.domain or len(site.cluster) > 1:
             raise Refusal("it does not pass on plain tensors only")
         self._site = site
-        self.b = Builder(site.model.opsets, site.node.name, site.scene.fresh)
+        self.b = Builder(site.model.opsets, site.node.name, site.facts.fresh)
         self._graph = GraphProto(name=self.b.name("body"))
 
     def input(self, dtype: Any, shape: Sequence[int]) -> Value:

@@ -20,12 +20,12 @@ def detect(symptom: Symptom) -> str | None:
         return None
     carried = site.inputs[2:]
     for position, start in enumerate(carried[: len(site.node.output)]):
-        end = site.scene.values.spec(site.node.output[position])
+        end = site.facts.values.spec(site.node.output[position])
         if start and end and None not in (sizes(start), end.dims) and sizes(start) != end.dims:
             return f"'{start.name}' goes from {start.spec} to {end} as it runs, and MIGraphX gives a body one shape."
     if "Incorrect shape" in symptom.said:
         return "A value that it carries has other sizes or strides than its body declares, and MIGraphX needs both."
-    stacked = (site.scene.values.spec(name) for name in site.node.output[len(carried) :])
+    stacked = (site.facts.values.spec(name) for name in site.node.output[len(carried) :])
     if (
         symptom.difference
         and symptom.difference.kind == "shape"
@@ -43,7 +43,7 @@ def declare_and_pack(site: Site, b: Builder) -> list[Value | None]:
     goes_on, *results = body.play(bodies(site.node)["body"], [trip, going, *state])
     trips = None
     runs_through = _is_true(condition) and (goes_on is going or _is_true(goes_on))
-    if runs_through and site.optional(0) and count.constant is not None:
+    if runs_through and site.optional(0) and count.constant is not None and count.constant.size == 1:
         trips = int(count.constant.item())
     kept = [position for position in range(len(results)) if position < len(state) or site.wants(position)]
     if trips is not None and len(kept) > len(state) and not 0 < trips <= MOST_STACKED:

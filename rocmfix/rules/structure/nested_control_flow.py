@@ -27,7 +27,7 @@ def compute_both(site: Site, b: Builder) -> list[Value]:
     then, otherwise = ([tensor(v) for v in flattener.call(bodies(site.node)[name], [], scope)] for name in BRANCHES)
     if mismatch := describe_mismatch(site, then, otherwise):
         raise Refusal(mismatch)
-    constants = {each.name for each in b.initializers} | site.scene.dependence.fixed
+    constants = {each.name for each in b.initializers} | site.facts.dependence.fixed
     for node in b.nodes:
         if node.op_type.startswith(_GUARDED) and (node.op_type == "Loop" or node.input[1] not in constants):
             raise Refusal(f"a branch holds a {node.op_type} that may be unsafe to run when the branch is not taken")
