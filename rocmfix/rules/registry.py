@@ -1,11 +1,44 @@
-"""Every rule. The first that detects a symptom explains it, so the general ones come last."""
+"""Finds every rule. The first that detects a symptom explains it, and repairs of equal weight are tried in order."""
 
-from rocmfix.rules import general, imaging, indexing, numeric, quantized, shapes, signal, structure, vendor
+import pkgutil
+from importlib import import_module
+
 from rocmfix.rules.rule import Repair, Rule
 
-_FAMILIES = (structure, shapes, imaging, signal, indexing, quantized, vendor, numeric, general)
+_MISREADINGS = ("local-function", "operator-domain-ignored", "foreign-opset-version")
+"""Before all others: MIGraphX takes the node for something else, so no rule about the operator itself applies."""
 
-RULES: tuple[Rule, ...] = (*general.MISREADINGS, *(rule for family in _FAMILIES for rule in family.RULES))
+_FAMILIES = {
+    "structure": (
+        *("sparse-constant", "external-data-key-order", "subgraph-name-clash", "nested-control-flow"),
+        *("sequence-operator", "optional-operator"),
+        *("if-branch-shapes", "loop-trip-count", "loop-state-shape", "scan-form"),
+    ),
+    "shapes": ("empty-concat-input", "data-dependent-shape", "non-constant-argument"),
+    "imaging": ("resize-too-large", "resize-mode", "resize-spelling", "resize-old-opset"),
+    "signal": (),
+    "indexing": ("scatter-mean",),
+    "quantized": ("unsupported-element-type",),
+    "vendor": (),
+    "numeric": ("softmax-not-flattened", "reduction-edge-case"),
+    "general": ("unknown-operator",),
+}
+"""In order, each with the rules that must come first because a later one of the family detects the same symptom."""
+
+
+def family(name: str) -> list[Rule]:
+    """The rules of a package, by file: each file's `RULES`, or else all that it holds at its top level."""
+    package = import_module(f"rocmfix.rules.{name}")
+    files = (vars(import_module(each.name)) for each in pkgutil.iter_modules(package.__path__, f"{package.__name__}."))
+    found = [each for names in files for each in names.get("RULES", names.values()) if isinstance(each, Rule)]
+    return _led_by(_FAMILIES[name], found)
+
+
+def _led_by(codes: tuple[str, ...], rules: list[Rule]) -> list[Rule]:
+    return sorted(rules, key=lambda rule: codes.index(rule.code) if rule.code in codes else len(codes))
+
+
+RULES = tuple(_led_by(_MISREADINGS, [rule for name in _FAMILIES for rule in family(name)]))
 BY_CODE = {code: rule for rule in RULES for code in (rule.code, *rule.aliases)}
 
 

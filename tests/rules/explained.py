@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import re
 
-from rocmfix.rules import indexing, shapes, structure
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.registry import family
 from tests.rules.harness import symptom
 
-RULES = (*structure.RULES, *shapes.RULES, *indexing.RULES)
+RULES = (*family("structure"), *family("shapes"), *family("indexing"))
 
 
 def explanation(proto, feeds, op_type=None, difference=None):

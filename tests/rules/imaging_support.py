@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from rocmfix.findings import Difference
 from rocmfix.graph import infer
 from rocmfix.graph.load import load
-from rocmfix.rules import imaging, patch, signal
+from rocmfix.rules import patch
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.registry import family
 from rocmfix.rules.site import GraphFacts
 from tests import shared
 from tests.rules import harness
@@ -80,7 +81,7 @@ def explained_by(proto, feeds, op_type=None):
             kind = "values"
         difference = Difference(tensor="out0", kind=kind, summary="")
     symptom = harness.symptom(proto, feeds, op_type, difference)
-    for rule in (*imaging.RULES, *signal.RULES):
+    for rule in (*family("imaging"), *family("signal")):
         try:
             if rule.detect(symptom):
                 return rule.code

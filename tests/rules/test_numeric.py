@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from rocmfix.rules import imaging, numeric
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.registry import family
 from tests.rules.drawing import SPECIAL, WRONG_TYPE, WRONG_VALUES, assert_mends, fed_or_stored, integers, shapes
 from tests.rules.harness import symptom
 from tests.shared import Const, node_model, normal
@@ -244,4 +245,4 @@ BYTES = WHOLE.astype(np.uint8)
 )
 def test_detection(code, model, difference):
     seen = symptom(*model, difference=difference)
-    assert next((rule.code for rule in numeric.RULES if rule.detect(seen)), None) == code
+    assert next((rule.code for rule in family("numeric") if rule.detect(seen)), None) == code

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rocmfix.rules import quantized
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.registry import family
 from tests.rules.drawing import (
     EIGHT_BITS,
     WRONG_VALUES,
@@ -154,6 +155,6 @@ FLOAT8 = Const([1, 2], ml_dtypes.float8_e4m3fn)
 )
 def test_detection(code, words, model):
     seen = symptom(*model, difference=WRONG_VALUES)
-    rule = next(rule for rule in quantized.RULES if rule.detect(seen))
+    rule = next(rule for rule in family("quantized") if rule.detect(seen))
     assert rule.code == code
     assert words in rule.detect(seen)

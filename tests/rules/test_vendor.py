@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from rocmfix.rules import vendor
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.registry import family
 from tests.rules.drawing import EIGHT_BITS, assert_mends, integers, repair_of, scales, shapes, weights_for_products
 from tests.rules.harness import on_migraphx, rewritten, symptom
 from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
@@ -275,4 +276,4 @@ def test_refusals():
 )
 def test_detection(code, model):
     seen = symptom(*model)
-    assert next((rule.code for rule in vendor.RULES if rule.detect(seen)), None) == code
+    assert next((rule.code for rule in family("vendor") if rule.detect(seen)), None) == code
