@@ -1,1 +1,26 @@
-"""One problem a file: its page, its detection and its repairs."""
+"""MIGraphX's known problems and their repairs, one file each. This is what such a file is written with."""
+
+from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules.operators import detector, is_op, repair, unknown, unknown_pattern
+from rocmfix.rules.rule import Deployment, Detector, Repair, Replacement, Rewrite, Rule, Symptom
+from rocmfix.rules.site import Site
+
+__all__ = [
+    "Builder",
+    "Deployment",
+    "Detector",
+    "Refusal",
+    "Remedy",
+    "Repair",
+    "Replacement",
+    "Rewrite",
+    "Rule",
+    "Site",
+    "Symptom",
+    "Value",
+    "detector",
+    "is_op",
+    "repair",
+    "unknown",
+    "unknown_pattern",
+]

@@ -12,6 +12,7 @@ from rocmfix.targets.migraphx.outcome import Failure
 
 Replacement = Value | Sequence[Value | None] | Mapping[str, Value]
 """The node's outputs in order (None where nothing reads one), or, for a whole cluster, its tensors by name."""
+Rewrite = Callable[[Site, Builder], Replacement]
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,17 @@ class Symptom:
     def said(self) -> str:
         return self.failure.text if self.failure else ""
 
+    @property
+    def is_unknown(self) -> bool:
+        """The parser has no operator of that name."""
+        return "Unknown operator" in self.said
+
+    def differs_in(self, kind: str) -> bool:
+        return self.difference is not None and self.difference.kind == kind
+
+
+Detector = Callable[[Symptom], str | None]
+
 
 @dataclass(frozen=True)
 class Deployment:
@@ -36,6 +48,11 @@ class Deployment:
     gpu_pipeline_seen: bool = False
     """The model was tried in the GPU pipeline, so what that does needs no predicting."""
 
+    def is_before(self, major: int, minor: int) -> bool:
+        """False where the user names no numbered release."""
+        parts = (self.release or "").split(".")[:2]
+        return all(part.isdecimal() for part in parts) and tuple(map(int, parts)) < (major, minor)
+
 
 @dataclass(frozen=True)
 class Repair:
@@ -43,7 +60,7 @@ class Repair:
 
     ops: tuple[str, ...] | None
     """None for any operator."""
-    rewrite: Callable[[Site, Builder], Replacement]
+    rewrite: Rewrite
     description: str
     """What it does, for the report: "gather and weight along each axis"."""
     speculative: bool = False
@@ -63,7 +80,7 @@ class Rule:
     at_export: str
     """How to mend it at export. Also the advice for a node that `fix` leaves."""
     with_rocmfix: str
-    detect: Callable[[Symptom], str | None] | None = None
+    detect: Detector | None = None
     """The finding's message if the symptom is this problem."""
     predict: Callable[[Site, Deployment], str | None] | None = None
     """The message for a problem that was not seen here, but is expected on the deployment machine."""

@@ -242,5 +242,5 @@ def test_the_right_rule_explains(code, model):
 
 def test_a_tile_that_hangs_is_explained():
     site = facts_of(*node_model("Tile", normal(1, 2), Const([5001, 1]))).site(0)
-    assert "5,000" in tile_many_repeats.detect(Symptom(site, Failure("compile", "hang", "no answer"), None))
-    assert tile_many_repeats.detect(Symptom(site, None, WRONG)) is None
+    assert "5,000" in tile_many_repeats.RULE.detect(Symptom(site, Failure("compile", "hang", "no answer"), None))
+    assert tile_many_repeats.RULE.detect(Symptom(site, None, WRONG)) is None

@@ -6,8 +6,7 @@ import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto
 
 from rocmfix.graph import edit, protos
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Site, Value
 
 
 def local_function(site: Site) -> FunctionProto | None:

@@ -1,15 +1,12 @@
 from rocmfix.graph import protos
-from rocmfix.rules.operators import is_unknown
-from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules import Rule, Symptom
 
 
 def detect(symptom: Symptom) -> str | None:
     site, opsets = symptom.site, symptom.site.model.opsets
     domain = max(opsets, key=opsets.__getitem__)
     meant, read = (protos.find_schema(site.node, {"": version}) for version in (site.opset, opsets[domain]))
-    if site.domain or not meant or not read or meant.since_version == read.since_version:
-        return None
-    if is_unknown(symptom):
+    if site.domain or not meant or not read or meant.since_version == read.since_version or symptom.is_unknown:
         return None
     return (
         f"The model imports '{domain}' at version {opsets[domain]}. MIGraphX takes the highest version of any domain "

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from rocmfix.rules.rule import Deployment, Rule
-from rocmfix.rules.site import Site
+from rocmfix.rules import Deployment, Rule, Site
 
 _EXACT_IN_FLOAT32 = 2**24
 _ARITHMETIC = frozenset({

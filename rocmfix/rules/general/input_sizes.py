@@ -1,6 +1,6 @@
 """Problems with the sizes of a model's inputs. The check raises these itself, so they need no detection."""
 
-from rocmfix.rules.rule import Rule
+from rocmfix.rules import Rule
 
 OPEN_DIMENSION = Rule(
     code="open-dimension",

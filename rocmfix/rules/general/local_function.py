@@ -1,12 +1,11 @@
+from rocmfix.rules import Repair, Rule, Symptom
 from rocmfix.rules.general._function_body import inline_local, local_function
-from rocmfix.rules.operators import is_unknown
-from rocmfix.rules.rule import Repair, Rule, Symptom
 
 
 def detect(symptom: Symptom) -> str | None:
     if local_function(symptom.site) is None:
         return None
-    outcome = "finds no" if is_unknown(symptom) else "takes it for its own"
+    outcome = "finds no" if symptom.is_unknown else "takes it for its own"
     name = symptom.site.op_type
     return f"The model defines {name} as a function. MIGraphX ignores functions, and {outcome} operator of that name."
 

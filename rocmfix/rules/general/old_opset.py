@@ -1,6 +1,6 @@
 """The page for a change that `fix` makes to the whole model. No finding has this code."""
 
-from rocmfix.rules.rule import Rule
+from rocmfix.rules import Rule
 
 RULE = Rule(
     code="old-opset",

@@ -1,8 +1,6 @@
 from rocmfix.graph import protos
+from rocmfix.rules import Deployment, Rule, Site, Symptom
 from rocmfix.rules.general._function_body import local_function
-from rocmfix.rules.operators import is_unknown
-from rocmfix.rules.rule import Deployment, Rule, Symptom
-from rocmfix.rules.site import Site
 from rocmfix.targets.migraphx import releases
 
 _READ_AS_MICROSOFTS = ("Attention", "RotaryEmbedding")
@@ -18,7 +16,7 @@ def _explain(site: Site) -> str | None:
 
 
 def detect(symptom: Symptom) -> str | None:
-    return None if is_unknown(symptom) else _explain(symptom.site)
+    return None if symptom.is_unknown else _explain(symptom.site)
 
 
 def predict(site: Site, deployment: Deployment) -> str | None:

@@ -1,6 +1,6 @@
 """The codes for what no other rule explains. The node is still located."""
 
-from rocmfix.rules.rule import Rule
+from rocmfix.rules import Rule
 
 _REPORT = "`fix` tries its general repairs. If none works, `bundle` makes a report for MIGraphX's maintainers."
 _REPLACE = "Write this part of the model another way, or try another opset."

@@ -3,11 +3,8 @@
 from onnx import NodeProto
 
 from rocmfix.graph import protos, tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.general._function_body import expand_definition, local_function
-from rocmfix.rules.operators import is_unknown
-from rocmfix.rules.rule import Deployment, Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 from rocmfix.targets.migraphx import releases
 
 _LARGEST_FOLDED_BYTES = 16 << 20
@@ -15,7 +12,7 @@ _LARGEST_WIDENING = 8
 
 
 def detect(symptom: Symptom) -> str | None:
-    if not is_unknown(symptom):
+    if not symptom.is_unknown:
         return None
     return f"This MIGraphX has no parser for {symptom.site.op_type}. {releases.support_sentence(symptom.site.op_type)}"
 

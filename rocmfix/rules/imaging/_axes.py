@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Value
 
 MAX_TABLE_ENTRIES = 1 << 22
 MAX_UNROLLED_TAPS = 4

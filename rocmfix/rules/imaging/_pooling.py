@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Refusal
+from rocmfix.rules import Refusal, Site
 from rocmfix.rules.imaging._windows import Window, sliding
-from rocmfix.rules.site import Site
 
 
 @dataclass(frozen=True)

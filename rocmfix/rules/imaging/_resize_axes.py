@@ -10,9 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Refusal, Value
+from rocmfix.rules import Refusal, Site, Value
 from rocmfix.rules.imaging._axes import check_table, cubic_kernel
-from rocmfix.rules.site import Site
 
 OPS = ("Resize", "Upsample")
 CROP = "tf_crop_and_resize"

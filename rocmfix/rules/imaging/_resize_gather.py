@@ -3,11 +3,10 @@
 import numpy as np
 
 from rocmfix.graph.tensors import Array, is_float
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._axes import along, as_float, take, total, weighted_take
 from rocmfix.rules.imaging._sampling import Tap, clamp, neighbours
-from rocmfix.rules.site import Site
 
 # Weights in 256ths on two axes, times an 8-bit value, fill float32's 24 bits exactly.
 _EXACT_STEPS = 256

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Value
 from rocmfix.rules.imaging._axes import cubic_kernel, pad, total
 
 Tap = tuple[Value, Value | None]

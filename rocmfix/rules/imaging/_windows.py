@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.imaging._axes import check_table, pad, weighted_take
-from rocmfix.rules.site import Site
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.imaging._axes import along, check_table
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 
 def add_scaled_lines(site: Site, b: Builder) -> Value:

@@ -2,11 +2,8 @@
 
 import math
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.imaging._windows import overlap_add, stated
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 
 def add_blocks(site: Site, b: Builder) -> Value:

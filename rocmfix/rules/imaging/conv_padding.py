@@ -1,17 +1,11 @@
 """Conv padding that MIGraphX works out wrongly."""
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import pad
 from rocmfix.rules.imaging._windows import sliding
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Conv"):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     if "auto_pad and padding" in symptom.said:
         return "The node has both pads and auto_pad, which MIGraphX refuses even when the pads are all 0."
     return None
@@ -42,7 +36,7 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Give explicit pads, and no `auto_pad`.",
     with_rocmfix="`fix` works the padding out and moves it into a Pad before the Conv.",
-    detect=_detect,
+    detect=detector(("Conv",), _detect),
     log_pattern=r"PARSE_CONV: auto_pad and padding cannot be specified simultaneously",
     repairs=(repair(("Conv",), pad_first, "pad first, then convolve without padding"),),
 )

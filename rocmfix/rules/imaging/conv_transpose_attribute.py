@@ -3,20 +3,14 @@
 import math
 from dataclasses import replace
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import pad
 from rocmfix.rules.imaging._windows import Window, is_same_padded, overlap_add, stated, with_bias
-from rocmfix.rules.operators import is_op, released_before, repair
-from rocmfix.rules.rule import Deployment, Rule, Symptom
-from rocmfix.rules.site import Site
 
 _OPS = ("ConvTranspose",)
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, *_OPS):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     if "auto padding not supported" in symptom.said or "auto_pad and padding" in symptom.said:
         return f"MIGraphX's ConvTranspose does not support auto_pad={site.attr('auto_pad')}."
     if "inconsistent attribute sizes" in symptom.said:
@@ -29,7 +23,7 @@ def _detect(symptom: Symptom) -> str | None:
 
 
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, *_OPS) and released_before(deployment, 7, 3) and site.attr("auto_pad") != "NOTSET":
+    if is_op(site, *_OPS) and deployment.is_before(7, 3) and site.attr("auto_pad") != "NOTSET":
         return f"ConvTranspose in ROCm {deployment.release} does not support auto_pad."
     return None
 
@@ -93,7 +87,7 @@ RULE = Rule(
     at_export="Give explicit pads and no `output_padding`: stride 2, kernel 4 and pads of 1 double the size.",
     with_rocmfix="""`fix` computes the uncropped result and slices it. If that is wrong too, it uses a MatMul and adds
         the overlapping windows.""",
-    detect=_detect,
+    detect=detector(_OPS, _detect),
     predict=_predict,
     predicted_severity="error",
     log_pattern=r"PARSE_CONV_TRANSPOSE: auto padding not supported|CONVOLUTION_BACKWARDS: inconsistent attribute sizes",

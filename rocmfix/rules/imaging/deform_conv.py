@@ -4,13 +4,10 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Rule, Site, Value, repair, unknown
 from rocmfix.rules.imaging._axes import as_float
 from rocmfix.rules.imaging._sampling import neighbours, sample
 from rocmfix.rules.imaging._windows import sliding, with_bias
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 
 def sample_and_multiply(site: Site, b: Builder) -> Value:

@@ -5,12 +5,9 @@ import math
 import numpy as np
 
 from rocmfix.graph.tensors import is_float
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import as_float
 from rocmfix.rules.imaging._sampling import neighbours, sample
-from rocmfix.rules.operators import is_op, is_unknown, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 
 def _mode(site: Site) -> str:
@@ -18,11 +15,8 @@ def _mode(site: Site) -> str:
     return str(site.attr("mode")).removeprefix("bi")
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "GridSample"):
-        return None
-    if is_unknown(symptom):
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.is_unknown:
         return "This MIGraphX has no GridSample operator; it came in ROCm 6.3."
     if "only 4-D inputs" in symptom.said:
         return f"MIGraphX samples 2-D images only, and this input has {site.input(0).rank - 2} spatial axes."
@@ -77,7 +71,7 @@ RULE = Rule(
     releases="GridSample came in ROCm 6.3, and is 4-D only up to 7.2. The faults of cubic mode were seen on 7.1.1.",
     at_export="Use bilinear mode, and sample a volume as two neighbouring 2-D slices that are then blended.",
     with_rocmfix="`fix` gathers each position's neighbours and weights them, in any mode and padding.",
-    detect=_detect,
+    detect=detector(("GridSample",), _detect),
     log_pattern=r"PARSE_GRID_SAMPLE: only 4-D inputs are supported|Unknown operator: GridSample\b",
     repairs=(repair(("GridSample",), gather_neighbours, "gather and weight each position's neighbours"),),
 )

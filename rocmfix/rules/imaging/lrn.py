@@ -1,17 +1,11 @@
 """LRN, which MIGraphX's CPU reference sums wrongly."""
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import as_float, pad, weighted_take
 from rocmfix.rules.imaging._windows import Window
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "LRN"):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     if site.input(0).rank != 4:
         return f"MIGraphX's LRN takes its input to be 4-D, and this one is {site.input(0).rank}-D."
     if symptom.difference:
@@ -38,6 +32,6 @@ RULE = Rule(
     at_export="Write the normalisation with `avg_pool` over the squared channels, as PyTorch's own layer does.",
     with_rocmfix="""`fix` writes the formula out: a sum over the neighbouring channels' squares, a power and a division.
         The code `local-response-normalization` is another name for this rule.""",
-    detect=_detect,
+    detect=detector(("LRN",), _detect),
     repairs=(repair(("LRN",), sum_neighbouring_channels, "sum the neighbouring channels' squares"),),
 )

@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Rule, Site, Value, repair, unknown
 from rocmfix.rules.imaging._axes import as_float
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 MAX_MASKED = 1 << 27
 

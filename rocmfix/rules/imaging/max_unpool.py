@@ -4,11 +4,8 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Rule, Site, Value, repair, unknown
 from rocmfix.rules.imaging._windows import stated
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 
 def scatter_into_zeros(site: Site, b: Builder) -> Value:

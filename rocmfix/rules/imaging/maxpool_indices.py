@@ -4,20 +4,16 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import along, take
 from rocmfix.rules.imaging._pooling import pooled_axes
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 MAX_GATHERED = 1 << 29
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
+def _detect(site: Site, symptom: Symptom) -> str | None:
     missing = symptom.difference.kind == "missing" if symptom.difference else "is unavailable" in symptom.said
-    if is_op(site, "MaxPool") and site.wants(1) and missing:
+    if site.wants(1) and missing:
         return "MIGraphX computes MaxPool's values only, and drops its Indices output without a message."
     return None
 
@@ -59,6 +55,6 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Pool with `return_indices=False`, and upsample with Resize rather than MaxUnpool.",
     with_rocmfix="`fix` gathers the windows, takes their ArgMax, and turns it into indices in either storage order.",
-    detect=_detect,
+    detect=detector(("MaxPool",), _detect),
     repairs=(repair(("MaxPool",), argmax_of_windows, "take ArgMax over gathered windows"),),
 )

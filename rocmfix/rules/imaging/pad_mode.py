@@ -3,11 +3,8 @@
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import along, check_table, crop, pad, take
-from rocmfix.rules.operators import is_op, released_before, repair
-from rocmfix.rules.rule import Deployment, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
 def _pads(site: Site) -> tuple[list[int], list[int]]:
@@ -37,10 +34,7 @@ def _survives_float32(fill: Array) -> bool:
     return bool(np.isfinite(narrow)) and narrow.item() == fill.item()
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Pad"):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     mode = site.attr("mode")
     if "only supports constant" in symptom.said:
         return f"MIGraphX's Pad has no {mode} mode."
@@ -64,7 +58,7 @@ def _predict(site: Site, deployment: Deployment) -> str | None:
     if not is_op(site, "Pad"):
         return None
     mode = site.attr("mode")
-    if (mode == "edge" and released_before(deployment, 7, 0)) or (mode == "wrap" and released_before(deployment, 7, 3)):
+    if (mode == "edge" and deployment.is_before(7, 0)) or (mode == "wrap" and deployment.is_before(7, 3)):
         return f"Pad in ROCm {deployment.release} has no {mode} mode."
     return None
 
@@ -128,7 +122,7 @@ RULE = Rule(
     at_export="Crop by slicing, wrap by concatenating slices, and pad with a constant.",
     with_rocmfix="""`fix` slices for negative pads, gathers the borders for the repeating modes, and fills in a run-time
         value with Where. The pads themselves must be constant.""",
-    detect=_detect,
+    detect=detector(("Pad",), _detect),
     predict=_predict,
     predicted_severity="error",
     log_pattern=r"only supports constant(?:,| and) reflect|PARSE_PAD: input `value` must be constant",

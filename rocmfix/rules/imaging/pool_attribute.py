@@ -4,20 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import along, as_float, pad, take, weighted_take
 from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
-from rocmfix.rules.operators import is_op, released_before, repair
-from rocmfix.rules.rule import Deployment, Rule, Symptom
-from rocmfix.rules.site import Site
 
 _OPS = ("MaxPool", "AveragePool", "LpPool")
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, *_OPS):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     if "auto_pad and padding" in symptom.said:
         return "The node has both pads and auto_pad, which MIGraphX refuses even when the pads are all 0."
     if site.attr("ceil_mode"):
@@ -34,7 +28,7 @@ def _detect(symptom: Symptom) -> str | None:
 
 
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, *_OPS) and released_before(deployment, 6, 1) and max(site.attr("dilations") or [1]) > 1:
+    if is_op(site, *_OPS) and deployment.is_before(6, 1) and max(site.attr("dilations") or [1]) > 1:
         return f"Pooling in ROCm {deployment.release} ignores dilations."
     return None
 
@@ -93,7 +87,7 @@ RULE = Rule(
     at_export="Pad explicitly before the pooling, and use `ceil_mode=False`.",
     with_rocmfix="""`fix` pads so that all windows fit, pools in floor mode, and corrects the border averages. If that
         is wrong too, it gathers the windows and reduces them.""",
-    detect=_detect,
+    detect=detector(_OPS, _detect),
     predict=_predict,
     predicted_severity="error",
     log_pattern=r"POOLING: invalid attributes",

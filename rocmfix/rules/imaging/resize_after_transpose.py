@@ -1,9 +1,7 @@
 """Resizes of a tensor that MIGraphX holds as a view."""
 
+from rocmfix.rules import Rule, Site, Symptom, detector
 from rocmfix.rules.imaging._resize_axes import OPS
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 _VIEWS = ("Transpose", "Slice", "Split", "Expand")
 _SEARCH_DEPTH = 16
@@ -25,9 +23,9 @@ def _view_before(site: Site) -> str | None:
     return None
 
 
-def _detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, *OPS) and (symptom.difference or "in_index" in symptom.said):
-        view = _view_before(symptom.site)
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.difference or "in_index" in symptom.said:
+        view = _view_before(site)
         return view and f"Its input comes from a {view}, and MIGraphX indexes it by the layout that it had before."
     return None
 
@@ -41,5 +39,5 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Keep the model in NCHW throughout (`--inputs-as-nchw` in tf2onnx), so that no Transpose precedes it.",
     with_rocmfix="`fix` gathers and weights along each axis, which is right in any layout.",
-    detect=_detect,
+    detect=detector(OPS, _detect),
 )

@@ -1,11 +1,9 @@
 """Resize modes that MIGraphX refuses, or accepts and ignores."""
 
 from rocmfix.graph.tensors import is_float
+from rocmfix.rules import Deployment, Rule, Site, Symptom, detector, is_op, repair
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._resize_gather import gather_and_weight
-from rocmfix.rules.operators import is_op, released_before, repair
-from rocmfix.rules.rule import Deployment, Rule, Symptom
-from rocmfix.rules.site import Site
 
 _REFUSED = (
     r"only nearest(?: and linear|, linear, and cubic) modes are supported|tf_crop_and_resize\W+ mode is not supported"
@@ -21,10 +19,7 @@ def _refused_setting(site: Site) -> str | None:
     return "exclude_outside" if site.attr("exclude_outside") else None
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, *axes.OPS):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     if symptom.failure:
         setting = _refused_setting(site)
         return f"MIGraphX's Resize does not support {setting}." if setting and "supported" in symptom.said else None
@@ -38,7 +33,7 @@ def _detect(symptom: Symptom) -> str | None:
 
 
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, "Resize") and released_before(deployment, 7, 3) and (setting := _refused_setting(site)):
+    if is_op(site, "Resize") and deployment.is_before(7, 3) and (setting := _refused_setting(site)):
         return f"Resize in ROCm {deployment.release} does not support {setting}."
     return None
 
@@ -56,7 +51,7 @@ RULE = Rule(
     with_rocmfix="""`fix` gathers and weights along each axis, with constants that grow only with the image's sides. The
         sizes or scales must be constant. ONNX does not say how interpolated integers round, so most of those need
         `--allow-approximate`.""",
-    detect=_detect,
+    detect=detector(axes.OPS, _detect),
     predict=_predict,
     predicted_severity="error",
     log_pattern=_REFUSED,

@@ -1,13 +1,11 @@
 """Upsample and opset 10 Resize, which MIGraphX reads with opset 11's defaults."""
 
+from rocmfix.rules import Rule, Site, Symptom, detector
 from rocmfix.rules.imaging._resize_axes import OPS, is_legacy
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Rule, Symptom
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if is_op(site, *OPS) and is_legacy(site) and symptom.difference:
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    if is_legacy(site) and symptom.difference:
         return (
             f"{site.op_type} of opset {site.opset} measures positions from the corner. "
             "MIGraphX measures them from pixel centres, the default since opset 11."
@@ -24,5 +22,5 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Export with opset 11 or later, where the node names its coordinate mode.",
     with_rocmfix="`fix` gathers and weights along each axis at the old coordinates, and leaves the opset as it is.",
-    detect=_detect,
+    detect=detector(OPS, _detect),
 )

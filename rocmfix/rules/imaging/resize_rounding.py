@@ -1,13 +1,11 @@
 """Resizes where MIGraphX picks other neighbours than the reference."""
 
+from rocmfix.rules import Rule, Site, Symptom, detector
 from rocmfix.rules.imaging import _resize_axes as axes
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Rule, Symptom
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Resize") or not symptom.difference or symptom.difference.kind != "values":
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    if not symptom.differs_in("values"):
         return None
     if site.attr("mode") == "nearest":
         return "Some positions fall on the line between two pixels, and MIGraphX rounds them to the other side."
@@ -26,5 +24,5 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Resize by whole factors, or by their inverses.",
     with_rocmfix="`fix` uses Gather to read the same pixels as ONNX Runtime.",
-    detect=_detect,
+    detect=detector(("Resize",), _detect),
 )

@@ -4,20 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging.resize_too_large import is_large
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 _UNREAD = frozenset({"axes", "keep_aspect_ratio_policy", "exclude_outside", "antialias"})
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Resize"):
-        return None
+def _detect(site: Site, symptom: Symptom) -> str | None:
     if "keep_aspect_ratio_policy" in symptom.said:
         return "MIGraphX refuses keep_aspect_ratio_policy, even where it only spells out the default."
     if "axes" in site.given and axes.listed_axes(site) != list(range(site.input(0).rank)):
@@ -63,7 +57,7 @@ RULE = Rule(
     at_export="Export with opset 17, which has neither attribute.",
     with_rocmfix="""`fix` writes the same Resize with a scale or size for every axis. Where the aspect ratio is kept, it
         gathers and weights along each axis instead.""",
-    detect=_detect,
+    detect=detector(("Resize",), _detect),
     log_pattern=r"keep_aspect_ratio_policy is not supported|size/scale input's size must match rank"
     r"|specified output size's rank does not match",
     repairs=(repair(("Resize",), respell, "spell the Resize out for every axis"),),

@@ -1,9 +1,7 @@
 """Resizes whose index tables exhaust the parser."""
 
+from rocmfix.rules import Deployment, Rule, Site, Symptom, detector, is_op
 from rocmfix.rules.imaging._resize_axes import OPS
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Deployment, Rule, Symptom
-from rocmfix.rules.site import Site
 
 _LARGE_RESULT = 1 << 20
 _WARNING_BYTES = 512 << 20
@@ -16,11 +14,11 @@ def is_large(site: Site) -> bool:
     return result is not None and result.size > _LARGE_RESULT
 
 
-def _detect(symptom: Symptom) -> str | None:
+def _detect(site: Site, symptom: Symptom) -> str | None:
     failure = symptom.failure
     exhausted = failure and (failure.kind in ("hang", "memory") or "bad_alloc" in failure.text)
-    if is_op(symptom.site, *OPS) and exhausted and is_large(symptom.site):
-        return f"MIGraphX computes and stores indices for every element of the result, {symptom.site.output().spec}."
+    if exhausted and is_large(site):
+        return f"MIGraphX computes and stores indices for every element of the result, {site.output().spec}."
     return None
 
 
@@ -44,6 +42,6 @@ RULE = Rule(
     at_export="Resize after the number of channels has been reduced, or outside the model.",
     with_rocmfix="""`check` warns from 512 MiB of tables. Where the parser gives out, `fix` gathers and weights along
         each axis, which needs a few indices for each row and column.""",
-    detect=_detect,
+    detect=detector(OPS, _detect),
     predict=_predict,
 )

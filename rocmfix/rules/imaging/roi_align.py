@@ -4,21 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import as_float, check_table, total
 from rocmfix.rules.imaging._sampling import clamp, neighbours, sample
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 
 def _is_half_pixel(site: Site) -> bool:
     return bool(site.attr("coordinate_transformation_mode") == "half_pixel")
 
 
-def _detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if is_op(site, "RoiAlign") and _is_half_pixel(site) and symptom.difference:
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    if _is_half_pixel(site) and symptom.difference:
         return "MIGraphX widens a region of less than one pixel, which ONNX does only in output_half_pixel mode."
     return None
 
@@ -62,6 +58,6 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Use a fixed `sampling_ratio`, such as 2, so that the node can be rewritten.",
     with_rocmfix="`fix` interpolates each bin's points with Gathers and reduces them. `sampling_ratio` must not be 0.",
-    detect=_detect,
+    detect=detector(("RoiAlign",), _detect),
     repairs=(repair(("RoiAlign",), sample_bins, "gather and weight each bin's points, then reduce them"),),
 )

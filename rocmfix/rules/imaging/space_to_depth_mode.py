@@ -1,13 +1,10 @@
 """SpaceToDepth's channel order, which MIGraphX ignores."""
 
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 
 
-def _detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, "SpaceToDepth") and symptom.site.attr("mode") == "CRD" and symptom.difference:
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    if site.attr("mode") == "CRD" and symptom.difference:
         return "MIGraphX ignores SpaceToDepth's mode, and orders the channels as DCR."
     return None
 
@@ -36,6 +33,6 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Export with an opset below 28, or write the layer as a reshape and a permute.",
     with_rocmfix="`fix` writes SpaceToDepth or DepthToSpace as Reshape, Transpose and Reshape.",
-    detect=_detect,
+    detect=detector(("SpaceToDepth",), _detect),
     repairs=(repair(("SpaceToDepth", "DepthToSpace"), reshape_and_transpose, "reshape, transpose and reshape"),),
 )

@@ -2,9 +2,8 @@
 
 import math
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.shapes.layout import from_start, is_empty, packed
-from rocmfix.rules.site import Site
 
 OPS = ("Scatter", "ScatterElements", "ScatterND")
 

@@ -1,8 +1,6 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 
 
 def detect(symptom: Symptom) -> str | None:

@@ -1,14 +1,11 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import from_start, packed
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type == "CumSum" and site.input(1).constant is None:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if site.input(1).constant is None:
         return f"Its axis '{site.input(1).name}' is known only at run time, and MIGraphX needs it while parsing."
     return None
 
@@ -32,7 +29,7 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1.",
     at_export="Pass the axis as a Python number.",
     with_rocmfix="`rocmfix fix` sums along each axis and selects one. `--pin` on the axis gives a cheaper model.",
-    detect=detect,
+    detect=detector(("CumSum",), detect),
     log_pattern=r"PARSE_PREFIX_SCAN: axis",
     repairs=(Repair(("CumSum",), select_axis, "sum along each axis and select one"),),
 )

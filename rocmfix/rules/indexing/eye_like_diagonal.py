@@ -1,12 +1,10 @@
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.indexing._positions import along
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    if symptom.site.op_type == "EyeLike" and "k out of bounds" in symptom.said:
-        return f"Diagonal {symptom.site.attr('k')} lies outside the matrix. ONNX gives zeros; MIGraphX refuses it."
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if "k out of bounds" in symptom.said:
+        return f"Diagonal {site.attr('k')} lies outside the matrix. ONNX gives zeros; MIGraphX refuses it."
     return None
 
 
@@ -24,7 +22,7 @@ RULE = Rule(
     releases="From ROCm 5.2 to 7.2.",
     at_export="Use a tensor of zeros.",
     with_rocmfix="`rocmfix fix` compares row and column numbers instead.",
-    detect=detect,
+    detect=detector(("EyeLike",), detect),
     log_pattern=r"EYELIKE: \w+ k out of bounds",
     repairs=(Repair(("EyeLike",), compare_positions, "compare row and column numbers"),),
 )

@@ -2,18 +2,12 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.indexing._positions import along
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
 from rocmfix.rules.shapes.layout import from_start, packed
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "GatherElements", "GatherND"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     indices = site.input(1)
     if site.op_type == "GatherND":
         if indices.dtype != np.int64:
@@ -59,7 +53,7 @@ RULE = Rule(
     releases="GatherElements is parsed this way from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="Make the indices non-negative int64, for example with `index % size`.",
     with_rocmfix="`rocmfix fix` wraps the indices and gathers from the flattened tensor.",
-    detect=detect,
+    detect=detector(("GatherElements", "GatherND"), detect),
     repairs=(
         Repair(("GatherElements",), gather_elements, "wrap negative indices and gather from the flattened tensor"),
         Repair(("GatherND",), gather_nd, "gather rows by their flat position"),

@@ -1,14 +1,11 @@
 import math
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.indexing._positions import along
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type == "ReverseSequence" and site.input(1).constant is None:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if site.input(1).constant is None:
         return f"Its lengths '{site.input(1).name}' are known only at run time, and MIGraphX needs them while parsing."
     return None
 
@@ -33,7 +30,7 @@ RULE = Rule(
     releases="From ROCm 5.2 to 7.2.",
     at_export="Gather with indices computed from the lengths, or use `flip` where no entry is padded.",
     with_rocmfix="`rocmfix fix` computes each step's source from the lengths, and gathers.",
-    detect=detect,
+    detect=detector(("ReverseSequence",), detect),
     log_pattern=r"cannot handle variable sequence_lens",
     repairs=(Repair(("ReverseSequence",), gather_reversed, "gather with indices computed from the lengths"),),
 )

@@ -1,14 +1,8 @@
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.indexing._scatter import OPS, scatter
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "ScatterND"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     seen = site.facts.values.array(site.input(1).name)
     if seen is not None and (seen < 0).any():
         return f"'{site.input(1).name}' holds negative indices, and MIGraphX's ScatterND does not wrap them."
@@ -32,7 +26,7 @@ RULE = Rule(
     releases="The CPU code has no wrap from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="Make the indices non-negative, for example with `index % size`.",
     with_rocmfix="`rocmfix fix` wraps the indices, and lists them and the updates one a row.",
-    detect=detect,
+    detect=detector(("ScatterND",), detect),
     log_pattern=r"ScatterND: ranks of inputs don't match",
     repairs=(Repair(OPS, plain_indices, "wrap negative indices first"),),
 )

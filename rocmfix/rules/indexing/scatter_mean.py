@@ -1,15 +1,12 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.indexing._scatter import OPS, scatter
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type in OPS and site.given.get("reduction") == "mean":
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if site.given.get("reduction") == "mean":
         return f"MIGraphX's {site.op_type} has no mean reduction."
     return None
 
@@ -39,7 +36,7 @@ RULE = Rule(
     releases="No release up to ROCm 7.2 has it.",
     at_export="Export with an older opset, or scatter the sum and the count and divide.",
     with_rocmfix="`rocmfix fix` scatters the sum and the count, and divides.",
-    detect=detect,
+    detect=detector(OPS, detect),
     log_pattern=r"PARSE_SCATTER(?:ND)?: unsupported reduction mode mean",
     repairs=(Repair(OPS, sum_over_count, "scatter the sum and the count, and divide"),),
 )

@@ -1,16 +1,12 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 
 _MOST_INDICES = 1 << 17
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Slice") or any(each and each.constant is None for each in site.inputs[1:]):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if any(each and each.constant is None for each in site.inputs[1:]):
         return None
     cuts = _cuts(site)
     if _lacks_axes(site) and (len(cuts) < site.input(0).rank or len(site.inputs) > 3):
@@ -101,7 +97,7 @@ RULE = Rule(
     at_export="Name the axes, and give bounds that lie within the tensor.",
     with_rocmfix="""`rocmfix fix` adds the `axes`. For a negative step, it computes the real bounds, slices forward, and
         reverses the result.""",
-    detect=detect,
+    detect=detector(("Slice",), detect),
     repairs=(
         Repair(("Slice",), spell_axes_out, "spell the axes out"),
         Repair(("Slice",), slice_forward, "slice forward within explicit bounds"),

@@ -2,10 +2,8 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.indexing._positions import along
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
 def detect(symptom: Symptom) -> str | None:

@@ -3,9 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value
 
 _MOST_COMPARISONS = 1 << 26
 _MOST_PATTERNS = 256

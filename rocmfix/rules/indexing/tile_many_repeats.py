@@ -1,12 +1,9 @@
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type != "Tile" or not symptom.failure or symptom.failure.kind not in ("hang", "memory"):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if not symptom.failure or symptom.failure.kind not in ("hang", "memory"):
         return None
     copies = sum(count - 1 for count in site.input(1).array.tolist())
     return f"MIGraphX makes a Concat for each repeat, {copies:,} here, and its time and memory grow with their square."
@@ -33,6 +30,6 @@ RULE = Rule(
     releases="The chain is in the source from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="Use `expand` instead of `repeat`, with a `reshape` where the axis is longer than 1.",
     with_rocmfix="`rocmfix fix` broadcasts with Expand and reshapes.",
-    detect=detect,
+    detect=detector(("Tile",), detect),
     repairs=(Repair(("Tile",), broadcast, "broadcast with Expand and reshape"),),
 )

@@ -1,15 +1,10 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.indexing._positions import along
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type != "Trilu":
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     if "dynamic k" in symptom.said:
         return (
             f"Its diagonal '{site.input(1).name}' is known only at run time, and MIGraphX builds its mask in advance."
@@ -36,7 +31,7 @@ RULE = Rule(
     releases="The multiplication is in the source from ROCm 5.5 to 7.2. Seen on 7.1.1.",
     at_export="Apply `triu` to a boolean mask and use `masked_fill`, or fill with the lowest finite number.",
     with_rocmfix="`rocmfix fix` selects with Where.",
-    detect=detect,
+    detect=detector(("Trilu",), detect, ("", "com.microsoft")),
     log_pattern=r"PARSE_TRILU: dynamic k not supported",
     repairs=(Repair(("Trilu",), select, "select with Where instead of multiplying"),),
 )

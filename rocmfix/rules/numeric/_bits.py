@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Value
 
 
 def width(dtype: np.dtype[Any]) -> int:

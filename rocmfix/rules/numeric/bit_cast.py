@@ -2,12 +2,9 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.maths import widened
 from rocmfix.rules.numeric._bits import FloatLayout, as_signed, float_from_bits, width, wrapped
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 
 def rewrite(site: Site, b: Builder) -> Value:

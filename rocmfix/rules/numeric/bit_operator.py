@@ -2,11 +2,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Rule, Site, Value, repair, unknown
 from rocmfix.rules.numeric._bits import as_signed, is_negative, shifted_right, width, wrapped
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
 
 _LOGIC = ("BitwiseNot", "BitwiseOr", "BitwiseXor")
 _NIBBLE_AND = np.bitwise_and.outer(np.arange(16), np.arange(16)).reshape(-1)

@@ -1,10 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 _CASTS = ("Cast", "CastLike")
 
@@ -16,9 +12,9 @@ def _can_overflow(site: Site) -> bool:
     return bool(target == np.float32 and source == np.float64)
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, *_CASTS) and has_wrong_values(symptom) and _can_overflow(symptom.site):
-        dtype = symptom.site.output().dtype
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.differs_in("values") and _can_overflow(site):
+        dtype = site.output().dtype
         return f"Where ONNX gives infinity, MIGraphX's cast gives the largest finite {dtype}."
     return None
 
@@ -38,6 +34,6 @@ RULE = Rule(
     releases="The clamp is in the source from ROCm 5.7 or earlier to 7.2. It was seen on 7.1.1, on the `ref` target.",
     at_export="Fill attention masks with a finite value that the narrow type holds, such as -10000.",
     with_rocmfix="`fix` puts the infinities back after the cast.",
-    detect=detect,
+    detect=detector(_CASTS, detect),
     repairs=(repair(_CASTS, rewrite, "restore infinities after the cast"),),
 )

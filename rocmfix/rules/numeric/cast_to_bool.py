@@ -1,16 +1,13 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 
 _CASTS = ("Cast", "CastLike")
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, *_CASTS) and has_wrong_values(symptom) and symptom.site.output().dtype == bool:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.differs_in("values") and site.output().dtype == bool:
         return "MIGraphX casts to bool as it would to int8, so 0.5 becomes false and 2 stays 2."
     return None
 
@@ -36,6 +33,6 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, on the `ref` target.",
     at_export="Write `x != 0` in place of `x.bool()`.",
     with_rocmfix="`fix` compares with zero.",
-    detect=detect,
+    detect=detector(_CASTS, detect),
     repairs=(repair(_CASTS, rewrite, "compare with zero"),),
 )

@@ -1,12 +1,9 @@
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, "Celu") and "not float type" in symptom.said:
-        return f"MIGraphX's Celu takes only float32, and this input is {symptom.site.input(0).dtype}."
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if "not float type" in symptom.said:
+        return f"MIGraphX's Celu takes only float32, and this input is {site.input(0).dtype}."
     return None
 
 
@@ -23,7 +20,7 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1.",
     at_export="Write it as `alpha * elu(x / alpha)`, or keep it in float32.",
     with_rocmfix="`fix` writes the formula out in the input's type.",
-    detect=detect,
+    detect=detector(("Celu",), detect),
     log_pattern=r"(?i:celu)\b.*input tensor not float type",
     repairs=(repair(("Celu",), rewrite, "write the formula out"),),
 )

@@ -1,17 +1,12 @@
 import numpy as np
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import is_op, is_unknown, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
 
 _LOSSES = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, *_LOSSES) or is_unknown(symptom):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.is_unknown:
         return None
     if "Permutation has wrong number of axes" in symptom.said:
         return f"MIGraphX's {site.op_type} does not reorder scores of rank {site.input(0).rank} correctly."
@@ -54,6 +49,6 @@ RULE = Rule(
     releases="Both exist from ROCm 6.3. The faults were seen on 7.1.1.",
     at_export="Export the model without its loss: leave `labels` out of the example inputs.",
     with_rocmfix="`fix` gathers each label's score, weights it and reduces.",
-    detect=detect,
+    detect=detector(_LOSSES, detect),
     repairs=(repair(_LOSSES, rewrite, "gather each label's score and reduce"),),
 )

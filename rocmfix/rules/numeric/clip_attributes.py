@@ -1,14 +1,10 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Clip") or site.opset >= 11 or symptom.difference is None:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if site.opset >= 11 or symptom.difference is None:
         return None
     if len(site.given.keys() & {"min", "max"}) == 1:
         return "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
@@ -41,6 +37,6 @@ RULE = Rule(
     releases="The parser wants both attributes from ROCm 5.7 or earlier to 7.2. Both faults were seen on 7.1.1.",
     at_export="Export at opset 11 or later, where the bounds are inputs.",
     with_rocmfix="`fix` spells out both bounds, or uses Max and Min.",
-    detect=detect,
+    detect=detector(("Clip",), detect),
     repairs=(repair(("Clip",), rewrite, "spell out both bounds"),),
 )

@@ -1,10 +1,6 @@
 import math
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Value, maths, repair, unknown
 
 
 def product(site: Site, b: Builder) -> Value:

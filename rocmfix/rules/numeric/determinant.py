@@ -2,11 +2,7 @@ from itertools import combinations
 
 import numpy as np
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, maths, repair, unknown
 
 _LARGEST_SIDE = 8
 

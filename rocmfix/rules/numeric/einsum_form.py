@@ -6,18 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 _LARGEST_INTERMEDIATE = 1 << 30
 
 
-def detect(symptom: Symptom) -> str | None:
-    if not is_op(symptom.site, "Einsum"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     if "No term specified" in symptom.said:
         return "MIGraphX's Einsum takes no scalar operand."
     if "duplicated labels" in symptom.said:
@@ -111,7 +105,7 @@ RULE = Rule(
     releases="Einsum exists from ROCm 6.2. These limits were seen on 7.1.1.",
     at_export="Write the contraction with `matmul`, `diagonal` and `sum`.",
     with_rocmfix="`fix` turns any equation into transposes, gathers, sums and MatMul. It needs fixed sizes.",
-    detect=detect,
+    detect=detector(("Einsum",), detect),
     log_pattern=r"No term specified before|equations with (more than one )?duplicated labels",
     repairs=(repair(("Einsum",), rewrite, "contract pair by pair with MatMul"),),
 )

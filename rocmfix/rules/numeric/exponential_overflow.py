@@ -1,10 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
 
 _REASONS = {
     "ReduceLogSumExp": "MIGraphX takes exp(x) without first subtracting the maximum, so the sum overflows or vanishes.",
@@ -14,9 +10,9 @@ _REASONS = {
 }
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, *_REASONS) and has_wrong_values(symptom):
-        return _REASONS[symptom.site.op_type]
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.differs_in("values"):
+        return _REASONS[site.op_type]
     return None
 
 
@@ -58,7 +54,7 @@ RULE = Rule(
     releases="The formulas are the same from ROCm 5.7 to 7.2. The wrong values were seen on 7.1.1.",
     at_export="Subtract the maximum before exp, write Softplus as `relu(x) + log1p(exp(-abs(x)))`, and Selu by Elu.",
     with_rocmfix="`fix` writes the same function in a form that cannot overflow.",
-    detect=detect,
+    detect=detector(_REASONS, detect),
     repairs=(
         repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
         repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),

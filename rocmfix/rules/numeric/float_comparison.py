@@ -1,22 +1,15 @@
 from rocmfix.graph import tensors
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 _OPPOSITES = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater"}
 
 
-def detect(symptom: Symptom) -> str | None:
-    if not is_op(symptom.site, "Equal", *_OPPOSITES) or not has_wrong_values(symptom):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if not symptom.differs_in("values") or not tensors.is_float(site.input(0).dtype):
         return None
-    op_type = symptom.site.op_type
-    if not tensors.is_float(symptom.site.input(0).dtype):
-        return None
-    if op_type == "Equal":
+    if site.op_type == "Equal":
         return "MIGraphX takes neighbouring floats for equal, and an infinity for unequal to itself."
-    return f"MIGraphX computes {op_type} as the negation of {_OPPOSITES[op_type]}, which is true for NaN."
+    return f"MIGraphX computes {site.op_type} as the negation of {_OPPOSITES[site.op_type]}, which is true for NaN."
 
 
 def rewrite(site: Site, b: Builder) -> Value:
@@ -37,6 +30,6 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, on the `ref` target.",
     at_export="Test for infinity with `isinf`, and keep masks as bool tensors.",
     with_rocmfix="`fix` builds the comparison from Less, Greater and IsNaN.",
-    detect=detect,
+    detect=detector(("Equal", *_OPPOSITES), detect),
     repairs=(repair(("Equal", *_OPPOSITES), rewrite, "compare by Less, Greater and IsNaN"),),
 )

@@ -1,17 +1,13 @@
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 
-def detect(symptom: Symptom) -> str | None:
-    if not is_op(symptom.site, "Gemm") or "should be rank 2" not in symptom.said:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if "should be rank 2" not in symptom.said:
         return None
-    rank = symptom.site.input(0).rank
+    rank = site.input(0).rank
     if rank != 2:
         return f"MIGraphX's Gemm takes only matrices, and A has rank {rank}."
-    if any(each and each.spec and not each.spec.size for each in symptom.site.inputs[:2]):
+    if any(each and each.spec and not each.spec.size for each in site.inputs[:2]):
         return "MIGraphX's Gemm takes only matrices, and it reads an empty constant as rank 0."
     return None
 
@@ -40,7 +36,7 @@ RULE = Rule(
     releases="From ROCm 5.7 or earlier to 7.2.",
     at_export="Export at an opset below 29, where a batched linear layer becomes MatMul and Add.",
     with_rocmfix="`fix` uses MatMul and Add.",
-    detect=detect,
+    detect=detector(("Gemm",), detect),
     log_pattern=r"A and B should be rank 2",
     repairs=(repair(("Gemm",), rewrite, "use MatMul and Add"),),
 )

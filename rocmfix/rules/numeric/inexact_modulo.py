@@ -1,23 +1,18 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 
 
-def detect(symptom: Symptom) -> str | None:
-    if not is_op(symptom.site, "Mod"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     if "float args and fmod=0" in symptom.said:
         return "MIGraphX refuses Mod on floats without fmod=1, although opset 28 allows it."
-    if not has_wrong_values(symptom):
+    if not symptom.differs_in("values"):
         return None
-    dtype = symptom.site.input(0).dtype
+    dtype = site.input(0).dtype
     if dtype.kind in "iu" and dtype.itemsize == 8:
         return "MIGraphX takes the remainder in floating point, which drops the low bits of integers above 2^53."
-    if tensors.is_float(dtype) and not symptom.site.attr("fmod"):
+    if tensors.is_float(dtype) and not site.attr("fmod"):
         return "MIGraphX adds the divisor to every remainder, which loses small ones and fails if it is infinite."
     return None
 
@@ -57,7 +52,7 @@ RULE = Rule(
     at_export="Reduce hashes and other large integers before they enter the model.",
     with_rocmfix="""`fix` divides, multiplies and subtracts in the integer type, then corrects the sign. On a GPU,
         64-bit integers are still limited to float32's precision.""",
-    detect=detect,
+    detect=detector(("Mod",), detect),
     log_pattern=r"Mod operator with float args and fmod=0",
     repairs=(repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
 )

@@ -1,14 +1,10 @@
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 _OPS = ("ArgMax", "ArgMin")
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, *_OPS) and has_wrong_values(symptom) and symptom.site.attr("select_last_index"):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.differs_in("values") and site.attr("select_last_index"):
         return "Among equal values the node asks for the last index, and this MIGraphX gives another."
     return None
 
@@ -29,6 +25,6 @@ RULE = Rule(
     releases="The parser of ROCm 5.7 lacks the attribute, and that of 6.0 reads it. 7.1.1 was seen to be right.",
     at_export="Flip the axis, take the first index, and subtract it from the last position.",
     with_rocmfix="`fix` searches the reversed axis. It needs a fixed length there.",
-    detect=detect,
+    detect=detector(_OPS, detect),
     repairs=(repair(_OPS, rewrite, "search the reversed axis"),),
 )

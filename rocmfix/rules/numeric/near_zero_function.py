@@ -1,8 +1,4 @@
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Rule, Site, Value, maths, repair, unknown
 
 
 def rewrite(site: Site, b: Builder) -> Value:

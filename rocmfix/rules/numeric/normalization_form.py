@@ -1,28 +1,24 @@
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, is_op, maths, repair
 
 
 def detect(symptom: Symptom) -> str | None:
     site, said = symptom.site, symptom.said
-    if is_op(symptom.site, "LayerNormalization"):
+    if is_op(site, "LayerNormalization"):
         if "must be at least 2" in said:
             return "MIGraphX's LayerNormalization needs a batch axis, and this input has rank 1."
         if "succeeding sizes must match" in said:
             return "MIGraphX does not broadcast LayerNormalization's scale and bias over the normalised axes."
-    if is_op(symptom.site, "GroupNormalization"):
+    if is_op(site, "GroupNormalization"):
         if "number of channels" in said and site.opset < 21:
             return "Below opset 21, scale and bias hold one value a group. MIGraphX expects one a channel."
         if "invalid input shape" in said:
             return "MIGraphX's GroupNormalization needs a spatial axis."
-    if is_op(symptom.site, "MeanVarianceNormalization"):
+    if is_op(site, "MeanVarianceNormalization"):
         if "Length of axes" in said:
             return "MIGraphX's MeanVarianceNormalization must reduce every axis but one."
-        if "epsilon" in site.given and has_wrong_values(symptom):
+        if "epsilon" in site.given and symptom.differs_in("values"):
             return "MIGraphX ignores MeanVarianceNormalization's epsilon."
-    if is_op(symptom.site, "BatchNormalization") and symptom.difference and symptom.difference.kind == "dtype":
+    if is_op(site, "BatchNormalization") and symptom.differs_in("dtype"):
         return "MIGraphX gives the result the type of the statistics, where ONNX keeps the input's."
     return None
 

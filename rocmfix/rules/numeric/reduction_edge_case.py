@@ -2,11 +2,7 @@ import math
 
 import numpy as np
 
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
 _OF_NOTHING = {
@@ -21,9 +17,8 @@ def _is_empty(x: Value) -> bool:
     return x.spec is not None and not x.spec.size
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, *_OF_NOTHING) or not has_wrong_values(symptom):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if not symptom.differs_in("values"):
         return None
     if _is_empty(site.input(0)):
         return f"MIGraphX's {site.op_type} of no elements differs from the reference's."
@@ -57,6 +52,6 @@ RULE = Rule(
     at_export="Keep norms in float32 when converting a model to float16, and avoid empty tensors.",
     with_rocmfix="""`fix` reduces in float32. A reduction over no elements becomes a constant, and one over no axes
         becomes its element-wise part.""",
-    detect=detect,
+    detect=detector(_OF_NOTHING, detect),
     repairs=(repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),),
 )

@@ -1,8 +1,4 @@
-from rocmfix.rules import maths
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 
 _OPS = ("Softmax", "LogSoftmax", "Hardmax")
 
@@ -12,9 +8,8 @@ def _spans_axes(site: Site) -> bool:
     return site.opset < 13 and rank > 1 and site.attr("axis") % rank < rank - 1
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if is_op(site, *_OPS) and has_wrong_values(symptom) and _spans_axes(site):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.differs_in("values") and _spans_axes(site):
         return (
             f"At opset {site.opset}, {site.op_type} works on all axes from {site.attr('axis')} on, taken together. "
             "MIGraphX uses that one axis alone."
@@ -36,6 +31,6 @@ RULE = Rule(
     releases="The parser flattens in none of ROCm 5.7, 6.4 and 7.2. The wrong values were seen on 7.1.1.",
     at_export="Export at opset 13 or later.",
     with_rocmfix="`fix` flattens to a matrix, where both meanings agree, and restores the shape afterwards.",
-    detect=detect,
+    detect=detector(_OPS, detect),
     repairs=(repair(_OPS, flatten, "flatten to a matrix first"),),
 )

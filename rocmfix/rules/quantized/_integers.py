@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.imaging._windows import sliding
 from rocmfix.rules.maths import along, plus, unsqueezed
-from rocmfix.rules.site import Site
 
 
 @dataclass(frozen=True)

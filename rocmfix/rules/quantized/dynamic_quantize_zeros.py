@@ -1,12 +1,9 @@
-from rocmfix.rules.builder import Builder, Value
-from rocmfix.rules.operators import has_wrong_values, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.quantized._integers import dynamically_quantized
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, "DynamicQuantizeLinear") and has_wrong_values(symptom):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.differs_in("values"):
         return "MIGraphX divides by the input's range unchecked, which goes wrong when the input is all zeros."
     return None
 
@@ -23,6 +20,6 @@ RULE = Rule(
     releases="The operator exists from ROCm 6.1. The fault was seen on 7.1.1.",
     at_export="Quantize statically, so that the scales are constants.",
     with_rocmfix="`fix` writes the formula out, with a scale of 1 for an empty range.",
-    detect=detect,
+    detect=detector(("DynamicQuantizeLinear",), detect),
     repairs=(repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),),
 )

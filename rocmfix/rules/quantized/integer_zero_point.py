@@ -1,10 +1,7 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import is_op, is_unknown, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 _OPS = ("MatMulInteger", "ConvInteger")
 
@@ -13,9 +10,9 @@ def _has_offset(site: Site) -> bool:
     return any(site.inputs[2:]) or np.dtype(np.uint8) in (site.input(0).dtype, site.input(1).dtype)
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, *_OPS) and not is_unknown(symptom) and _has_offset(symptom.site):
-        return f"MIGraphX's {symptom.site.op_type} is reliable only for int8 operands without zero points."
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if not symptom.is_unknown and _has_offset(site):
+        return f"MIGraphX's {site.op_type} is reliable only for int8 operands without zero points."
     return None
 
 
@@ -37,6 +34,6 @@ RULE = Rule(
     at_export="Quantize statically in the QDQ format, to symmetric int8; or export in float and use float16.",
     with_rocmfix="""`fix` multiplies in int8, then corrects for the zero points in int32. This is exact at any size. It
         also works with one zero point for each row, column or channel. The weights stay at 8 bits.""",
-    detect=detect,
+    detect=detector(_OPS, detect),
     repairs=(repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),),
 )

@@ -3,12 +3,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.maths import filled, narrowed
 from rocmfix.rules.numeric._bits import FloatLayout, float_from_bits
-from rocmfix.rules.operators import is_op, is_unknown, repair
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 _BLOCK_ELEMENTS = 32
 # The code books that the formats define. MXFP4's is doubled, so its scale is halved.
@@ -64,9 +61,9 @@ _FORMATS: dict[str, Callable[[_Blocks], Value]] = {
 }
 
 
-def detect(symptom: Symptom) -> str | None:
-    if is_op(symptom.site, "DequantizePacked") and is_unknown(symptom):
-        return f"MIGraphX cannot decode weights packed as {symptom.site.attr('format')}."
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.is_unknown:
+        return f"MIGraphX cannot decode weights packed as {site.attr('format')}."
     return None
 
 
@@ -89,7 +86,7 @@ RULE = Rule(
     at_export="Store the weights as float16, or as int8 behind DequantizeLinear.",
     with_rocmfix="""`fix` decodes stored weights ahead of time. Bytes that arrive at run time are decoded in the graph,
         for Q4_0, Q4_1, Q5_0, Q5_1, Q8_0, Q8_1, IQ4_NL and MXFP4.""",
-    detect=detect,
+    detect=detector(("DequantizePacked",), detect),
     log_pattern=r"Unknown operator: DequantizePacked",
     repairs=(repair(("DequantizePacked",), rewrite, "decode the blocks by integer arithmetic"),),
 )

@@ -1,18 +1,14 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.maths import along, plus
-from rocmfix.rules.operators import is_unknown, repair
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul, per_row, single, to_levels
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 _DOMAINS = ("", "com.microsoft")
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type not in ("QLinearMatMul", "QLinearConv") or site.domain not in _DOMAINS or is_unknown(symptom):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.is_unknown:
         return None
     if "row/column quantization" in symptom.said:
         return "MIGraphX's QLinearMatMul takes only scalar scales and zero points, not even vectors of length 1."
@@ -50,7 +46,7 @@ RULE = Rule(
     releases="Both exist from ROCm 6.0. The faults were seen on 7.1.1.",
     at_export="Quantize in the QDQ format (`quant_format=QuantFormat.QDQ`), not the operator format.",
     with_rocmfix="`fix` computes the integer sums exactly, then scales, rounds and saturates as ONNX defines.",
-    detect=detect,
+    detect=detector(("QLinearMatMul", "QLinearConv"), detect, _DOMAINS),
     log_pattern=r"QLINEAR(MATMUL|CONV): ",
     repairs=(
         repair(("QLinearMatMul",), matmul, "multiply in integers, then requantize"),

@@ -1,23 +1,19 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.maths import along, narrowed
-from rocmfix.rules.operators import is_unknown, repair
 from rocmfix.rules.quantized._integers import dequantized, single, to_levels
-from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import Site
 
 _DOMAINS = ("", "com.microsoft")
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type not in ("QuantizeLinear", "DequantizeLinear") or site.domain not in _DOMAINS or is_unknown(symptom):
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if symptom.is_unknown:
         return None
     if symptom.failure and list(site.node.input[2:]) == [""]:
         return "MIGraphX takes the blank name of the omitted zero point for a tensor."
-    if site.attr("output_dtype") and symptom.difference and symptom.difference.kind == "dtype":
+    if site.attr("output_dtype") and symptom.differs_in("dtype"):
         return f"MIGraphX ignores {site.op_type}'s output_dtype."
     if site.attr("block_size"):
         return f"This MIGraphX does not apply {site.op_type}'s scales block by block as ONNX does."
@@ -60,7 +56,7 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, which handles scales by block correctly.",
     at_export="Give every zero point explicitly, and store the scale in the type that the result should have.",
     with_rocmfix="`fix` writes the arithmetic out, for scales by tensor, axis or block.",
-    detect=detect,
+    detect=detector(("QuantizeLinear", "DequantizeLinear"), detect, _DOMAINS),
     repairs=(
         repair(("QuantizeLinear",), quantize, "divide, round and saturate", _DOMAINS),
         repair(("DequantizeLinear",), dequantize, "subtract the zero point and scale", _DOMAINS),

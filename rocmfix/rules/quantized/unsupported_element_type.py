@@ -2,7 +2,7 @@ import re
 
 from onnx import TensorProto
 
-from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules import Rule, Symptom
 
 _PATTERN = r"Prototensor data type (\d+) not supported"
 

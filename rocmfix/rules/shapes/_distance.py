@@ -8,9 +8,8 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.graph.model import is_random
-from rocmfix.rules.builder import Value
+from rocmfix.rules import Site, Value
 from rocmfix.rules.shapes.layout import sizes
-from rocmfix.rules.site import Site
 
 _MOST_ELEMENTS = 64
 _DEEPEST = 32

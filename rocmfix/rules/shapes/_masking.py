@@ -3,10 +3,9 @@
 import numpy as np
 from onnx import NodeProto
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.maths import reduced_axes
 from rocmfix.rules.shapes.layout import sizes
-from rocmfix.rules.site import Site
 
 _ELEMENTWISE = frozenset({
     "Abs", "Add", "Cast", "Ceil", "Clip", "Cos", "Div", "Erf", "Exp", "Floor", "Identity", "LeakyRelu", "Log", "Max",

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from rocmfix.graph import data_dependence, protos, tensors
 from rocmfix.graph.model import is_random
-from rocmfix.rules.rule import Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Site, Symptom
 
 SELECTORS = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
 """Their output holds whatever passed a test."""

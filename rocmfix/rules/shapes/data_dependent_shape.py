@@ -1,8 +1,6 @@
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.shapes import _masking, _sources
 from rocmfix.rules.shapes.non_constant_argument import has_fixed_length
-from rocmfix.rules.site import Site
 
 _PADDING = {
     "NonZero": "MIGraphX pads it with zeros to one column for each input element",
@@ -19,9 +17,7 @@ def detect(symptom: Symptom) -> str | None:
         cause = "the data"
     else:
         sources = _sources.trace(site, list(arguments))
-        if not sources.is_data or has_fixed_length(site):
-            return None
-        if symptom.difference and symptom.difference.kind == "values":
+        if not sources.is_data or has_fixed_length(site) or symptom.differs_in("values"):
             return None
         name, formal = next(iter(arguments.items()))
         cause = f"the data: its {formal} ('{name}') is computed by the network from {sources.listed}"

@@ -1,13 +1,8 @@
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import is_empty
-from rocmfix.rules.site import Site
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type != "Concat":
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     for position, value in enumerate(site.inputs):
         if value and is_empty(value):
             if value.name in site.model.constants:
@@ -41,7 +36,7 @@ RULE = Rule(
     with_rocmfix="""`rocmfix freeze` replaces the shape computation with its result. `rocmfix fix` also drops the empty
         input.""",
     mended_by_freezing=True,
-    detect=detect,
+    detect=detector(("Concat",), detect),
     log_pattern=r"concat: Number of dimensions do not match|concat: axis: value out of range",
     repairs=(Repair(("Concat",), drop_empty_inputs, "drop the empty inputs"),),
 )

@@ -3,11 +3,8 @@ from typing import Any
 import numpy as np
 
 from rocmfix.graph import data_dependence, tensors
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import is_unknown
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.shapes.layout import is_empty
-from rocmfix.rules.site import Site
 
 _OVER_NOTHING = {
     "ReduceSum": 0.0, "ReduceSumSquare": 0.0, "ReduceL1": 0.0, "ReduceL2": 0.0, "ReduceProd": 1.0,
@@ -19,7 +16,7 @@ _SCATTERS = ("Scatter", "ScatterElements", "ScatterND", "TensorScatter")
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if is_unknown(symptom):
+    if symptom.is_unknown:
         return None
     outputs = _outputs(site)
     if outputs and all(map(is_empty, outputs)):

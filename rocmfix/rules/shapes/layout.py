@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from rocmfix.rules.builder import Builder, Value
+from rocmfix.rules import Builder, Value
 
 
 def packed(b: Builder, value: Value, shape: Sequence[int] | None = None) -> Value:

@@ -2,11 +2,9 @@ import math
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.shapes import _distance, _sources
 from rocmfix.rules.shapes.layout import from_start, packed
-from rocmfix.rules.site import Site
 
 _LONGEST_RANGE = 1 << 22
 
@@ -14,9 +12,7 @@ _LONGEST_RANGE = 1 << 22
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
     arguments = _sources.run_time_arguments(site)
-    if not arguments or not _sources.is_about_size(symptom):
-        return None
-    if symptom.difference and symptom.difference.kind == "values":
+    if not arguments or not _sources.is_about_size(symptom) or symptom.differs_in("values"):
         return None
     sources = _sources.trace(site, list(arguments))
     named = " and ".join(f"{formal} ('{name}')" for name, formal in arguments.items())

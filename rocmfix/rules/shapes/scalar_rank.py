@@ -1,10 +1,8 @@
 import math
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.shapes._sources import run_time_arguments
 from rocmfix.rules.shapes.layout import packed, sizes
-from rocmfix.rules.site import Site
 
 _RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
 _KEEP_ONE_ELEMENT = ("Expand", "Tile", "Transpose", "ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin")

@@ -8,8 +8,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Site, Value
 
 FORWARD, INVERSE = -1, 1
 MAX_MATRIX_ENTRIES = 300_000

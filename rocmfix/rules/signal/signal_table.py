@@ -4,11 +4,8 @@ import numpy as np
 from onnx import helper
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.signal._fourier import MISSING, number
-from rocmfix.rules.site import Site
 
 MAX_ENTRIES = 1 << 22
 _COSINE_TERMS = {"HannWindow": (0.5, -0.5), "HammingWindow": (25 / 46, -21 / 46), "BlackmanWindow": (0.42, -0.5, 0.08)}

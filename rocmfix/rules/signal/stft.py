@@ -1,12 +1,9 @@
 """STFT, which MIGraphX lacks."""
 
-from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.maths import widened
-from rocmfix.rules.operators import repair, unknown
-from rocmfix.rules.rule import Rule
 from rocmfix.rules.signal import _fourier as fourier
 from rocmfix.rules.signal._fourier import MISSING, number
-from rocmfix.rules.site import Site
 
 
 def transform_frames(site: Site, b: Builder) -> Value:

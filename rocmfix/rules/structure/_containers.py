@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Value
 from rocmfix.rules.shapes.layout import from_start, packed, sizes
 
 MOST_NODES = 4000

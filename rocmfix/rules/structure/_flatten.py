@@ -17,9 +17,8 @@ from onnx import GraphProto, NodeProto, helper
 from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.infer import INFERENCE_ERRORS
 from rocmfix.graph.model import is_random
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.shapes.layout import packed
-from rocmfix.rules.site import Site
 from rocmfix.rules.structure import _containers, _folding
 from rocmfix.rules.structure._containers import MOST_NODES, Inputs, Item, sequence, stack, tensor
 from rocmfix.rules.structure._scan import ScanLayout

@@ -7,7 +7,7 @@ from onnx import GraphProto, NodeProto, ValueInfoProto
 
 from rocmfix.graph import protos
 from rocmfix.graph.tensors import Array
-from rocmfix.rules.builder import Value
+from rocmfix.rules import Value
 from rocmfix.rules.shapes.layout import sizes
 
 _MOST_ELEMENTS = 1024

@@ -8,9 +8,8 @@ from onnx import GraphProto, helper
 
 from rocmfix.graph import edit
 from rocmfix.graph.tensors import Spec
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.shapes.layout import packed
-from rocmfix.rules.site import Site
 from rocmfix.rules.structure._containers import tensor
 from rocmfix.rules.structure._flatten import Flattener, outer_scope
 

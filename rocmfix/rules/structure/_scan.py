@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from onnx import GraphProto, NodeProto
 
 from rocmfix.graph import protos
-from rocmfix.rules.builder import Refusal, Value
+from rocmfix.rules import Refusal, Value
 
 
 class ScanLayout:

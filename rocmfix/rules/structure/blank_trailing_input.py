@@ -1,8 +1,6 @@
 import re
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.structure._flatten import renamed_copy
 
 # MIGraphX looks for blanks in these, so their faults have other causes.

@@ -1,15 +1,14 @@
 from onnx import TensorProto
 
 from rocmfix.graph import tensors
-from rocmfix.rules.operators import is_unknown
-from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules import Rule, Symptom
 
 _EXPECTED = ["location", "offset", "length"]
 
 
 def detect(symptom: Symptom) -> str | None:
     site = symptom.site
-    if is_unknown(symptom):
+    if symptom.is_unknown:
         return None
     for name in (*site.model.reads[site.index], *site.model.writes[site.index]):
         stored = site.model.stored.get(name)

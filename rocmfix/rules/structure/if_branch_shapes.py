@@ -1,18 +1,15 @@
 from onnx import helper
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import sizes
-from rocmfix.rules.site import Site
 from rocmfix.rules.structure._flatten import bodies, flatten
 from rocmfix.rules.structure._rebuild import Body
 
 BRANCHES = ("then_branch", "else_branch")
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type != "If" or "must have same output" not in symptom.said:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if "must have same output" not in symptom.said:
         return None
     if site.input(0).constant is not None:
         return "Its condition is constant, but this MIGraphX still needs both branches to return the same shapes."
@@ -64,7 +61,7 @@ RULE = Rule(
     at_export="Export one model for each branch, or pad both results to one shape.",
     with_rocmfix="""`rocmfix fix` gives both results plain strides, and inlines the branch that a constant condition
         takes. Where the shapes truly differ, `--pin` the input that decides the condition.""",
-    detect=detect,
+    detect=detector(("If",), detect),
     log_pattern=r"then and else sub_gra\w+ must have same output",
     repairs=(
         Repair(("If",), inline_branch, "inline the branch that is always taken"),

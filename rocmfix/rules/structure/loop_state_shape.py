@@ -1,10 +1,7 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed, sizes
-from rocmfix.rules.site import Site
 from rocmfix.rules.structure._containers import MOST_NODES
 from rocmfix.rules.structure._flatten import bodies, flatten
 from rocmfix.rules.structure._rebuild import Body, steady_loop
@@ -14,10 +11,7 @@ MOST_STACKED = 65535
 """MIGraphX's own cap on the rows of a stacked output."""
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Loop"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     carried = site.inputs[2:]
     for position, start in enumerate(carried[: len(site.node.output)]):
         end = site.facts.values.spec(site.node.output[position])
@@ -26,11 +20,7 @@ def detect(symptom: Symptom) -> str | None:
     if "Incorrect shape" in symptom.said:
         return "A value that it carries has other sizes or strides than its body declares, and MIGraphX needs both."
     stacked = (site.facts.values.spec(name) for name in site.node.output[len(carried) :])
-    if (
-        symptom.difference
-        and symptom.difference.kind == "shape"
-        and any(s and len(s.shape or ()) == 1 for s in stacked)
-    ):
+    if symptom.differs_in("shape") and any(s and len(s.shape or ()) == 1 for s in stacked):
         return "It stacks a scalar from each trip, and MIGraphX gives the result an extra axis of size 1."
     return None
 
@@ -70,7 +60,7 @@ RULE = Rule(
     at_export="Export by tracing, which unrolls the loop. Or preallocate the state at its final size.",
     with_rocmfix=f"""`rocmfix fix` declares the shapes where they stay the same. Otherwise it unrolls a loop whose
         number of trips is known, up to {MOST_NODES:,} nodes.""",
-    detect=detect,
+    detect=detector(("Loop",), detect),
     log_pattern=r"Incorrect shape .{0,120} for parameter: ",
     repairs=(
         Repair(("Loop",), declare_and_pack, "declare the body's shapes and give its results plain strides"),

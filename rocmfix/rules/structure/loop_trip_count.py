@@ -1,18 +1,12 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.structure._flatten import bodies, renamed_copy
 
 UNBOUNDED = np.iinfo(np.int64).max
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Loop"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     count = site.optional(0)
     stacks = len(site.node.output) > len(site.inputs) - 2
     if count is None:
@@ -24,7 +18,7 @@ def detect(symptom: Symptom) -> str | None:
             f"Its trip count '{count.name}' is known only at run time, so MIGraphX gives its stacked outputs room "
             f"for exactly 10 trips. If the count never changes, --pin the input that it comes from."
         )
-    if stacks and symptom.difference and symptom.difference.kind == "shape" and _ends_early(site):
+    if stacks and symptom.differs_in("shape") and _ends_early(site):
         return "It can end before its trip count, and MIGraphX pads its stacked outputs with zeros to the full count."
     return None
 
@@ -62,6 +56,6 @@ RULE = Rule(
         number of trips beside it.""",
     with_rocmfix="""`rocmfix fix` gives a while loop the largest possible trip count. This changes no result. For
         stacked outputs, the number of trips must be known. Use `--pin` on the input that sets it.""",
-    detect=detect,
+    detect=detector(("Loop",), detect),
     repairs=(Repair(("Loop",), lift_limit, "give the loop the largest trip count"),),
 )

@@ -1,8 +1,6 @@
 from rocmfix.graph import protos
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
-from rocmfix.rules.site import Site
 from rocmfix.rules.structure._containers import tensor
 from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, bodies, outer_scope
 from rocmfix.rules.structure.if_branch_shapes import BRANCHES, describe_mismatch
@@ -11,8 +9,8 @@ from rocmfix.rules.structure.if_branch_shapes import BRANCHES, describe_mismatch
 _GUARDED = ("Gather", "Scatter", "TensorScatter", "Div", "Mod", "Loop")
 
 
-def detect(symptom: Symptom) -> str | None:
-    if symptom.site.op_type in CONTROL_FLOW and "impl->modules, name" in symptom.said:
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if "impl->modules, name" in symptom.said:
         return (
             "MIGraphX names a body after its node's position, and two bodies nested in different graphs get one name."
         )
@@ -44,7 +42,7 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, in a build with assertions.",
     at_export="Flatten the conditions, or compute both values and choose with `torch.where`.",
     with_rocmfix="`rocmfix fix` computes both branches of the outer If and selects the result, or unrolls a Loop.",
-    detect=detect,
+    detect=detector(CONTROL_FLOW, detect),
     log_pattern=r"not contains\(impl->modules, name\)",
     repairs=(Repair(("If",), compute_both, "compute both branches and select"),),
 )

@@ -1,15 +1,11 @@
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Repair, Rule, Site, Symptom, detector
 from rocmfix.rules.structure._flatten import flatten
 
 _OPS = ("Optional", "OptionalGetElement", "OptionalHasElement")
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if is_op(site, *_OPS):
-        return f"{site.op_type} works on a value that may be absent, and MIGraphX has no optional type."
-    return None
+def detect(site: Site, symptom: Symptom) -> str | None:
+    return f"{site.op_type} works on a value that may be absent, and MIGraphX has no optional type."
 
 
 RULE = Rule(
@@ -21,7 +17,7 @@ RULE = Rule(
     at_export="Export by tracing, with each optional argument either given or left out.",
     with_rocmfix="""`rocmfix fix` wires the wrapped tensor through, and decides the tests for its presence. An
         optional that is a model input or output cannot be mended.""",
-    detect=detect,
+    detect=detector(_OPS, detect),
     log_pattern=r"Unknown operator: Optional",
     repairs=(Repair(_OPS, flatten, "wire the wrapped value straight through"),),
 )

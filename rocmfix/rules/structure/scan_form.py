@@ -1,10 +1,7 @@
 import numpy as np
 
-from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
-from rocmfix.rules.site import Site
 from rocmfix.rules.structure._containers import MOST_NODES
 from rocmfix.rules.structure._flatten import flatten
 from rocmfix.rules.structure._rebuild import Body, steady_loop
@@ -12,10 +9,7 @@ from rocmfix.rules.structure._scan import ScanLayout
 from rocmfix.rules.structure.loop_state_shape import MOST_STACKED
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if not is_op(site, "Scan"):
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     if "Unknown operator: Scan" in symptom.said:
         return "This MIGraphX has no Scan, which came with ROCm 6.3."
     if site.opset == 8:
@@ -59,7 +53,7 @@ RULE = Rule(
     releases="Scan came with ROCm 6.3, and refuses opset 8 up to 7.2. The other forms were seen on 7.1.1.",
     at_export="Export with opset 9 or later and fixed sizes, and give each scanned item at least one axis.",
     with_rocmfix=f"`rocmfix fix` turns it into a Loop, or unrolls it, up to {MOST_NODES:,} nodes.",
-    detect=detect,
+    detect=detector(("Scan",), detect),
     log_pattern=r"Opset 8 version not supported|Sliced scan input \d+ shape|Unknown operator: Scan\b",
     repairs=(
         Repair(("Scan",), as_loop, "a Loop that gathers each step's inputs"),

@@ -1,6 +1,5 @@
 from rocmfix.graph import protos
-from rocmfix.rules.operators import is_op
-from rocmfix.rules.rule import Repair, Rule, Symptom
+from rocmfix.rules import Repair, Rule, Symptom, is_op, unknown_pattern
 from rocmfix.rules.structure._flatten import CONTAINER_OPS, flatten
 
 _OPS = tuple(op for op in CONTAINER_OPS if "Sequence" in op)
@@ -27,6 +26,6 @@ RULE = Rule(
     with_rocmfix="""`rocmfix fix` follows each tensor through the sequences and wires it to its readers, also through
         a Loop with a known number of trips. A sequence that is a model input or output cannot be mended.""",
     detect=detect,
-    log_pattern=rf"Unknown operator: (?:{'|'.join(_OPS)})\b",
+    log_pattern=unknown_pattern(*_OPS),
     repairs=(Repair(_OPS, flatten, "wire the tensors of the sequence straight through"),),
 )

@@ -1,6 +1,6 @@
 from onnx import SparseTensorProto
 
-from rocmfix.rules.rule import Rule, Symptom
+from rocmfix.rules import Rule, Symptom
 
 
 def detect(symptom: Symptom) -> str | None:

@@ -3,16 +3,11 @@ from collections import Counter
 from onnx import GraphProto
 
 from rocmfix.graph import protos
-from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.rule import Repair, Rule, Symptom
-from rocmfix.rules.site import Site
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.structure._flatten import CONTROL_FLOW, renamed_copy
 
 
-def detect(symptom: Symptom) -> str | None:
-    site = symptom.site
-    if site.op_type not in CONTROL_FLOW:
-        return None
+def detect(site: Site, symptom: Symptom) -> str | None:
     if "existing in parent graph" in symptom.said:
         inputs = (value.name for graph in _inner_graphs(site) for value in graph.input)
         clashes = _shared_names(site)
@@ -58,7 +53,7 @@ RULE = Rule(
         siblings and the wrong numbers were seen on 7.1.1.""",
     at_export="Give the tensors of each body names of their own.",
     with_rocmfix="`rocmfix fix` renames everything that the body defines.",
-    detect=detect,
+    detect=detector(CONTROL_FLOW, detect),
     log_pattern=r"has parameter name .{1,200} existing in parent graph",
     repairs=(Repair(CONTROL_FLOW, rename_apart, "rename the body's tensors apart"),),
 )
