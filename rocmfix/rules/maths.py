@@ -5,10 +5,37 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from onnx import AttributeProto, NodeProto
 
 from rocmfix.graph import tensors
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.site import Site
+
+OF_NOTHING = {
+    **dict.fromkeys(("ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2"), 0.0),
+    **dict.fromkeys(("ReduceMax", "ReduceLogSum", "ReduceLogSumExp"), -math.inf),
+    "ReduceMin": math.inf,
+    "ReduceProd": 1.0,
+}
+"""What ONNX defines each reduction of no elements to be."""
+
+
+def nearest(number: float, dtype: np.dtype[Any]) -> float:
+    """An infinity becomes the end of a type that has none."""
+    if tensors.is_float(dtype) or math.isfinite(number):
+        return number
+    if dtype.kind == "b":
+        return number > 0
+    return int(np.iinfo(dtype).max if number > 0 else np.iinfo(dtype).min)
+
+
+def restated(site: Site, b: Builder, inputs: Sequence[Value | None], *more: AttributeProto) -> list[Value]:
+    """The site's own node on these inputs, with any further attributes."""
+    node = NodeProto(op_type=site.op_type, domain=site.node.domain, name=b.name(site.op_type))
+    node.input.extend(each.name if each else "" for each in inputs)
+    node.output.extend(name and b.name("out") for name in site.node.output)
+    node.attribute.extend([*site.node.attribute, *more])
+    return b.emit(node, inputs)
 
 
 def filled(b: Builder, shape: Sequence[int], value: float, dtype: Any) -> Value:

@@ -1,9 +1,7 @@
 """An operator that MIGraphX's parser does not have, and the repairs that work on any operator."""
 
-from onnx import NodeProto
-
 from rocmfix.graph import protos, tensors
-from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, maths
 from rocmfix.rules.general._function_body import expand_definition, local_function
 from rocmfix.targets.migraphx import releases
 
@@ -51,10 +49,7 @@ def spell_defaults(site: Site, b: Builder) -> list[Value]:
     missing = [value for name, value in defaults.items() if value.type and name not in site.given]
     if not missing or site.op_type not in releases.operators(releases.UNRELEASED) or any(protos.subgraphs(site.node)):
         raise Refusal("")
-    node = NodeProto(op_type=site.op_type, domain=site.node.domain, input=site.node.input, name=b.name(site.op_type))
-    node.output.extend(name and b.name("out") for name in site.node.output)
-    node.attribute.extend([*site.node.attribute, *missing])
-    return b.emit(node, site.inputs)
+    return maths.restated(site, b, site.inputs, *missing)
 
 
 def widen(site: Site, b: Builder) -> list[Value | None]:
@@ -65,14 +60,9 @@ def widen(site: Site, b: Builder) -> list[Value | None]:
     if site.op_type not in releases.operators(releases.UNRELEASED):
         raise Refusal("")
     inputs = [b.cast(each, "float32") if each and each in narrow else each for each in site.inputs]
-    node = NodeProto(op_type=site.op_type, domain=site.node.domain, name=b.name(site.op_type))
-    node.input.extend(each.name if each else "" for each in inputs)
-    node.output.extend(name and b.name("out") for name in site.node.output)
-    node.attribute.extend(site.node.attribute)
-    results = b.emit(node, inputs)
     return [
         b.Cast(result, to=tensors.element_type(site.output(position).dtype)) if site.wants(position) else None
-        for position, result in enumerate(results)
+        for position, result in enumerate(maths.restated(site, b, inputs))
     ]
 
 

@@ -14,12 +14,14 @@ MAX_TABLE_ENTRIES = 1 << 22
 MAX_UNROLLED_TAPS = 4
 
 
+def check_limit(count: int, limit: int, need: str, otherwise: str = "") -> None:
+    """`need` says what is counted, with {} for the count."""
+    if count > limit:
+        raise Refusal(f"{need.format(count)}, and the limit is {limit:,}{otherwise}", Remedy.SMALLER_SIZES)
+
+
 def check_table(entries: int) -> None:
-    if entries > MAX_TABLE_ENTRIES:
-        raise Refusal(
-            f"it needs a table of {entries:,} indices for one axis, and the limit is {MAX_TABLE_ENTRIES:,}",
-            Remedy.SMALLER_SIZES,
-        )
+    check_limit(entries, MAX_TABLE_ENTRIES, "it needs a table of {:,} indices for one axis")
 
 
 def along(line: Array, axis: int, rank: int) -> Array:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Remedy, Value
-from rocmfix.rules.imaging._axes import cubic_kernel, pad, total
+from rocmfix.rules import Builder, Refusal, Value
+from rocmfix.rules.imaging._axes import check_limit, cubic_kernel, pad, total
 
 Tap = tuple[Value, Value | None]
 """Whole-numbered positions on one axis, still as floats, and their weights (None for 1)."""
@@ -45,11 +45,7 @@ def sample(
 
     Outside the image it reads zeros, or else the border.
     """
-    if math.prod(map(len, axes)) > MAX_GATHERS:
-        raise Refusal(
-            f"each result reads {math.prod(map(len, axes))} positions, and the limit is {MAX_GATHERS}",
-            Remedy.SMALLER_SIZES,
-        )
+    check_limit(math.prod(map(len, axes)), MAX_GATHERS, "each result reads {} positions")
     margin = int(zeros_outside)
     image = pad(b, image, [margin] * len(axes), [margin] * len(axes))
     count, channels, *sizes = image.shape

@@ -1,5 +1,3 @@
-"""Col2Im, which MIGraphX lacks."""
-
 import math
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown

@@ -1,5 +1,3 @@
-"""Conv padding that MIGraphX works out wrongly."""
-
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import pad
 from rocmfix.rules.imaging._windows import sliding

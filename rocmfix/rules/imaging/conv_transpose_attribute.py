@@ -1,5 +1,3 @@
-"""Forms of ConvTranspose that MIGraphX refuses or gets wrong."""
-
 import math
 from dataclasses import replace
 

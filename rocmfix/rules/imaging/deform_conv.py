@@ -1,5 +1,3 @@
-"""DeformConv, which MIGraphX lacks."""
-
 import math
 
 import numpy as np

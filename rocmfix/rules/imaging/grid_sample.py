@@ -1,5 +1,3 @@
-"""Forms of GridSample that MIGraphX refuses or gets wrong."""
-
 import math
 
 import numpy as np

@@ -1,5 +1,3 @@
-"""LRN, which MIGraphX's CPU reference sums wrongly."""
-
 from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.imaging._axes import as_float, pad, weighted_take
 from rocmfix.rules.imaging._windows import Window

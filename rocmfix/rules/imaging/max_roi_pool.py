@@ -1,9 +1,7 @@
-"""MaxRoiPool, which MIGraphX lacks."""
-
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Remedy, Rule, Site, Value, repair, unknown
-from rocmfix.rules.imaging._axes import as_float
+from rocmfix.rules import Builder, Rule, Site, Value, repair, unknown
+from rocmfix.rules.imaging._axes import as_float, check_limit
 
 MAX_MASKED = 1 << 27
 
@@ -11,11 +9,8 @@ MAX_MASKED = 1 << 27
 def mask_and_reduce(site: Site, b: Builder) -> Value:
     x, rois, bins = site.input(0), as_float(b, site.input(1)), site.attr("pooled_shape")
     count, (_, channels, height, width) = rois.dim(0), x.shape
-    if (masked := count * channels * bins[0] * width * max(height, bins[1])) > MAX_MASKED:
-        raise Refusal(
-            f"it would mask {masked:,} elements, and the limit is {MAX_MASKED:,}; export with RoiAlign",
-            Remedy.SMALLER_SIZES,
-        )
+    masked = count * channels * bins[0] * width * max(height, bins[1])
+    check_limit(masked, MAX_MASKED, "it would mask {:,} elements", "; export with RoiAlign")
     scaled = b.slice(rois, 1, 1, 5) * site.attr("spatial_scale")
     # Halves go away from zero here, where Round takes them to the even side.
     corners = b.Sign(scaled) * b.Floor(b.Abs(scaled) + 0.5)

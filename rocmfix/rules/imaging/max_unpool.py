@@ -1,5 +1,3 @@
-"""MaxUnpool, which MIGraphX lacks."""
-
 import math
 
 import numpy as np

@@ -1,11 +1,9 @@
-"""MaxPool's second output, which MIGraphX does not make."""
-
 import math
 
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Remedy, Rule, Site, Symptom, Value, detector, repair
-from rocmfix.rules.imaging._axes import along, take
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.imaging._axes import along, check_limit, take
 from rocmfix.rules.imaging._pooling import pooled_axes
 
 MAX_GATHERED = 1 << 29
@@ -24,10 +22,7 @@ def argmax_of_windows(site: Site, b: Builder) -> list[Value]:
     x, axes = site.input(0), pooled_axes(site)
     batch, channels, *sizes = x.shape
     kernel, counts = [each.window.kernel for each in axes], [each.count for each in axes]
-    if (gathered := batch * channels * math.prod(kernel + counts)) > MAX_GATHERED:
-        raise Refusal(
-            f"its windows hold {gathered:,} elements, and the limit is {MAX_GATHERED:,}", Remedy.SMALLER_SIZES
-        )
+    check_limit(batch * channels * math.prod(kernel + counts), MAX_GATHERED, "its windows hold {:,} elements")
     windows = x
     for each in reversed(axes):
         windows = take(b, windows, each.axis, each.positions_inside())

@@ -1,5 +1,3 @@
-"""Forms of Pad that MIGraphX refuses or gets wrong."""
-
 import numpy as np
 
 from rocmfix.graph.tensors import Array

@@ -1,5 +1,3 @@
-"""Pooling whose border windows MIGraphX miscounts."""
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,3 @@
-"""Resizes of a tensor that MIGraphX holds as a view."""
-
 from rocmfix.rules import Rule, Site, Symptom, detector
 from rocmfix.rules.imaging._resize_axes import OPS
 

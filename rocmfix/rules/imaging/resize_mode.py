@@ -1,5 +1,3 @@
-"""Resize modes that MIGraphX refuses, or accepts and ignores."""
-
 from rocmfix.graph.tensors import is_float
 from rocmfix.rules import Deployment, Rule, Site, Symptom, detector, is_op, repair
 from rocmfix.rules.imaging import _resize_axes as axes

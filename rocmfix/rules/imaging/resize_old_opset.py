@@ -1,5 +1,3 @@
-"""Upsample and opset 10 Resize, which MIGraphX reads with opset 11's defaults."""
-
 from rocmfix.rules import Rule, Site, Symptom, detector
 from rocmfix.rules.imaging._resize_axes import OPS, is_legacy
 

@@ -1,5 +1,3 @@
-"""Resizes where MIGraphX picks other neighbours than the reference."""
-
 from rocmfix.rules import Rule, Site, Symptom, detector
 from rocmfix.rules.imaging import _resize_axes as axes
 

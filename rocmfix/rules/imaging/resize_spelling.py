@@ -1,5 +1,3 @@
-"""Resizes that MIGraphX could do, written with attributes that it cannot read."""
-
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,3 @@
-"""Resizes whose index tables exhaust the parser."""
-
 from rocmfix.rules import Deployment, Rule, Site, Symptom, detector, is_op
 from rocmfix.rules.imaging._resize_axes import OPS
 

@@ -1,5 +1,3 @@
-"""RoiAlign on regions that MIGraphX treats differently."""
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,5 +1,3 @@
-"""SpaceToDepth's channel order, which MIGraphX ignores."""
-
 from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 
 

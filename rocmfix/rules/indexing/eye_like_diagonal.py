@@ -1,5 +1,5 @@
 from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.indexing._positions import along
+from rocmfix.rules.shapes.layout import numbered
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -10,7 +10,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 def compare_positions(site: Site, b: Builder) -> Value:
     rows, columns = site.input(0).shape
-    on_diagonal = b.Equal(b.const(along(0, rows, 2) + site.attr("k")), along(1, columns, 2))
+    on_diagonal = b.Equal(b.const(numbered(0, rows, 2) + site.attr("k")), numbered(1, columns, 2))
     return b.cast(on_diagonal, site.output().dtype)
 
 

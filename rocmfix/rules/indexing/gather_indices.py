@@ -3,8 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.indexing._positions import along
-from rocmfix.rules.shapes.layout import from_start, packed
+from rocmfix.rules.shapes.layout import from_start, numbered, packed
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -26,7 +25,7 @@ def gather_elements(site: Site, b: Builder) -> Value:
     flat = from_start(b, indices, shape[axis]) * strides[axis]
     for other, size in enumerate(indices.shape):
         if other != axis and size > 1:
-            flat = flat + along(other, size, x.rank) * strides[other]
+            flat = flat + numbered(other, size, x.rank) * strides[other]
     return packed(b, b.Gather(b.Reshape(x, [-1]), b.Reshape(flat, [-1])), indices.shape)
 
 
@@ -39,7 +38,7 @@ def gather_nd(site: Site, b: Builder) -> Value:
     positions = b.Reshape(from_start(b, indices, indexed), [batches, -1, depth])
     rows = b.ReduceSum(positions * [math.prod(indexed[each + 1 :]) for each in range(depth)], axes=[2])
     if batches > 1:
-        rows = rows + along(0, batches, 3) * math.prod(indexed)
+        rows = rows + numbered(0, batches, 3) * math.prod(indexed)
     gathered = b.Gather(b.Reshape(x, [-1, math.prod(rest)]), b.Reshape(rows, [-1]))
     return packed(b, gathered, indices.shape[:-1] + rest)
 

@@ -1,7 +1,7 @@
 import math
 
 from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.indexing._positions import along
+from rocmfix.rules.shapes.layout import numbered
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -13,7 +13,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 def gather_reversed(site: Site, b: Builder) -> Value:
     x, time = site.input(0), site.attr("time_axis")
     batch, shape = 1 - time, x.shape
-    steps, entries = b.const(along(time, shape[time], 2)), along(batch, shape[batch], 2)
+    steps, entries = b.const(numbered(time, shape[time], 2)), numbered(batch, shape[batch], 2)
     lengths = b.Reshape(site.input(1), entries.shape)
     # Lengths past the end are invalid, but a GPU's Gather would read out of bounds and say nothing.
     lengths = b.Where(b.Greater(lengths, shape[time]), shape[time], lengths)

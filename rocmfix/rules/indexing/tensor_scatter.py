@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value
-from rocmfix.rules.indexing._positions import along
+from rocmfix.rules.shapes.layout import numbered
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -19,7 +19,7 @@ def scatter_rows(site: Site, b: Builder) -> Value:
     if starts is None:
         return update if length == room else b.concat([update, b.slice(cache, axis, length, room)], axis)
     batch, heads, width = cache.dim(0), math.prod(cache.shape[1:axis]), math.prod(cache.shape[axis + 1 :])
-    positions = b.Reshape(starts, [batch, 1, 1]) + along(2, length, 3)
+    positions = b.Reshape(starts, [batch, 1, 1]) + numbered(2, length, 3)
     if site.attr("mode") == "circular":
         positions = b.Mod(positions, room)
     rows = b.Reshape(positions + np.arange(batch * heads).reshape(batch, heads, 1) * room, [-1, 1])

@@ -1,7 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.indexing._positions import along
+from rocmfix.rules.shapes.layout import numbered
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -17,7 +17,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 def select(site: Site, b: Builder) -> Value:
     x, k = site.input(0), site.optional(1) or b.const(0, np.int64)
-    diagonal = b.const(along(1, x.dim(-1), 2)) - along(0, x.dim(-2), 2)
+    diagonal = b.const(numbered(1, x.dim(-1), 2)) - numbered(0, x.dim(-2), 2)
     dropped = b.Less(diagonal, k) if site.attr("upper", 1) else b.Greater(diagonal, k)
     return b.And(b.Not(dropped), x) if x.dtype == np.bool_ else b.Where(dropped, 0, x)
 

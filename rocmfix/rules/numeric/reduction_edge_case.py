@@ -1,26 +1,18 @@
-import math
-
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.shapes.layout import is_empty
 
 # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
-_OF_NOTHING = {
-    "ReduceSum": 0, "ReduceSumSquare": 0, "ReduceL1": 0, "ReduceL2": 0, "ReduceMean": 0, "ReduceProd": 1,
-    "ReduceMax": -math.inf, "ReduceMin": math.inf, "ReduceLogSum": -math.inf, "ReduceLogSumExp": -math.inf,
-}  # fmt: skip
+_OF_NOTHING = {**maths.OF_NOTHING, "ReduceMean": 0.0}
 _OF_ONE = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceLogSum": "Log"}
 _SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd", "ReduceLogSum")
-
-
-def _is_empty(x: Value) -> bool:
-    return x.spec is not None and not x.spec.size
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
     if not symptom.differs_in("values"):
         return None
-    if _is_empty(site.input(0)):
+    if is_empty(site.input(0)):
         return f"MIGraphX's {site.op_type} of no elements differs from the reference's."
     if site.op_type in _SUMS and site.input(0).dtype == np.float16:
         return f"MIGraphX keeps {site.op_type}'s intermediate values in float16, which ends at 65504."
@@ -31,12 +23,8 @@ def rewrite(site: Site, b: Builder) -> Value:
     x, axes = site.input(0), maths.reduced_axes(site)
     if not axes:
         return x * x if site.op_type == "ReduceSumSquare" else b.op(_OF_ONE.get(site.op_type, "Identity"), x)
-    if _is_empty(x):
-        value = _OF_NOTHING[site.op_type]
-        if x.dtype.kind in "iub" and math.isinf(value):
-            low, high = (0, 1) if x.dtype == bool else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
-            value = high if value > 0 else low
-        return maths.filled(b, site.output().shape, value, x.dtype)
+    if is_empty(x):
+        return maths.filled(b, site.output().shape, maths.nearest(_OF_NOTHING[site.op_type], x.dtype), x.dtype)
     wide = maths.widened(b, x)
     if wide is x or site.op_type not in _SUMS:
         raise Refusal

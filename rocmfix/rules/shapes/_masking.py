@@ -1,10 +1,9 @@
 """Computes on every element and masks, where the exporter selected elements only to sum them or put them back."""
 
 import numpy as np
-from onnx import NodeProto
 
 from rocmfix.rules import Builder, Refusal, Site, Value
-from rocmfix.rules.maths import reduced_axes
+from rocmfix.rules.maths import reduced_axes, restated
 from rocmfix.rules.shapes.layout import sizes
 
 _ELEMENTWISE = frozenset({
@@ -51,10 +50,7 @@ class _Region:
             self.results[name] = self._reduce(site, self._dense[reads[0]])
         elif op in _ELEMENTWISE and self._is_per_element(site):
             operands = [value and self._dense.get(value.name, value) for value in site.inputs]
-            names = [value.name if value else "" for value in operands]
-            node = NodeProto(op_type=op, name=b.name(op), input=names, output=[b.name("out")])
-            node.attribute.extend(site.node.attribute)
-            (self._dense[name],) = b.emit(node, operands)
+            (self._dense[name],) = restated(site, b, operands)
         else:
             raise Refusal(f"its length depends on the data and reaches {site.op_type} '{site.node.name}'; {_CUT}")
 

@@ -1,16 +1,10 @@
-from typing import Any
-
 import numpy as np
 
-from rocmfix.graph import data_dependence, tensors
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value
+from rocmfix.graph import data_dependence
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, maths
 from rocmfix.rules.shapes.layout import is_empty
 
-_OVER_NOTHING = {
-    "ReduceSum": 0.0, "ReduceSumSquare": 0.0, "ReduceL1": 0.0, "ReduceL2": 0.0, "ReduceProd": 1.0,
-    "ReduceMax": -np.inf, "ReduceMin": np.inf, "ReduceLogSum": -np.inf, "ReduceLogSumExp": -np.inf,
-    "MatMul": 0.0, "MatMulInteger": 0.0, "Einsum": 0.0,
-}  # fmt: skip
+_OVER_NOTHING = {**maths.OF_NOTHING, "MatMul": 0.0, "MatMulInteger": 0.0, "Einsum": 0.0}
 _SCATTERS = ("Scatter", "ScatterElements", "ScatterND", "TensorScatter")
 
 
@@ -53,20 +47,12 @@ def without_empty_operands(site: Site, b: Builder) -> Value:
     elif site.op_type == "Pad":
         fill = site.optional(2) or b.const(site.attr("value", 0), result.dtype)
     else:
-        fill = b.const(_nearest(_OVER_NOTHING[site.op_type], result.dtype), result.dtype)
+        fill = b.const(maths.nearest(_OVER_NOTHING[site.op_type], result.dtype), result.dtype)
     return b.Expand(fill, list(result.shape)) if result.rank else fill
 
 
 def _outputs(site: Site) -> list[Value]:
     return [site.output(position) for position in range(len(site.node.output)) if site.wants(position)]
-
-
-def _nearest(number: float, dtype: np.dtype[Any]) -> float:
-    if tensors.is_float(dtype) or np.isfinite(number):
-        return number
-    if dtype.kind == "b":
-        return number > 0
-    return int(np.iinfo(dtype).max if number > 0 else np.iinfo(dtype).min)
 
 
 RULE = Rule(

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
+from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Value
 
 
@@ -23,6 +26,11 @@ def sizes(value: Value | None) -> tuple[int, ...] | None:
 
 def is_empty(value: Value | None) -> bool:
     return bool(value and value.spec and 0 in (value.spec.shape or ()))
+
+
+def numbered(axis: int, size: int, rank: int) -> Array:
+    """0, 1, … along one axis of a tensor of that rank, ready to broadcast."""
+    return np.arange(size, dtype=np.int64).reshape([size if each == axis else 1 for each in range(rank)])
 
 
 def from_start(b: Builder, indices: Value, size: int | Sequence[int]) -> Value:

@@ -1,5 +1,3 @@
-"""DFT, which MIGraphX lacks."""
-
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown

@@ -1,5 +1,3 @@
-"""STFT, which MIGraphX lacks."""
-
 from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.maths import widened
 from rocmfix.rules.signal import _fourier as fourier
