@@ -63,7 +63,7 @@ def _add(archive: zipfile.ZipFile, name: str, source: Source) -> Member:
     return Member(bytes=size, sha256=digest.hexdigest())
 
 
-class Archive:
+class Archive(contextlib.AbstractContextManager["Archive"]):
     """Open only if every name, size and checksum is in order."""
 
     def __init__(self, path: Path) -> None:
@@ -79,9 +79,6 @@ class Archive:
         except BaseException:
             self._zip.close()
             raise
-
-    def __enter__(self) -> Archive:
-        return self
 
     def __exit__(self, *_error: object) -> None:
         self._zip.close()

@@ -8,6 +8,7 @@ from rocmfix.bundles.archive import Source
 from rocmfix.bundles.manifest import Entry, Manifest
 from rocmfix.machine.doctor import Environment
 from rocmfix.report.escape import printable
+from rocmfix.report.markdown import code, fenced
 
 _SHOWN_FAILURES = 12
 _SHOWN_CHARACTERS = 3000
@@ -60,7 +61,7 @@ def _description(manifest: Manifest, members: Mapping[str, Source]) -> Iterator[
 
 
 def _failure(entry: Entry, members: Mapping[str, Source]) -> Iterator[str]:
-    where = f"Node {_code(entry.node.name)}" if entry.node and entry.node.name else "It"
+    where = f"Node {code(entry.node.name)}" if entry.node and entry.node.name else "It"
     others = f", as do {entry.count - 1} more" if entry.count > 1 else ""
     yield f"{where} fails at the {entry.stage} stage{others} (rocmfix: `{entry.code}`)."
     yield _fenced(entry.said[:_SHOWN_CHARACTERS])
@@ -103,18 +104,8 @@ def _subject(entry: Entry) -> str:
     if entry.node is None:
         return entry.headline
     operator = entry.node.op_type
-    return f"{operator if re.fullmatch('[A-Za-z0-9]+', operator) else _code(operator)} {entry.headline}"
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    ticks, space = _ticks(text, 1), " " * ("`" in text)
-    return f"{ticks}{space}{printable(text)}{space}{ticks}"
+    return f"{operator if re.fullmatch('[A-Za-z0-9]+', operator) else code(operator)} {entry.headline}"
 
 
 def _fenced(text: str, language: str = "text") -> str:
-    lines = "\n".join(map(printable, text.strip().split("\n")))
-    return f"{_ticks(text, 3)}{language}\n{lines}\n{_ticks(text, 3)}"
+    return fenced("\n".join(map(printable, text.strip().split("\n"))), language)

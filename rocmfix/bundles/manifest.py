@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-import math
-import types
-import typing
 from dataclasses import dataclass, field
-from typing import Any
 
 from rocmfix.errors import InputError
 from rocmfix.findings import NodeRef, plain
@@ -98,45 +93,27 @@ class Manifest:
     files: dict[str, Member] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Versioned:
+    format_version: int
+
+
 def to_json(value: object) -> bytes:
     return (json.dumps(plain(value), indent=2, allow_nan=False) + "\n").encode()
 
 
 def parse(data: bytes) -> Manifest:
+    """Keys that this release does not know are passed over."""
+    import msgspec  # late, since only a replay reads a manifest
+
     try:
-        document = json.loads(data)
-        version = _decoded(
-            int, document.get("format_version") if isinstance(document, dict) else None, "format_version"
-        )
+        version = msgspec.json.decode(data, type=_Versioned).format_version
         if version > FORMAT_VERSION:
             raise InputError(f"it has format {version}, and this rocmfix reads up to {FORMAT_VERSION}; upgrade rocmfix")
-        manifest: Manifest = _decoded(Manifest, document, "the top")
-    except (ValueError, RecursionError, OverflowError) as error:
+        manifest = msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InputError(f"{NAME} is damaged: {error}") from None
     is_sane = version >= 1 and manifest.timeout > 0 and manifest.target in TARGETS
     if not is_sane or any(each.stage not in _STAGES or not each.identity for each in manifest.failures):
         raise InputError(f"{NAME} is damaged: its format, timeout, target or a failure's stage is out of range")
     return manifest
-
-
-def _decoded(kind: Any, value: Any, where: str) -> Any:
-    """JSON data as the annotated type. Keys that this release does not know are passed over."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-    if origin is types.UnionType:
-        return None if value is None else _decoded(arguments[0], value, where)
-    if origin is tuple and isinstance(value, list):
-        return tuple(_decoded(arguments[0], item, where) for item in value)
-    if origin is dict and isinstance(value, dict):
-        return {_decoded(str, key, where): _decoded(arguments[1], item, where) for key, item in value.items()}
-    if origin is None and isinstance(kind, type) and dataclasses.is_dataclass(kind) and isinstance(value, dict):
-        hints = typing.get_type_hints(kind)
-        try:
-            return kind(**{key: _decoded(hints[key], item, key) for key, item in value.items() if key in hints})
-        except TypeError:
-            raise ValueError(f"a key is missing under {where}") from None
-    if kind is float and type(value) in (int, float) and math.isfinite(value):
-        return float(value)
-    if type(value) is kind and kind is not float:
-        # A lone surrogate raises here, rather than wherever the name is first used.
-        return value.encode().decode() if kind is str else value
-    raise ValueError(f"the value under {where} has the wrong type")

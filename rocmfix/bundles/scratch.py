@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from rocmfix.errors import InputError
@@ -16,16 +17,13 @@ from rocmfix.errors import InputError
 _JANITOR = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
-class Scratch:
+class Scratch(AbstractContextManager["Scratch"]):
     """Most bundles have no external data, so nothing is created until it is asked for."""
 
     def __init__(self) -> None:
         self.root = Path(tempfile.gettempdir(), f"rocmfix-{os.urandom(8).hex()}")
         self._janitor: subprocess.Popen[bytes] | None = None
         self._count = 0
-
-    def __enter__(self) -> Scratch:
-        return self
 
     def __exit__(self, *_error: object) -> None:
         if self._janitor:

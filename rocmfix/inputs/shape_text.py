@@ -7,6 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def read_shapes_file(path: str | os.PathLike[str], inputs: Sequence[str]) -> tup
     """The shapes and the dimensions in a JSON or TOML file."""
     path = Path(path)
     try:
-        shapes, dims = _tables(_document(path), inputs)
+        shapes, dims = _tables(path, inputs)
     except RecursionError:
         raise InputError(f"{path} is nested too deeply to be a shapes file") from None
     if not shapes and not dims:
@@ -203,11 +204,11 @@ def _record(table: Table, name: str, sizes: Sizes, source: str) -> None:
         raise InputError(f"{source} gives {name!r} twice, as {list(table[name])} and as {list(sizes)}; keep one")
 
 
+@dataclass(frozen=True)
 class _Document:
     """A parsed file. Tables are lists of pairs, so that a repeated key is seen."""
 
-    def __init__(self, path: Path, pairs: list[tuple[str, Any]]) -> None:
-        self.path, self.pairs = path, pairs
+    pairs: list[tuple[str, Any]]
 
     def leaves(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
         """TOML reads the unquoted key `input.1` as a table in a table."""
@@ -222,14 +223,12 @@ def _document(path: Path) -> _Document:
     text = decode_text(read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n")
     is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
     if not text.strip():
-        return _Document(path, [])
+        return _Document([])
     try:
-        document = json.loads(text, object_pairs_hook=lambda pairs: _Document(path, pairs)) if is_json else _toml(text)
+        document = json.loads(text, object_pairs_hook=_Document) if is_json else _from_dict(_toml(text))
     except ValueError as error:
         example = '{"x": [1, 3, 640, 640]}' if is_json else "x = [1, 3, 640, 640]"
         raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}; write {example}") from None
-    if isinstance(document, dict):
-        return _from_dict(path, document)
     if not isinstance(document, _Document):
         raise InputError(f'{path} must be a table of names and sizes, such as {{"x": [1, 3, 640, 640]}}')
     return document
@@ -243,16 +242,14 @@ def _toml(text: str) -> Any:
     return tomllib.loads(text)
 
 
-def _from_dict(path: Path, table: dict[str, Any]) -> _Document:
-    pairs = [(key, _from_dict(path, value) if isinstance(value, dict) else value) for key, value in table.items()]
-    return _Document(path, pairs)
+def _from_dict(table: dict[str, Any]) -> _Document:
+    return _Document([(key, _from_dict(value) if isinstance(value, dict) else value) for key, value in table.items()])
 
 
-def _tables(document: _Document, inputs: Sequence[str]) -> tuple[Table, Table]:
-    path = document.path
+def _tables(path: Path, inputs: Sequence[str]) -> tuple[Table, Table]:
     shapes: Table = {}
     dims: Table = {}
-    for key, value in document.pairs:
+    for key, value in _document(path).pairs:
         if key == "format_version" and key not in inputs:
             if isinstance(value, bool) or value not in (FORMAT_VERSION, str(FORMAT_VERSION)):
                 raise InputError(f"{path}: format_version must be {FORMAT_VERSION}; for a later one, upgrade rocmfix")
@@ -263,7 +260,7 @@ def _tables(document: _Document, inputs: Sequence[str]) -> tuple[Table, Table]:
                     raise InputError(f"{subject} has no size; give it a whole number")
                 _record(dims, name, tuple(dict.fromkeys(sizes)), str(path))
         else:
-            table = value if key == "shapes" and isinstance(value, _Document) else _Document(path, [(key, value)])
+            table = value if key == "shapes" and isinstance(value, _Document) else _Document([(key, value)])
             for name, item in table.leaves():
                 if type(item) is int and name not in inputs:
                     raise InputError(

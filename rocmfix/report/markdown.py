@@ -30,7 +30,7 @@ def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
 
 
 def _header(report: Report) -> Iterator[str]:
-    yield f"## rocmfix {_text(report.command)} {_code(report.model.path)}: {report.verdict}"
+    yield f"## rocmfix {_text(report.command)} {code(report.model.path)}: {report.verdict}"
     if facts := wording.facts(report):
         yield _text(" · ".join(facts))
     yield from map(_text, wording.install_lines(report.migraphx))
@@ -41,9 +41,9 @@ def _header(report: Report) -> Iterator[str]:
 def _findings(report: Report) -> Iterator[str]:
     for group in finding_wording.grouped(report.findings):
         first = group[0]
-        yield f"### {first.severity} {_code(first.code)}: {_text(finding_wording.title(first, report.model))}"
+        yield f"### {first.severity} {code(first.code)}: {_text(finding_wording.title(first, report.model))}"
         if rows := [[printable(cell) for cell in row] for row in finding_wording.detail_rows(group, report.model)]:
-            yield _fenced("\n".join(f"{label}  {text}" for label, text in labelled(rows)), "text")
+            yield fenced("\n".join(f"{label}  {text}" for label, text in labelled(rows)), "text")
         yield from map(_text, finding_wording.explanation(first))
 
 
@@ -67,11 +67,11 @@ def _conclusion(report: Report, encoding: str) -> Iterator[str]:
     yield "### Result"
     yield _text(wording.summary(report))
     for file in report.written:
-        yield "\n".join([f"Wrote {_code(file.path)} ({file.role})", *(f"- {_text(item)}" for item in file.contents)])
+        yield "\n".join([f"Wrote {code(file.path)} ({file.role})", *(f"- {_text(item)}" for item in file.contents)])
     yield from (f"**Note:** {_text(note)}" for note in report.notes)
     for step in report.next_steps:
         yield _text(wording.lead_in(step.reason))
-        yield _fenced(pasteable(step.command, encoding), "sh")
+        yield fenced(pasteable(step.command, encoding), "sh")
 
 
 def _text(text: str) -> str:
@@ -79,8 +79,8 @@ def _text(text: str) -> str:
 
     def word(match: re.Match[str]) -> str:
         if match[1]:
-            return _code(match[1]) + match[2]
-        return _code(match[0]) if _SELF_LINKING.search(match[0]) else _MARKUP.sub(r"\\\g<0>", match[0])
+            return code(match[1]) + match[2]
+        return code(match[0]) if _SELF_LINKING.search(match[0]) else _MARKUP.sub(r"\\\g<0>", match[0])
 
     return _LIST_MARKER.sub(r"\1\\\2", _CODE_OR_WORD.sub(word, prose(text)))
 
@@ -89,12 +89,12 @@ def _ticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
-def _code(text: str) -> str:
+def code(text: str) -> str:
     ticks, space = _ticks(text, 1), " " if "`" in text or not text else ""
     return f"{ticks}{space}{printable(text)}{space}{ticks}"
 
 
-def _fenced(text: str, language: str) -> str:
+def fenced(text: str, language: str) -> str:
     return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
 
 
