@@ -1,7 +1,5 @@
 """The zip file. Reading one trusts nothing that it says of itself."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import io

@@ -1,7 +1,5 @@
 """Sorts a model's findings into distinct failures, and gets each its reproducer."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """manifest.json: what a bundle holds. Field names are its keys, and format 1 may only gain fields with defaults."""
 
-from __future__ import annotations
-
 import json
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """Takes what identifies a person or a project out of names, texts and protos."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import Counter

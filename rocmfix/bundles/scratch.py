@@ -1,7 +1,5 @@
 """A temporary folder for external data, which MIGraphX reads only from files."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import subprocess

@@ -1,7 +1,5 @@
 """Every place in a model that can hold learned or private values, behind one way to read and write them."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator

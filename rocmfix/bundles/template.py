@@ -1,7 +1,5 @@
 """A piece with its values taken out, from which copies are made at other sizes and with other values."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field

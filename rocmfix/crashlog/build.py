@@ -1,7 +1,5 @@
 """Which build of MIGraphX wrote a log."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 from typing import Literal

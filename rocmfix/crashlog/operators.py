@@ -1,7 +1,5 @@
 """From a failed check to the MIGraphX operator, and to the ONNX operators that are parsed into it."""
 
-from __future__ import annotations
-
 import re
 from pathlib import PurePosixPath
 

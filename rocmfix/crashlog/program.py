@@ -1,7 +1,5 @@
 """What a log shows of the program: the instructions that MIGraphX printed, its inputs, and the parser's trace."""
 
-from __future__ import annotations
-
 import contextlib
 import re
 from dataclasses import dataclass

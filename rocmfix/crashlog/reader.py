@@ -3,8 +3,6 @@
 Nothing relies on line ends, which a paste may lose. Every repeat in a pattern is bounded, to keep the time linear.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Arrays in .npy, .npz and .pb files. Sizes are checked before anything is allocated, and nothing is unpickled."""
 
-from __future__ import annotations
-
 import contextlib
 import lzma
 import math

@@ -1,7 +1,5 @@
 """Sample inputs from files (`--inputs`) and from the command line (`--value`, `--pin`)."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Whether a sample fits a model's input, and if not, the likely slip and its remedy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Shapes and dimensions as people write them: on the command line, in other tools' spellings, and in files."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

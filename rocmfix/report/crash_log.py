@@ -1,7 +1,5 @@
 """What `rocmfix explain LOG` says, as text and as JSON."""
 
-from __future__ import annotations
-
 import re
 from typing import TextIO
 

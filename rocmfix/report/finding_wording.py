@@ -1,7 +1,5 @@
 """What the formats for people say about a finding, as plain text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The report as one page that needs no network and no scripts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from html import escape

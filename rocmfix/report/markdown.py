@@ -1,7 +1,5 @@
 """The report for a pull request or an issue."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from typing import TextIO

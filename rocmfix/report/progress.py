@@ -1,7 +1,5 @@
 """A line on stderr that says what is going on, for a person who is watching."""
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 import sys

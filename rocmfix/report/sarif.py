@@ -1,7 +1,5 @@
 """The report as SARIF 2.1.0, for code scanning."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Sequence

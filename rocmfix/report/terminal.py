@@ -1,7 +1,5 @@
 """Lines for a terminal or a pipe. All text passes through here, so a name can never act as an escape sequence."""
 
-from __future__ import annotations
-
 import os
 import textwrap
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The report for a terminal, laid out like a compiler's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TextIO
 

@@ -3,8 +3,6 @@
 Sequences, optionals, loop counters and constant conditions are worked out here; everything else is copied.
 """
 
-from __future__ import annotations
-
 import contextlib
 import itertools
 from collections import ChainMap
