@@ -84,6 +84,13 @@ class Value:
             raise Refusal(f"'{self.name}' is known only at run time; --pin the input that it comes from", Remedy.PIN)
         return self.constant
 
+    @property
+    def scalar(self) -> Any:
+        """ONNX's checker lets many operators have a list where the standard wants one value."""
+        if self.array.size != 1:
+            raise Refusal(f"'{self.name}' should hold one value, and holds {self.array.size}")
+        return self.array.item()
+
     def __add__(self, other: Operand) -> Value:
         return self._builder.op("Add", self, other)
 

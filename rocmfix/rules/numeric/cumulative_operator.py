@@ -5,7 +5,7 @@ from rocmfix.rules import Builder, Rule, Site, Value, maths, repair, unknown
 
 def product(site: Site, b: Builder) -> Value:
     source = site.input(0)
-    axis = int(site.input(1).array.item()) % source.rank
+    axis = int(site.input(1).scalar) % source.rank
     length = source.dim(axis)
     if not length:
         return source

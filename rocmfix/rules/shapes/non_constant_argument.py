@@ -33,7 +33,7 @@ def offset_range(site: Site, b: Builder) -> Value:
     start = site.input(0)
     if not has_fixed_length(site):
         raise _varying_length(site)
-    (distance,), delta = _distance.distances(site, start, site.input(1)), site.input(2).array.item()
+    (distance,), delta = _distance.distances(site, start, site.input(1)), site.input(2).scalar
     if distance is None or not delta or not math.isfinite(delta):
         raise Refusal("its step is not a finite number other than 0")
     count = max(math.ceil(distance / delta), 0)

@@ -46,7 +46,7 @@ def stack(b: Builder, values: Sequence[Value], axis: int) -> Value:
 
 
 def _position(items: list[Value], given: Item | None, default: int, *, past_end: bool = False) -> int:
-    position = default if given is None else int(tensor(given).array.item())
+    position = default if given is None else int(tensor(given).scalar)
     if not -len(items) <= position < len(items) + past_end:
         raise Refusal(f"position {position} is outside a sequence of {len(items)}")
     return position + len(items) if position < 0 else position

@@ -101,7 +101,7 @@ class Flattener:
         elif op == "SequenceMap":
             results = self._map(node, inputs, scope)
         elif op == "If" and (insist or tensor(inputs[0]).constant is not None or _has_containers(node, scope)):
-            branch = "then_branch" if tensor(inputs[0]).array.item() else "else_branch"
+            branch = "then_branch" if tensor(inputs[0]).scalar else "else_branch"
             results = self.call(bodies(node)[branch], [], scope)
         elif op in ("Loop", "Scan") and (insist or _has_containers(node, scope)):
             results = self._loop(node, inputs, scope) if op == "Loop" else self._scan(node, inputs, scope)
@@ -164,14 +164,13 @@ class Flattener:
     def _loop(self, node: NodeProto, inputs: Inputs, scope: Scope) -> list[Item | None]:
         b, body = self.b, bodies(node)["body"]
         count, going, *state = inputs
-        limit = None if count is None else int(tensor(count).array.item())
+        limit = None if count is None else int(tensor(count).scalar)
         going = b.const(True) if going is None else going
         rows = []
         for trip in itertools.count() if limit is None else range(limit):
-            condition = tensor(going).constant
-            if condition is None:
+            if tensor(going).constant is None:
                 raise Refusal("the data decides when it ends, so it cannot be unrolled")
-            if not condition.item():
+            if not tensor(going).scalar:
                 break
             going, *results = self.call(body, [b.const(trip, np.int64), going, *state], scope)
             state = list(results[: len(state)])

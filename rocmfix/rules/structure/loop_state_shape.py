@@ -33,8 +33,8 @@ def declare_and_pack(site: Site, b: Builder) -> list[Value | None]:
     goes_on, *results = body.play(bodies(site.node)["body"], [trip, going, *state])
     trips = None
     runs_through = _is_true(condition) and (goes_on is going or _is_true(goes_on))
-    if runs_through and site.optional(0) and count.constant is not None and count.constant.size == 1:
-        trips = int(count.constant.item())
+    if runs_through and site.optional(0) and count.constant is not None:
+        trips = int(count.scalar)
     kept = [position for position in range(len(results)) if position < len(state) or site.wants(position)]
     if trips is not None and len(kept) > len(state) and not 0 < trips <= MOST_STACKED:
         raise Refusal(f"MIGraphX stacks the results of 1 to {MOST_STACKED:,} trips, not of {trips:,}")
@@ -45,7 +45,7 @@ def declare_and_pack(site: Site, b: Builder) -> list[Value | None]:
 
 
 def _is_true(condition: Value) -> bool:
-    return condition.constant is not None and bool(condition.constant.item())
+    return condition.constant is not None and bool(condition.scalar)
 
 
 RULE = Rule(

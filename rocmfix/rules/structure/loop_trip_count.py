@@ -40,7 +40,7 @@ def lift_limit(site: Site, b: Builder) -> list[Value]:
 
 def _ends_early(site: Site) -> bool:
     seen = site.facts.values.spec(site.node.output[-1])
-    return bool(seen and seen.shape and seen.shape[0] != site.input(0).array.item())
+    return bool(seen and seen.shape and seen.shape[0] != site.input(0).scalar)
 
 
 RULE = Rule(
