@@ -9,15 +9,15 @@ from pathlib import Path
 import onnx
 
 from benchmarks import models
-from benchmarks.measure import SCRIPTS, bare, medians, own_peak_mb, rocmfix, run
+from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak_mb, rocmfix, run
 
-Row = tuple[str, str, str, float, float]
+Row = tuple[str, str, str, float, float | None]
 """The work, rocmfix's figure, its peer's, their ratio, and the most that the ratio should be."""
 
 REF = ("--target", "ref")
 
 
-def timed(work: str, ours: float, theirs: float, goal: float) -> Row:
+def timed(work: str, ours: float, theirs: float, goal: float | None) -> Row:
     return work, f"{ours:.2f} s", f"{theirs:.2f} s", ours / theirs, goal
 
 
@@ -27,7 +27,7 @@ def blamed(stdout: str) -> list[str]:
 
 def locate(folder: Path) -> Iterator[Row]:
     piper, reduced = models.PIPER, folder / "reduced.onnx"
-    ours = run(rocmfix("check", piper.path(), *piper.flags, *REF, "--no-compare", "--format", "json"), expect=1)
+    every = rocmfix("check", piper.path(), *piper.flags, *REF, "--no-compare", "--format", "json")
     shapes = [f"{name}:[{shape}]" for name, shape in piper.shapes.items()]
     reduce = [SCRIPTS / "polygraphy", "debug", "reduce", piper.path(), "-o", reduced, "--mode", "bisect"]
     # Otherwise it follows the failures that its own cuts cause, and ends in an error.
@@ -35,8 +35,12 @@ def locate(folder: Path) -> Iterator[Row]:
     check = bare("parse", "polygraphy_debug.onnx", piper.shapes)
     theirs = run([*reduce, "--model-input-shapes", *shapes, "--check", *check], cwd=folder)
     left = len(onnx.load(reduced).graph.node)
-    work = f"`check --no-compare` blames `{blamed(ours.stdout)[0]}` in piper; Polygraphy leaves {left:,} nodes"
-    yield timed(work, ours.seconds, theirs.seconds, 0.1)
+    commands = {"`check --no-compare`": (every, 10), "The same with `--fail-fast`": ([*every, "--fail-fast"], 18)}
+    seconds = medians(*(command for command, _ in commands.values()), expect=1)
+    for (label, (command, speedup)), ours in zip(commands.items(), seconds, strict=True):
+        names = blamed(run(command, 1).stdout)
+        work = f"{label} blames {len(names)} of piper's nodes; Polygraphy leaves {left:,}"
+        yield timed(work, ours, theirs.seconds, 1 / speedup)
 
 
 def check(_folder: Path) -> Iterator[Row]:
@@ -87,6 +91,23 @@ def scaling(folder: Path) -> Iterator[Row]:
         yield "The same, in memory", f"{ours:.0f} MB", f"{theirs:.0f} MB", ours / theirs, 12
 
 
+def broadcasting(folder: Path) -> Iterator[Row]:
+    paths = [models.chain(folder / f"{nodes}.onnx", nodes, nodes // 50, "Softsign") for nodes in (5000, 500)]
+    for words, status in ((["check"], 1), (["fix", "-o", folder / "fixed.onnx", "--force"], 0)):
+        (large, whole), (small, little) = (own_cpu_seconds(*words, path, *REF, expect=status) for path in paths)
+        yield timed(f"`{words[0]}` on 5,000 nodes that broadcast, beside 500: own CPU time", large, small, 12)
+        yield timed("The same with MIGraphX's time, by the clock", whole.seconds, little.seconds, None)
+
+
+def outputs(folder: Path) -> Iterator[Row]:
+    for operator in ("Tanh", "Add"):
+        paths = [models.fan(folder / f"{count}.onnx", count, operator) for count in (2000, 200)]
+        pair = medians(*(rocmfix("check", path, *REF) for path in paths), repeats=3)
+        yield timed(f"`check` on a model with 2,000 outputs of {operator}, beside 200", *pair, 12)
+        large, small = (own_cpu_seconds("check", path, *REF)[0] for path in paths)
+        yield timed("The same in own CPU time", large, small, None)
+
+
 def startup(_folder: Path) -> Iterator[Row]:
     for flag in ("--help", "--version"):
         yield timed(
@@ -96,7 +117,7 @@ def startup(_folder: Path) -> Iterator[Row]:
         )
 
 
-BENCHMARKS = {each.__name__: each for each in (locate, check, freeze, memory, scaling, startup)}
+BENCHMARKS = {each.__name__: each for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, startup)}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
@@ -104,7 +125,5 @@ print("| Work | rocmfix | Beside | Ratio | Goal |\n| --- | --- | --- | --- | ---
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch:
         for work, ours, theirs, ratio, goal in BENCHMARKS[name](Path(scratch)):
-            print(
-                f"| {work} | {ours} | {theirs} | {ratio:.2f} | {goal:g}{'' if ratio <= goal else ', missed'} |",
-                flush=True,
-            )
+            verdict = "none" if goal is None else f"{goal:.3g}{'' if ratio <= goal else ', missed'}"
+            print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {verdict} |", flush=True)

@@ -19,11 +19,26 @@ _WITH_PEAK = (
     "import atexit, sys; from rocmfix.cli import main; "
     "atexit.register(lambda: print(*[l for l in open('/proc/self/status') if 'VmHWM' in l], file=sys.stderr)); main()"
 )
+# A process's CPU time passes to its parent when it is reaped, so closing the worker shows what MIGraphX used.
+_WITH_WORKER_TIME = """
+import os, sys
+from rocmfix.cli import main
+from rocmfix.targets.migraphx.process import Worker
+
+def close(worker, close=Worker.close):
+    before = sum(os.times()[2:4])
+    close(worker)
+    print("worker:", sum(os.times()[2:4]) - before, file=sys.stderr)
+
+Worker.close = close
+main()
+"""
 
 
 @dataclass(frozen=True)
 class Run:
     seconds: float
+    cpu_seconds: float
     largest_process_mb: float
     stdout: str
     stderr: str
@@ -37,15 +52,15 @@ def run(command: Command, expect: int = 0, cwd: Path | None = None) -> Run:
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(status)
         out.seek(0), errors.seek(0)
-        result = Run(seconds, usage.ru_maxrss / 1000, out.read(), errors.read())
+        result = Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000, out.read(), errors.read())
     if process.returncode != expect:
         sys.exit(f"{command} exited with {process.returncode}:\n{result.stdout[-2000:]}{result.stderr[-2000:]}")
     return result
 
 
-def medians(*commands: Command, repeats: int = 5) -> list[float]:
+def medians(*commands: Command, repeats: int = 5, expect: int = 0) -> list[float]:
     """The commands take turns, so that a busy moment falls on all of them."""
-    rounds = [[run(command).seconds for command in commands] for _ in range(repeats)]
+    rounds = [[run(command, expect).seconds for command in commands] for _ in range(repeats)]
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
@@ -57,6 +72,13 @@ def own_peak_mb(*words: object, expect: int = 0) -> tuple[float, Run]:
     """The peak memory of rocmfix's own process, without its workers."""
     result = run([sys.executable, "-c", _WITH_PEAK, *words], expect)
     return int(result.stderr.split("VmHWM:")[-1].split()[0]) / 1000, result
+
+
+def own_cpu_seconds(*words: object, expect: int = 0) -> tuple[float, Run]:
+    """The CPU time of rocmfix, its reference and onnxsim: all but the worker that holds MIGraphX."""
+    result = run([sys.executable, "-c", _WITH_WORKER_TIME, *words], expect)
+    workers = [float(line.split()[1]) for line in result.stderr.splitlines() if line.startswith("worker:")]
+    return result.cpu_seconds - sum(workers), result
 
 
 def bare(until: str, model: object, shapes: dict[str, str]) -> Command:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -63,12 +64,22 @@ PIPER = Published(
 )
 
 
-def chain(path: Path, nodes: int, faults: int) -> Path:
-    """Cheap operators, with evenly spaced ones that MIGraphX lacks."""
+def chain(path: Path, nodes: int, faults: int, third: str = "Atan") -> Path:
+    """Cheap operators, with evenly spaced ones that MIGraphX lacks. It parses Softsign into a broadcast."""
     gap = nodes // faults
-    operators = ("Mish" if at % gap == gap // 2 else ("Tanh", "Sin", "Atan")[at % 3] for at in range(nodes))
+    operators = ("Mish" if at % gap == gap // 2 else ("Tanh", "Sin", third)[at % 3] for at in range(nodes))
     steps = [helper.make_node(each, [f"t{at}"], [f"t{at + 1}"], f"n{at}") for at, each in enumerate(operators)]
     return _save(path, steps, [], [2, 16])
+
+
+def fan(path: Path, outputs: int, operator: str) -> Path:
+    """One node for each output, all reading the input. Each Add has a constant of its own."""
+    constants = [
+        helper.make_tensor(f"c{at}", TensorProto.FLOAT, [], [at]) for at in range(outputs * (operator == "Add"))
+    ]
+    operands = [["t0", each.name] for each in constants] or [["t0"]] * outputs
+    steps = [helper.make_node(operator, each, [f"t{at + 1}"], f"n{at}") for at, each in enumerate(operands)]
+    return _save(path, steps, constants, [2, 16], [step.output[0] for step in steps])
 
 
 def heavy(path: Path, layers: int = 27, width: int = 5000) -> Path:
@@ -89,8 +100,15 @@ def heavy(path: Path, layers: int = 27, width: int = 5000) -> Path:
     return _save(path, steps, weights, ["batch", width])
 
 
-def _save(path: Path, nodes: list[onnx.NodeProto], weights: list[TensorProto], shape: list[int | str]) -> Path:
-    ends = [[helper.make_tensor_value_info(f"t{at}", TensorProto.FLOAT, shape)] for at in (0, len(nodes))]
+def _save(
+    path: Path,
+    nodes: list[onnx.NodeProto],
+    weights: list[TensorProto],
+    shape: list[int | str],
+    outputs: Sequence[str] = (),
+) -> Path:
+    names = (["t0"], outputs or nodes[-1].output)
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name in each] for each in names]
     graph = helper.make_graph(nodes, "benchmark", *ends, weights)
     path.write_bytes(
         helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9).SerializeToString()

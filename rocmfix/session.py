@@ -6,20 +6,21 @@ import contextlib
 import time
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
 from rocmfix.inputs.settings import Settings
 from rocmfix.targets.migraphx.engine import Engine
-from rocmfix.targets.migraphx.outcome import Outcome
 from rocmfix.targets.reference.child import Child
 
 if TYPE_CHECKING:
     from rocmfix.compare.tolerance import Tolerance
+    from rocmfix.diagnose.attempt import Depth
     from rocmfix.diagnose.harness import Harness
     from rocmfix.graph.model import Model
+    from rocmfix.graph.tensors import Feeds
     from rocmfix.targets.reference.reference import Reference
 
 _SMALL_NODES = 100
@@ -60,20 +61,15 @@ class Session:
         wait(futures.values())
         return futures[key].result() if key in futures else None
 
-    def start_compiling(self, model: Model) -> None:
-        """Where a run is a job of its own, a large model compiles beside other work. `take(model)` has the outcome."""
-        is_large = len(model.nodes) > _SMALL_NODES or model.weight_bytes > _SMALL_BYTES
-        if not (is_large and self.engine and self.engine.target.is_slow):
-            return
-        harness = self.harness()
+    def start_attempt(self, model: Model, feeds: Feeds, depth: Depth) -> None:
+        """A large model goes through MIGraphX beside other work. `take(model)` has the attempt."""
+        from rocmfix.diagnose.attempt import first_attempt
+        from rocmfix.graph.infer import infer
 
-        def compile_model() -> Outcome:
-            outcome = harness.run(model, {}, "compile")
-            if outcome.failure:
-                self.reference.warm_up()
-            return outcome
-
-        self.prefetch(model, compile_model)
+        if self.engine and (len(model.nodes) > _SMALL_NODES or model.weight_bytes > _SMALL_BYTES):
+            self.reference.warm_up()
+            infer(model)  # once, before two threads need it
+            self.prefetch(model, partial(first_attempt, model, feeds, self.harness(), depth))
 
     @property
     def engine(self) -> Engine | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rocmfix import files
-from rocmfix.diagnose.examine import Depth
+from rocmfix.diagnose.attempt import Depth
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import Report
 from rocmfix.graph.load import load

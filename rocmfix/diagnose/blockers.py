@@ -1,6 +1,7 @@
 """Finds every node that stops a model from parsing or compiling, going on past each."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.locate import NEAR_NODES, Locator
@@ -8,7 +9,7 @@ from rocmfix.diagnose.prober import Prober, until_stage
 from rocmfix.targets.migraphx.outcome import Failure
 from rocmfix.targets.migraphx.process import Until
 
-_WINDOW = 128
+_WINDOW = 192
 _LARGE_MODEL = 1500
 
 
@@ -21,15 +22,20 @@ def find_blockers(prober: Prober, failure: Failure) -> Iterator[Fault]:
     windowed: set[Until] = set()
     remaining: Failure | None = failure
     while remaining:
-        until, before = until_stage(remaining.stage), prober
-        if count > _WINDOW and until not in windowed and not harness.fail_fast:
+        until, before, rest = until_stage(remaining.stage), prober, None
+        if count > _WINDOW and until not in windowed:
             windowed.add(until)
-            for start in range(0, count, _WINDOW):
-                harness.progress(f"looking for blockers at node {start + 1} of {count}")
-                window = list(range(start, min(start + _WINDOW, count)))
-                for fault in _in_window(prober, window, "compile" if windows_compile else until):
+            for fault in Locator(prober, prober.active(), remaining).locate_by_name():
+                if _is_real(prober, fault, until):
                     prober = prober.past([fault])
                     yield fault
+            # If the windows find no more, this is the next question.
+            is_foreseen = windows_compile and prober is not before
+            with prober.asking(prober.active(), "parse") if is_foreseen else nullcontext() as foreseen:
+                for fault in _in_windows(prober, "compile" if windows_compile else until):
+                    prober, foreseen = prober.past([fault]), None
+                    yield fault
+                rest = foreseen.result() if foreseen else None
         if prober is before:
             faults = Locator(prober, prober.active(), remaining).locate()
             yield from faults or [prober.fault(None, failure=remaining)]
@@ -37,11 +43,24 @@ def find_blockers(prober: Prober, failure: Failure) -> Iterator[Fault]:
                 return
             prober = prober.past(faults)
         harness.progress("going on past the failing nodes")
-        remaining = prober.ask(prober.active(), "parse" if windows_compile else "compile").failure
+        remaining = (rest or prober.ask(prober.active(), "parse" if windows_compile else "compile")).failure
+
+
+def _in_windows(prober: Prober, until: Until) -> Iterator[Fault]:
+    count = len(prober.model.nodes)
+    for start in range(0, count, _WINDOW):
+        prober.harness.progress(f"looking for blockers at node {start + 1} of {count}")
+        for fault in _in_window(prober, list(range(start, min(start + _WINDOW, count))), until):
+            prober = prober.past([fault])
+            yield fault
 
 
 def _in_window(prober: Prober, nodes: list[int], until: Until) -> Iterator[Fault]:
     while failure := prober.ask(prober.supported(nodes), until).failure:
+        # Often the window's edge is the cause, and one more job then saves a search.
+        wider = prober.model.ancestors(prober.active(nodes), prober.replaced, 2 * len(nodes))
+        if failure.kind != "hang" and not prober.ask(prober.supported(wider), until).failure:
+            return
         faults = Locator(prober, nodes, failure).locate()
         if not faults:
             return

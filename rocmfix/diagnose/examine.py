@@ -4,9 +4,9 @@ import contextlib
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from rocmfix.compare.comparator import Agreement, Comparison
+from rocmfix.diagnose.attempt import Attempt, Depth, full_attempt, run_limit
 from rocmfix.diagnose.blockers import find_blockers
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.harness import Harness
@@ -16,17 +16,11 @@ from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.whole import first_wrong_prefix, malformed_outputs
 from rocmfix.findings import Coverage, Stage
 from rocmfix.graph.bodies import bodies
-from rocmfix.graph.cost import model_cost
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
 from rocmfix.targets.reference.reference import Trace
 
-Depth = Literal["compile", "quick", "cheap", "full"]
-"""How far to go: no run; a run of under a second; that with its numbers compared; all that the budget allows."""
-_QUICK_SECONDS = 1.0
-_WHOLE_RUN_SHARE = 0.75
 _CHEAP_RUN_SHARE = 1 / 8
-_SURE_HANG_FACTOR = 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,9 +39,9 @@ class Diagnosis:
         return errors(self.faults)
 
 
-def examine(trace: Trace, harness: Harness, depth: Depth = "full", compiled: Outcome | None = None) -> Diagnosis:
-    """`trace` is the model with its sample. `compiled` is the whole model's compile, if that has been tried."""
-    return _Examination(trace, harness, depth).run(compiled)
+def examine(trace: Trace, harness: Harness, depth: Depth = "full", first: Attempt | None = None) -> Diagnosis:
+    """`trace` is the model with its sample. `first` is the first attempt, if that has been made."""
+    return _Examination(trace, harness, depth).run(first)
 
 
 class _FirstError(Exception):
@@ -62,10 +56,12 @@ class _Examination:
         self._seconds: dict[str, float] = {}
         self._skipped: dict[str, str] = {}
 
-    def run(self, compiled: Outcome | None) -> Diagnosis:
-        whole = self._run_whole(compiled)
-        failure, self._seconds = whole.failure, dict(whole.seconds)
-        whole = replace(whole, outputs=None) if failure else whole
+    def run(self, first: Attempt | None) -> Diagnosis:
+        self._harness.progress(f"trying the model on MIGraphX ({self._harness.target.name})")
+        attempt = full_attempt(self._trace, self._harness, self._depth, first)
+        failure, self._seconds = attempt.outcome.failure, dict(attempt.outcome.seconds)
+        whole = replace(attempt.outcome, outputs=None) if failure else attempt.outcome
+        self._skipped = {"run": attempt.why_unrun} if attempt.why_unrun else {}
         try:
             with contextlib.suppress(_FirstError):
                 if failure and failure.stage != "run":
@@ -97,41 +93,6 @@ class _Examination:
             if self._harness.fail_fast and not fault.excuse:
                 raise _FirstError
 
-    def _run_whole(self, compiled: Outcome | None) -> Outcome:
-        """One job where the cost is known beforehand, since a second would compile again."""
-        harness, model, feeds, target = self._harness, self._model, self._trace.feeds, self._harness.target
-        harness.progress(f"trying the model on MIGraphX ({target.name})")
-        if self._depth == "compile":
-            self._skipped["run"] = "only compiling was asked for"
-        elif not feeds.keys() >= model.inputs.keys():
-            self._skipped["run"] = "there is no sample for an input that is not a tensor"
-        if self._skipped or (compiled and compiled.failure):
-            return compiled or harness.run(model, feeds, "compile")
-        if not target.is_slow:
-            return harness.run(model, feeds, "run")
-        cost, limit = model_cost(model, self._trace.static), self._run_limit
-        if not (target.seconds(cost) <= limit and (cost.sure or self._depth == "quick")):
-            compiled = compiled or harness.run(model, feeds, "compile")
-            if compiled.failure:
-                return compiled
-            if target.seconds(cost) <= limit and self._depth != "quick":
-                cost = model_cost(model, self._trace)
-            if (seconds := target.seconds(cost)) > limit:
-                self._skipped["run"] = f"it would take about {_duration(seconds)} or more on the {target.name} target"
-                return compiled
-        compiling = sum(compiled.seconds.values()) if compiled else 0
-        outcome = harness.run(model, feeds, "run", None if cost.sure else 3 * max(limit, compiling))
-        slow = not cost.sure or target.seconds(cost) * _SURE_HANG_FACTOR > harness.engine.timeout
-        if slow and outcome.failure and (outcome.failure.kind, outcome.failure.stage) == ("hang", "run"):
-            self._skipped["run"] = f"it is too slow on the {target.name} target ({outcome.failure.text})"
-            return replace(outcome, failure=None)
-        return outcome
-
-    @property
-    def _run_limit(self) -> float:
-        budget = self._harness.budget * _WHOLE_RUN_SHARE if self._depth == "full" else _QUICK_SECONDS
-        return min(budget, self._harness.engine.timeout / 2)
-
     def _locate_run_failure(self, failure: Failure) -> None:
         remaining: Failure | None = failure
         while remaining:
@@ -151,7 +112,7 @@ class _Examination:
             self._skipped["compare"] = "no comparison was asked for"
             return
         is_unrun = self._depth == "cheap" and whole.outputs is None
-        if is_unrun and ("run" in self._skipped or harness.run_seconds(trace) > self._run_limit):
+        if is_unrun and ("run" in self._skipped or harness.run_seconds(trace) > run_limit(harness, self._depth)):
             slow = f"it would be slow on the {harness.target.name} target"
             self._skipped["compare"] = f"{slow}; `rocmfix check` does it in pieces"
             return
@@ -178,7 +139,7 @@ class _Examination:
         """A later Relu or ArgMax can hide a wrong node on this sample and not on the next."""
         harness = self._harness
         is_cheap = not harness.target.optimizes and whole.seconds["run"] < harness.budget * _CHEAP_RUN_SHARE
-        if is_cheap and self._depth == "full":
+        if is_cheap and self._depth == "full" and not self._model.output_set.issuperset(self._model.producer):
             pieces = Piecewise(self._prober, min(harness.budget / 2, 2 + 4 * sum(whole.seconds.values())))
             self._add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
 
@@ -218,7 +179,3 @@ class _Examination:
                 yield Stage(name=name, status="passed", seconds=seconds)
             else:
                 yield Stage(name=name, status="skipped", reason=blocked or self._skipped.get(name, "no run"))
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"

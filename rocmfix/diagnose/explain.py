@@ -1,17 +1,15 @@
 """Turns a located fault into a finding: whose fault it is, and which rule explains it."""
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.fault import Fault
-from rocmfix.diagnose.guard import guard
+from rocmfix.diagnose.guard import ask_rule
 from rocmfix.diagnose.validate import why_invalid
 from rocmfix.findings import Cause, Difference, Finding
 from rocmfix.graph.describe import node_details, node_label
 from rocmfix.rules import registry
-from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import GraphFacts
@@ -83,10 +81,8 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> t
 def detect(
     rule: Rule, facts: GraphFacts, index: int, failure: Failure | None, difference: Difference | None
 ) -> str | None:
-    if rule.detect:
-        with contextlib.suppress(Refusal), guard(rule, facts, index):
-            return rule.detect(Symptom(facts.site(index), failure, difference))
-    return None
+    site = facts.site(index)
+    return ask_rule(rule, site, rule.detect, Symptom(site, failure, difference))
 
 
 def _headline(fault: Fault) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from rocmfix.diagnose.validate import objections, why_invalid
@@ -12,7 +12,7 @@ from rocmfix.findings import Finding
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
-from rocmfix.rules.site import GraphFacts
+from rocmfix.rules.site import GraphFacts, Site
 from rocmfix.targets.reference.reference import Trace
 
 _crashes: ContextVar[dict[Rule, Finding]] = ContextVar("crashes")
@@ -38,6 +38,16 @@ def guard(rule: Rule, facts: GraphFacts, index: int) -> Iterator[None]:
     except Exception as error:
         if not _is_malformed(facts, index):
             record_crash(rule, facts, index, error)
+
+
+def ask_rule(rule: Rule, site: Site, question: Callable[..., str | None] | None, *arguments: object) -> str | None:
+    """A rule that refuses or crashes has nothing to say. It is asked of every node, so the usual path is short."""
+    try:
+        return question(*arguments) if question else None
+    except Exception:
+        with contextlib.suppress(Refusal), guard(rule, site.facts, site.index):
+            raise
+        return None
 
 
 def record_crash(rule: Rule, facts: GraphFacts, index: int, error: Exception) -> None:

@@ -27,20 +27,21 @@ class Locator:
 
     def locate(self) -> list[Fault]:
         """Empty if no piece of these nodes fails the way that they did."""
-        faults = self._locate()
+        faults = self.locate_by_name() or self._blame(first_failing(self._nodes, self._fails, self._show_progress))
         if self._timeout and not (faults and self._still_hangs(faults[0])):
             # Many slow nodes can add up to the limit. Then no one node is at fault.
             return []
         return faults
 
-    def _locate(self) -> list[Fault]:
-        index = self._hinted()
-        alone = index is not None
-        index = first_failing(self._nodes, self._fails, self._show_progress) if index is None else index
+    def locate_by_name(self) -> list[Fault]:
+        """Empty unless the failure's text leads to a node."""
+        return self._blame(self._hinted())
+
+    def _blame(self, index: int | None) -> list[Fault]:
         if index is None:
             return []
         support = self._prober.supported([index])
-        failure = self._failure if alone else self._fails(support)
+        failure = self._fails(support)
         if failure is None:
             return self._upstream(index, self._before(index)) or self._beside_others(index)
         if len(support) > 1 and not self._fails([index]):
@@ -61,14 +62,20 @@ class Locator:
         return len(fault.context) <= NEAR_NODES and self._prober.ask(piece, self._until).failure is not None
 
     def _hinted(self) -> int | None:
-        """Error texts often name the operator, and one small probe then saves a search."""
-        said = self._failure.brief.lower().replace("_", "")
-        named = [each for each in self._nodes if self._model.nodes[each].op_type.lower() in said]
-        named.sort(key=lambda each: -len(self._model.nodes[each].op_type))
-        for index in named[:_HINTS] if self._failure.kind == "exception" else ():
-            if len(self._prober.supported([index])) == 1 and self._fails([index]):
-                return index
+        """Error texts often name the operator, and a search among those nodes alone takes only small pieces."""
+        said, nodes = self._failure.brief.lower().replace("_", ""), self._model.nodes
+        kinds = {nodes[each].op_type for each in self._nodes} if self._failure.kind == "exception" else ()
+        for kind in sorted((each for each in kinds if each.lower() in said), key=lambda each: (-len(each), each))[
+            :_HINTS
+        ]:
+            named = [each for each in self._nodes if nodes[each].op_type == kind]
+            if self._fails_supported(named):
+                index = first_failing(named, self._fails_supported, self._show_progress)
+                return index if index is not None and self._fails_supported([index]) else None
         return None
+
+    def _fails_supported(self, nodes: Sequence[int]) -> Failure | None:
+        return self._fails(self._prober.supported(nodes))
 
     def _show_progress(self, count: int) -> None:
         self._prober.harness.progress(f"locating a {self._failure.stage} failure among {count} nodes")

@@ -1,16 +1,14 @@
 """What the rules expect on the deployment machine."""
 
-import contextlib
 from collections.abc import Iterator
 
 from rocmfix.diagnose.explain import Located
-from rocmfix.diagnose.guard import guard
+from rocmfix.diagnose.guard import ask_rule
 from rocmfix.findings import Finding
 from rocmfix.graph import infer, protos
 from rocmfix.graph.bodies import bodies
 from rocmfix.graph.describe import node_details
 from rocmfix.rules import registry
-from rocmfix.rules.builder import Refusal
 from rocmfix.rules.rule import Deployment, Rule
 from rocmfix.rules.site import GraphFacts
 
@@ -23,10 +21,7 @@ def predictions(facts: GraphFacts, deployment: Deployment, indices: range | None
     for index in range(len(model.nodes)) if indices is None else indices:
         site = facts.site(index)
         for rule in rules:
-            message = None
-            with contextlib.suppress(Refusal), guard(rule, facts, index):
-                message = rule.predict and rule.predict(site, deployment)
-            if message:
+            if message := ask_rule(rule, site, rule.predict, site, deployment):
                 yield facts, index, rule, message
         if deployment.release and any(protos.subgraphs(model.nodes[index])):
             for body in bodies(model, facts.values, index):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+import contextlib
+from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
@@ -58,6 +60,13 @@ class Prober:
             return Outcome(shapes=[], outputs=[])
         feeds = self.trace.feeds_for(piece) if until == "run" else {}
         return self.harness.run(piece, feeds or {}, "compile" if feeds is None else until, timeout)
+
+    @contextlib.contextmanager
+    def asking(self, nodes: Iterable[int], until: Literal["parse", "compile"]) -> Iterator[Future[Outcome]]:
+        """As `ask`, on a second worker, which stops when the block ends."""
+        with ThreadPoolExecutor(1) as thread, contextlib.closing(self.harness.engine.another()) as engine:
+            piece = cut(self.model, self.trace, nodes)
+            yield thread.submit(replace(self.harness, engine=engine).run, piece, {}, until)
 
     def observe(self, nodes: list[int], until: Until, timeout: float | None = None) -> Observation:
         """Every tensor that these nodes make and something reads."""

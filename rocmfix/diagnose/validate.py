@@ -28,7 +28,7 @@ def objections(model: Model) -> list[Objection]:
     owner = {inner.name: index for index, node in enumerate(model.nodes) for inner in protos.all_nodes_of(node)}
     by_node = {owner.get(name): text for name, text in infer.infer(model).complaints.items()}
     try:
-        onnx.checker.check_model(infer.skeleton(model))
+        onnx.checker.check_model(infer.infer(model).skeleton)
     except infer.INFERENCE_ERRORS as error:
         named = _NAMED_NODE.search(str(error))
         by_node.setdefault(owner.get(named[1]) if named else None, " ".join(str(error).split("\n\n")[0].split()))

@@ -22,7 +22,7 @@ INFERENCE_ERRORS = (
     ValueError,
     IndexError,
 )
-_Inferred = tuple[dict[str, TypeProto], dict[str, str], dict[str, Spec | None]]
+_Inferred = tuple[bytes, dict[str, TypeProto], dict[str, str], dict[str, Spec | None]]
 _inferred: weakref.WeakKeyDictionary[Model, _Inferred] = weakref.WeakKeyDictionary()
 
 
@@ -38,6 +38,7 @@ class StaticValues:
     """The types that shape inference gives, and the stored tensors."""
 
     model: Model
+    skeleton: bytes
     types: dict[str, TypeProto]
     complaints: dict[str, str]
     """What strict inference objects to, by node name."""
@@ -100,19 +101,19 @@ def spec_or_declared(model: Model, name: str) -> onnx.ValueInfoProto:
 
 def infer(model: Model) -> StaticValues:
     if model not in _inferred:
-        _inferred[model] = _infer(skeleton(model))
+        _inferred[model] = _infer(skeleton(model).SerializeToString())
     return StaticValues(model, *_inferred[model])
 
 
-def _infer(bare: ModelProto) -> _Inferred:
-    graph, complaints = bare.graph, {}
+def _infer(bare: bytes) -> _Inferred:
+    graph, complaints = ModelProto.FromString(bare).graph, {}
     try:
         graph = onnx.shape_inference.infer_shapes(bare, check_type=True, strict_mode=True, data_prop=True).graph
     except INFERENCE_ERRORS as error:
         complaints = {name: text.strip() for name, text in _COMPLAINT.findall(str(error))}
         with contextlib.suppress(*INFERENCE_ERRORS):
             graph = onnx.shape_inference.infer_shapes(bare, data_prop=True).graph
-    return {value.name: value.type for value in (*graph.input, *graph.value_info)}, complaints, {}
+    return bare, {value.name: value.type for value in (*graph.input, *graph.value_info)}, complaints, {}
 
 
 def _is_light(tensor: TensorProto | SparseTensorProto) -> bool:

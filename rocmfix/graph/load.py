@@ -52,7 +52,7 @@ def external_files(model: Model) -> list[Path]:
 def sort_nodes(graph: GraphProto) -> bool:
     """Put each node after its producers, moving as little as possible. Returns whether any moved."""
     nodes = list(graph.node)
-    producer = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    producer = {name: index for index, node in enumerate(nodes) for name in node.output[:] if name}
     needs = [{producer[name] for name in protos.names_read(node) if name in producer} for node in nodes]
     if all(parent < index for index, parents in enumerate(needs) for parent in parents):
         return False
@@ -127,8 +127,9 @@ def _check_text(messages: list[Message]) -> None:
     for message in messages:
         texts = [getattr(message, name, "") for name in ("name", "domain")]
         if isinstance(message, NodeProto):
-            texts += [message.op_type, *message.input, *message.output, *(each.name for each in message.attribute)]
-            if any(not each.type or each.ref_attr_name for each in message.attribute):
+            attributes = message.attribute[:]
+            texts += [message.op_type, *message.input[:], *message.output[:], *(each.name for each in attributes)]
+            if any(not each.type or each.ref_attr_name for each in attributes):
                 raise InputError(f"an attribute of node {message.name!r} has no type or no value")
         elif isinstance(message, onnx.ValueInfoProto):
             texts += [dim.dim_param for dim in message.type.tensor_type.shape.dim]
@@ -215,7 +216,7 @@ def _adopt(model: Model) -> None:
 
 def _source_line(node: NodeProto) -> str | None:
     """The innermost frame outside PyTorch itself. The dynamo exporter keeps a traceback, the old one a list."""
-    trace = next((entry.value for entry in node.metadata_props if entry.key == _STACK_TRACE_KEY), node.doc_string)
+    trace = next((entry.value for entry in node.metadata_props[:] if entry.key == _STACK_TRACE_KEY), node.doc_string)
     if not trace or not isinstance(trace, str):
         return None
     dynamo = re.findall(r'File "([^"\n]+)", line (\d+)[^\n]*(?:\n(?!\s*File ")\s*([^\n]+))?', trace)[::-1]

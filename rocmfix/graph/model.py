@@ -91,7 +91,7 @@ class Model:
 
     @cached_property
     def writes(self) -> list[list[str]]:
-        return [[name for name in node.output if name] for node in self.nodes]
+        return [[name for name in node.output[:] if name] for node in self.nodes]
 
     @cached_property
     def producer(self) -> dict[str, int]:

@@ -12,6 +12,7 @@ RANDOM_OPS = frozenset(
 )
 # Read once: each look-up of an enum value goes through protobuf, and these are in every walk of a graph.
 _GRAPH, _GRAPHS = AttributeProto.GRAPH, AttributeProto.GRAPHS
+_TENSOR, _TENSORS, _SPARSE_TENSOR = AttributeProto.TENSOR, AttributeProto.TENSORS, AttributeProto.SPARSE_TENSOR
 SHAPE_OPS = frozenset({"Shape", "Size"})
 
 
@@ -20,7 +21,8 @@ def domain_of(item: NodeProto | onnx.OperatorSetIdProto) -> str:
 
 
 def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
-    for attribute in node.attribute:
+    # Slicing is quicker than protobuf's own iteration, and every walk of a graph comes here for each node.
+    for attribute in node.attribute[:]:
         if (kind := attribute.type) == _GRAPH:
             yield attribute.g
         elif kind == _GRAPHS:
@@ -57,12 +59,12 @@ def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
         for sparse in graph.sparse_initializer:
             yield from (sparse.values, sparse.indices)
     for node in (*in_functions, *(node for graph in graphs for node in graph.node)):
-        for attribute in node.attribute:
-            if attribute.type == AttributeProto.TENSOR and attribute.HasField("t"):
+        for attribute in node.attribute[:]:
+            if (kind := attribute.type) == _TENSOR and attribute.HasField("t"):
                 yield attribute.t
-            elif attribute.type == AttributeProto.SPARSE_TENSOR:
+            elif kind == _SPARSE_TENSOR:
                 yield from (attribute.sparse_tensor.values, attribute.sparse_tensor.indices)
-            elif attribute.type == AttributeProto.TENSORS:
+            elif kind == _TENSORS:
                 yield from attribute.tensors
 
 
@@ -89,7 +91,7 @@ def captured_names(graph: GraphProto) -> list[str]:
 def names_read(node: NodeProto) -> list[str]:
     """A node's inputs, and what its bodies capture."""
     captured = (name for body in subgraphs(node) for name in captured_names(body))
-    return [name for name in dict.fromkeys((*node.input, *captured)) if name]
+    return [name for name in dict.fromkeys((*node.input[:], *captured)) if name]
 
 
 def attributes(node: NodeProto) -> dict[str, Any]:

@@ -54,7 +54,7 @@ def _finished(draft: Draft, session: Session, model: Model, start: float, is_las
     model = declare_output_shapes(replace(draft, model=folded), session).model
     edit.drop_unused_imports(model.proto)
     if is_last:
-        session.start_compiling(model)
+        session.start_attempt(model, draft.sample, "cheap")
     session.settings.progress("verifying against the original")
     largest = draft.baseline.check(model)
     stages = Stage(name="simplify", status="passed", seconds=since(start)), Stage(name="verify", status="passed")

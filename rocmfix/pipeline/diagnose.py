@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rocmfix.diagnose import explain
-from rocmfix.diagnose.examine import Depth, Diagnosis, examine
+from rocmfix.diagnose.attempt import Depth
+from rocmfix.diagnose.examine import Diagnosis, examine
 from rocmfix.diagnose.explain import Located
 from rocmfix.diagnose.predict import predicted_findings
 from rocmfix.diagnose.rejection import objection_findings, sizes_are_at_fault, with_size_advice
@@ -28,18 +29,20 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
     if draft.diagnosis:
         return _with_predictions(_with_faults(draft, draft.diagnosis), session, draft.diagnosis.trace)
     trace = session.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
-    session.start_compiling(draft.model)
-    start, objected = time.perf_counter(), objections(draft.model)
+    start = time.perf_counter()
+    session.start_attempt(draft.model, draft.sample, depth)
+    objected = objections(draft.model)
     seconds, is_wired = since(start), not any(each.fatal for each in objected)
-    if session.engine and is_wired and depth != "quick":
+    # A quick look needs the reference only to locate a failure, and a search for the first failure expects one.
+    if session.engine and is_wired and (depth != "quick" or session.settings.fail_fast):
         trace = _with_usable_sample(draft.request, trace)
-    compiled = session.take(draft.model)
+    first = session.take(draft.model)
     invalid = list(objection_findings(draft.request, trace, objected))
     if not draft.status("validate"):
         is_valid = all(each.severity != "error" for each in invalid)
         draft = draft.adding(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
     if session.engine and is_wired:
-        draft = _with_faults(draft, examine(trace, session.harness(), depth, compiled))
+        draft = _with_faults(draft, examine(trace, session.harness(), depth, first))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
         draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in _MIGRAPHX_STAGES))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rocmfix.diagnose import size_findings
-from rocmfix.diagnose.examine import Depth
+from rocmfix.diagnose.attempt import Depth
 from rocmfix.diagnose.explain import Located
 from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.inputs.sizes import Sizes, bind

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rocmfix.diagnose import size_findings
-from rocmfix.diagnose.examine import Depth
+from rocmfix.diagnose.attempt import Depth
 from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.findings import Stage
 from rocmfix.inputs.request import Request

@@ -321,7 +321,7 @@ def _require_valid(after: Model, before: Model) -> None:
 
 def _invalidity(model: Model) -> str | None:
     try:
-        onnx.checker.check_model(infer.skeleton(model))
+        onnx.checker.check_model(infer.infer(model).skeleton)
     except infer.INFERENCE_ERRORS as error:
         return str(error).splitlines()[0]
     return next(iter(infer.infer(model).complaints.values()), None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -59,6 +60,12 @@ class Engine:
         """One `Job`, with this engine's target, limit and optimizer."""
         limit = min(timeout or self.timeout, self.timeout)
         return self._worker.run(Job(model=model, target=self.target, timeout=limit, optimize=self.optimize, **job))
+
+    def another(self) -> Engine:
+        """With a worker of its own, for a job that goes on beside this engine's. The caller closes it."""
+        other = copy.copy(self)
+        other._worker = Worker(self._worker.install, self._worker.device)
+        return other
 
     def close(self) -> None:
         self._worker.close()

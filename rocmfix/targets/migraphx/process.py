@@ -63,7 +63,7 @@ class Worker:
         """Once it is ready, also the file that the loader or Python chose."""
         self.version: str | None = None
         self.operators: list[str] | None = None
-        self._device = device
+        self.device = device
         self._start()
 
     def wait_ready(self) -> None:
@@ -120,7 +120,7 @@ class Worker:
 
     def _start(self) -> None:
         self._ready = False
-        environment = _environment(self.install, self._device)
+        environment = _environment(self.install, self.device)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         try:
             self._process = subprocess.Popen(
