@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from rocmfix.compare.comparator import Agreement, Comparator
 from rocmfix.compare.noise import is_requantization_rounding, is_tie
 from rocmfix.compare.tolerance import Tolerance, value_difference
 from rocmfix.graph.load import load
+from rocmfix.targets.migraphx.outcome import Output
 from tests.shared import Const, node_model
 
 
@@ -47,3 +49,22 @@ def test_only_a_rare_off_by_one_is_quantization_rounding():
     assert is_requantization_rounding("QLinearConv", rare, expected)
     assert not is_requantization_rounding("QLinearConv", expected + 1, expected)
     assert not is_requantization_rounding("Add", rare, expected)
+
+
+def agreement(reference, model, feeds, *got):
+    loaded = load(model)
+    comparator = Comparator(reference, Tolerance(), loaded, feeds, reference.run(loaded, feeds))
+    return comparator.compare([Output(each.dtype.name, each.shape, each.tobytes()) for each in got]).agreement
+
+
+def test_one_comparator_says_equal_rounding_tie_or_different(reference):
+    x = np.float32([1, 5, 5, 2])
+    negated, largest = node_model("Neg", x), node_model("ArgMax", x)
+    assert agreement(reference, *negated, -x) is Agreement.EQUAL
+    assert agreement(reference, *negated, x) is Agreement.DIFFERENT
+    assert agreement(reference, *negated, -x[:3]) is Agreement.DIFFERENT
+    assert agreement(reference, *largest, np.int64([2])) is Agreement.TIE
+    assert agreement(reference, *largest, np.int64([3])) is Agreement.DIFFERENT
+    # At this size, one rounding step in the input moves the sine by hundredths.
+    far = np.float32([1e6, 2e6, 3e6, 4e6])
+    assert agreement(reference, *node_model("Sin", far), np.sin(far) + np.float32(0.01)) is Agreement.ROUNDING

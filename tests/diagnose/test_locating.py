@@ -23,7 +23,7 @@ def chain(count, faulty, width=4):
 
 
 def test_every_blocker_of_a_long_model_is_listed_once_in_order():
-    positions = [0, 127, 128, 129, 300, 399]
+    positions = [0, 127, 128, 191, 192, 193, 300, 399]
     report = check(chain(400, dict.fromkeys(positions, "Mish")))
     assert blamed(report) == [f"n{each}" for each in positions]
     assert report.coverage.covered == 400
