@@ -15,6 +15,7 @@ from rocmfix.machine.runtime import deb, progress
 from rocmfix.machine.runtime.index import Package
 from rocmfix.machine.runtime.sources import Source
 from rocmfix.targets.migraphx.installs import SONAME
+from rocmfix.targets.simulator.elf import needed_libraries
 
 # Targets are loaded by name at run time, so nothing links to this one.
 _REF_TARGET = "libmigraphx_ref.so"
@@ -47,21 +48,6 @@ def _missing_libraries(root: Path) -> list[str]:
         if name in present:
             wanted += [each for each in needed_libraries(present[name]) if each not in wanted]
     return [name for name in wanted if name not in present]
-
-
-def needed_libraries(library: Path) -> list[str]:
-    # Slow to import, and only an install needs them.
-    from elftools.common.exceptions import ELFError
-    from elftools.elf.dynamic import DynamicSegment
-    from elftools.elf.elffile import ELFFile
-
-    try:
-        with library.open("rb") as file:
-            segments = [each for each in ELFFile(file).iter_segments() if isinstance(each, DynamicSegment)]
-            tags = [tag for segment in segments for tag in segment.iter_tags("DT_NEEDED")]
-            return [tag.needed for tag in tags]  # type: ignore[attr-defined]
-    except ELFError:
-        raise UnavailableError(f"{library.name} is not a 64-bit ELF library") from None
 
 
 def _next_package(source: Source, taken: list[Package], missing: list[str]) -> Package:

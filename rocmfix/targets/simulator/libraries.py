@@ -1,0 +1,29 @@
+"""The native libraries that stand in for a card and for the vendor's maths."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+NATIVE = Path(__file__).with_name("native")
+
+
+@dataclass(frozen=True)
+class Library:
+    stem: str
+    """Its soname is the one with this stem that MIGraphX's GPU library asks for."""
+    sources: tuple[str, ...]
+    """Patterns under native/. A source that several libraries name is compiled once."""
+    version_script: str | None = None
+    links: tuple[str, ...] = ()
+    """The stems of Debian's libraries, or of libraries above this one in the table."""
+
+
+LIBRARIES: tuple[Library, ...] = (
+    Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map"),
+    Library("libhiprtc", ("hiprtc/*.cpp",)),
+    Library("libMIOpen", ("miopen/*.cpp", "maths/*.cpp"), "miopen/exports.map", ("libopenblas",)),
+    Library("librocblas", ("blas/rocblas.cpp", "maths/*.cpp"), links=("libopenblas",)),
+    Library("libhipblaslt", ("blas/hipblaslt.cpp", "maths/*.cpp"), links=("libopenblas",)),
+    Library("libmigraphx_device", ("device/*.cpp",), links=("libmigraphx",)),
+)
