@@ -31,3 +31,7 @@ class UnavailableError(RocmfixError):
 
 class NoMigraphxError(UnavailableError):
     """There is no MIGraphX to ask, so installing one would help."""
+
+
+class SimulatorGapError(UnavailableError):
+    """The simulator cannot do what MIGraphX asked of it. That is neither a fault of the model nor a pass."""

@@ -112,6 +112,8 @@ class MigraphxInfo:
     target_reason: str | None = None
     """Why `auto` did not take the GPU."""
     gpu_tested: bool = False
+    arch: str | None = None
+    """The architecture that was simulated."""
 
 
 @dataclass(frozen=True, kw_only=True)

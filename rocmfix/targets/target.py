@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 if TYPE_CHECKING:
     from rocmfix.graph.cost import Cost
+    from rocmfix.targets.migraphx.installs import Install
 
 
 class Target:
@@ -31,6 +32,30 @@ class Target:
     is_gpu_pipeline: ClassVar[bool] = False
     """Whether it lowers wide types and builds kernels, as a compile for a card does."""
     is_card: ClassVar[bool] = False
+    is_simulated: ClassVar[bool] = False
+    """Whether it runs on a MIGraphX of its own, as the card that `--arch` names. What it compiles suits no card."""
+    memory_resource: ClassVar[str | None] = "RLIMIT_AS"
+    """The resource that holds a job to its share of this machine's memory."""
+
+    arch: str | None = None
+    """The architecture that is simulated."""
+    notes: tuple[str, ...] = ()
+    """What each report on this target has to say."""
+
+    def __init__(self, arch: str | None = None) -> None:
+        """Only a simulated target reads `arch`."""
+
+    def own_install(self, migraphx: str | None) -> Install:
+        """The MIGraphX of a simulated target. Raises NoMigraphxError where it is not installed."""
+        raise NotImplementedError
+
+    def hardware(self) -> str:
+        """Differs between two cards whose kernels have to be tuned apart."""
+        return ""
+
+    def gap(self, status: int | None, log: str) -> str | None:
+        """Why a job that exited in this way says nothing about its model."""
+        return None
 
     def seconds(self, cost: Cost) -> float:
         """How long one run takes, where that is long enough to matter."""

@@ -45,8 +45,9 @@ def try_install(install: Install, device: int | None) -> TriedInstall | None:
             worker.wait_ready()
             path, version = worker.path, worker.version
             for name, kind in TARGETS.items():
-                why_not = try_target(worker, kind())
-                targets.append(TargetTrial(name=name, works=why_not is None, problem=why_not))
+                if not kind.is_simulated:
+                    why_not = try_target(worker, kind())
+                    targets.append(TargetTrial(name=name, works=why_not is None, problem=why_not))
     except NoMigraphxError:
         return None
     except UnavailableError as error:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
+import os
 import struct
 from dataclasses import dataclass
 from typing import Any
@@ -28,20 +30,19 @@ class EngineOptions:
     device: int | None = None
     timeout: float | None = None
     optimize: bool = False
+    arch: str | None = None
+    """The card to simulate."""
 
 
 class Engine:
     """Raises UnavailableError where no install, or not the requested target, works."""
 
     def __init__(self, options: EngineOptions) -> None:
-        if options.target not in ("auto", *TARGETS):
-            raise InputError(f"--target must be one of auto, {', '.join(TARGETS)}, not {options.target!r}")
-        self._worker, self.passed_over = _first_working(options)
-        try:
-            self.target, reason = _choose_target(self._worker, options.target)
-        except BaseException:
-            self.close()
-            raise
+        targets = wanted_targets(options)
+        self.passed_over: list[str] = []
+        self._worker, self.target, reason = _choose(targets, options, self.passed_over)
+        self.notes = [*self.passed_over, *self.target.notes]
+        """What a report has to say of the install and the target."""
         self.timeout = options.timeout or self.target.call_seconds
         self.optimize = options.optimize and not self.target.optimizes
         self.operators = self._worker.operators
@@ -54,6 +55,7 @@ class Engine:
             found_by=install.found_by,
             target_reason=reason,
             gpu_tested=self.target.is_card,
+            arch=self.target.arch,
         )
 
     def run(self, model: Any, *, timeout: float | None = None, **job: Any) -> Outcome:
@@ -71,6 +73,39 @@ class Engine:
         self._worker.close()
 
 
+def wanted_targets(options: EngineOptions) -> list[Target]:
+    """In the order that they are tried. `--arch` asks for the simulator; its variable gives way to `--target`."""
+    if options.target not in ("auto", *TARGETS):
+        raise InputError(f"--target must be one of auto, {', '.join(TARGETS)}, not {options.target!r}")
+    kinds = list(AUTO) if options.target == "auto" else [TARGETS[options.target]]
+    simulated = [kind for kind in kinds if kind.is_simulated]
+    if options.arch is not None and not simulated:
+        raise InputError(f"--arch chooses the card to simulate, so it cannot go with --target {options.target}")
+    arch = options.arch if options.arch is not None else os.environ.get("ROCMFIX_ARCH") or None
+    if arch is not None and simulated:
+        kinds = simulated
+    if options.backend not in ("auto", "c") or options.python:
+        if kinds == simulated:
+            raise InputError(
+                "the simulator has only MIGraphX's C API, so it cannot go with --backend python or --python"
+            )
+        kinds = [kind for kind in kinds if kind not in simulated]
+    return [kind(arch) for kind in kinds]
+
+
+def start_own_worker(target: Target, migraphx: str | None) -> Worker:
+    worker = Worker(target.own_install(migraphx))
+    try:
+        worker.wait_ready()
+    except UnavailableError as error:
+        repair = "`rocmfix runtime install --simulator` repairs it"
+        raise UnavailableError(f"the simulator does not start: {error}. {repair}") from None
+    except BaseException:
+        worker.close()
+        raise
+    return worker
+
+
 def try_target(worker: Worker, target: Target) -> str | None:
     """Why a tiny model does not work on the target, or None. Creating a target proves nothing about the device."""
     values = (1.0, -2.0, 0.5, 8.0)
@@ -86,8 +121,7 @@ def try_target(worker: Worker, target: Target) -> str | None:
     return f"a tiny model fails to {outcome.failure.stage}: {outcome.failure.brief}"
 
 
-def _first_working(options: EngineOptions) -> tuple[Worker, list[str]]:
-    broken = []
+def _first_working(options: EngineOptions, broken: list[str]) -> Worker:
     for install in candidates(options.migraphx, options.backend, options.python):
         worker = Worker(install, options.device)
         try:
@@ -100,21 +134,35 @@ def _first_working(options: EngineOptions) -> tuple[Worker, list[str]]:
             worker.close()
             raise
         else:
-            return worker, broken
+            return worker
     problem = "; ".join(broken) + ". `rocmfix doctor` says more" if broken else "no MIGraphX was found"
     raise NoMigraphxError(f"{problem}. `rocmfix runtime install` gets a CPU-only MIGraphX")
 
 
-def _choose_target(worker: Worker, wanted: str) -> tuple[Target, str | None]:
-    """The target, and why a better one was not taken."""
+def _choose(targets: list[Target], options: EngineOptions, passed_over: list[str]) -> tuple[Worker, Target, str | None]:
+    """The first target that works, its worker, and why a better one was not taken."""
     problems: dict[str, str] = {}
-    for kind in AUTO if wanted == "auto" else [TARGETS[wanted]]:
-        target = kind()
-        problem = try_target(worker, target)
-        if problem is None:
-            return target, next(iter(problems.values()), None)
-        problems[target.name] = problem
-    if wanted != "auto":
-        raise UnavailableError(f"--target {wanted} does not work here: {problem}. `rocmfix doctor` says more")
+    shared = None
+    with contextlib.ExitStack() as unused:
+        for target in targets:
+            reason = next(iter(problems.values()), None)
+            if target.is_simulated:
+                # It ran a tiny model when it was installed, so starting is proof enough.
+                try:
+                    return start_own_worker(target, options.migraphx), target, reason
+                except UnavailableError as error:
+                    if len(targets) == 1:
+                        raise
+                    if not isinstance(error, NoMigraphxError):
+                        passed_over.append(str(error))
+                    continue
+            shared = shared or unused.enter_context(contextlib.closing(_first_working(options, passed_over)))
+            problem = try_target(shared, target)
+            if problem is None:
+                unused.pop_all()
+                return shared, target, reason
+            problems[target.name] = problem
+    if len(targets) == 1:
+        raise UnavailableError(f"--target {options.target} does not work here: {problem}. `rocmfix doctor` says more")
     listed = "; ".join(f"{name}: {problem}" for name, problem in problems.items())
     raise UnavailableError(f"no target works here. {listed}. `rocmfix doctor` says more")

@@ -34,6 +34,9 @@ class Install:
     preload: tuple[Path, ...] = ()
     python: str | None = None
     module_path: tuple[Path, ...] = ()
+    environment: tuple[tuple[str, str], ...] = ()
+    required_target: str | None = None
+    """The install is of no use unless this target's library loads."""
     speculative: bool = False
     """Nothing was seen on disk, so a failure to find it is no news."""
 
@@ -43,16 +46,24 @@ class Install:
         return self.backend, os.path.realpath(self.path)
 
 
-def runtime_folder() -> Path:
-    """Where `rocmfix runtime install` keeps its MIGraphX."""
+def cache_folder() -> Path:
     import platformdirs
 
-    return platformdirs.user_cache_path("rocmfix") / "runtime"
+    return platformdirs.user_cache_path("rocmfix")
+
+
+def runtime_folder() -> Path:
+    """Where `rocmfix runtime install` keeps its MIGraphX."""
+    return cache_folder() / "runtime"
+
+
+def named_place(migraphx: str | None) -> str | None:
+    return migraphx or os.environ.get("ROCMFIX_MIGRAPHX")
 
 
 def candidates(migraphx: str | None = None, backend: str = "auto", python: str | None = None) -> Iterator[Install]:
     """An install that the user names is the only one tried: falling back would test another MIGraphX."""
-    named = migraphx or os.environ.get("ROCMFIX_MIGRAPHX")
+    named = named_place(migraphx)
     if not named:
         yield from discovered(backend, python)
         return

@@ -21,6 +21,13 @@ _SIGNAL_MEANINGS = {
 _ERROR_PREFIX = re.compile(r"(?:MIGraphX Error: |\w+: Error: |what\(\):\s+)(.*)", re.DOTALL)
 _LOCATION = re.compile(r"^\S+\.(?:[ch]pp|h|cc|inl):\d+: ")
 _ASSERTION = re.compile(r"(\S+:\d+): .*(Assertion .* failed)")
+# The C library's own assertions, in its .c files, are in every build. MIGraphX validates after a pass only with its on.
+_DEBUG_CHECK = re.compile(r"\S+(?<!\.c):\d+: (?:Assertion .* failed|validate_pass: )")
+_GPU_FAULT = re.compile(r"Memory access fault.*|HW Exception by GPU.*|.*\bHSA_STATUS_ERROR_\w+.*")
+# The simulator marks the kernel compiler's message. On a card MIGraphX prints the compiler's log as it is.
+_MARKED_KERNEL_ERROR = re.compile(r"ROCMFIX-SIM-KERNEL-ERROR: (.*)")
+_COMPILER_ERROR = re.compile(r"^(?:\S+: )?(?:fatal )?error: .*", re.MULTILINE)
+_COMPILER_FOLDER = re.compile(r"\S*/comgr-[^/\s]+/(?:include/|input/)?(?:\./)?")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,15 @@ class Failure:
     """MIGraphX's own words with their source location, or a description where it said nothing."""
     signal: str | None = None
     log: str = ""
+    compiler_pass: str | None = None
+    """The innermost MIGraphX pass that was running. Only the simulator tells."""
+    is_kernel_error: bool = False
+    """AMD's compiler rejected a kernel that MIGraphX generated, and `text` is the compiler's message."""
+
+    @property
+    def is_assertion(self) -> bool:
+        """A check that only builds with assertions on make. Debian's has them on, and AMD's have them off."""
+        return bool(_DEBUG_CHECK.match(self.text))
 
     @property
     def brief(self) -> str:
@@ -44,6 +60,10 @@ class Failure:
     @property
     def identity(self) -> tuple[str, ...]:
         """Equal for two sightings of one failure, whatever the sizes and tensor names."""
+        if self.is_kernel_error:
+            # The quotes and brackets hold types and the kernel's name, and the place moves with the kernel's source.
+            message = self.text.partition("error: ")[2] or self.text
+            return ("kernel", " ".join(re.sub(r"'[^']*'|\(.*\)|\w*[\d_]\w*", "", message).split()))
         if self.kind == "crash" and "Assertion" not in self.text:
             # A corrupted heap shows in other words, and by another signal, from run to run.
             return ("crash",)
@@ -93,6 +113,9 @@ def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: 
     """Name a failure from how its process ended and what it printed."""
     if timeout is not None:
         return Failure(stage, "hang", f"no answer in {timeout:g} s", log=log)
+    if stage == "compile" and (rejection := _kernel_error(log)):
+        # What MIGraphX does next is undefined: it says std::bad_alloc, or crashes.
+        return Failure(stage, "exception", rejection, log=log, is_kernel_error=True)
     name = signal_name(signal_number) if signal_number else None
     said = error_text(log)
     if name == "SIGKILL" or re.search(r"bad_alloc|[Oo]ut of memory|Cannot allocate memory", said):
@@ -109,7 +132,16 @@ def signal_name(number: int) -> str:
         return f"signal {number}"
 
 
+def _kernel_error(log: str) -> str | None:
+    marked, plain = _MARKED_KERNEL_ERROR.search(log), _COMPILER_ERROR.search(log)
+    message = marked[1] if marked else plain[0] if plain else ""
+    return _COMPILER_FOLDER.sub("", message).strip()[:2000] or None
+
+
 def error_text(log: str) -> str:
+    # ROCm's runtime goes on to say that it could not dump core, and MIGraphX that its next call failed.
+    if fault := _GPU_FAULT.search(log):
+        return fault[0].strip()[:2000]
     if assertion := _ASSERTION.search(log):
         return f"{assertion[1]}: {assertion[2]}"
     if error := _ERROR_PREFIX.search(log):

@@ -12,12 +12,13 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
+from rocmfix.errors import InputError, NoMigraphxError, SimulatorGapError, UnavailableError
 from rocmfix.targets.memory import memory_limit_mb
+from rocmfix.targets.migraphx import tuning
 from rocmfix.targets.migraphx.installs import Install
 from rocmfix.targets.migraphx.outcome import Outcome, Output, error_text, read_failure, signal_name
 from rocmfix.targets.migraphx.worker import wire
@@ -27,6 +28,8 @@ Until = Literal["parse", "compile", "run"]
 
 _START_SECONDS = 120
 _CLEAR_UP_SECONDS = 5
+_PASS_FILE = "ROCMFIX_PASS_FILE"
+_CARD_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION")
 # The working folder comes off the path: a stray json.py or migraphx/ there must not be imported.
 # This package's folder goes first for one import only, to outrank any other package called `worker`.
 _BOOTSTRAP = (
@@ -91,15 +94,22 @@ class Worker:
             self._start()
         self.wait_ready()
         assert self._process.stdin and self._process.stdout
+        tuned = self._tuning_cache(job)
+        scratch_files = {tuning.VARIABLE: tuned.read()} if tuned else {}
+        if job.target.is_simulated:
+            scratch_files[_PASS_FILE] = ""
         try:
-            wire.send(self._process.stdin, *_encode(job))
+            wire.send(self._process.stdin, *_encode(job, scratch_files))
             ending, (reported, printed) = wire.receive(self._process.stdout)
         except (EOFError, BrokenPipeError):
             raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None
         except BaseException:
             self._abandon_job()
             raise
-        return _decode(job, ending, reported, printed.decode(errors="replace"))
+        outcome = _decode(job, ending, reported, printed.decode(errors="replace"))
+        if tuned and outcome.failure is None:
+            tuned.add(ending["scratch_files"].get(tuning.VARIABLE, ""))
+        return outcome
 
     def close(self) -> None:
         if self._process.returncode is None:
@@ -111,6 +121,14 @@ class Worker:
                 assert stream
                 stream.close()
 
+    def _tuning_cache(self, job: Job) -> tuning.TuningCache | None:
+        """None where nothing is tuned, or where the user keeps the results."""
+        if not job.target.is_gpu_pipeline or job.until == "parse" or tuning.VARIABLE in self._environment:
+            return None
+        built = os.path.getmtime(self.path) if os.path.exists(self.path) else None
+        build = (os.path.realpath(self.path), self.version, built, self.install.library_path)
+        return tuning.TuningCache([*build, job.target.hardware(), *map(self._environment.get, _CARD_VARIABLES)])
+
     def _abandon_job(self) -> None:
         """Let the worker stop the job's compilers and remove their files. The next job gets a new worker."""
         self._process.terminate()
@@ -120,7 +138,7 @@ class Worker:
 
     def _start(self) -> None:
         self._ready = False
-        environment = _environment(self.install, self.device)
+        self._environment = _environment(self.install, self.device)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         try:
             self._process = subprocess.Popen(
@@ -128,7 +146,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=environment,
+                env=self._environment,
                 start_new_session=True,
             )
         except OSError as error:
@@ -148,6 +166,7 @@ def _command(install: Install) -> list[str]:
         "parent": os.getpid(),
         "backend": install.backend,
         "library": install.path,
+        "required_target": install.required_target,
         "preload": [str(library) for library in install.preload],
         "module_path": [str(folder) for folder in install.module_path],
     }
@@ -161,7 +180,7 @@ def _command(install: Install) -> list[str]:
 
 
 def _environment(install: Install, device: int | None) -> dict[str, str]:
-    environment = dict(os.environ)
+    environment = {**os.environ, **dict(install.environment)}
     if install.loader is None and install.library_path:
         inherited = filter(None, [environment.get("LD_LIBRARY_PATH")])
         environment["LD_LIBRARY_PATH"] = os.pathsep.join([*map(str, install.library_path), *inherited])
@@ -177,14 +196,15 @@ def _environment(install: Install, device: int | None) -> dict[str, str]:
     return environment
 
 
-def _encode(job: Job) -> tuple[dict[str, Any], list[bytes]]:
+def _encode(job: Job, scratch_files: dict[str, str]) -> tuple[dict[str, Any], list[bytes]]:
     header = {
         "path": str(job.model.absolute()) if isinstance(job.model, Path) else None,
         "folder": str(job.folder.absolute()) if job.folder else None,
         "shapes": {name: list(dims) for name, dims in job.shapes.items() if dims},
         "feeds": {name: index for index, name in enumerate(job.feeds, 1)},
-        # A GPU runtime reserves far more address space than it uses.
-        "memory_mb": None if job.target.is_card else memory_limit_mb(),
+        "memory_mb": memory_limit_mb() if job.target.memory_resource else None,
+        "memory_resource": job.target.memory_resource,
+        "scratch_files": scratch_files,
         "target": job.target.migraphx_name,
         "needs_scratch": job.target.is_gpu_pipeline,
         **{key: getattr(job, key) for key in ("timeout", "until", "optimize", "fp16", "save")},
@@ -210,8 +230,12 @@ def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outc
             elif "unsupported" in event:
                 raise UnavailableError(event["unsupported"])
     if not finished:
+        if cause := job.target.gap(ending["status"], log):
+            raise SimulatorGapError(f"the simulator has a gap, so this says nothing about the model: {cause}")
         timeout = job.timeout if ending["timed_out"] else None
-        outcome.failure = read_failure(stage, log, timeout=timeout, signal_number=ending["signal"])
+        failure = read_failure(stage, log, timeout=timeout, signal_number=ending["signal"])
+        running = ending["scratch_files"].get(_PASS_FILE, "").partition("\n")[0] if stage == "compile" else ""
+        outcome.failure = replace(failure, compiler_pass=running or None)
     return outcome
 
 

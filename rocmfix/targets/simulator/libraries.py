@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 NATIVE = Path(__file__).with_name("native")
+PASS_RECORDER = "librunning_pass"
 
 
 @dataclass(frozen=True)
 class Library:
     stem: str
-    """Its soname is the one with this stem that MIGraphX's GPU library asks for."""
+    """Its soname is the one with this stem that MIGraphX's GPU library asks for, if there is one."""
     sources: tuple[str, ...]
     """Patterns under native/. A source that several libraries name is compiled once."""
     version_script: str | None = None
@@ -20,6 +21,7 @@ class Library:
 
 
 LIBRARIES: tuple[Library, ...] = (
+    Library(PASS_RECORDER, ("passes/*.cpp",), links=("libmigraphx",)),
     Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map"),
     Library("libhiprtc", ("hiprtc/*.cpp",)),
     Library("libMIOpen", ("miopen/*.cpp", "maths/*.cpp"), "miopen/exports.map", ("libopenblas",)),

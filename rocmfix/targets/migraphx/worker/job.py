@@ -63,6 +63,10 @@ def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: 
             backend.release(program)
             del program
             program = backend.load(path)
+    if job["until"] == "compile" and job["scratch_files"]:
+        # MIGraphX writes what it has tuned as it frees the program.
+        backend.release(program)
+        del program
     if job["until"] == "run":
         with stage("run"):
             outputs = backend.run(program, {name: blobs[index] for name, index in job["feeds"].items()})

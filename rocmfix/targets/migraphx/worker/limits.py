@@ -19,10 +19,10 @@ def die_with_parent(parent: int, by: int = signal.SIGKILL) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
-def limit_memory(megabytes: int | None) -> None:
+def limit_memory(megabytes: int | None, kind: str = "RLIMIT_AS") -> None:
     """Make a runaway allocation fail here, rather than have the kernel pick a process to kill."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
         score.write("1000")
     if megabytes:
         with contextlib.suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_AS, (megabytes << 20, megabytes << 20))
+            resource.setrlimit(getattr(resource, kind), (megabytes << 20, megabytes << 20))

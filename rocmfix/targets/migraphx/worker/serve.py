@@ -35,8 +35,12 @@ def main() -> None:
         absent = no_module or str(error).startswith(f"{settings['library']}: cannot open shared object")
         wire.send(replies, {"error": str(error) or "MIGraphX cannot parse a model with no nodes", "absent": absent})
         return
-    with contextlib.suppress(Exception):
-        backend.target("ref")  # loads its library once, for all jobs
+    # Creating a target loads its library once, for all jobs.
+    try:
+        backend.target(settings["required_target"] or "ref")
+    except Exception:
+        if settings["required_target"]:
+            sys.exit(1)  # MIGraphX has printed the cause
     wire.send(replies, {"version": backend.version(), "location": backend.location(), "operators": backend.operators()})
     # From here on this process only waits, so it can be asked to leave, and clear up after a job as it goes.
     signal.signal(signal.SIGTERM, _leave)
@@ -45,7 +49,11 @@ def main() -> None:
         while True:
             job, blobs = wire.receive(sys.stdin.buffer)
             with _scratch_folder(job["needs_scratch"]) as scratch:
-                ending, streams = _supervise(backend, job, blobs, replies, scratch)
+                files = _write_scratch_files(scratch, job["scratch_files"])
+                ending, streams = _supervise(
+                    backend, job, blobs, replies, {"TMPDIR": scratch, **files} if scratch else {}
+                )
+                ending["scratch_files"] = {variable: _read_text(path) for variable, path in files.items()}
             wire.send(replies, ending, streams)
 
 
@@ -66,6 +74,23 @@ def _scratch_folder(is_needed: bool) -> ContextManager[str | None]:
         return contextlib.nullcontext()
 
 
+def _write_scratch_files(scratch: str | None, texts: dict[str, str]) -> dict[str, str]:
+    """Each is named to the job by an environment variable, and is read back however the job ends."""
+    paths = {}
+    for variable, text in texts.items() if scratch else ():
+        with contextlib.suppress(OSError):
+            with open(f"{scratch}/{variable}", "w", encoding="utf-8") as file:
+                file.write(text)
+            paths[variable] = file.name
+    return paths
+
+
+def _read_text(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
+        return file.read()
+    return ""
+
+
 def _load(settings: dict[str, Any]) -> Backend:
     for library in settings["preload"]:
         ctypes.CDLL(library, ctypes.RTLD_GLOBAL)
@@ -79,7 +104,7 @@ def _load(settings: dict[str, Any]) -> Backend:
 
 
 def _supervise(
-    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], scratch: str | None
+    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], variables: dict[str, str]
 ) -> tuple[dict[str, Any], list[bytes]]:
     """How the job's process ended, all that it reported, and what it printed."""
     events, log, server = os.pipe(), os.pipe(), os.getpid()
@@ -91,9 +116,8 @@ def _supervise(
             # A group of its own, so that the kernel compilers that a GPU compile starts end with it.
             os.setpgid(0, 0)
             limits.die_with_parent(server)
-            limits.limit_memory(job["memory_mb"])
-            if scratch:
-                os.environ["TMPDIR"] = scratch
+            limits.limit_memory(job["memory_mb"], job["memory_resource"])
+            os.environ.update(variables)
             os.close(replies.fileno())
             os.dup2(log[1], 1)
             os.dup2(log[1], 2)
@@ -114,7 +138,11 @@ def _supervise(
         status = os.waitpid(child, 0)[1]
         os.close(events[0])
         os.close(log[0])
-    ending = {"timed_out": timed_out, "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None}
+    ending = {
+        "timed_out": timed_out,
+        "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
+        "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
+    }
     return ending, [reported, printed]
 
 
@@ -139,5 +167,7 @@ def _collect(events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]
                 reported.append(data)
                 deadline = time.monotonic() + timeout
             else:
-                printed = (printed + data)[-_LOG_LIMIT:]
+                printed += data
+                if len(printed) > _LOG_LIMIT:  # a compiler's message is at the start, and a crash's at the end
+                    printed = printed[: _LOG_LIMIT // 4] + b"\n" + printed[-_LOG_LIMIT * 3 // 4 :]
     return b"".join(reported), printed, False

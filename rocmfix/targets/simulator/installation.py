@@ -1,0 +1,110 @@
+"""An installed simulator: where it is, which build of the native libraries it uses, and how it is started."""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from rocmfix.errors import UnavailableError
+from rocmfix.targets.migraphx.installs import Install, cache_folder, named_place, runtime_folder
+from rocmfix.targets.simulator.cards import Card
+from rocmfix.targets.simulator.libraries import NATIVE, PASS_RECORDER
+from rocmfix.targets.simulator.toolchain import Toolchain
+
+FOLDER = "simulator"
+"""Inside the runtime. It has its own MIGraphX and glibc, so it need not be from the same day as the runtime."""
+KERNEL_CACHE = "kernels"
+_KERNEL_SOURCES = ("common", "hiprtc", "kernel")
+
+
+def simulator_root(migraphx: str | None) -> Path:
+    """A runtime that the user names is the only one that is looked in."""
+    named = named_place(migraphx)
+    return (Path(named).expanduser().absolute() if named else runtime_folder()) / FOLDER
+
+
+def how_to_get_one(migraphx: str | None) -> str:
+    command = "`rocmfix runtime install --simulator` gets one"
+    return f"{command}; then leave out --migraphx and ROCMFIX_MIGRAPHX" if named_place(migraphx) else command
+
+
+def build_folder(root: Path) -> Path:
+    """Named for the sources, so that two releases of rocmfix can share a runtime."""
+    recipe = [NATIVE.with_name("libraries.py"), NATIVE.with_name("build.py")]
+    return root / "builds" / _digest([*recipe, *_files(NATIVE)])
+
+
+def build_if_missing(root: Path, on_compiled: Callable[[int, int], None] = lambda _done, _total: None) -> None:
+    folder = build_folder(root)
+    if folder.is_dir():
+        return
+    import filelock  # these two are slow to import, and only a build needs them
+
+    from rocmfix.targets.simulator.build import build
+
+    partial = folder.with_name("partial")
+    try:
+        folder.parent.mkdir(exist_ok=True)
+        with filelock.FileLock(folder.with_name("lock")):
+            if not folder.is_dir():
+                shutil.rmtree(partial, ignore_errors=True)
+                build(Toolchain(root), partial, on_compiled=on_compiled)
+                partial.rename(folder)
+    except OSError as error:
+        raise UnavailableError(f"cannot build the simulator's libraries in {root}: {error.strerror or error}") from None
+
+
+def simulator_install(root: Path, card: Card) -> Install:
+    toolchain, built = Toolchain(root), build_folder(root)
+    settings = {
+        "ARCH": card.arch,
+        "WAVE_SIZE": card.wave_size,
+        "COMPUTE_UNITS": card.multiprocessors,
+        "CACHE": _kernel_cache(root),
+        "CXX": toolchain.compiler,
+        "HIPRTC": toolchain.library("libhiprtc"),
+        "SOURCES": NATIVE,
+    }
+    return Install(
+        path=str(toolchain.library("libmigraphx_c")),
+        found_by="rocmfix's simulator",
+        loader=toolchain.loader,
+        library_path=(built, *toolchain.library_path),
+        # An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries.
+        preload=(*map(toolchain.library, ("libgcc_s", "libstdc++")), built / f"{PASS_RECORDER}.so"),
+        environment=tuple((f"ROCMFIX_SIM_{name}", str(value)) for name, value in settings.items()),
+        required_target="gpu",
+    )
+
+
+def _kernel_cache(root: Path) -> Path:
+    """One folder for each toolchain and each way of building kernels."""
+    sources = [file for name in _KERNEL_SOURCES for file in _files(NATIVE / name)]
+    folder = cache_folder() / KERNEL_CACHE / _digest([*root.glob("manifest.json"), *sources])
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:
+        pass
+    else:
+        if os.access(folder, os.W_OK):
+            return folder
+    # A container's user often has no home folder.
+    folder = Path(tempfile.mkdtemp(prefix="rocmfix-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _files(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.rglob("[!.]*") if file.is_file())
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(os.fsencode(file.name) + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()[:16]

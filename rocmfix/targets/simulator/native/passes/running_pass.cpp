@@ -1,0 +1,76 @@
+// Keeps the name of the MIGraphX pass that is running in a file, where it outlives a crash or a hang.
+// MIGraphX's own switches name a pass only once it has finished, or print the whole program after each.
+// So this library is loaded first, and wraps the function through which every pass runs.
+#include "../common/gap.hpp"
+
+#include <migraphx/pass.hpp>
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <exception>
+#include <string>
+#include <utility>
+
+#define SIM_QUOTE(word) #word
+#define SIM_EXPAND_AND_QUOTE(word) SIM_QUOTE(word)
+
+namespace {
+
+using RunPass = void (*)(void* manager, const migraphx::pass& pass);
+
+RunPass original_run_pass() {
+    const std::string version = SIM_EXPAND_AND_QUOTE(MIGRAPHX_INLINE_NS);
+    const std::string symbol = sim::text("_ZN8migraphx", version.size(), version, "9module_pm8run_passERKNS0_4passE");
+    void* found = dlsym(RTLD_NEXT, symbol.c_str());
+    if (found == nullptr)
+        sim::gap("MIGraphX has no ", symbol);
+    return reinterpret_cast<RunPass>(found);
+}
+
+// The name is the file's first line. What follows it is left from a longer name.
+void record(const std::string& name) {
+    static const char* const path = std::getenv("ROCMFIX_PASS_FILE");
+    static const int file = path == nullptr ? -1 : open(path, O_WRONLY | O_CLOEXEC);
+    const std::string line = name + '\n';
+    if (file >= 0 && pwrite(file, line.data(), line.size(), 0) < 0)
+        sim::gap("cannot write ", path);
+}
+
+} // namespace
+
+namespace migraphx {
+inline namespace MIGRAPHX_INLINE_NS {
+
+struct module_pm {
+    void run_pass(const pass& next);
+};
+
+void module_pm::run_pass(const pass& next) {
+    static const RunPass original = original_run_pass();
+    // Other threads run passes on the pieces of one kernel, for a pass of the main thread.
+    if (gettid() != getpid()) {
+        original(this, next);
+        return;
+    }
+    static std::string running;
+    static std::exception_ptr recorded;
+    const std::string outer = std::exchange(running, next.name());
+    record(running);
+    try {
+        original(this, next);
+    } catch (...) {
+        // The innermost pass sees an exception first, and keeps the blame as it travels outwards.
+        if (std::exchange(recorded, std::current_exception()) != std::current_exception())
+            record(running);
+        running = outer;
+        throw;
+    }
+    running = outer;
+    record(running);
+}
+
+} // namespace MIGRAPHX_INLINE_NS
+} // namespace migraphx
