@@ -43,8 +43,12 @@ def build(
     ours = {each.stem: folder / sonames.get(each.stem, f"{each.stem}.so") for each in LIBRARIES}
     for library in libraries:
         inputs = [compiled[source] for source in sources_of(library)]
-        inputs += [ours.get(stem) or toolchain.library(stem) for stem in library.links]
-        _link(toolchain, library, inputs, ours[library.stem])
+        if library.is_program:
+            inputs += map(toolchain.library, library.links)
+            _run_compiler(toolchain, inputs, folder / library.stem, library.stem)
+        else:
+            inputs += [ours.get(stem) or toolchain.library(stem) for stem in library.links]
+            _link(toolchain, library, inputs, ours[library.stem])
 
 
 def sources_of(library: Library) -> list[Path]:

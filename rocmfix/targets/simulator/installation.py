@@ -19,7 +19,8 @@ from rocmfix.targets.simulator.toolchain import Toolchain
 FOLDER = "simulator"
 """Inside the runtime. It has its own MIGraphX and glibc, so it need not be from the same day as the runtime."""
 KERNEL_CACHE = "kernels"
-_KERNEL_SOURCES = ("common", "hiprtc", "kernel")
+_PRELOADED = ("libgcc_s", "libstdc++", "libgfortran", "libopenblas")
+_KERNEL_SOURCES = ("common", "compiler", "hiprtc", "kernel")
 
 
 def simulator_root(migraphx: str | None) -> Path:
@@ -59,16 +60,15 @@ def build_if_missing(root: Path, on_compiled: Callable[[int, int], None] = lambd
         raise UnavailableError(f"cannot build the simulator's libraries in {root}: {error.strerror or error}") from None
 
 
-def simulator_install(root: Path, card: Card) -> Install:
+def simulator_install(root: Path, card: Card, kernel_cache: Path | None = None) -> Install:
     toolchain, built = Toolchain(root), build_folder(root)
     settings = {
         "ARCH": card.arch,
         "WAVE_SIZE": card.wave_size,
         "COMPUTE_UNITS": card.multiprocessors,
-        "CACHE": _kernel_cache(root),
-        "CXX": toolchain.compiler,
-        "HIPRTC": toolchain.library("libhiprtc"),
-        "SOURCES": NATIVE,
+        "CACHE": kernel_cache or _kernel_cache(root),
+        "LINKER": toolchain.compiler.with_name("ld.lld"),
+        "LOADER": toolchain.loader,
     }
     return Install(
         path=str(toolchain.library("libmigraphx_c")),
@@ -76,7 +76,7 @@ def simulator_install(root: Path, card: Card) -> Install:
         loader=toolchain.loader,
         library_path=(built, *toolchain.library_path),
         # An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries.
-        preload=(*map(toolchain.library, ("libgcc_s", "libstdc++")), built / f"{PASS_RECORDER}.so"),
+        preload=(*map(toolchain.library, _PRELOADED), built / f"{PASS_RECORDER}.so"),
         environment=tuple((f"ROCMFIX_SIM_{name}", str(value)) for name, value in settings.items()),
         required_target="gpu",
     )

@@ -18,14 +18,18 @@ class Library:
     version_script: str | None = None
     links: tuple[str, ...] = ()
     """The stems of Debian's libraries, or of libraries above this one in the table."""
+    is_program: bool = False
+    """A program is named by its stem alone, and links only Debian's libraries."""
 
 
 LIBRARIES: tuple[Library, ...] = (
     Library(PASS_RECORDER, ("passes/*.cpp",), links=("libmigraphx",)),
-    Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map"),
+    Library("librocmfix_kernel", ("kernel/*.cpp",)),
+    Library("rocmfix-kernel-compiler", ("compiler/*.cpp",), links=("libhiprtc", "libLLVM"), is_program=True),
+    Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map", ("librocmfix_kernel",)),
     Library("libhiprtc", ("hiprtc/*.cpp",)),
     Library("libMIOpen", ("miopen/*.cpp", "maths/*.cpp"), "miopen/exports.map", ("libopenblas",)),
-    Library("librocblas", ("blas/rocblas.cpp", "maths/*.cpp"), links=("libopenblas",)),
-    Library("libhipblaslt", ("blas/hipblaslt.cpp", "maths/*.cpp"), links=("libopenblas",)),
-    Library("libmigraphx_device", ("device/*.cpp",), links=("libmigraphx",)),
+    Library("librocblas", ("blas/rocblas.cpp", "blas/gemm.cpp", "maths/*.cpp"), "blas/exports.map", ("libopenblas",)),
+    Library("libhipblaslt", ("blas/hipblaslt.cpp", "blas/gemm.cpp", "maths/*.cpp"), "blas/exports.map", ("libopenblas",)),
+    Library("libmigraphx_device", ("device/*.cpp", "maths/*.cpp"), "device/exports.map", ("libmigraphx",)),
 )

@@ -17,9 +17,7 @@ template <class... Parts> std::string text(const Parts&... parts) {
 }
 
 // One write, so that the lines of two threads do not mix.
-template <class... Parts> void print_line(const Parts&... parts) {
-    std::fputs(text(parts..., '\n').c_str(), stderr);
-}
+template <class... Parts> void print_line(const Parts&... parts) { std::fputs(text(parts..., '\n').c_str(), stderr); }
 
 // An exception would not do: MIGraphX catches some, and would report others as the model's fault.
 template <class... Parts> [[noreturn]] void gap(const Parts&... cause) {
