@@ -23,6 +23,9 @@ def doctor(
         str | None, typer.Option(metavar="PATH", help="The interpreter that has the migraphx module.")
     ] = None,
     device: Annotated[int | None, typer.Option(metavar="N", min=0, help="The GPU to try, counted from 0.")] = None,
+    arch: Annotated[
+        str | None, typer.Option(metavar="CARD", help="The card to try the simulator as, such as gfx1100 or MI300X.")
+    ] = None,
 ) -> None:
     """Show which MIGraphX installs and GPUs work here.
 
@@ -34,11 +37,12 @@ def doctor(
     Examples:
       rocmfix doctor
       rocmfix doctor --format json
+      rocmfix doctor --arch MI300X
       rocmfix doctor --python /usr/bin/python3.8 --device 1
     """
     from rocmfix.machine.doctor import examine
     from rocmfix.report.doctor import as_json, as_text
     from rocmfix.targets.migraphx.engine import EngineOptions
 
-    checkup = examine(EngineOptions(migraphx=migraphx, backend=backend, python=python, device=device))
+    checkup = examine(EngineOptions(migraphx=migraphx, backend=backend, python=python, device=device, arch=arch))
     print(as_json(checkup) if report_format is Format.json else as_text(checkup))

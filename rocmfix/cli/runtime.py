@@ -14,6 +14,9 @@ app = typer.Typer(
 
 @app.command()
 def install(
+    simulator: Annotated[
+        bool, typer.Option("--simulator", help="Also install the simulated GPU, for --target sim and --arch.")
+    ] = False,
     mirror: Annotated[
         str | None,
         typer.Option(metavar="URL", help="A Debian mirror. Default: ROCMFIX_MIRROR, else the one that apt uses."),
@@ -41,6 +44,7 @@ def install(
     \b
     Examples:
       rocmfix runtime install
+      rocmfix runtime install --simulator
       rocmfix runtime install --mirror URL --keyring debian-archive-keyring.gpg
       rocmfix runtime install --download-to debs
       rocmfix runtime install --from debs
@@ -50,12 +54,15 @@ def install(
     source = runtime.SourceOptions(
         mirror=mirror, keyring=keyring, suite=suite, allow_expired=allow_expired, folder=from_folder
     )
-    print(runtime.download(source, download_to) if download_to else runtime.install(source, force=force))
+    if download_to:
+        print(runtime.download(source, download_to, with_simulator=simulator))
+    else:
+        print(runtime.install(source, force=force, with_simulator=simulator))
 
 
 @app.command()
 def remove() -> None:
-    """Delete what `rocmfix runtime install` put in your cache folder."""
+    """Delete what `rocmfix runtime install` put in your cache folder, the simulator included."""
     from rocmfix.machine import runtime
 
     print(runtime.remove())

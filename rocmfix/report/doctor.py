@@ -51,8 +51,9 @@ def _install_lines(install: TriedInstall) -> Iterator[str]:
     yield f"  {install.path}"
     if install.problem:
         yield f"  cannot be used: {install.problem}"
+    card = f" as {install.arch}" if install.arch else ""
     for trial in install.targets:
-        yield f"  {trial.name}  works" if trial.works else f"  {trial.name}  no: {trial.problem}"
+        yield f"  {trial.name}  works{card}" if trial.works else f"  {trial.name}  no: {trial.problem}"
 
 
 def _conclusion(checkup: Checkup) -> str:

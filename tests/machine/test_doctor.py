@@ -72,7 +72,7 @@ def test_environment_names_no_user_host_or_unlisted_variable(machine, monkeypatc
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({}, {"no-gpu": "ref target"}),
+        ({}, {"no-gpu": "--simulator"}),
         (CONTAINER | {"opt/rocmfix/runtime/manifest.json": ""}, {"no-gpu": "/dev/kfd"}),
         (ON_THE_BUS, {"no-kfd": "modprobe amdgpu"}),
         (ON_THE_BUS | {"dev/dxg": ""}, {}),

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rocmfix.errors import InputError
+from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.machine.doctor.environment import Environment, read_environment
 from rocmfix.machine.doctor.faults import Fault, find_faults
-from rocmfix.machine.doctor.trials import TriedInstall, try_install
-from rocmfix.targets.migraphx.engine import EngineOptions
+from rocmfix.machine.doctor.trials import TriedInstall, try_install, try_own_install
+from rocmfix.targets.migraphx.engine import EngineOptions, wanted_targets
 from rocmfix.targets.migraphx.installs import candidates, discovered
+from rocmfix.targets.target import Target
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +25,7 @@ class Checkup:
 
 def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
     """--migraphx narrows the search to one place. ROCMFIX_MIGRAPHX does not, since it is easily forgotten."""
+    targets = wanted_targets(options)
     others = [] if options.migraphx else list(discovered(options.backend, options.python))
     faults = []
     try:
@@ -38,6 +41,34 @@ def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
         if trial := try_install(install, options.device):
             used = install in eligible and not trial.problem and not any(each.used for each in tried.values())
             tried.setdefault((trial.backend, os.path.realpath(trial.path)), replace(trial, used=used))
-    environment, installs = read_environment(root), tuple(tried.values())
+    found = [*tried.values(), *_simulators(targets, options.migraphx, faults)]
+    environment, installs = read_environment(root), _with_one_in_use(found, targets)
     faults += find_faults(root, environment, installs)
     return Checkup(environment=environment, installs=installs, faults=tuple(faults))
+
+
+def _simulators(targets: list[Target], migraphx: str | None, faults: list[Fault]) -> Iterator[TriedInstall]:
+    for target in (each for each in targets if each.is_simulated):
+        faults += [Fault("nearest-arch", "note", note, "Check on the card itself too.") for note in target.notes]
+        try:
+            trial = try_own_install(target, migraphx)
+        except NoMigraphxError as error:
+            if len(targets) == 1:
+                faults.append(Fault("no-simulator", "error", str(error), "Install it, or leave out --arch."))
+            continue
+        except UnavailableError as error:
+            problem: str | None = str(error)
+        else:
+            problem = trial.targets[0].problem
+            yield trial
+        if problem:
+            faults.append(Fault("simulator-broken", "error", problem, "Run `rocmfix runtime install --simulator`."))
+
+
+def _with_one_in_use(installs: list[TriedInstall], targets: list[Target]) -> tuple[TriedInstall, ...]:
+    """A simulator is taken in place of the first install, unless that has a target which comes before it."""
+    eligible = [each for each in installs if each.used or each.arch]
+    working = (each for target in targets for each in eligible if each.works_on(type(target)))
+    needs_simulator = all(target.is_simulated for target in targets)
+    taken = next(working, None if needs_simulator else next((each for each in installs if each.used), None))
+    return tuple(replace(each, used=each is taken) for each in installs)

@@ -77,7 +77,9 @@ def _device_faults(root: Path, environment: Environment) -> Iterator[Fault]:
     if not absent:
         yield from _permission_faults(root, kfd, renderers, environment.container)
     elif not (environment.gpus or is_dtk or toolkit_folders(root, "rocm") or has_card(root)):
-        remedy = "The ref target needs none. What only the GPU compiler gets wrong will not be seen here."
+        remedy = (
+            "None is needed. The simulator (`rocmfix runtime install --simulator`) shows the GPU compiler's faults."
+        )
         yield Fault("no-gpu", "note", f"there is no {absent[0]} and no sign of an AMD or Hygon GPU", remedy)
     elif environment.container:
         flags = f"{_DOCKER_DEVICES} {_DTK_MOUNT}" if is_dtk else _DOCKER_DEVICES

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import dataclass
 
 from rocmfix.errors import NoMigraphxError, UnavailableError
-from rocmfix.targets.migraphx.engine import try_target
+from rocmfix.targets.migraphx.engine import start_own_worker, try_target
 from rocmfix.targets.migraphx.installs import Install
 from rocmfix.targets.migraphx.process import Worker
 from rocmfix.targets.registry import TARGETS
@@ -32,9 +32,28 @@ class TriedInstall:
     targets: tuple[TargetTrial, ...] = ()
     used: bool = False
     """The one that the other commands take, given the same options."""
+    arch: str | None = None
+    """The architecture that it simulates."""
 
     def works_on(self, target: type[Target]) -> bool:
         return any(trial.works for trial in self.targets if trial.name == target.name)
+
+
+def try_own_install(target: Target, migraphx: str | None) -> TriedInstall:
+    """A simulated target's MIGraphX. Raises UnavailableError where it is not installed or does not start."""
+    with contextlib.closing(start_own_worker(target, migraphx)) as worker:
+        try:
+            why_not = try_target(worker, target)
+        except UnavailableError as error:
+            why_not = str(error)
+    return TriedInstall(
+        path=worker.path,
+        found_by=worker.install.found_by,
+        backend=worker.install.backend,
+        version=worker.version,
+        targets=(TargetTrial(name=target.name, works=why_not is None, problem=why_not),),
+        arch=target.arch,
+    )
 
 
 def try_install(install: Install, device: int | None) -> TriedInstall | None:

@@ -1,66 +1,95 @@
-"""Install, download and remove. Each returns one line that says what was done."""
+"""Install, download and remove. Each returns a line or two that say what was done."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
 from rocmfix.files import atomic_write, check_writable
-from rocmfix.machine.runtime import progress, store
+from rocmfix.machine.runtime import progress, simulator, store
 from rocmfix.machine.runtime.release import architecture
 from rocmfix.machine.runtime.resolve import unpack_runtime
-from rocmfix.machine.runtime.sources import SourceOptions, open_mirror, open_source
+from rocmfix.machine.runtime.simulator_packages import unpack_simulator
+from rocmfix.machine.runtime.sources import Source, SourceOptions, open_mirror, open_source
+from rocmfix.targets.migraphx import tuning
 from rocmfix.targets.migraphx.engine import try_target
 from rocmfix.targets.migraphx.installs import candidates, runtime_folder
 from rocmfix.targets.migraphx.process import Worker
 from rocmfix.targets.ref import Ref
+from rocmfix.targets.simulator import installation
+
+_DOWNLOADS = ".downloads"
 
 
-def install(options: SourceOptions, *, force: bool = False) -> str:
+def install(options: SourceOptions, *, force: bool = False, with_simulator: bool = False) -> str:
     architecture()
     runtime = runtime_folder()
+    parts = [(_already_installed, _install_runtime)]
+    if with_simulator:
+        parts.append((simulator.already_installed, simulator.install))
     # Asked before locking too, so that a read-only cache folder with a runtime in it is no error.
-    if not force and (present := _already_installed(runtime)):
-        return present
-    with store.workspace(runtime) as work:
-        if not force and (present := _already_installed(runtime)):
-            return present
-        if not force and os.path.lexists(runtime):
-            progress.say(f"The runtime in {runtime} does not work; installing it again")
-        source = open_source(options, work)
-        staged = work / "root"
-        staged.mkdir()
-        packages = unpack_runtime(source, staged)
-        with progress.step("Running a tiny model"):
-            try:
-                version = _prove(staged)
-            except RocmfixError as error:
-                raise UnavailableError(f"the packages do not work here, so nothing was installed: {error}") from None
-        store.write_manifest(staged, version, source, packages)
-        store.publish(staged, runtime)
+    said = [None if force else find(runtime) for find, _ in parts]
+    if not all(said):
+        with store.workspace(runtime) as work:
+            # The simulator's downloads are large, so they outlast an install that fails or is interrupted.
+            downloads = runtime.with_name(_DOWNLOADS) if with_simulator else work
+            source = None
+            for position, (find, add) in enumerate(parts):
+                said[position] = said[position] or (None if force else find(runtime))
+                if not said[position]:
+                    if not force and add is _install_runtime and os.path.lexists(runtime):
+                        progress.say(f"The runtime in {runtime} does not work; installing it again")
+                    source = source or open_source(options, work, downloads)
+                    said[position] = add(source, runtime, work)
+            shutil.rmtree(downloads, ignore_errors=True)
+    return "\n".join(filter(None, said))
+
+
+def _install_runtime(source: Source, runtime: Path, work: Path) -> str:
+    staged = work / "root"
+    staged.mkdir()
+    packages = unpack_runtime(source, staged)
+    with progress.step("Running a tiny model"):
+        try:
+            version = _prove(staged)
+        except RocmfixError as error:
+            raise UnavailableError(f"the packages do not work here, so nothing was installed: {error}") from None
+    store.write_manifest(staged, version, source, packages)
+    if (runtime / installation.FOLDER).is_dir():
+        # It needs nothing of the runtime around it. Moved by copying where it is in a lower layer of a container.
+        shutil.move(runtime / installation.FOLDER, staged)
+    store.publish(staged, runtime)
     return f"Installed {_title(version)} in {runtime}"
 
 
-def download(options: SourceOptions, folder: Path) -> str:
+def download(options: SourceOptions, folder: Path, *, with_simulator: bool = False) -> str:
     """Save what `install` needs on a machine with no network."""
     if options.folder:
         raise InputError("--download-to fetches from a mirror, so it cannot go with --from")
     check_writable(folder / "InRelease", force=True)
+    unpack = unpack_simulator if with_simulator else unpack_runtime
     with tempfile.TemporaryDirectory(prefix="rocmfix-") as name:
-        source = open_mirror(options, Path(name))
+        downloads = folder / _DOWNLOADS if with_simulator else Path(name)
         # Only the unpacked libraries tell which packages are needed.
         root = Path(name, "root")
         root.mkdir()
-        files = [source.file(package) for package in unpack_runtime(source, root)]
+        try:
+            source = open_mirror(options, Path(name), downloads)
+            files = [source.file(package) for package in unpack(source, root)]
+        except OSError as error:
+            raise InputError(f"cannot write {error.filename or folder}: {error.strerror or error}") from None
         for file_name, data in {**{file.name: file.read_bytes() for file in files}, **source.proof}.items():
             with atomic_write(folder / file_name) as stream:
                 stream.write(data)
+        shutil.rmtree(folder / _DOWNLOADS, ignore_errors=True)
+    flag = " --simulator" if with_simulator else ""
     return (
         f"Saved {len(files)} packages and their signed index in {folder}. "
-        "Copy it to the other machine and run `rocmfix runtime install --from DIR` there"
+        f"Copy it to the other machine and run `rocmfix runtime install{flag} --from DIR` there"
     )
 
 
@@ -71,6 +100,8 @@ def remove() -> str:
         with store.workspace(runtime) as work:
             if found := os.path.lexists(runtime):
                 runtime.rename(work / "removed")
+            for name in (_DOWNLOADS, installation.KERNEL_CACHE, tuning.FOLDER):
+                shutil.rmtree(runtime.with_name(name), ignore_errors=True)
         with contextlib.suppress(OSError):
             runtime.parent.rmdir()
     return f"Removed {runtime}" if found else f"No runtime is installed in {runtime}"

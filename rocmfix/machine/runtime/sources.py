@@ -44,16 +44,16 @@ class Source(Protocol):
     def file(self, package: Package) -> Path: ...
 
 
-def open_source(options: SourceOptions, scratch: Path) -> Source:
+def open_source(options: SourceOptions, scratch: Path, downloads: Path) -> Source:
     if options.folder is None:
-        return open_mirror(options, scratch)
+        return open_mirror(options, scratch, downloads)
     if options.mirror:
         raise InputError("--from installs without a mirror, so it cannot go with --mirror")
     return FolderSource(options.folder, options.keyring, scratch)
 
 
-def open_mirror(options: SourceOptions, scratch: Path) -> MirrorSource:
-    """The first mirror that gives a signed index. What is downloaded goes to `scratch`."""
+def open_mirror(options: SourceOptions, scratch: Path, downloads: Path) -> MirrorSource:
+    """The first mirror that gives a signed index. A file that is in `downloads` already is not fetched again."""
     if not re.fullmatch(r"\w[\w.-]*", options.suite):
         raise InputError(f"--suite must be a Debian suite such as sid, not {options.suite!r}")
     apt = AptSettings(_HOST_ROOT)
@@ -69,7 +69,7 @@ def open_mirror(options: SourceOptions, scratch: Path) -> MirrorSource:
     for url in urls:
         mirror = Mirror(url, apt.proxies(url))
         try:
-            return MirrorSource(mirror, options.suite, keyrings, scratch, check_expiry=check_expiry)
+            return MirrorSource(mirror, options.suite, keyrings, scratch, downloads, check_expiry=check_expiry)
         except UnavailableError as error:
             problems.append(f"cannot use the mirror {mirror.url}: {error}")
     advice = [] if named else ["Choose another with --mirror URL and, for its keys, --keyring FILE"]
@@ -79,9 +79,11 @@ def open_mirror(options: SourceOptions, scratch: Path) -> MirrorSource:
 class MirrorSource:
     signed = True
 
-    def __init__(self, mirror: Mirror, suite: str, keyrings: list[Path], scratch: Path, *, check_expiry: bool) -> None:
+    def __init__(
+        self, mirror: Mirror, suite: str, keyrings: list[Path], scratch: Path, downloads: Path, *, check_expiry: bool
+    ) -> None:
         self.name = f"{mirror.url} ({suite})"
-        self._mirror, self._scratch = mirror, scratch
+        self._mirror, self._downloads = mirror, downloads
         with progress.step(f"Checking the signature of {self.name}"):
             in_release = mirror.fetch(f"dists/{suite}/InRelease", _IN_RELEASE_LIMIT)
             release = Release(signature.signed_text(in_release, keyrings, scratch))
@@ -93,14 +95,18 @@ class MirrorSource:
         self.index = self._fetch_index(release, suite)
 
     def file(self, package: Package) -> Path:
-        path = self._scratch / deb_name(package)
-        if not path.exists():
-            try:
-                data = self._mirror.fetch_checked(package.name, package.filename, package.size, package.sha256)
-            except UnavailableError as error:
-                raise UnavailableError(f"cannot use the mirror {self._mirror.url}: {error}") from None
-            path.write_bytes(data)
-        return path
+        try:
+            return self._download(package.name, package.filename, package.size, package.sha256, deb_name(package))
+        except UnavailableError as error:
+            raise UnavailableError(f"cannot use the mirror {self._mirror.url}: {error}") from None
+
+    def _download(self, label: str, path: str, size: int, sha256: str, name: str) -> Path:
+        file = self._downloads / name
+        if not (file.exists() and _sha256(file) == sha256):
+            data = self._mirror.fetch_checked(label, path, size, sha256)
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_bytes(data)
+        return file
 
     def _fetch_index(self, release: Release, suite: str) -> Index:
         for listed in release.index_files():
@@ -108,10 +114,10 @@ class MirrorSource:
             by_hash = [listed.path.replace(listed.name, f"by-hash/SHA256/{listed.sha256}")] if release.by_hash else []
             for path in [*by_hash, listed.path]:
                 try:
-                    data = self._mirror.fetch_checked("the index", f"dists/{suite}/{path}", listed.size, listed.sha256)
+                    file = self._download("the index", f"dists/{suite}/{path}", listed.size, listed.sha256, listed.name)
                 except MissingFileError:
                     continue
-                self.proof[listed.name] = data
+                data = self.proof[listed.name] = file.read_bytes()
                 return listed.read(data)
         raise UnavailableError(f"it has no package index for {architecture()}")
 

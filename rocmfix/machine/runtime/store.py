@@ -59,7 +59,7 @@ def publish(staged: Path, runtime: Path) -> None:
         if exchange and exchange(_AT_FDCWD, bytes(staged), _AT_FDCWD, bytes(runtime), _RENAME_EXCHANGE) == 0:
             return
         # Where the file system cannot swap, there is a moment with no runtime, but none with half of one.
-        runtime.rename(staged.with_name("replaced"))
+        runtime.rename(staged.with_name(f"replaced-{staged.name}"))
     staged.rename(runtime)
 
 

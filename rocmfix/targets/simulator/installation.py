@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import atexit
+import contextlib
 import hashlib
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -20,6 +19,7 @@ FOLDER = "simulator"
 """Inside the runtime. It has its own MIGraphX and glibc, so it need not be from the same day as the runtime."""
 KERNEL_CACHE = "kernels"
 _PRELOADED = ("libgcc_s", "libstdc++", "libgfortran", "libopenblas")
+_KERNEL_FOLDERS_KEPT = 3
 _KERNEL_SOURCES = ("common", "compiler", "hiprtc", "kernel")
 
 
@@ -86,16 +86,11 @@ def _kernel_cache(root: Path) -> Path:
     """One folder for each toolchain and each way of building kernels."""
     sources = [file for name in _KERNEL_SOURCES for file in _files(NATIVE / name)]
     folder = cache_folder() / KERNEL_CACHE / _digest([*root.glob("manifest.json"), *sources])
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        pass
-    else:
-        if os.access(folder, os.W_OK):
-            return folder
-    # A container's user often has no home folder.
-    folder = Path(tempfile.mkdtemp(prefix="rocmfix-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    # Where it cannot be written, as for a container's user with no home folder, kernels are kept in memory.
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True)
+        for unused in sorted(folder.parent.iterdir(), key=os.path.getmtime)[:-_KERNEL_FOLDERS_KEPT]:
+            shutil.rmtree(unused, ignore_errors=True)
     return folder
 
 
