@@ -23,13 +23,15 @@ class Library:
 
 
 LIBRARIES: tuple[Library, ...] = (
-    Library(PASS_RECORDER, ("passes/*.cpp",), links=("libmigraphx",)),
+    Library(PASS_RECORDER, ("passes/*.cpp", "blas/workspace_query.cpp"), links=("libmigraphx",)),
     Library("librocmfix_kernel", ("kernel/*.cpp",)),
     Library("rocmfix-kernel-compiler", ("compiler/*.cpp",), links=("libhiprtc", "libLLVM"), is_program=True),
     Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map", ("librocmfix_kernel",)),
     Library("libhiprtc", ("hiprtc/*.cpp",)),
     Library("libMIOpen", ("miopen/*.cpp", "maths/*.cpp"), "miopen/exports.map", ("libopenblas",)),
     Library("librocblas", ("blas/rocblas.cpp", "blas/gemm.cpp", "maths/*.cpp"), "blas/exports.map", ("libopenblas",)),
-    Library("libhipblaslt", ("blas/hipblaslt.cpp", "blas/gemm.cpp", "maths/*.cpp"), "blas/exports.map", ("libopenblas",)),
+    Library(
+        "libhipblaslt", ("blas/hipblaslt.cpp", "blas/gemm.cpp", "maths/*.cpp"), "blas/exports.map", ("libopenblas",)
+    ),
     Library("libmigraphx_device", ("device/*.cpp", "maths/*.cpp"), "device/exports.map", ("libmigraphx",)),
 )

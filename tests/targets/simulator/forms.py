@@ -55,6 +55,10 @@ class Forms:
     def on_simulator(self, simulate, arch="gfx90a"):
         return dict(zip(self.outputs, simulate(self.model(), self.feeds, arch), strict=True))
 
+    def outcome(self, engine):
+        feeds = {name: array.tobytes() for name, array in self.feeds.items()}
+        return engine.run(self.model().SerializeToString(), until="run", feeds=feeds)
+
     def on_onnx_runtime(self):
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

@@ -49,9 +49,7 @@ def convolutions(forms):
             forms.add(f"{operator}, {label}", operator, forms.input(*shape), forms.input(*weights), **attributes)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "arch"), [(np.float32, "gfx90a"), (np.float16, "gfx1100"), (BFLOAT16, "gfx942")]
-)
+@pytest.mark.parametrize(("dtype", "arch"), [(np.float32, "gfx90a"), (np.float16, "gfx1100"), (BFLOAT16, "gfx942")])
 def test_convolutions(simulate, dtype, arch):
     assert_agrees(simulate, convolutions, dtype, arch)
 

@@ -22,8 +22,7 @@ Tensor as_stored(const Matrices& matrices, Index rows, Index columns, Index batc
 template <class Number> class Operand {
   public:
     Operand(const Matrices& matrices, Index rows, Index columns, Index batches)
-        : stored(as_stored(matrices, rows, columns, batches)), values(stored),
-          transposed(matrices.transposed) {}
+        : stored(as_stored(matrices, rows, columns, batches)), values(stored), transposed(matrices.transposed) {}
 
     Factor<Number> matrix(Index batch) const {
         const Index size = stored.lens[1] * stored.lens[2];
@@ -47,11 +46,10 @@ float to_half_precision(float value) {
 
 // No BLAS rounds each running sum to float16, which a card does when that is the compute type.
 template <class Number>
-void multiply_in_half(Index rows, Index columns, Index depth, Factor<Number> left,
-                      Factor<Number> right, Number* zeros, Index result_stride) {
+void multiply_in_half(Index rows, Index columns, Index depth, Factor<Number> left, Factor<Number> right, Number* zeros,
+                      Index result_stride) {
     const auto at = [](const Factor<Number>& factor, Index row, Index column) {
-        return factor.data[factor.transposed ? column * factor.row_stride + row
-                                             : row * factor.row_stride + column];
+        return factor.data[factor.transposed ? column * factor.row_stride + row : row * factor.row_stride + column];
     };
     std::vector<float> line(columns);
     for (Index step = 0; step < depth; ++step) {
@@ -70,8 +68,7 @@ void multiply_in_half(Index rows, Index columns, Index depth, Factor<Number> lef
 template <class Number> void add_products(const Gemm& gemm, Number* zeros) {
     const Index m = gemm.m, n = gemm.n, k = gemm.k;
     const Operand<Number> a(gemm.a, m, k, gemm.batches), b(gemm.b, k, n, gemm.batches);
-    const auto product =
-        gemm.compute_type == Type::float16 ? multiply_in_half<Number> : multiply<Number>;
+    const auto product = gemm.compute_type == Type::float16 ? multiply_in_half<Number> : multiply<Number>;
     for (Index batch = 0; batch < gemm.batches; ++batch)
         product(n, m, k, b.matrix(batch), a.matrix(batch), zeros + batch * n * m, m);
 }

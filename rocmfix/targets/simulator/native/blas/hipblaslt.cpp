@@ -27,7 +27,6 @@ struct Product : hipblasLtMatmulDescOpaque_t {
 };
 
 Type element_type(hipDataType type) {
-    // clang-format off
     switch (type) {
     case HIP_R_16F: return Type::float16;
     case HIP_R_16BF: return Type::bfloat16;
@@ -41,18 +40,14 @@ Type element_type(hipDataType type) {
     case HIP_R_8F_E5M2_FNUZ: return Type::float8_e5m2fnuz;
     default: sim::gap("hipBLASLt data type ", type);
     }
-    // clang-format on
 }
 
-bool is_integer(Type type) {
-    return type == Type::int8 || type == Type::uint8 || type == Type::int32;
-}
+bool is_integer(Type type) { return type == Type::int8 || type == Type::uint8 || type == Type::int32; }
 
 const Layout& layout(hipblasLtMatrixLayout_t opaque) { return *static_cast<Layout*>(opaque); }
 
-hipblasStatus_t check(hipblasLtMatmulDesc_t product, hipblasLtMatrixLayout_t a,
-                      hipblasLtMatrixLayout_t b, hipblasLtMatrixLayout_t c,
-                      hipblasLtMatrixLayout_t d) {
+hipblasStatus_t check(hipblasLtMatmulDesc_t product, hipblasLtMatrixLayout_t a, hipblasLtMatrixLayout_t b,
+                      hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d) {
     const bool integer = static_cast<Product*>(product)->compute_type == Type::int32;
     for (const hipblasLtMatrixLayout_t matrix : {a, b, c, d}) {
         const Type type = layout(matrix).type;
@@ -90,10 +85,9 @@ hipblasStatus_t hipblasLtDestroy(hipblasLtHandle_t handle) {
     return HIPBLAS_STATUS_SUCCESS;
 }
 
-hipblasStatus_t hipblasLtMatrixLayoutCreate(hipblasLtMatrixLayout_t* created, hipDataType type,
-                                            uint64_t rows, uint64_t columns, int64_t ld) {
-    *created = new Layout{
-        {}, element_type(type), static_cast<sim::Index>(rows), static_cast<sim::Index>(columns), ld};
+hipblasStatus_t hipblasLtMatrixLayoutCreate(hipblasLtMatrixLayout_t* created, hipDataType type, uint64_t rows,
+                                            uint64_t columns, int64_t ld) {
+    *created = new Layout{{}, element_type(type), static_cast<sim::Index>(rows), static_cast<sim::Index>(columns), ld};
     return HIPBLAS_STATUS_SUCCESS;
 }
 
@@ -103,8 +97,8 @@ hipblasStatus_t hipblasLtMatrixLayoutDestroy(hipblasLtMatrixLayout_t matrix) {
 }
 
 hipblasStatus_t hipblasLtMatrixLayoutSetAttribute(hipblasLtMatrixLayout_t matrix,
-                                                  hipblasLtMatrixLayoutAttribute_t attribute,
-                                                  const void* value, size_t size) {
+                                                  hipblasLtMatrixLayoutAttribute_t attribute, const void* value,
+                                                  size_t size) {
     if (attribute == HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT)
         return set(static_cast<Layout*>(matrix)->batches, value, size);
     if (attribute == HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)
@@ -112,8 +106,7 @@ hipblasStatus_t hipblasLtMatrixLayoutSetAttribute(hipblasLtMatrixLayout_t matrix
     sim::gap("hipBLASLt matrix attribute ", attribute);
 }
 
-hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t* created,
-                                          hipblasComputeType_t compute_type,
+hipblasStatus_t hipblasLtMatmulDescCreate(hipblasLtMatmulDesc_t* created, hipblasComputeType_t compute_type,
                                           hipDataType scale_type) {
     if (!(compute_type == HIPBLAS_COMPUTE_32F && scale_type == HIP_R_32F) &&
         !(compute_type == HIPBLAS_COMPUTE_32I && scale_type == HIP_R_32I))
@@ -128,8 +121,8 @@ hipblasStatus_t hipblasLtMatmulDescDestroy(hipblasLtMatmulDesc_t product) {
 }
 
 hipblasStatus_t hipblasLtMatmulDescSetAttribute(hipblasLtMatmulDesc_t product,
-                                                hipblasLtMatmulDescAttributes_t attribute,
-                                                const void* value, size_t size) {
+                                                hipblasLtMatmulDescAttributes_t attribute, const void* value,
+                                                size_t size) {
     if (attribute == HIPBLASLT_MATMUL_DESC_TRANSA)
         return set(static_cast<Product*>(product)->a_operation, value, size);
     if (attribute == HIPBLASLT_MATMUL_DESC_TRANSB)
@@ -149,8 +142,7 @@ hipblasStatus_t hipblasLtMatmulPreferenceDestroy(hipblasLtMatmulPreference_t pre
 
 // Preferences choose among solutions, and there is only one.
 hipblasStatus_t hipblasLtMatmulPreferenceSetAttribute(hipblasLtMatmulPreference_t,
-                                                      hipblasLtMatmulPreferenceAttributes_t,
-                                                      const void*, size_t) {
+                                                      hipblasLtMatmulPreferenceAttributes_t, const void*, size_t) {
     return HIPBLAS_STATUS_SUCCESS;
 }
 
@@ -158,22 +150,19 @@ hipblasStatus_t hipblasLtMatmulAlgoGetHeuristic(hipblasLtHandle_t, hipblasLtMatm
                                                 hipblasLtMatrixLayout_t a, hipblasLtMatrixLayout_t b,
                                                 hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d,
                                                 hipblasLtMatmulPreference_t, int wanted,
-                                                hipblasLtMatmulHeuristicResult_t results[],
-                                                int* found) {
-    const hipblasStatus_t status =
-        wanted < 1 ? HIPBLAS_STATUS_INVALID_VALUE : check(product, a, b, c, d);
+                                                hipblasLtMatmulHeuristicResult_t results[], int* found) {
+    const hipblasStatus_t status = wanted < 1 ? HIPBLAS_STATUS_INVALID_VALUE : check(product, a, b, c, d);
     *found = 0;
     if (status == HIPBLAS_STATUS_SUCCESS)
         results[(*found)++] = solution();
     return status;
 }
 
-hipblasStatus_t hipblasLtMatmul(hipblasLtHandle_t, hipblasLtMatmulDesc_t opaque, const void* alpha,
-                                const void* a, hipblasLtMatrixLayout_t a_layout, const void* b,
-                                hipblasLtMatrixLayout_t b_layout, const void* beta, const void* c,
-                                hipblasLtMatrixLayout_t c_layout, void* d,
-                                hipblasLtMatrixLayout_t d_layout, const hipblasLtMatmulAlgo_t*,
-                                void*, size_t, hipStream_t) {
+hipblasStatus_t hipblasLtMatmul(hipblasLtHandle_t, hipblasLtMatmulDesc_t opaque, const void* alpha, const void* a,
+                                hipblasLtMatrixLayout_t a_layout, const void* b, hipblasLtMatrixLayout_t b_layout,
+                                const void* beta, const void* c, hipblasLtMatrixLayout_t c_layout, void* d,
+                                hipblasLtMatrixLayout_t d_layout, const hipblasLtMatmulAlgo_t*, void*, size_t,
+                                hipStream_t) {
     const hipblasStatus_t status = check(opaque, a_layout, b_layout, c_layout, d_layout);
     if (status != HIPBLAS_STATUS_SUCCESS)
         return status;
@@ -200,9 +189,8 @@ hipblasStatus_t hipblasLtMatmul(hipblasLtHandle_t, hipblasLtMatmulDesc_t opaque,
 
 namespace hipblaslt_ext {
 
-hipblasStatus_t getAllAlgos(hipblasLtHandle_t, GemmType, hipblasOperation_t, hipblasOperation_t,
-                            hipDataType, hipDataType, hipDataType, hipDataType,
-                            hipblasComputeType_t,
+hipblasStatus_t getAllAlgos(hipblasLtHandle_t, GemmType, hipblasOperation_t, hipblasOperation_t, hipDataType,
+                            hipDataType, hipDataType, hipDataType, hipblasComputeType_t,
                             std::vector<hipblasLtMatmulHeuristicResult_t>& results) {
     results = {solution()};
     return HIPBLAS_STATUS_SUCCESS;
@@ -217,9 +205,8 @@ hipblasStatus_t getAlgosFromIndex(hipblasLtHandle_t, std::vector<int>& indices,
 }
 
 hipblasStatus_t matmulIsAlgoSupported(hipblasLtHandle_t, hipblasLtMatmulDesc_t product, const void*,
-                                      hipblasLtMatrixLayout_t a, hipblasLtMatrixLayout_t b,
-                                      const void*, hipblasLtMatrixLayout_t c,
-                                      hipblasLtMatrixLayout_t d, hipblasLtMatmulAlgo_t&,
+                                      hipblasLtMatrixLayout_t a, hipblasLtMatrixLayout_t b, const void*,
+                                      hipblasLtMatrixLayout_t c, hipblasLtMatrixLayout_t d, hipblasLtMatmulAlgo_t&,
                                       size_t& workspace_size) {
     workspace_size = workspace_bytes;
     return check(product, a, b, c, d);

@@ -19,7 +19,6 @@ using sim::Type;
 constexpr rocblas_int only_solution = 1;
 
 Type element_type(rocblas_datatype type) {
-    // clang-format off
     switch (type) {
     case rocblas_datatype_f16_r: return Type::float16;
     case rocblas_datatype_bf16_r: return Type::bfloat16;
@@ -31,7 +30,6 @@ Type element_type(rocblas_datatype type) {
     case rocblas_datatype_u32_r: return Type::uint32;
     default: sim::gap("rocBLAS data type ", type);
     }
-    // clang-format on
 }
 
 // The combinations that rocBLAS documents for gemm_ex.
@@ -43,15 +41,15 @@ bool has_supported_types(const sim::Gemm& gemm) {
         return output == Type::int32 && compute == Type::int32;
     if ((input == Type::float16 || input == Type::bfloat16) && compute == Type::float32)
         return output == input || output == Type::float32;
-    return (input == Type::float16 || input == Type::float32 || input == Type::float64) &&
-           output == input && compute == input;
+    return (input == Type::float16 || input == Type::float32 || input == Type::float64) && output == input &&
+           compute == input;
 }
 
 bool has_valid_sizes(const sim::Gemm& gemm) {
     return gemm.m >= 0 && gemm.n >= 0 && gemm.k >= 0 && gemm.batches >= 0 &&
            gemm.a.leading_dimension >= (gemm.a.transposed ? gemm.k : gemm.m) &&
-           gemm.b.leading_dimension >= (gemm.b.transposed ? gemm.n : gemm.k) &&
-           gemm.c.leading_dimension >= gemm.m && gemm.d.leading_dimension >= gemm.m;
+           gemm.b.leading_dimension >= (gemm.b.transposed ? gemm.n : gemm.k) && gemm.c.leading_dimension >= gemm.m &&
+           gemm.d.leading_dimension >= gemm.m;
 }
 
 rocblas_status list_solutions(rocblas_int* list, rocblas_int* size) {
@@ -77,13 +75,12 @@ rocblas_status rocblas_destroy_handle(rocblas_handle handle) {
 rocblas_status rocblas_set_stream(rocblas_handle, hipStream_t) { return rocblas_status_success; }
 
 rocblas_status rocblas_gemm_strided_batched_ex(
-    rocblas_handle, rocblas_operation a_operation, rocblas_operation b_operation, rocblas_int m,
-    rocblas_int n, rocblas_int k, const void* alpha, const void* a, rocblas_datatype a_type,
-    rocblas_int lda, rocblas_stride a_stride, const void* b, rocblas_datatype b_type,
-    rocblas_int ldb, rocblas_stride b_stride, const void* beta, const void* c,
-    rocblas_datatype c_type, rocblas_int ldc, rocblas_stride c_stride, void* d,
-    rocblas_datatype d_type, rocblas_int ldd, rocblas_stride d_stride, rocblas_int batches,
-    rocblas_datatype compute_type, rocblas_gemm_algo, int32_t solution, uint32_t flags) {
+    rocblas_handle, rocblas_operation a_operation, rocblas_operation b_operation, rocblas_int m, rocblas_int n,
+    rocblas_int k, const void* alpha, const void* a, rocblas_datatype a_type, rocblas_int lda, rocblas_stride a_stride,
+    const void* b, rocblas_datatype b_type, rocblas_int ldb, rocblas_stride b_stride, const void* beta, const void* c,
+    rocblas_datatype c_type, rocblas_int ldc, rocblas_stride c_stride, void* d, rocblas_datatype d_type,
+    rocblas_int ldd, rocblas_stride d_stride, rocblas_int batches, rocblas_datatype compute_type, rocblas_gemm_algo,
+    int32_t solution, uint32_t flags) {
     const sim::Gemm gemm{
         .m = m,
         .n = n,
@@ -107,35 +104,32 @@ rocblas_status rocblas_gemm_strided_batched_ex(
     return rocblas_status_success;
 }
 
-rocblas_status rocblas_gemm_ex(rocblas_handle handle, rocblas_operation a_operation,
-                               rocblas_operation b_operation, rocblas_int m, rocblas_int n,
-                               rocblas_int k, const void* alpha, const void* a,
-                               rocblas_datatype a_type, rocblas_int lda, const void* b,
-                               rocblas_datatype b_type, rocblas_int ldb, const void* beta,
-                               const void* c, rocblas_datatype c_type, rocblas_int ldc, void* d,
-                               rocblas_datatype d_type, rocblas_int ldd,
-                               rocblas_datatype compute_type, rocblas_gemm_algo algorithm,
-                               int32_t solution, uint32_t flags) {
-    return rocblas_gemm_strided_batched_ex(handle, a_operation, b_operation, m, n, k, alpha, a,
-                                           a_type, lda, 0, b, b_type, ldb, 0, beta, c, c_type, ldc,
-                                           0, d, d_type, ldd, 0, 1, compute_type, algorithm,
-                                           solution, flags);
+rocblas_status rocblas_gemm_ex(rocblas_handle handle, rocblas_operation a_operation, rocblas_operation b_operation,
+                               rocblas_int m, rocblas_int n, rocblas_int k, const void* alpha, const void* a,
+                               rocblas_datatype a_type, rocblas_int lda, const void* b, rocblas_datatype b_type,
+                               rocblas_int ldb, const void* beta, const void* c, rocblas_datatype c_type,
+                               rocblas_int ldc, void* d, rocblas_datatype d_type, rocblas_int ldd,
+                               rocblas_datatype compute_type, rocblas_gemm_algo algorithm, int32_t solution,
+                               uint32_t flags) {
+    return rocblas_gemm_strided_batched_ex(handle, a_operation, b_operation, m, n, k, alpha, a, a_type, lda, 0, b,
+                                           b_type, ldb, 0, beta, c, c_type, ldc, 0, d, d_type, ldd, 0, 1, compute_type,
+                                           algorithm, solution, flags);
 }
 
-rocblas_status rocblas_gemm_ex_get_solutions(
-    rocblas_handle, rocblas_operation, rocblas_operation, rocblas_int, rocblas_int, rocblas_int,
-    const void*, const void*, rocblas_datatype, rocblas_int, const void*, rocblas_datatype,
-    rocblas_int, const void*, const void*, rocblas_datatype, rocblas_int, void*, rocblas_datatype,
-    rocblas_int, rocblas_datatype, rocblas_gemm_algo, uint32_t, rocblas_int* list,
-    rocblas_int* size) {
+rocblas_status rocblas_gemm_ex_get_solutions(rocblas_handle, rocblas_operation, rocblas_operation, rocblas_int,
+                                             rocblas_int, rocblas_int, const void*, const void*, rocblas_datatype,
+                                             rocblas_int, const void*, rocblas_datatype, rocblas_int, const void*,
+                                             const void*, rocblas_datatype, rocblas_int, void*, rocblas_datatype,
+                                             rocblas_int, rocblas_datatype, rocblas_gemm_algo, uint32_t,
+                                             rocblas_int* list, rocblas_int* size) {
     return list_solutions(list, size);
 }
 
 rocblas_status rocblas_gemm_strided_batched_ex_get_solutions(
-    rocblas_handle, rocblas_operation, rocblas_operation, rocblas_int, rocblas_int, rocblas_int,
-    const void*, const void*, rocblas_datatype, rocblas_int, rocblas_stride, const void*,
-    rocblas_datatype, rocblas_int, rocblas_stride, const void*, const void*, rocblas_datatype,
-    rocblas_int, rocblas_stride, void*, rocblas_datatype, rocblas_int, rocblas_stride, rocblas_int,
-    rocblas_datatype, rocblas_gemm_algo, uint32_t, rocblas_int* list, rocblas_int* size) {
+    rocblas_handle, rocblas_operation, rocblas_operation, rocblas_int, rocblas_int, rocblas_int, const void*,
+    const void*, rocblas_datatype, rocblas_int, rocblas_stride, const void*, rocblas_datatype, rocblas_int,
+    rocblas_stride, const void*, const void*, rocblas_datatype, rocblas_int, rocblas_stride, void*, rocblas_datatype,
+    rocblas_int, rocblas_stride, rocblas_int, rocblas_datatype, rocblas_gemm_algo, uint32_t, rocblas_int* list,
+    rocblas_int* size) {
     return list_solutions(list, size);
 }

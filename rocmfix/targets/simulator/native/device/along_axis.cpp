@@ -24,7 +24,6 @@ template <class Body> void map_lines(const Tensor& input, const Tensor& result, 
 
 // The lowest and the highest finite value.
 std::pair<double, double> range_of(Type type) {
-    // clang-format off
     switch (type) {
     case Type::boolean: return {0, 1};
     case Type::int8: return {INT8_MIN, INT8_MAX};
@@ -35,7 +34,6 @@ std::pair<double, double> range_of(Type type) {
     case Type::float32: return {-FLT_MAX, FLT_MAX};
     default: gap("a search over element type ", static_cast<int>(type));
     }
-    // clang-format on
 }
 
 bool comes_before(double left, double right, Order order) {
@@ -85,7 +83,8 @@ void top_k(const Tensor& input, const Tensor& values, const Tensor& indices, Ind
                          [&](Index left, Index right) { return comes_before(line[left], line[right], order); });
         return positions;
     };
-    map_lines(input, indices, axis, [&](Line line, Line best) { std::copy_n(ranking(line).begin(), best.size(), best.begin()); });
+    map_lines(input, indices, axis,
+              [&](Line line, Line best) { std::copy_n(ranking(line).begin(), best.size(), best.begin()); });
     map_lines(input, values, axis, [&](Line line, Line best) {
         const Dims positions = ranking(line);
         for (std::size_t i = 0; i < best.size(); ++i)

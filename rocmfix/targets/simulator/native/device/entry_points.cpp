@@ -23,7 +23,6 @@ using Stream = ihipStream_t*;
 namespace kernels = sim::kernels;
 
 Type element_type(const shape& layout) {
-    // clang-format off
     switch (layout.type()) {
     case shape::bool_type: return Type::boolean;
     case shape::int8_type: return Type::int8;
@@ -44,7 +43,6 @@ Type element_type(const shape& layout) {
     case shape::fp8e5m2fnuz_type: return Type::float8_e5m2fnuz;
     default: sim::gap("a precompiled kernel on type ", layout.type_string());
     }
-    // clang-format on
 }
 
 Tensor view(const argument& buffer) {
@@ -88,7 +86,8 @@ Tensor indexed(const argument& buffer) {
 // A kernel that does arithmetic is built for these types only.
 Tensor computed_on(const argument& buffer) {
     const Tensor tensor = indexed(buffer);
-    for (const Type type : {Type::boolean, Type::int8, Type::uint8, Type::int32, Type::float16, Type::bfloat16, Type::float32})
+    for (const Type type :
+         {Type::boolean, Type::int8, Type::uint8, Type::int32, Type::float16, Type::bfloat16, Type::float32})
         if (tensor.type == type)
             return tensor;
     throw std::runtime_error("Unsupported data type on GPU: " + buffer.get_shape().type_string());
@@ -148,11 +147,13 @@ void argmin(Stream, const argument& result, const argument& input, int64_t axis,
     kernels::arg_extreme(computed_on(input), ignoring_strides(result), axis, Order::smallest, last_of_equals);
 }
 
-argument topk_largest(Stream, const argument& values, const argument& indices, const argument& input, int64_t, int64_t axis) {
+argument topk_largest(Stream, const argument& values, const argument& indices, const argument& input, int64_t,
+                      int64_t axis) {
     return top_k(values, indices, input, axis, Order::largest);
 }
 
-argument topk_smallest(Stream, const argument& values, const argument& indices, const argument& input, int64_t, int64_t axis) {
+argument topk_smallest(Stream, const argument& values, const argument& indices, const argument& input, int64_t,
+                       int64_t axis) {
     return top_k(values, indices, input, axis, Order::smallest);
 }
 
@@ -161,7 +162,8 @@ void logsoftmax(Stream, const argument& result, const argument& input, int64_t a
     kernels::log_softmax(computed_on(input), view(result), axis);
 }
 
-void prefix_scan_sum(Stream, const argument& result, const argument& input, int32_t axis, bool exclusive, bool backwards) {
+void prefix_scan_sum(Stream, const argument& result, const argument& input, int32_t axis, bool exclusive,
+                     bool backwards) {
     require_alike(result, input);
     kernels::prefix_sum(computed_on(input), view(result), axis, exclusive, backwards);
 }
@@ -181,12 +183,14 @@ void rnn_var_sl_shift_sequence(Stream, const argument& result, const argument& i
     kernels::shift_sequences_to_end(view(input), view(lengths), indexed_with_rank(result, 3));
 }
 
-void rnn_var_sl_shift_output(Stream, const argument& result, const argument& states, const argument& lengths, bool backwards) {
+void rnn_var_sl_shift_output(Stream, const argument& result, const argument& states, const argument& lengths,
+                             bool backwards) {
     require_same_type(result, states);
     kernels::shift_states_to_start(view(states), view(lengths), indexed_with_rank(result, 4), backwards);
 }
 
-void rnn_var_sl_last_output(Stream, const argument& result, const argument& states, const argument& lengths, bool backwards) {
+void rnn_var_sl_last_output(Stream, const argument& result, const argument& states, const argument& lengths,
+                            bool backwards) {
     require_same_type(result, states);
     kernels::last_states(indexed_with_rank(states, 4), view(lengths), view(result), backwards);
 }

@@ -15,7 +15,8 @@ using Step = std::optional<Index>;
 // Fills `result` in memory order. pick(step, direction, length) gives the time step to copy, or
 // nothing for zeros. The source is addressed by the strides of `layout`, which need not be its own.
 template <class Pick>
-void gather_steps(const Tensor& source, const Tensor& layout, const Tensor& lengths, const Tensor& result, const Pick& pick) {
+void gather_steps(const Tensor& source, const Tensor& layout, const Tensor& lengths, const Tensor& result,
+                  const Pick& pick) {
     const std::vector<double> length_of = read<double>(lengths.flat());
     const Index batch_axis = layout.rank() - 2, size = size_of(result.type);
     const Index features = layout.lens.back(), batch = layout.lens[batch_axis];
@@ -34,7 +35,8 @@ void gather_steps(const Tensor& source, const Tensor& layout, const Tensor& leng
                        " for a sequence of length ", length_of[item]);
             std::abort();
         }
-        const Index start = *step * layout.strides[0] + direction * layout.strides[1] + item * layout.strides[batch_axis];
+        const Index start =
+            *step * layout.strides[0] + direction * layout.strides[1] + item * layout.strides[batch_axis];
         for (Index i = 0; i < features; ++i)
             std::memmove(target + i * size, source.at(start + i * layout.strides.back()), size);
     }

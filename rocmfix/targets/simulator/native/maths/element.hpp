@@ -23,8 +23,7 @@ template <class Bits, int mantissa_bits, int bias, Specials specials> struct Sma
         const unsigned mantissa = magnitude & ((1U << mantissa_bits) - 1);
         const int exponent = static_cast<int>(magnitude >> mantissa_bits);
         float value = exponent == 0 ? std::ldexp(mantissa, 1 - bias - mantissa_bits)
-                                    : std::ldexp(mantissa + (1U << mantissa_bits),
-                                                 exponent - bias - mantissa_bits);
+                                    : std::ldexp(mantissa + (1U << mantissa_bits), exponent - bias - mantissa_bits);
         if (specials == Specials::ieee && exponent == (sign - 1) >> mantissa_bits)
             value = mantissa == 0 ? INFINITY : NAN;
         if ((specials == Specials::all_ones_is_nan && magnitude == sign - 1) ||
@@ -55,7 +54,6 @@ struct Boolean {
 // Calls body with a value of the type that stores `type`.
 template <class Body> auto visit(Type type, const Body& body) {
     using Byte = std::uint8_t;
-    // clang-format off
     switch (type) {
     case Type::boolean: return body(Boolean{});
     case Type::int8: return body(std::int8_t{});
@@ -75,7 +73,6 @@ template <class Body> auto visit(Type type, const Body& body) {
     case Type::float8_e5m2: return body(SmallFloat<Byte, 2, 15, Specials::ieee>{});
     case Type::float8_e5m2fnuz: return body(SmallFloat<Byte, 2, 16, Specials::negative_zero_is_nan>{});
     }
-    // clang-format on
     gap("unknown element type ", static_cast<int>(type));
 }
 

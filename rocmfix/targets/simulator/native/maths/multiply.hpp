@@ -8,11 +8,10 @@
 
 // Declared here, since the package with cblas.h is as large again as the library.
 extern "C" {
-void cblas_sgemm(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha,
-                 const float* a, int lda, const float* b, int ldb, float beta, float* c, int ldc);
-void cblas_dgemm(int order, int transpose_a, int transpose_b, int m, int n, int k, double alpha,
-                 const double* a, int lda, const double* b, int ldb, double beta, double* c,
-                 int ldc);
+void cblas_sgemm(int order, int transpose_a, int transpose_b, int m, int n, int k, float alpha, const float* a, int lda,
+                 const float* b, int ldb, float beta, float* c, int ldc);
+void cblas_dgemm(int order, int transpose_a, int transpose_b, int m, int n, int k, double alpha, const double* a,
+                 int lda, const double* b, int ldb, double beta, double* c, int ldc);
 }
 
 namespace sim {
@@ -25,13 +24,12 @@ template <class Number> struct Factor {
 
 // result[rows, columns] = left[rows, depth] * right[depth, columns]. No size may be zero.
 template <class Number>
-void multiply(Index rows, Index columns, Index depth, Factor<Number> left, Factor<Number> right,
-              Number* result, Index result_stride) {
+void multiply(Index rows, Index columns, Index depth, Factor<Number> left, Factor<Number> right, Number* result,
+              Index result_stride) {
     constexpr int row_major = 101, as_stored = 111, transposed = 112;
     const auto call = [&](auto gemm) {
-        gemm(row_major, left.transposed ? transposed : as_stored,
-             right.transposed ? transposed : as_stored, rows, columns, depth, 1, left.data,
-             left.row_stride, right.data, right.row_stride, 0, result, result_stride);
+        gemm(row_major, left.transposed ? transposed : as_stored, right.transposed ? transposed : as_stored, rows,
+             columns, depth, 1, left.data, left.row_stride, right.data, right.row_stride, 0, result, result_stride);
     };
     if constexpr (std::is_same_v<Number, float>)
         call(cblas_sgemm);

@@ -47,9 +47,7 @@ double round_to(Type type, double value) {
     return visit(type, [&](auto example) -> double { return encode<decltype(example)>(value); });
 }
 
-Index Tensor::elements() const {
-    return std::accumulate(lens.begin(), lens.end(), Index{1}, std::multiplies<>{});
-}
+Index Tensor::elements() const { return std::accumulate(lens.begin(), lens.end(), Index{1}, std::multiplies<>{}); }
 
 bool Tensor::row_major() const {
     Index expected = 1;
@@ -75,8 +73,7 @@ template <class Number> std::vector<Number> read(const Tensor& tensor) {
 }
 
 template <class Number> void write(const Tensor& tensor, const Number* values) {
-    for_each_element(tensor,
-                     [&]<class Stored>(Stored& stored, Index i) { stored = encode<Stored>(values[i]); });
+    for_each_element(tensor, [&]<class Stored>(Stored& stored, Index i) { stored = encode<Stored>(values[i]); });
 }
 
 template std::vector<float> read(const Tensor&);

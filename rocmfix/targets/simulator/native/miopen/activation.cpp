@@ -27,15 +27,14 @@ miopenStatus_t miopenDestroyActivationDescriptor(miopenActivationDescriptor_t ha
     return destroy<Activation>(handle);
 }
 
-miopenStatus_t miopenSetActivationDescriptor(miopenActivationDescriptor_t handle,
-                                             miopenActivationMode_t mode, double, double, double) {
+miopenStatus_t miopenSetActivationDescriptor(miopenActivationDescriptor_t handle, miopenActivationMode_t mode, double,
+                                             double, double) {
     static_cast<Activation*>(handle)->mode = mode;
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenActivationForward(miopenHandle_t, miopenActivationDescriptor_t handle,
-                                       const void* alpha, miopenTensorDescriptor_t input,
-                                       const void* x, const void* beta,
+miopenStatus_t miopenActivationForward(miopenHandle_t, miopenActivationDescriptor_t handle, const void* alpha,
+                                       miopenTensorDescriptor_t input, const void* x, const void* beta,
                                        miopenTensorDescriptor_t output, void* y) {
     require_no_blending(__func__, alpha, beta);
     std::vector<float> values = read<float>(described(input).over(x));

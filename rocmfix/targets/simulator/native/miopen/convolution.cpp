@@ -17,9 +17,7 @@ struct Patches {
     Index rows() const { return channels * volume(kernel); }
 
     // Small enough for the cache, and wide enough for the BLAS to be efficient.
-    Index tile_columns() const {
-        return std::min(volume(positions), std::max<Index>(256, (1 << 16) / rows()));
-    }
+    Index tile_columns() const { return std::min(volume(positions), std::max<Index>(256, (1 << 16) / rows())); }
 
     // Pairs the entries in columns [first, first + count) with the pixels that they hold, as
     // body(offset in the tile, offset in the image). Entries that lie in the padding are left out.
@@ -50,8 +48,8 @@ struct Patches {
     Extent pixel_at(const Extent& position, Index tap) const {
         Extent pixel{tap / kernel[2] / kernel[1], tap / kernel[2] % kernel[1], tap % kernel[2]};
         for (int axis = 0; axis < 3; ++axis)
-            pixel[axis] = position[axis] * settings.stride[axis] - settings.padding[axis] +
-                          pixel[axis] * settings.dilation[axis];
+            pixel[axis] =
+                position[axis] * settings.stride[axis] - settings.padding[axis] + pixel[axis] * settings.dilation[axis];
         return pixel;
     }
 };
@@ -59,8 +57,7 @@ struct Patches {
 // An image is the channels of one group of one batch item, and its features are what the group's
 // filters make of it. A transposed convolution takes the same steps backwards.
 template <class Number>
-void convolve(const Patches& patches, Index images, Index filters, const Number* x, const Number* w,
-              Number* zeros) {
+void convolve(const Patches& patches, Index images, Index filters, const Number* x, const Number* w, Number* zeros) {
     const Index rows = patches.rows(), columns = volume(patches.positions);
     const Index width = patches.tile_columns();
     std::vector<Number> tile;
@@ -72,11 +69,13 @@ void convolve(const Patches& patches, Index images, Index filters, const Number*
             const Index features = image * filters * columns + first;
             tile.assign(rows * count, 0);
             if (patches.settings.mode == miopenTranspose) {
-                multiply<Number>(rows, count, filters, {weights, rows, true}, {x + features, columns}, tile.data(), count);
+                multiply<Number>(rows, count, filters, {weights, rows, true}, {x + features, columns}, tile.data(),
+                                 count);
                 patches.pair(first, count, [&](Index entry, Index pixel) { zeros[pixels + pixel] += tile[entry]; });
             } else {
                 patches.pair(first, count, [&](Index entry, Index pixel) { tile[entry] = x[pixels + pixel]; });
-                multiply<Number>(filters, count, rows, {weights, rows}, {tile.data(), count}, zeros + features, columns);
+                multiply<Number>(filters, count, rows, {weights, rows}, {tile.data(), count}, zeros + features,
+                                 columns);
             }
         }
     }
@@ -91,8 +90,7 @@ const char* Convolution::refusal() const {
         return "the tensors' ranks do not match the convolution's";
     const bool quantized = input.type == Type::int8 && !transposed;
     const bool floating = input.type != Type::int8 && input.type != Type::int32;
-    if (weights.type != input.type || !(quantized || floating) ||
-        output.type != (quantized ? Type::int32 : input.type))
+    if (weights.type != input.type || !(quantized || floating) || output.type != (quantized ? Type::int32 : input.type))
         return "no convolution takes these data types";
     const TensorDescriptor& image = transposed ? output : input;
     const TensorDescriptor& features = transposed ? input : output;
@@ -113,9 +111,8 @@ template <class Number> std::vector<Number> Convolution::compute(const void* x, 
                           .channels = kernel.lens[1],
                           .settings = settings};
     std::vector<Number> result(to.elements());
-    convolve(
-        patches, from.lens[0] * settings.groups, kernel.lens[0] / settings.groups,
-        Dense<Number>(from).data(), Dense<Number>(kernel).data(), result.data());
+    convolve(patches, from.lens[0] * settings.groups, kernel.lens[0] / settings.groups, Dense<Number>(from).data(),
+             Dense<Number>(kernel).data(), result.data());
     return result;
 }
 

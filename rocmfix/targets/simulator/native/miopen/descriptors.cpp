@@ -8,7 +8,6 @@ using namespace sim;
 namespace {
 
 Type element_type(miopenDataType_t type) {
-    // clang-format off
     switch (type) {
     case miopenHalf: return Type::float16;
     case miopenBFloat16: return Type::bfloat16;
@@ -17,7 +16,6 @@ Type element_type(miopenDataType_t type) {
     case miopenInt32: return Type::int32;
     default: gap("MIOpen data type ", type);
     }
-    // clang-format on
 }
 
 bool all_at_least(int least, const int* values, int count) {
@@ -42,8 +40,8 @@ miopenStatus_t miopenDestroyTensorDescriptor(miopenTensorDescriptor_t handle) {
     return destroy<TensorDescriptor>(handle);
 }
 
-miopenStatus_t miopenSetTensorDescriptor(miopenTensorDescriptor_t handle, miopenDataType_t type,
-                                         int rank, const int* lens, const int* strides) {
+miopenStatus_t miopenSetTensorDescriptor(miopenTensorDescriptor_t handle, miopenDataType_t type, int rank,
+                                         const int* lens, const int* strides) {
     if (rank > TensorDescriptor::max_rank)
         gap("a MIOpen tensor of rank ", rank);
     if (!all_at_least(1, lens, rank))
@@ -64,13 +62,11 @@ miopenStatus_t miopenDestroyConvolutionDescriptor(miopenConvolutionDescriptor_t 
     return destroy<ConvolutionDescriptor>(handle);
 }
 
-miopenStatus_t miopenInitConvolutionNdDescriptor(miopenConvolutionDescriptor_t handle, int rank,
-                                                 const int* padding, const int* stride,
-                                                 const int* dilation, miopenConvolutionMode_t mode) {
+miopenStatus_t miopenInitConvolutionNdDescriptor(miopenConvolutionDescriptor_t handle, int rank, const int* padding,
+                                                 const int* stride, const int* dilation, miopenConvolutionMode_t mode) {
     if (rank != 2 && rank != 3)
         gap("a MIOpen convolution over ", rank, " axes");
-    if (!all_at_least(0, padding, rank) || !all_at_least(1, stride, rank) ||
-        !all_at_least(1, dilation, rank))
+    if (!all_at_least(0, padding, rank) || !all_at_least(1, stride, rank) || !all_at_least(1, dilation, rank))
         return refuse("a convolution's padding is negative, or a stride or dilation is below 1");
     auto& convolution = *static_cast<ConvolutionDescriptor*>(handle);
     convolution.spatial_rank = rank;

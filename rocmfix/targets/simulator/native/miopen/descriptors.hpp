@@ -22,8 +22,8 @@ struct TensorDescriptor : miopenTensorDescriptor {
     std::array<int, max_rank> lens{}, strides{};
 
     Tensor over(const void* data) const {
-        return {type, Dims(lens.begin(), lens.begin() + rank),
-                Dims(strides.begin(), strides.begin() + rank), const_cast<void*>(data)};
+        return {type, Dims(lens.begin(), lens.begin() + rank), Dims(strides.begin(), strides.begin() + rank),
+                const_cast<void*>(data)};
     }
 };
 
@@ -47,9 +47,7 @@ template <class Value> Extent extent(const Value* values, Index count, Index mis
     return {count == 3 ? values[0] : missing, values[count - 2], values[count - 1]};
 }
 
-inline Extent spatial_lens(const Tensor& tensor) {
-    return extent(&tensor.lens[2], tensor.rank() - 2, 1);
-}
+inline Extent spatial_lens(const Tensor& tensor) { return extent(&tensor.lens[2], tensor.rank() - 2, 1); }
 
 inline Index volume(const Extent& lens) { return lens[0] * lens[1] * lens[2]; }
 

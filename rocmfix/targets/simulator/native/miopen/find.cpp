@@ -19,21 +19,18 @@ struct Solution : miopenSolution {
 } // namespace
 
 // MIOpen exports this one without declaring it.
-extern "C" MIOPEN_EXPORT miopenStatus_t
-miopenHiddenSetConvolutionFindMode(miopenConvolutionDescriptor_t, int) {
+extern "C" MIOPEN_EXPORT miopenStatus_t miopenHiddenSetConvolutionFindMode(miopenConvolutionDescriptor_t, int) {
     return miopenStatusSuccess;
 }
 
 miopenStatus_t miopenConvolutionForwardGetWorkSpaceSize(miopenHandle_t, miopenTensorDescriptor_t,
-                                                        miopenTensorDescriptor_t,
-                                                        miopenConvolutionDescriptor_t,
+                                                        miopenTensorDescriptor_t, miopenConvolutionDescriptor_t,
                                                         miopenTensorDescriptor_t, size_t* size) {
     *size = 0;
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenCreateConvProblem(miopenProblem_t* problem,
-                                       miopenConvolutionDescriptor_t settings,
+miopenStatus_t miopenCreateConvProblem(miopenProblem_t* problem, miopenConvolutionDescriptor_t settings,
                                        miopenProblemDirection_t direction) {
     if (direction != miopenProblemDirectionForward)
         gap("a MIOpen convolution's backward pass");
@@ -43,8 +40,7 @@ miopenStatus_t miopenCreateConvProblem(miopenProblem_t* problem,
 
 miopenStatus_t miopenDestroyProblem(miopenProblem_t problem) { return destroy<Problem>(problem); }
 
-miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem,
-                                                miopenTensorArgumentId_t role,
+miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem, miopenTensorArgumentId_t role,
                                                 miopenTensorDescriptor_t tensor) {
     Convolution& convolution = static_cast<Problem*>(problem)->convolution;
     if (role == miopenTensorConvolutionX)
@@ -58,18 +54,13 @@ miopenStatus_t miopenSetProblemTensorDescriptor(miopenProblem_t problem,
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenCreateFindOptions(miopenFindOptions_t* options) {
-    return create<miopenFindOptions>(options);
-}
+miopenStatus_t miopenCreateFindOptions(miopenFindOptions_t* options) { return create<miopenFindOptions>(options); }
 
-miopenStatus_t miopenDestroyFindOptions(miopenFindOptions_t options) {
-    return destroy<miopenFindOptions>(options);
-}
+miopenStatus_t miopenDestroyFindOptions(miopenFindOptions_t options) { return destroy<miopenFindOptions>(options); }
 
 miopenStatus_t miopenSetFindOptionTuning(miopenFindOptions_t, int) { return miopenStatusSuccess; }
 
-miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t, miopenTensorArgumentId_t,
-                                                     void*) {
+miopenStatus_t miopenSetFindOptionPreallocatedTensor(miopenFindOptions_t, miopenTensorArgumentId_t, void*) {
     return miopenStatusSuccess;
 }
 
@@ -93,9 +84,7 @@ miopenStatus_t miopenFindSolutions(miopenHandle_t, miopenProblem_t problem, miop
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenDestroySolution(miopenSolution_t solution) {
-    return destroy<Solution>(solution);
-}
+miopenStatus_t miopenDestroySolution(miopenSolution_t solution) { return destroy<Solution>(solution); }
 
 miopenStatus_t miopenGetSolutionWorkspaceSize(miopenSolution_t, size_t* size) {
     *size = 0;
@@ -114,8 +103,7 @@ miopenStatus_t miopenSaveSolution(miopenSolution_t solution, char* bytes) {
 
 miopenStatus_t miopenLoadSolution(miopenSolution_t* loaded, const char* bytes, size_t size) {
     Solution solution;
-    if (size != sizeof solution ||
-        std::memcmp(bytes, solution.format.data(), solution.format.size()) != 0)
+    if (size != sizeof solution || std::memcmp(bytes, solution.format.data(), solution.format.size()) != 0)
         gap("a MIOpen solution that this simulator did not save");
     std::memcpy(&solution, bytes, size);
     *loaded = new Solution(solution);

@@ -42,28 +42,22 @@ miopenStatus_t miopenCreateFusionPlan(miopenFusionPlanDescriptor_t* handle, miop
     return create<Plan>(handle);
 }
 
-miopenStatus_t miopenDestroyFusionPlan(miopenFusionPlanDescriptor_t handle) {
-    return destroy<Plan>(handle);
-}
+miopenStatus_t miopenDestroyFusionPlan(miopenFusionPlanDescriptor_t handle) { return destroy<Plan>(handle); }
 
-miopenStatus_t miopenCreateOpConvForward(miopenFusionPlanDescriptor_t handle,
-                                         miopenFusionOpDescriptor_t* step,
-                                         miopenConvolutionDescriptor_t settings,
-                                         miopenTensorDescriptor_t weights) {
+miopenStatus_t miopenCreateOpConvForward(miopenFusionPlanDescriptor_t handle, miopenFusionOpDescriptor_t* step,
+                                         miopenConvolutionDescriptor_t settings, miopenTensorDescriptor_t weights) {
     plan_of(handle).convolution.settings = described(settings);
     plan_of(handle).convolution.weights = described(weights);
     return plan_of(handle).add(Plan::convolved, step);
 }
 
-miopenStatus_t miopenCreateOpBiasForward(miopenFusionPlanDescriptor_t handle,
-                                         miopenFusionOpDescriptor_t* step,
+miopenStatus_t miopenCreateOpBiasForward(miopenFusionPlanDescriptor_t handle, miopenFusionOpDescriptor_t* step,
                                          miopenTensorDescriptor_t bias) {
     plan_of(handle).bias = described(bias);
     return plan_of(handle).add(Plan::biased, step);
 }
 
-miopenStatus_t miopenCreateOpActivationForward(miopenFusionPlanDescriptor_t handle,
-                                               miopenFusionOpDescriptor_t* step,
+miopenStatus_t miopenCreateOpActivationForward(miopenFusionPlanDescriptor_t handle, miopenFusionOpDescriptor_t* step,
                                                miopenActivationMode_t mode) {
     plan_of(handle).activation = mode;
     return plan_of(handle).add(Plan::activated, step);
@@ -71,43 +65,36 @@ miopenStatus_t miopenCreateOpActivationForward(miopenFusionPlanDescriptor_t hand
 
 miopenStatus_t miopenCompileFusionPlan(miopenHandle_t, miopenFusionPlanDescriptor_t handle) {
     const Plan& plan = plan_of(handle);
-    return plan.fusable && plan.stage > Plan::convolved ? miopenStatusSuccess
-                                                        : miopenStatusUnsupportedOp;
+    return plan.fusable && plan.stage > Plan::convolved ? miopenStatusSuccess : miopenStatusUnsupportedOp;
 }
 
-miopenStatus_t miopenCreateOperatorArgs(miopenOperatorArgs_t* handle) {
-    return create<Arguments>(handle);
-}
+miopenStatus_t miopenCreateOperatorArgs(miopenOperatorArgs_t* handle) { return create<Arguments>(handle); }
 
-miopenStatus_t miopenDestroyOperatorArgs(miopenOperatorArgs_t handle) {
-    return destroy<Arguments>(handle);
-}
+miopenStatus_t miopenDestroyOperatorArgs(miopenOperatorArgs_t handle) { return destroy<Arguments>(handle); }
 
-miopenStatus_t miopenSetOpArgsConvForward(miopenOperatorArgs_t handle, miopenFusionOpDescriptor_t,
-                                          const void* alpha, const void* beta, const void* weights) {
+miopenStatus_t miopenSetOpArgsConvForward(miopenOperatorArgs_t handle, miopenFusionOpDescriptor_t, const void* alpha,
+                                          const void* beta, const void* weights) {
     require_no_blending(__func__, alpha, beta);
     static_cast<Arguments*>(handle)->weights = weights;
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenSetOpArgsBiasForward(miopenOperatorArgs_t handle, miopenFusionOpDescriptor_t,
-                                          const void* alpha, const void* beta, const void* bias) {
+miopenStatus_t miopenSetOpArgsBiasForward(miopenOperatorArgs_t handle, miopenFusionOpDescriptor_t, const void* alpha,
+                                          const void* beta, const void* bias) {
     require_no_blending(__func__, alpha, beta);
     static_cast<Arguments*>(handle)->bias = bias;
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenSetOpArgsActivForward(miopenOperatorArgs_t, miopenFusionOpDescriptor_t,
-                                           const void* alpha, const void* beta, double, double,
-                                           double) {
+miopenStatus_t miopenSetOpArgsActivForward(miopenOperatorArgs_t, miopenFusionOpDescriptor_t, const void* alpha,
+                                           const void* beta, double, double, double) {
     require_no_blending(__func__, alpha, beta);
     return miopenStatusSuccess;
 }
 
 miopenStatus_t miopenExecuteFusionPlan(miopenHandle_t miopen, miopenFusionPlanDescriptor_t handle,
-                                       miopenTensorDescriptor_t input, const void* x,
-                                       miopenTensorDescriptor_t output, void* y,
-                                       miopenOperatorArgs_t given) {
+                                       miopenTensorDescriptor_t input, const void* x, miopenTensorDescriptor_t output,
+                                       void* y, miopenOperatorArgs_t given) {
     if (miopenCompileFusionPlan(miopen, handle) != miopenStatusSuccess)
         return refuse("the fusion plan did not compile");
     const Plan& plan = plan_of(handle);

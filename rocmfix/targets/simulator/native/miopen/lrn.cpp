@@ -15,16 +15,12 @@ struct Normalization : miopenLRNDescriptor {
 
 } // namespace
 
-miopenStatus_t miopenCreateLRNDescriptor(miopenLRNDescriptor_t* handle) {
-    return create<Normalization>(handle);
-}
+miopenStatus_t miopenCreateLRNDescriptor(miopenLRNDescriptor_t* handle) { return create<Normalization>(handle); }
 
-miopenStatus_t miopenDestroyLRNDescriptor(miopenLRNDescriptor_t handle) {
-    return destroy<Normalization>(handle);
-}
+miopenStatus_t miopenDestroyLRNDescriptor(miopenLRNDescriptor_t handle) { return destroy<Normalization>(handle); }
 
-miopenStatus_t miopenSetLRNDescriptor(miopenLRNDescriptor_t handle, miopenLRNMode_t mode,
-                                      unsigned size, double alpha, double beta, double bias) {
+miopenStatus_t miopenSetLRNDescriptor(miopenLRNDescriptor_t handle, miopenLRNMode_t mode, unsigned size, double alpha,
+                                      double beta, double bias) {
     if (mode != miopenLRNCrossChannel)
         gap("MIOpen's LRN within a channel");
     *static_cast<Normalization*>(handle) = {
@@ -53,8 +49,8 @@ miopenStatus_t miopenLRNForward(miopenHandle_t, miopenLRNDescriptor_t handle, co
             float squares = 0;
             for (Index other = std::max<Index>(channel - before, 0); other < end; ++other)
                 squares += values[pixel + other] * values[pixel + other];
-            result[pixel + channel] = values[pixel + channel] *
-                                      std::pow(lrn.bias + lrn.alpha / lrn.size * squares, -lrn.beta);
+            result[pixel + channel] =
+                values[pixel + channel] * std::pow(lrn.bias + lrn.alpha / lrn.size * squares, -lrn.beta);
         }
     write(to.with_axis_last(1), result.data());
     return miopenStatusSuccess;

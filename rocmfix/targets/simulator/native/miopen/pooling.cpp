@@ -38,17 +38,12 @@ struct Pooling : miopenPoolingDescriptor {
 
 } // namespace
 
-miopenStatus_t miopenCreatePoolingDescriptor(miopenPoolingDescriptor_t* handle) {
-    return create<Pooling>(handle);
-}
+miopenStatus_t miopenCreatePoolingDescriptor(miopenPoolingDescriptor_t* handle) { return create<Pooling>(handle); }
 
-miopenStatus_t miopenDestroyPoolingDescriptor(miopenPoolingDescriptor_t handle) {
-    return destroy<Pooling>(handle);
-}
+miopenStatus_t miopenDestroyPoolingDescriptor(miopenPoolingDescriptor_t handle) { return destroy<Pooling>(handle); }
 
-miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescriptor_t handle,
-                                            miopenPoolingMode_t mode, int rank, const int* window,
-                                            const int* padding, const int* stride) {
+miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescriptor_t handle, miopenPoolingMode_t mode, int rank,
+                                            const int* window, const int* padding, const int* stride) {
     if ((rank != 2 && rank != 3) || (mode != miopenPoolingMax && mode != miopenPoolingAverage))
         gap("MIOpen pooling mode ", mode, " over ", rank, " axes");
     *static_cast<Pooling*>(handle) = {
@@ -56,10 +51,9 @@ miopenStatus_t miopenSetNdPoolingDescriptor(miopenPoolingDescriptor_t handle,
     return miopenStatusSuccess;
 }
 
-miopenStatus_t miopenPoolingForward(miopenHandle_t, miopenPoolingDescriptor_t handle,
-                                    const void* alpha, miopenTensorDescriptor_t input, const void* x,
-                                    const void* beta, miopenTensorDescriptor_t output, void* y,
-                                    bool save_indices, void*, size_t) {
+miopenStatus_t miopenPoolingForward(miopenHandle_t, miopenPoolingDescriptor_t handle, const void* alpha,
+                                    miopenTensorDescriptor_t input, const void* x, const void* beta,
+                                    miopenTensorDescriptor_t output, void* y, bool save_indices, void*, size_t) {
     require_no_blending(__func__, alpha, beta);
     const Pooling& pooling = *static_cast<Pooling*>(handle);
     const Tensor from = described(input).over(x), to = described(output).over(y);
@@ -78,8 +72,7 @@ miopenStatus_t miopenPoolingForward(miopenHandle_t, miopenPoolingDescriptor_t ha
             for (Index z = 0; z < positions[0]; ++z)
                 for (Index row = 0; row < positions[1]; ++row)
                     for (Index column = 0; column < positions[2]; ++column)
-                        *next++ = pooling.reduce(images.data() + plane * volume(lens), lens,
-                                                 {z, row, column}, lowest);
+                        *next++ = pooling.reduce(images.data() + plane * volume(lens), lens, {z, row, column}, lowest);
     };
     constexpr Index reads_worth_a_thread = 1 << 17;
     const Index reads = std::max<Index>(1, volume(positions) * volume(pooling.window));
