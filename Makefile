@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
+NATIVE := $(wildcard rocmfix/targets/simulator/native/*/*.[ch]pp)
 
 .PHONY: demo test lint gpu-test bench docs runtime
 
@@ -13,7 +14,7 @@ $(VENV)/.installed: pyproject.toml
 runtime: $(VENV)/.installed
 	command -v gpgv >/dev/null || command -v sqv >/dev/null || tools/install-system-packages gpgv
 	$(BIN)/python -m compileall -q rocmfix
-	$(BIN)/rocmfix runtime install
+	$(BIN)/rocmfix runtime install --simulator
 
 # A model that aborts on MIGraphX: check it, run the command that the check prints, and check the result.
 demo: runtime
@@ -27,11 +28,14 @@ demo: runtime
 test: runtime
 	$(BIN)/pytest -n auto --dist worksteal -q -rs
 
-lint: $(VENV)/.installed
+# The C++ is checked by the compiler that builds it, which comes with the simulator.
+lint: runtime
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	$(BIN)/python tools/lint_native.py
 
 gpu-test: $(VENV)/.installed
 	$(BIN)/pytest -m gpu -ra --junitxml build/gpu-results.xml

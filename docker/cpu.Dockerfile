@@ -1,4 +1,4 @@
-# rocmfix with its CPU-only MIGraphX, for CI and for machines with no GPU. From the repository's root:
+# rocmfix with its CPU-only MIGraphX and the simulated GPU, for CI and for machines with no GPU. From the repository's root:
 #   docker build -f docker/cpu.Dockerfile -t rocmfix:cpu .
 FROM debian:trixie-slim
 
@@ -15,7 +15,7 @@ RUN python3 -m venv /opt/venv \
 ENV PATH=/opt/venv/bin:$PATH
 
 # The runtime goes outside any home folder, so that it serves whichever --user the container runs as.
-RUN XDG_CACHE_HOME=/opt rocmfix runtime install
+RUN XDG_CACHE_HOME=/opt rocmfix runtime install --simulator
 ENV ROCMFIX_MIGRAPHX=/opt/rocmfix/runtime
 
 WORKDIR /models

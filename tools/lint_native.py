@@ -1,0 +1,35 @@
+"""Checks the simulator's C++ with strict warnings, as errors. Run `rocmfix runtime install --simulator` first.
+
+An install builds without -Werror, so that a newer compiler's warnings do not stop it.
+"""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from rocmfix.targets.simulator.build import FLAGS
+from rocmfix.targets.simulator.installation import simulator_root
+from rocmfix.targets.simulator.libraries import NATIVE
+from rocmfix.targets.simulator.toolchain import Toolchain
+
+STRICT = (
+    "-Werror", "-Wshadow", "-Wold-style-cast", "-Wimplicit-fallthrough", "-Wnon-virtual-dtor", "-Wunreachable-code",
+    "-Wconditional-uninitialized", "-Wextra-semi", "-Wloop-analysis", "-Wzero-as-null-pointer-constant",
+)  # fmt: skip
+
+
+def main() -> int:
+    toolchain = Toolchain(simulator_root(None))
+
+    def check(source: Path) -> int:
+        flags = [*FLAGS, *STRICT, "-isystem", toolchain.migraphx_headers]
+        return subprocess.run([toolchain.compiler, *flags, "-fsyntax-only", source], check=False).returncode
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return int(any(list(pool.map(check, sorted(NATIVE.rglob("*.cpp"))))))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
