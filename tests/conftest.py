@@ -70,6 +70,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in (
         *("ROCMFIX_MIGRAPHX", "ROCMFIX_MIRROR", "ROCM_PATH", "DTKROOT", "PYTHONPATH", "HSA_OVERRIDE_GFX_VERSION"),
+        *("ROCMFIX_ARCH", "MIGRAPHX_PROBLEM_CACHE"),
         *("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "http_proxy", "HTTP_PROXY"),
     ):
         monkeypatch.delenv(name, raising=False)

@@ -17,6 +17,7 @@ from rocmfix.targets.simulator.toolchain import Toolchain
 STRICT = (
     "-Werror", "-Wshadow", "-Wold-style-cast", "-Wimplicit-fallthrough", "-Wnon-virtual-dtor", "-Wunreachable-code",
     "-Wconditional-uninitialized", "-Wextra-semi", "-Wloop-analysis", "-Wzero-as-null-pointer-constant",
+    "-Wno-#warnings",  # MIGraphX's headers include one that C++20 has dropped
 )  # fmt: skip
 
 

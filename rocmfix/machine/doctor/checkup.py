@@ -62,7 +62,7 @@ def _simulators(targets: list[Target], migraphx: str | None, faults: list[Fault]
             problem = trial.targets[0].problem
             yield trial
         if problem:
-            faults.append(Fault("simulator-broken", "error", problem, "Run `rocmfix runtime install --simulator`."))
+            faults.append(Fault("simulator-broken", "error", problem, "Until it is repaired, use --target ref."))
 
 
 def _with_one_in_use(installs: list[TriedInstall], targets: list[Target]) -> tuple[TriedInstall, ...]:

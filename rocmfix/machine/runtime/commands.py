@@ -30,6 +30,7 @@ def install(options: SourceOptions, *, force: bool = False, with_simulator: bool
     runtime = runtime_folder()
     parts = [(_already_installed, _install_runtime)]
     if with_simulator:
+        simulator.require_x86()
         parts.append((simulator.already_installed, simulator.install))
     # Asked before locking too, so that a read-only cache folder with a runtime in it is no error.
     said = [None if force else find(runtime) for find, _ in parts]
@@ -71,6 +72,8 @@ def download(options: SourceOptions, folder: Path, *, with_simulator: bool = Fal
     if options.folder:
         raise InputError("--download-to fetches from a mirror, so it cannot go with --from")
     check_writable(folder / "InRelease", force=True)
+    if with_simulator:
+        simulator.require_x86()
     unpack = unpack_simulator if with_simulator else unpack_runtime
     with tempfile.TemporaryDirectory(prefix="rocmfix-") as name:
         downloads = folder / _DOWNLOADS if with_simulator else Path(name)

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.machine.runtime import progress, store
+from rocmfix.machine.runtime.release import architecture
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
-from rocmfix.machine.runtime.sources import Source
+from rocmfix.machine.runtime.sources import FolderSource, Source
 from rocmfix.targets.migraphx.engine import try_target
 from rocmfix.targets.migraphx.process import Worker
 from rocmfix.targets.simulator.cards import DEFAULT_ARCH, find_card
@@ -20,10 +21,20 @@ from rocmfix.targets.simulator.target import Simulator
 from rocmfix.targets.simulator.toolchain import Toolchain
 
 
+def require_x86() -> None:
+    if architecture() != "amd64":
+        raise UnavailableError(f"the simulator runs only on x86-64, not on {architecture()}; leave out --simulator")
+
+
 def install(source: Source, runtime: Path, work: Path) -> str:
     staged = work / FOLDER
     staged.mkdir()
-    packages = unpack_simulator(source, staged)
+    try:
+        packages = unpack_simulator(source, staged)
+    except UnavailableError as error:
+        if not isinstance(source, FolderSource):
+            raise
+        raise UnavailableError(f"{error}. `--simulator --download-to DIR` saves all that it needs") from None
     _share_files(runtime, staged)
     try:
         Toolchain(staged).write_launchers()

@@ -94,16 +94,17 @@ def wanted_targets(options: EngineOptions) -> list[Target]:
 
 
 def start_own_worker(target: Target, migraphx: str | None) -> Worker:
-    worker = Worker(target.own_install(migraphx))
     try:
-        worker.wait_ready()
+        with contextlib.ExitStack() as unless_ready:
+            worker = unless_ready.enter_context(contextlib.closing(Worker(target.own_install(migraphx))))
+            worker.wait_ready()
+            unless_ready.pop_all()
+            return worker
+    except NoMigraphxError:
+        raise
     except UnavailableError as error:
         repair = "`rocmfix runtime install --simulator` repairs it"
         raise UnavailableError(f"the simulator does not start: {error}. {repair}") from None
-    except BaseException:
-        worker.close()
-        raise
-    return worker
 
 
 def try_target(worker: Worker, target: Target) -> str | None:
@@ -117,8 +118,17 @@ def try_target(worker: Worker, target: Target) -> str | None:
         right = [output.data for output in outcome.outputs or []] == [layout.pack(*(2 * each for each in values))]
         return None if right else "a tiny model gave wrong numbers"
     if "Dynamic loading" in outcome.failure.text and target.migraphx_name in outcome.failure.text:
-        return f"this MIGraphX cannot load a {target.name} target"
+        return _cannot_load(target)
     return f"a tiny model fails to {outcome.failure.stage}: {outcome.failure.brief}"
+
+
+def _cannot_load(target: Target) -> str:
+    return f"this MIGraphX cannot load a {target.name} target"
+
+
+def _first_surely_lacks(target: Target, options: EngineOptions) -> bool:
+    first = next(candidates(options.migraphx, options.backend, options.python), None)
+    return first is not None and target.is_card and first.surely_lacks(target.migraphx_name)
 
 
 def _first_working(options: EngineOptions, broken: list[str]) -> Worker:
@@ -156,6 +166,9 @@ def _choose(targets: list[Target], options: EngineOptions, passed_over: list[str
                     if not isinstance(error, NoMigraphxError):
                         passed_over.append(str(error))
                     continue
+            if shared is None and _first_surely_lacks(target, options):
+                problems[target.name] = _cannot_load(target)
+                continue
             shared = shared or unused.enter_context(contextlib.closing(_first_working(options, passed_over)))
             problem = try_target(shared, target)
             if problem is None:
@@ -163,6 +176,7 @@ def _choose(targets: list[Target], options: EngineOptions, passed_over: list[str
                 return shared, target, reason
             problems[target.name] = problem
     if len(targets) == 1:
+        problem = problems[targets[0].name]
         raise UnavailableError(f"--target {options.target} does not work here: {problem}. `rocmfix doctor` says more")
     listed = "; ".join(f"{name}: {problem}" for name, problem in problems.items())
     raise UnavailableError(f"no target works here. {listed}. `rocmfix doctor` says more")

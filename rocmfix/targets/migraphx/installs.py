@@ -40,6 +40,10 @@ class Install:
     speculative: bool = False
     """Nothing was seen on disk, so a failure to find it is no news."""
 
+    def surely_lacks(self, target: str) -> bool:
+        """An install with its own loader has all its libraries in its own folders, so no process need be started."""
+        return self.loader is not None and _first(list(self.library_path), f"libmigraphx_{target}.so*") is None
+
     @property
     def identity(self) -> tuple[str, str]:
         """Equal for one install reached by two paths."""

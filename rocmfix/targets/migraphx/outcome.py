@@ -27,6 +27,7 @@ _GPU_FAULT = re.compile(r"Memory access fault.*|HW Exception by GPU.*|.*\bHSA_ST
 # The simulator marks the kernel compiler's message. On a card MIGraphX prints the compiler's log as it is.
 _MARKED_KERNEL_ERROR = re.compile(r"ROCMFIX-SIM-KERNEL-ERROR: (.*)")
 _COMPILER_ERROR = re.compile(r"^(?:\S+: )?(?:fatal )?error: .*", re.MULTILINE)
+_NO_KERNEL = re.compile(r"bad_alloc|basic_string|No valid tuned compilation|hiprtc")
 _COMPILER_FOLDER = re.compile(r"\S*/comgr-[^/\s]+/(?:include/|input/)?(?:\./)?")
 
 
@@ -63,7 +64,7 @@ class Failure:
         if self.is_kernel_error:
             # The quotes and brackets hold types and the kernel's name, and the place moves with the kernel's source.
             message = self.text.partition("error: ")[2] or self.text
-            return ("kernel", " ".join(re.sub(r"'[^']*'|\(.*\)|\w*[\d_]\w*", "", message).split()))
+            return ("kernel", " ".join(re.sub(r"'[^']*'|\((?:[^()]|\([^()]*\))*\)|\w*[\d_]\w*", "", message).split()))
         if self.kind == "crash" and "Assertion" not in self.text:
             # A corrupted heap shows in other words, and by another signal, from run to run.
             return ("crash",)
@@ -133,7 +134,9 @@ def signal_name(number: int) -> str:
 
 
 def _kernel_error(log: str) -> str | None:
-    marked, plain = _MARKED_KERNEL_ERROR.search(log), _COMPILER_ERROR.search(log)
+    # Tuning passes over a candidate that does not compile, so an unmarked error need not be what ended the job.
+    is_other_failure = _GPU_FAULT.search(log) or (_ERROR_PREFIX.search(log) and not _NO_KERNEL.search(error_text(log)))
+    marked, plain = _MARKED_KERNEL_ERROR.search(log), None if is_other_failure else _COMPILER_ERROR.search(log)
     message = marked[1] if marked else plain[0] if plain else ""
     return _COMPILER_FOLDER.sub("", message).strip()[:2000] or None
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from rocmfix.errors import UnavailableError
 from rocmfix.targets.migraphx.installs import Install, cache_folder, named_place, runtime_folder
 from rocmfix.targets.simulator.cards import Card
-from rocmfix.targets.simulator.libraries import NATIVE, PASS_RECORDER
+from rocmfix.targets.simulator.libraries import NATIVE, WRAPPERS
 from rocmfix.targets.simulator.toolchain import Toolchain
 
 FOLDER = "simulator"
@@ -76,7 +76,7 @@ def simulator_install(root: Path, card: Card, kernel_cache: Path | None = None) 
         loader=toolchain.loader,
         library_path=(built, *toolchain.library_path),
         # An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries.
-        preload=(*map(toolchain.library, _PRELOADED), built / f"{PASS_RECORDER}.so"),
+        preload=(*map(toolchain.library, _PRELOADED), built / f"{WRAPPERS}.so"),
         environment=tuple((f"ROCMFIX_SIM_{name}", str(value)) for name, value in settings.items()),
         required_target="gpu",
     )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 NATIVE = Path(__file__).with_name("native")
-PASS_RECORDER = "librunning_pass"
+WRAPPERS = "librocmfix_wrappers"
+"""It wraps functions of MIGraphX itself, so it is loaded before MIGraphX."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Library:
 
 
 LIBRARIES: tuple[Library, ...] = (
-    Library(PASS_RECORDER, ("passes/*.cpp", "blas/workspace_query.cpp"), links=("libmigraphx",)),
+    Library(WRAPPERS, ("passes/*.cpp", "blas/workspace_query.cpp"), links=("libmigraphx",)),
     Library("librocmfix_kernel", ("kernel/*.cpp",)),
     Library("rocmfix-kernel-compiler", ("compiler/*.cpp",), links=("libhiprtc", "libLLVM"), is_program=True),
     Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map", ("librocmfix_kernel",)),
