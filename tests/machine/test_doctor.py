@@ -13,7 +13,7 @@ from rocmfix.cli.doctor import doctor
 from rocmfix.machine.doctor import Gpu, examine, read_environment
 from rocmfix.report.doctor import as_text
 from rocmfix.targets.migraphx.engine import EngineOptions
-from tests.machine.support import REAL_PLACE, STANDIN, write
+from tests.machine.support import STANDIN, write
 
 NODES = "sys/class/kfd/kfd/topology/nodes"
 CARD = {f"{NODES}/1/properties": "simd_count 416\nvendor_id 4098\ngfx_target_version 90010\ndrm_render_minor 128\n"}
@@ -153,9 +153,9 @@ def invoke(*arguments):
     return CliRunner().invoke(app, arguments, catch_exceptions=False)
 
 
-def test_json_lists_every_install_and_marks_the_one_in_use(machine, monkeypatch):
+def test_json_lists_every_install_and_marks_the_one_in_use(machine, real, monkeypatch):
     write(machine, {"opt/rocm/lib/libmigraphx_c.so.3": ""})
-    monkeypatch.setenv("ROCMFIX_MIGRAPHX", REAL_PLACE)
+    monkeypatch.setenv("ROCMFIX_MIGRAPHX", real.path)
     result = invoke("--format", "json", "--backend", "c")
     report = json.loads(result.stdout)
     assert (result.exit_code, report["schema_version"]) == (0, 1)
