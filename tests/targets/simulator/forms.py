@@ -55,9 +55,9 @@ class Forms:
     def on_simulator(self, simulate, arch="gfx90a"):
         return dict(zip(self.outputs, simulate(self.model(), self.feeds, arch), strict=True))
 
-    def outcome(self, engine):
+    def outcome(self, engine, **job):
         feeds = {name: array.tobytes() for name, array in self.feeds.items()}
-        return engine.run(self.model().SerializeToString(), until="run", feeds=feeds)
+        return engine.run(self.model().SerializeToString(), until="run", feeds=feeds, **job)
 
     def on_onnx_runtime(self):
         options = onnxruntime.SessionOptions()

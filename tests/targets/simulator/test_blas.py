@@ -112,6 +112,13 @@ def test_rocblas_refuses_to_accumulate_in_bfloat16(simulator):
     assert "rocBLAS call failed with status 2" in forms.outcome(simulator("gfx1151")).failure.text
 
 
+def test_rocblas_refuses_a_leading_dimension_shorter_than_a_row(simulator):
+    # MIGraphX takes it from the stride of the transposed column's axis of length one.
+    forms = Forms()
+    forms.add("product", "MatMul", forms.input(2, 2, 1), forms.node("Transpose", forms.input(3, 1)))
+    assert "rocBLAS call failed with status 4" in forms.outcome(simulator()).failure.text
+
+
 @pytest.mark.parametrize(("arch", "switch"), [("gfx90a", "GEMM"), ("gfx942", "HIP_GEMM")])
 def test_tuning_finds_a_solution_that_works(monkeypatch, arch, switch):
     monkeypatch.setenv(f"MIGRAPHX_ENABLE_{switch}_TUNING", "1")

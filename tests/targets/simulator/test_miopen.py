@@ -76,7 +76,7 @@ def test_convolution_of_channels_last_tensors(simulate):
 
 
 @pytest.mark.parametrize("arch", ["gfx908", "gfx1030"])
-def test_convolution_fused_with_bias_and_relu(simulate, arch):
+def test_convolution_fused_with_bias_and_relu(simulate, simulator, arch):
     def build(forms):
         def convolve(*bias):
             return forms.node("Conv", forms.input(2, 3, 8, 8), forms.input(4, 3, 3, 3), *bias, pads=[1, 1, 1, 1])
@@ -86,6 +86,9 @@ def test_convolution_fused_with_bias_and_relu(simulate, arch):
         forms.add("relu, bias: MIOpen declines", "Add", forms.node("Relu", convolve()), forms.input(4, 1, 1))
 
     assert_agrees(simulate, build, arch=arch)
+    forms = Forms()
+    build(forms)
+    assert forms.outcome(simulator(arch), save=True).saved.count(b"gpu::miopen_fusion") == 2
 
 
 @pytest.mark.parametrize(("dtype", "arch"), [(np.float32, "gfx90a"), (np.float16, "gfx1100")])

@@ -49,7 +49,8 @@ bool has_valid_sizes(const sim::Gemm& gemm) {
     return gemm.m >= 0 && gemm.n >= 0 && gemm.k >= 0 && gemm.batches >= 0 &&
            gemm.a.leading_dimension >= (gemm.a.transposed ? gemm.k : gemm.m) &&
            gemm.b.leading_dimension >= (gemm.b.transposed ? gemm.n : gemm.k) && gemm.c.leading_dimension >= gemm.m &&
-           gemm.d.leading_dimension >= gemm.m;
+           gemm.d.leading_dimension >= gemm.m &&
+           (gemm.c.data != gemm.d.data || gemm.c.leading_dimension == gemm.d.leading_dimension);
 }
 
 rocblas_status list_solutions(rocblas_int* list, rocblas_int* size) {
