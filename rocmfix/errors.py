@@ -33,5 +33,9 @@ class NoMigraphxError(UnavailableError):
     """There is no MIGraphX to ask, so installing one would help."""
 
 
+class NoSimulatorError(NoMigraphxError):
+    """The simulated GPU was asked for, and is not installed."""
+
+
 class SimulatorGapError(UnavailableError):
     """The simulator cannot do what MIGraphX asked of it. That is neither a fault of the model nor a pass."""

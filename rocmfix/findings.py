@@ -92,6 +92,10 @@ class Finding:
     inputs: tuple[TensorInfo, ...] = ()
     difference: Difference | None = None
     nearby: tuple[NearbyNode, ...] = ()
+    group: tuple[NodeRef, ...] = ()
+    """For a fault that takes several nodes: the fewest that were found to show it, this one included."""
+    compiler_pass: str | None = None
+    """The MIGraphX pass that failed. Only the simulator tells."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,8 @@ class Distinct:
 
     def entry(self, names: Names) -> Entry:
         finding, result = self.findings[0], self.result
-        signature = (result.fault if isinstance(result, Reduced) else self.fault).signature
+        fault = result.fault if isinstance(result, Reduced) else self.fault
+        signature = fault.signature
         return Entry(
             code=finding.code,
             node=finding.node and names.node(finding.node),
@@ -42,6 +43,8 @@ class Distinct:
             headline=finding.headline,
             said=self.said(names),
             fix=finding.fix,
+            compiler_pass=fault.failure.compiler_pass if fault.failure else None,
+            is_assertion=bool(fault.failure and fault.failure.is_assertion),
             reproducer=result.packed.reproducer if isinstance(result, Reduced) else None,
             why_none=None if isinstance(result, Reduced) else result.value,
         )

@@ -25,12 +25,13 @@ def issue_text(
     more = f", and {len(failures) - 1} more" if len(failures) > 1 else ""
     toolkit = environment.rocm_version or (environment.dtk_version and f"DTK {environment.dtk_version}")
     gpus = ", ".join(dict.fromkeys(" ".join(filter(None, [each.name, each.gfx])) for each in environment.gpus))
+    target = manifest.migraphx_target
     sections = {
         "Problem Description": list(_description(manifest, members)),
         "Operating System": [f"{environment.os}, kernel {environment.kernel}, {environment.architecture}"],
         "CPU": [environment.cpu or "Unknown"],
-        "GPU": [gpus or "None"],
-        "Other": [f"MIGraphX {manifest.migraphx or '(version unknown)'}, {manifest.target} target"],
+        "GPU": [f"None was used: {manifest.arch} was simulated" if manifest.arch else gpus or "None"],
+        "Other": [f"MIGraphX {manifest.migraphx or '(version unknown)'}, {target} target"],
         "ROCm Version": [toolkit or "None found"],
         "Steps to Reproduce": list(_steps(manifest)),
         "(Optional for Linux users) Output of /opt/rocm/bin/rocminfo --support": [
@@ -51,8 +52,13 @@ def _description(manifest: Manifest, members: Mapping[str, Source]) -> Iterator[
     count = len(manifest.failures)
     yield (
         f"An ONNX model of {manifest.model_nodes:,} nodes (opset {manifest.model_opset}) fails on the "
-        f"{manifest.target} target{f' in {count} distinct ways' if count > 1 else ''}."
+        f"{manifest.migraphx_target} target{f' in {count} distinct ways' if count > 1 else ''}."
     )
+    if manifest.arch:
+        yield (
+            f"**No card was used.** Debian's build of MIGraphX, which has no MLIR, compiled for {manifest.arch} with "
+            "AMD's kernel compiler. The kernels ran on a CPU, and stand-ins took the place of HIP, MIOpen and rocBLAS."
+        )
     for number, entry in enumerate(manifest.failures[:_SHOWN_FAILURES], 1):
         yield f"#### {number}. {_subject(entry)}"
         yield from _failure(entry, members)
@@ -63,8 +69,11 @@ def _description(manifest: Manifest, members: Mapping[str, Source]) -> Iterator[
 def _failure(entry: Entry, members: Mapping[str, Source]) -> Iterator[str]:
     where = f"Node {code(entry.node.name)}" if entry.node and entry.node.name else "It"
     others = f", as do {entry.count - 1} more" if entry.count > 1 else ""
-    yield f"{where} fails at the {entry.stage} stage{others} (rocmfix: `{entry.code}`)."
+    within = f", in the pass {code(entry.compiler_pass)}" if entry.compiler_pass else ""
+    yield f"{where} fails at the {entry.stage} stage{within}{others} (rocmfix: `{entry.code}`)."
     yield _fenced(entry.said[:_SHOWN_CHARACTERS])
+    if entry.is_assertion:
+        yield "This is an assertion. A build with assertions off, such as AMD's, may behave in another way."
     if entry.cause in _CAUSES:
         yield _CAUSES[entry.cause]
     reproducer = entry.reproducer

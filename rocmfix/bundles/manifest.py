@@ -60,6 +60,8 @@ class Entry:
     said: str
     """MIGraphX's error, or how its result differs."""
     fix: str | None = None
+    compiler_pass: str | None = None
+    is_assertion: bool = False
     reproducer: Reproducer | None = None
     why_none: str | None = None
 
@@ -79,6 +81,10 @@ class Manifest:
     target: str
     timeout: float
     optimize: bool
+    arch: str | None = None
+    """The architecture that was simulated."""
+    migraphx_target: str | None = None
+    """MIGraphX's own name for the target, which repro.py needs."""
     rtol: float | None = None
     atol: float | None = None
     anonymized: bool = False

@@ -167,7 +167,7 @@ def _with_tolerance(stored: StoredTensor, array: Array, tolerance: Tolerance) ->
 
 
 def _driver_line(path: str, stage: str, target: Target, shapes: dict[str, tuple[int, ...]]) -> str:
-    before_lowering = {"parse": ["read"], "optimize": ["read", "--optimize"]}
+    before_lowering = {"parse": ["read"], "optimize": ["read", "--apply-pass", "optimize_module"]}
     command, *flags = before_lowering.get(stage) or target.driver_words(stage)
     dims = [word for name, shape in shapes.items() for word in (f"@{name}", *map(str, shape))]
     return shlex.join(["migraphx-driver", command, path, *flags, *(["--input-dim", *dims] if dims else [])])

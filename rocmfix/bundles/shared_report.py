@@ -67,6 +67,8 @@ def _finding(finding: Finding, failure: Distinct | None, names: Names) -> Findin
         migraphx_error=failure.said(names) if failure and finding.migraphx_error else None,
         fix=finding.fix,
         cause=finding.cause,
+        group=tuple(map(names.node, finding.group)),
+        compiler_pass=finding.compiler_pass,
         inputs=tuple(_tensor(each, names) for each in finding.inputs),
         difference=difference
         and Difference(tensor=names.of("tensor", difference.tensor), kind=difference.kind, summary="it differs"),

@@ -47,15 +47,19 @@ SIZES = {
 RELEASE = {"rocm": Annotated[str | None, _option("--rocm", metavar="X.Y", help="Also predict for this ROCm release.")]}
 MACHINE = {
     "target": Annotated[
-        str | None, _option("--target", metavar="auto|gpu|ref|cpu", help="auto: the GPU where one works, else ref.")
+        str | None,
+        _option("--target", metavar="auto|gpu|sim|ref|cpu", help="auto: a GPU, else the simulator, else ref."),
+    ],
+    "arch": Annotated[
+        str | None, _option("--arch", metavar="CARD", help="The card to simulate, as gfx90a (the default) or MI210.")
     ],
     "device": Annotated[int | None, _option("--device", metavar="N", min=0, help="The GPU, counted from 0.")],
     "optimize": Annotated[bool, _option("--optimize", help="On ref, also run the optimizer of a GPU compile.")],
     "timeout": Annotated[
-        float | None, _option("--timeout", metavar="SECONDS", help="For one call into MIGraphX (120; on a GPU 1800).")
+        float | None, _option("--timeout", metavar="SECONDS", help="For one call into MIGraphX (1800; on ref 120).")
     ],
     "time_limit": Annotated[
-        float | None, _option("--time-limit", metavar="SECONDS", help="For locating faults (1800; on a GPU 3600).")
+        float | None, _option("--time-limit", metavar="SECONDS", help="For locating faults (3600; on ref 1800).")
     ],
     "budget": Annotated[
         float | None, _option("--budget", metavar="SECONDS", help="For comparing numbers on ref (20).")
@@ -74,6 +78,7 @@ MACHINE = {
 }
 UNUSED_MACHINE = {
     "target": Annotated[str | None, typer.Option("--target", hidden=True)],
+    "arch": Annotated[str | None, typer.Option("--arch", hidden=True)],
     "timeout": Annotated[float | None, typer.Option("--timeout", hidden=True)],
     "optimize": Annotated[bool, typer.Option("--optimize", hidden=True)],
 }

@@ -66,6 +66,8 @@ def bundle(session: Session, request: Request, output: Path, **chosen: bool) -> 
             migraphx=harness.engine.info.version,
             command=_command(request, output, options, names),
             target=harness.engine.target.name,
+            arch=harness.target.arch,
+            migraphx_target=harness.target.migraphx_name,
             timeout=harness.engine.timeout,
             optimize=harness.engine.optimize,
             rtol=request.settings.rtol,

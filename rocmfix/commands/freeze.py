@@ -83,6 +83,11 @@ def _require_mxr_target(session: Session) -> None:
     engine = session.engine
     if engine is None:
         raise UnavailableError(f"--save-mxr needs MIGraphX: {session.unavailable}")
+    if engine.target.is_simulated:
+        raise UnavailableError(
+            "--save-mxr needs the card itself: a program that was compiled on the simulator does not run on a GPU. "
+            "Freeze the model here, and run `freeze --save-mxr` on the machine that has the card"
+        )
     if session.settings.target == "auto" and not engine.target.is_card:
         reason = engine.info.target_reason
         raise UnavailableError(f"--save-mxr compiles for the GPU, and {reason}. --target ref saves a CPU program")

@@ -76,9 +76,12 @@ def _as_recorded(settings: Settings, manifest: Manifest) -> Settings:
     # The parser is the same for every target, so such a failure needs no GPU.
     needs_target = any(entry.stage != "parse" for entry in manifest.failures)
     hangs = any(entry.kind == "hang" for entry in manifest.failures)
+    is_chosen = settings.target != "auto" or settings.arch is not None
+    target = manifest.target if needs_target and not is_chosen else settings.target
     return replace(
         settings,
-        target=manifest.target if settings.target == "auto" and needs_target else settings.target,
+        target=target,
+        arch=settings.arch or (manifest.arch if target == manifest.target else None),
         timeout=settings.timeout or (min(manifest.timeout, _LONGEST_RECORDED_TIMEOUT) if hangs else None),
         optimize=settings.optimize or manifest.optimize or TARGETS[manifest.target].optimizes,
         rtol=manifest.rtol if settings.rtol is None else settings.rtol,
@@ -127,6 +130,7 @@ def _report(
     if verdict == "fail" and not any(each.severity == "error" for each in kept):
         verdict, summary = "unknown", f"No verdict: only ignored problems remain. {summary}"
     notes = tuple(_notes(manifest, settings, harness.target.name, has_model=whole is not None))
+    notes += harness.target.notes
     decision = Decision(verdict, summary, kept)
     return new_report("check", info, decision, migraphx=session.info, stages=tuple(stages), notes=notes)
 
@@ -159,7 +163,8 @@ def _passed(result: Replayed, names: list[str]) -> list[str]:
 
 def _notes(manifest: Manifest, settings: Settings, target: str, *, has_model: bool) -> Iterator[str]:
     version = manifest.migraphx or "of an unknown version"
-    yield f"The bundle was made by rocmfix {manifest.rocmfix}, with MIGraphX {version} on the {manifest.target} target."
+    where = f"a simulated {manifest.arch}" if manifest.arch else f"the {manifest.target} target"
+    yield f"The bundle was made by rocmfix {manifest.rocmfix}, with MIGraphX {version} on {where}."
     if target != manifest.target and any(entry.stage != "parse" for entry in manifest.failures):
         yield f"A pass on the {target} target says nothing of that one."
     for number, entry in enumerate(manifest.failures, 1):

@@ -59,7 +59,8 @@ def _in_window(prober: Prober, nodes: list[int], until: Until) -> Iterator[Fault
     while failure := prober.ask(prober.supported(nodes), until).failure:
         # Often the window's edge is the cause, and one more job then saves a search.
         wider = prober.model.ancestors(prober.active(nodes), prober.replaced, 2 * len(nodes))
-        if failure.kind != "hang" and not prober.ask(prober.supported(wider), until).failure:
+        is_cheap = failure.kind != "hang" and (until == "parse" or not prober.harness.target.optimizes)
+        if is_cheap and not prober.ask(prober.supported(wider), until).failure:
             return
         faults = Locator(prober, nodes, failure).locate()
         if not faults:

@@ -9,11 +9,13 @@ from rocmfix.compare.comparator import Agreement, Comparison
 from rocmfix.diagnose.attempt import Attempt, Depth, full_attempt, run_limit
 from rocmfix.diagnose.blockers import find_blockers
 from rocmfix.diagnose.fault import Fault, errors
+from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import Piecewise
 from rocmfix.diagnose.prober import Prober
-from rocmfix.diagnose.whole import first_wrong_prefix, malformed_outputs
+from rocmfix.diagnose.whole import malformed_outputs
+from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Coverage, Stage
 from rocmfix.graph.bodies import bodies
 from rocmfix.search.bisect import OutOfTime
@@ -71,6 +73,11 @@ class _Examination:
                 if all(fault.index is not None for fault in self._faults):
                     self._compare(whole)
             self._faults = list(map(self._with_inner_faults, self._faults))
+        except SimulatorGapError as gap:
+            if not (failure or errors(self._faults)):
+                raise
+            self._skipped["compare"] = str(gap)
+            self._faults += [] if errors(self._faults) else [self._prober.fault(None, failure=failure)]
         except OutOfTime as stop:
             if failure or not self._faults:
                 self._faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
@@ -93,6 +100,11 @@ class _Examination:
             if self._harness.fail_fast and not fault.excuse:
                 raise _FirstError
 
+    def _pieces(self, budget: float, *, has_run: bool = False) -> Piecewise | FusedSearch:
+        if self._harness.target.optimizes:
+            return FusedSearch(self._prober, has_run=has_run)
+        return Piecewise(self._prober, budget, [each.index for each in self._faults])
+
     def _locate_run_failure(self, failure: Failure) -> None:
         remaining: Failure | None = failure
         while remaining:
@@ -102,7 +114,7 @@ class _Examination:
             # The comparison meets the other run failures anyway, and in smaller pieces.
             remaining = prober.ask(prober.active(), "run").failure if faults and self._depth == "quick" else None
         if not self._faults and self._depth != "quick":
-            self._add(Piecewise(self._prober, self._harness.budget))
+            self._add(self._pieces(self._harness.budget))
         if not errors(self._faults):
             self._add([self._prober.fault(None, failure=failure)])
 
@@ -118,7 +130,7 @@ class _Examination:
             return
         expected = None if whole.outputs is None or self._model.is_random else trace.outputs
         if whole.outputs is None or expected is None:
-            self._add(pieces := Piecewise(self._prober, harness.budget, [each.index for each in self._faults]))
+            self._add(pieces := self._pieces(harness.budget))
             self._coverage = pieces.coverage
             self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.shapes))
             self._faults = [fault for fault in self._faults if not fault.is_rounding]
@@ -144,7 +156,7 @@ class _Examination:
             self._add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
 
     def _locate_difference(self, whole: Outcome, comparison: Comparison) -> None:
-        self._add(Piecewise(self._prober, max(self._harness.budget, 4 * whole.seconds["run"])))
+        self._add(self._pieces(max(self._harness.budget, 4 * whole.seconds["run"]), has_run=True))
         self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.outputs))
         if errors(self._faults):
             self._faults = [fault for fault in self._faults if not fault.is_rounding]
@@ -152,7 +164,8 @@ class _Examination:
             first = min(self._faults, key=lambda fault: fault.index or 0)
             self._faults = [replace(each, excuse=None) if each is first else each for each in self._faults]
         elif not self._faults and comparison.is_different:
-            self._add([first_wrong_prefix(self._prober, comparison.differences[0])])
+            self._add([] if self._harness.target.optimizes else FusedSearch(self._prober, has_run=True))
+            self._add([] if self._faults else [self._prober.fault(None, difference=comparison.differences[0])])
 
     def _with_inner_faults(self, fault: Fault) -> Fault:
         """A node in a body takes the blame only if it also fails outside it."""

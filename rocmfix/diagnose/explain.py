@@ -24,6 +24,10 @@ _DIFFERS = {
     "missing": "loses an output",
     "dynamic": "gets a dynamic shape",
 }
+_ASSERTION = (
+    "Only an assertion fired. Debian's build has assertions on, and AMD's builds have them off: "
+    "there the model may work, crash later, or give wrong numbers."
+)
 _EXCUSES = {
     "masked": "The model's outputs agree on this sample, but may not on another.",
     "tie": "It picks another of several equal values.",
@@ -56,6 +60,8 @@ def to_finding(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) ->
         migraphx_error=failure.text if failure else None,
         cause=cause,
         difference=fault.difference,
+        group=tuple(map(fault.model.origin, fault.group)),
+        compiler_pass=failure.compiler_pass if failure else None,
         **details,
     )
 
@@ -117,10 +123,13 @@ def _circumstances(fault: Fault) -> Iterator[str]:
     model, failure = fault.model, fault.failure
     if fault.surfaces_at is not None:
         yield f"It surfaces later, at {node_label(model, fault.surfaces_at)}."
-    elif fault.context:
-        more = f" and {len(fault.context) - 3} more" if len(fault.context) > 3 else ""
-        yield f"It passes alone, and fails beside {', '.join(node_label(model, n) for n in fault.context[-3:])}{more}."
-    if failure and failure.signal_meaning:
+    elif fault.group:
+        yield f"It passes alone, and fails in a group of {len(fault.group)} nodes."
+    if failure and failure.is_kernel_error:
+        yield "AMD's compiler rejects a kernel that MIGraphX generated."
+    if failure and failure.is_assertion:
+        yield _ASSERTION
+    elif failure and failure.signal_meaning:
         yield f"{failure.signal} usually means {failure.signal_meaning}."
     if fault.excuse:
         yield _EXCUSES[fault.excuse]

@@ -40,6 +40,12 @@ class Fault:
         return self.trace.model
 
     @property
+    def group(self) -> list[int]:
+        """Empty where one node is enough. A stored constant is data, and not a part of the cause."""
+        others = [each for each in self.context if not self.model.stored.keys() >= set(self.model.writes[each])]
+        return sorted([*others, self.index]) if others and self.index is not None else []
+
+    @property
     def stage(self) -> str:
         return self.failure.stage if self.failure else "compare"
 

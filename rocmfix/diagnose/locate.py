@@ -6,7 +6,7 @@ from rocmfix.compare.tolerance import form_difference, output_difference
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.prober import Prober, until_stage
 from rocmfix.findings import Difference
-from rocmfix.search.bisect import first_failing
+from rocmfix.search.bisect import first_failing, narrow
 from rocmfix.search.minimize import grow_and_minimize
 from rocmfix.search.signature import Signature
 from rocmfix.targets.migraphx.outcome import Failure
@@ -22,11 +22,18 @@ class Locator:
         self._prober, self._model, self._failure = prober, prober.model, failure
         self._nodes = prober.supported(nodes)
         self._signature, self._until = Signature.of(failure), until_stage(failure.stage)
+        # Where each probe builds kernels, the probes must be few and small.
+        self._is_costly = prober.harness.target.optimizes and failure.stage != "parse"
+        self._outcomes: dict[tuple[int, ...], Failure | None] = {}
         # Waiting out the whole limit at each step would take minutes; the result is confirmed at the full limit.
         self._timeout = max(prober.harness.engine.timeout / 8, 1.5) if failure.kind == "hang" else None
 
     def locate(self) -> list[Fault]:
         """Empty if no piece of these nodes fails the way that they did."""
+        if self._is_costly:
+            computing = self._prober.computing(self._nodes)
+            if len(stretch := narrow(computing, self._fails_supported)) < len(computing):
+                self._nodes = self._prober.supported(stretch)
         faults = self.locate_by_name() or self._blame(first_failing(self._nodes, self._fails, self._show_progress))
         if self._timeout and not (faults and self._still_hangs(faults[0])):
             # Many slow nodes can add up to the limit. Then no one node is at fault.
@@ -35,7 +42,7 @@ class Locator:
 
     def locate_by_name(self) -> list[Fault]:
         """Empty unless the failure's text leads to a node."""
-        return self._blame(self._hinted())
+        return [] if self._is_costly else self._blame(self._hinted())
 
     def _blame(self, index: int | None) -> list[Fault]:
         if index is None:
@@ -51,7 +58,9 @@ class Locator:
 
     def _fails(self, nodes: Sequence[int]) -> Failure | None:
         """The same failure. Another one is a different fault, or was caused by the cut."""
-        failure = self._prober.ask(nodes, self._until, timeout=self._timeout).failure
+        if (key := tuple(nodes)) not in self._outcomes:
+            self._outcomes[key] = self._prober.ask(nodes, self._until, timeout=self._timeout).failure
+        failure = self._outcomes[key]
         if not self._signature.matches(failure):
             return None
         return self._failure if self._timeout else failure

@@ -45,6 +45,15 @@ class Prober:
             each for each in (range(len(self.model.nodes)) if nodes is None else nodes) if each not in self.replaced
         ]
 
+    def computing(self, nodes: Iterable[int]) -> list[int]:
+        """Without the constants, which come along with the nodes that read them."""
+        model = self.model
+        return [
+            each
+            for each in nodes
+            if not model.constants.issuperset(model.writes[each]) or not model.output_set.isdisjoint(model.writes[each])
+        ]
+
     def supported(self, nodes: Iterable[int], without: Collection[int] = ()) -> list[int]:
         barred = self.replaced.union(without) if without else self.replaced
         return with_support(self.model, self.trace, (each for each in nodes if each not in barred), barred)

@@ -25,6 +25,7 @@ class Options(TypedDict, total=False):
     inputs: Mapping[str, Any] | Sequence[StrPath] | StrPath
     values: Assignments
     target: str
+    arch: str | None
     device: int | None
     timeout: float | None
     time_limit: float | None
@@ -48,6 +49,7 @@ class Settings:
     inputs: Mapping[str, Any] | Sequence[StrPath] | StrPath = ()
     values: Assignments = ()
     target: str = "auto"
+    arch: str | None = None
     device: int | None = None
     timeout: float | None = None
     time_limit: float | None = None
@@ -80,6 +82,7 @@ class Settings:
             backend=self.backend,
             python=self.python,
             target=self.target,
+            arch=self.arch,
             device=self.device,
             timeout=self.timeout,
             optimize=self.optimize,

@@ -37,8 +37,7 @@ def decide(draft: Draft, session: Session) -> Decision:
         return Decision("unknown", f"No verdict: {cause}.", findings)
     numbers = {"passed": "and its numbers agree", "failed": "and only ignored findings remain"}
     compared = numbers.get(draft.status("compare") or "", "but its numbers were not compared")
-    where = "" if engine.target.is_card else f" This was the {engine.target.name} target: no GPU was tested."
-    return Decision("pass", f"MIGraphX accepts the model, {compared}.{where}", findings)
+    return Decision("pass", f"MIGraphX accepts the model, {compared}. {engine.target.disclaimer}".strip(), findings)
 
 
 def _in_report_order(draft: Draft) -> tuple[Finding, ...]:

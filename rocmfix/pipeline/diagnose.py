@@ -21,7 +21,7 @@ from rocmfix.session import Session
 from rocmfix.targets.migraphx import releases
 from rocmfix.targets.reference.reference import Trace
 
-_MIGRAPHX_STAGES = ("parse", "compile", "run", "compare")
+MIGRAPHX_STAGES = ("parse", "compile", "run", "compare")
 
 
 def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
@@ -45,7 +45,7 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
         draft = _with_faults(draft, examine(trace, session.harness(), depth, first))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
-        draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in _MIGRAPHX_STAGES))
+        draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in MIGRAPHX_STAGES))
     blamed = {each.finding.node for each in draft.located if each.finding.cause in ("model", "sizes")}
     draft = draft.adding(findings=[each for each in invalid if each.node not in blamed])
     has_stopped = session.settings.fail_fast and draft.diagnosis and draft.diagnosis.errors
@@ -75,7 +75,7 @@ def _with_predictions(draft: Draft, session: Session, trace: Trace) -> Draft:
         release = None
     values = trace if trace.is_evaluated else infer.WithFeeds(trace.static, trace.feeds)
     blamed = {each.finding.node for each in draft.located if each.finding.severity == "error"}
-    deployment = Deployment(release, gpu_pipeline_seen=bool(engine and engine.target.is_card))
+    deployment = Deployment(release, gpu_pipeline_seen=bool(engine and engine.target.is_gpu_pipeline))
     predicted = predicted_findings(GraphFacts(trace.model, values), deployment)
     return replace(draft, located=(*draft.located, *(each for each in predicted if each.finding.node not in blamed)))
 

@@ -7,18 +7,23 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rocmfix.diagnose.size_findings import shape_flags
-from rocmfix.errors import NoMigraphxError, UnavailableError
+from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
 from rocmfix.findings import Finding, NextStep
 from rocmfix.inputs.request import IN_MEMORY, Request
 from rocmfix.inputs.settings import Settings, texts
 from rocmfix.inputs.sizes import Shapes
 
 INSTALL = NextStep(reason="Get a CPU-only MIGraphX, then run this again:", command="rocmfix runtime install")
+INSTALL_SIMULATOR = NextStep(
+    reason="Get the simulated GPU, then run this again:", command=f"{INSTALL.command} --simulator"
+)
 DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")
 _SUFFIXES = {"freeze": ".static.onnx", "fix": ".fixed.onnx", "bundle": ".report.zip"}
 
 
 def without_migraphx(unavailable: UnavailableError) -> list[NextStep]:
+    if isinstance(unavailable, NoSimulatorError):
+        return [INSTALL_SIMULATOR]
     return [INSTALL if isinstance(unavailable, NoMigraphxError) else DOCTOR]
 
 
@@ -56,7 +61,7 @@ def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Seq
 
 def machine_flags(settings: Settings) -> list[str]:
     words = ["--optimize"] if settings.optimize else []
-    for name in ("target", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol"):
+    for name in ("target", "arch", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol"):
         value = getattr(settings, name)
         if value not in (None, "auto"):
             words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]

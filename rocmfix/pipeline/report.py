@@ -52,7 +52,7 @@ def report_on(
         max_abs_difference=draft.max_abs_difference,
         changes=draft.changes,
         written=tuple(written or ()),
-        notes=(*draft.notes, *(session.engine.passed_over if session.engine else ())),
+        notes=(*draft.notes, *(session.engine.notes if session.engine else ())),
         next_steps=tuple(steps),
     )
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 from rocmfix.diagnose import size_findings
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.diagnose.guard import collecting_crashes
+from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Stage
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft, Pass, Refused
 from rocmfix.pipeline.decide import decide
-from rocmfix.pipeline.diagnose import diagnose
+from rocmfix.pipeline.diagnose import MIGRAPHX_STAGES, diagnose
 from rocmfix.pipeline.open_sizes import diagnose_open
 from rocmfix.session import Session
 
@@ -25,6 +26,9 @@ def run(session: Session, request: Request, passes: Sequence[Pass], depth: Depth
             draft = (diagnose_open if draft.feeds is None else diagnose)(draft, session, depth)
             for step in then:
                 draft = step(draft, session)
+        except SimulatorGapError as gap:
+            untried = (Stage(name=name, status="skipped", reason="the simulator has a gap") for name in MIGRAPHX_STAGES)
+            draft = draft.adding(*(each for each in untried if not draft.status(each.name)), inconclusive=str(gap))
         except Refused as refused:
             draft = Draft(request=draft.request, model=draft.model, is_refused=True)
             draft = draft.adding(Stage(name="validate", status="failed"), findings=[refused.finding])

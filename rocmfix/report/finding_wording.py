@@ -10,6 +10,7 @@ from rocmfix.report.wording import Row
 
 _INPUTS_SHOWN = 8
 _LINES_SHOWN = 6
+_GROUP_SHOWN = 8
 _CPP_LOCATION = re.compile(r"(?<!\S)\S{1,300}\.(?:[ch]pp|h|cc|inl):\d+: ")
 _CAUSES = {
     "migraphx": "The model is valid ONNX; the limit is MIGraphX's.",
@@ -55,6 +56,11 @@ def detail_rows(group: Sequence[Finding], model: ModelInfo) -> list[Row]:
         rows.append(("inside", wording.node_label(replace(parent, parents=parents[:depth]), model)))
     for position, line in enumerate(migraphx_words(finding.migraphx_error or "")):
         rows.append(("" if position else "MIGraphX", line))
+    if finding.compiler_pass:
+        rows.append(("in pass", finding.compiler_pass))
+    if finding.group:
+        members = [f"{wording.operator(each)} {wording.node_name(each)}" for each in finding.group]
+        rows.append(("group", wording.some_of(members, _GROUP_SHOWN)))
     if finding.attributes:
         rows.append(("attributes", ", ".join(f"{name}={value}" for name, value in finding.attributes.items())))
     rows += _input_rows(finding.inputs)

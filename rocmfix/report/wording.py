@@ -67,6 +67,7 @@ def _target(migraphx: MigraphxInfo | None) -> str:
     if migraphx is None:
         return "MIGraphX was not run; no GPU was tested"
     text = f"MIGraphX {migraphx.version or '(version unknown)'}, target {migraphx.target}"
+    text += f" as {migraphx.arch}" if migraphx.arch else ""
     return text if migraphx.gpu_tested else f"{text} ({TARGETS.get(migraphx.target, Target).caveat})"
 
 

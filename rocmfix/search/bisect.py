@@ -10,6 +10,21 @@ class OutOfTime(Exception):
         self.suspects = tuple(suspects)
 
 
+def narrow(items: Sequence[int], fails: Callable[[Sequence[int]], object]) -> list[int]:
+    """A short stretch of a failing list that still fails. Unlike prefixes, the stretches tried get cheaper fast."""
+    try:
+        while (count := len(items)) > 1:
+            half, most = (count + 1) // 2, (3 * count + 2) // 4
+            bounds = [(0, half), (count - half, half), (count // 4, half), (0, most), (count - most, most)]
+            stretches = (items[start : start + size] for start, size in dict.fromkeys(bounds) if size < count)
+            if (shorter := next(filter(fails, stretches), None)) is None:
+                break
+            items = shorter
+    except OutOfTime:
+        raise OutOfTime(items) from None
+    return list(items)
+
+
 def first_failing(
     items: Sequence[int], fails: Callable[[Sequence[int]], object], remaining: Callable[[int], None]
 ) -> int | None:

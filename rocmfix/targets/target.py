@@ -45,6 +45,11 @@ class Target:
     def __init__(self, arch: str | None = None) -> None:
         """Only a simulated target reads `arch`."""
 
+    @property
+    def disclaimer(self) -> str:
+        """What follows a pass."""
+        return "" if self.is_card else f"This was the {self.name} target: no GPU was tested."
+
     def own_install(self, migraphx: str | None) -> Install:
         """The MIGraphX of a simulated target. Raises NoMigraphxError where it is not installed."""
         raise NotImplementedError

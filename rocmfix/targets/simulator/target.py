@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import sys
 
-from rocmfix.errors import NoMigraphxError
+from rocmfix.errors import NoSimulatorError
 from rocmfix.targets.migraphx.installs import Install
 from rocmfix.targets.simulator import installation
 from rocmfix.targets.simulator.cards import DEFAULT_ARCH, find_card
@@ -29,10 +29,14 @@ class Simulator(Target):
         self.arch = self._card.arch
         self.notes = (self._card.note,) if self._card.note else ()
 
+    @property
+    def disclaimer(self) -> str:
+        return f"This was a simulated {self.arch}: no real GPU was tested."
+
     def own_install(self, migraphx: str | None) -> Install:
         root = installation.simulator_root(migraphx)
         if not root.is_dir():
-            raise NoMigraphxError(f"there is no simulator in {root.parent}. {installation.how_to_get_one(migraphx)}")
+            raise NoSimulatorError(f"there is no simulator in {root.parent}. {installation.how_to_get_one(migraphx)}")
         if not installation.build_folder(root).is_dir():
             print("Building the simulator for this release of rocmfix; that is done once", file=sys.stderr, flush=True)
             installation.build_if_missing(root)

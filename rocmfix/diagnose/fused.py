@@ -1,0 +1,91 @@
+"""Finds wrong numbers where nodes are fused. An extra output stops a fusion, so a piece shows only its own ends."""
+
+from collections.abc import Iterator, Sequence
+
+from rocmfix.diagnose.fault import Fault, errors
+from rocmfix.diagnose.locate import Locator
+from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.sweep import Sweep
+from rocmfix.findings import Coverage, Difference
+from rocmfix.graph.cut import cut, frontier
+from rocmfix.graph.model import is_random
+from rocmfix.search.bisect import narrow
+from rocmfix.search.minimize import minimize
+from rocmfix.targets.migraphx.outcome import Failure
+
+_WINDOW = 48
+
+
+class FusedSearch:
+    """Iterating over it does the work and yields the faults. `coverage` is that of the work done so far."""
+
+    def __init__(self, prober: Prober, *, has_run: bool) -> None:
+        """`has_run` says that the whole model runs, so that a piece can fail only because it was cut out."""
+        model, trace = prober.model, prober.trace
+        self._has_run, self._blamed = has_run, set(prober.replaced)
+        self._prober = prober.standing_in(each for each in prober.active() if is_random(model.nodes[each], model))
+        self._nodes = [
+            each
+            for each in self._prober.computing(self._prober.active())
+            if all(map(trace.has_value, model.reads[each])) and all(map(trace.is_true, model.writes[each]))
+        ]
+        self._results: dict[tuple[int, ...], Failure | Difference | None] = {}
+        self._compared: set[int] = set()
+
+    def __iter__(self) -> Iterator[Fault]:
+        # Compiles are the cost. With windows, many faults take little more than two compiles of the whole.
+        if len(self._nodes) > 2 * _WINDOW and (self._has_run or self._result(self._nodes)):
+            for start in range(0, len(self._nodes), _WINDOW):
+                self._prober.harness.progress(f"looking for wrong numbers at node {start + 1} of {len(self._nodes)}")
+                yield from self._search(self._nodes[start : start + _WINDOW], trusts_failures=False)
+        yield from self._search(self._nodes, trusts_failures=not self._has_run)
+
+    @property
+    def coverage(self) -> Coverage:
+        prober = Prober(self._prober.harness, self._prober.trace)
+        return Coverage(nodes=len(prober.model.nodes), covered=len(prober.supported(self._compared | self._blamed)))
+
+    def _search(self, nodes: list[int], *, trusts_failures: bool) -> Iterator[Fault]:
+        """Ends only when the nodes that are left agree, so an excused fault hides no other."""
+        while (nodes := self._prober.active(nodes)) and (result := self._result(nodes)):
+            if isinstance(result, Difference):
+                faults = self._blame(minimize(narrow(nodes, self._is_wrong), self._is_wrong))
+            elif not (faults := Locator(self._prober, nodes, result).locate() if trusts_failures else []):
+                return
+            self._prober = self._prober.past(faults)
+            self._blamed.update(fault.index for fault in faults if fault.index is not None)
+            yield from faults
+
+    def _is_wrong(self, nodes: Sequence[int]) -> bool:
+        return bool(nodes) and isinstance(self._result(nodes), Difference)
+
+    def _result(self, nodes: Sequence[int]) -> Failure | Difference | None:
+        piece = tuple(self._prober.supported(nodes))
+        if piece not in self._results:
+            self._results[piece] = self._run(nodes, piece)
+        return self._results[piece]
+
+    def _run(self, nodes: Sequence[int], piece: Sequence[int]) -> Failure | Difference | None:
+        prober, model, trace = self._prober, self._prober.model, self._prober.trace
+        own = {name for each in nodes for name in model.writes[each]}
+        ends = {
+            name: array for name in frontier(model, piece) if name in own and (array := trace.array(name)) is not None
+        }
+        outcome = prober.ask(piece, "run", list(ends))
+        if outcome.failure or not outcome.outputs:
+            return outcome.failure
+        part = cut(model, trace, piece, ends)
+        comparator = prober.harness.comparator(part, trace.feeds_for(part) or {}, list(ends.values()))
+        comparison = comparator.compare(outcome.outputs, is_inner=True)
+        if comparison.is_different:
+            return comparison.differences[0]
+        self._compared.update(piece)
+        return None
+
+    def _blame(self, group: list[int]) -> list[Fault]:
+        """With every tensor read out, one node may be wrong alone, or only amplify rounding. Else it is the fusion."""
+        prober, difference = self._prober, self._result(group)
+        assert isinstance(difference, Difference)
+        unfused = [fault for fault in Sweep(prober).examine(group) if not fault.failure]
+        index = prober.model.producer[difference.tensor]
+        return errors(unfused) or unfused or [prober.fault(index, group, difference=difference)]
