@@ -110,6 +110,6 @@ class Session:
             tolerance=self.tolerance,
             budget=settings.budget,
             deadline=time.monotonic() + (settings.time_limit or engine.target.locating_seconds),
-            fail_fast=settings.fail_fast,
+            stops_at=lambda _fault: settings.fail_fast,
             progress=settings.progress,
         )

@@ -77,8 +77,8 @@ def normal(*shape, dtype=np.float32, seed=0):
 
 
 @functools.cache
-def _session():
-    started = Session(Settings(target="ref"), reference=True)
+def _session(engine_options):
+    started = Session(Settings(target=engine_options.target, arch=engine_options.arch), reference=True)
     atexit.register(started.__exit__)
     return started
 
@@ -86,9 +86,11 @@ def _session():
 def _run(command, model, *output, **options):
     """The commands' own code on children that stay warm, since starting them takes longer than most tests."""
     own = {name: options.pop(name) for name in inspect.signature(command).parameters.keys() & options.keys()}
-    session, settings = _session(), Settings(target="ref", **options)
+    settings = Settings(**{"target": "sim" if "arch" in options else "ref", **options})
+    session = _session(EngineOptions(target=settings.target, arch=settings.arch))
     session.settings = settings
-    session.engine.optimize, session.engine.timeout = settings.optimize, settings.timeout or 60
+    session.engine.optimize = settings.optimize and not session.engine.target.optimizes
+    session.engine.timeout = settings.timeout or 60
     return command(session, read_request(model, settings), *output, **own)
 
 

@@ -32,7 +32,7 @@ class Oracle:
         """Whether the same words from MIGraphX are enough, whatever the reference and the rules say."""
         # Only the last word on a hang waits out the whole limit.
         probe = max(harness.engine.timeout * _HANG_PROBE_SHARE, _LEAST_HANG_PROBE)
-        self._timeout = probe if self.signature.kind == "hang" else None
+        self._timeout = probe if fault.failure and fault.failure.is_timeout else None
 
     def trace(self, case: Case) -> Trace:
         return self.harness.reference.trace(replace(case.model, file=None), case.feeds)

@@ -47,7 +47,7 @@ def examine(trace: Trace, harness: Harness, depth: Depth = "full", first: Attemp
 
 
 class _FirstError(Exception):
-    """Ends the search under --fail-fast."""
+    """Ends the search early."""
 
 
 class _Examination:
@@ -97,7 +97,7 @@ class _Examination:
     def _add(self, faults: Iterable[Fault]) -> None:
         for fault in faults:
             self._faults.append(fault)
-            if self._harness.fail_fast and not fault.excuse:
+            if not fault.excuse and self._harness.stops_at(fault):
                 raise _FirstError
 
     def _pieces(self, budget: float, *, has_run: bool = False) -> Piecewise | FusedSearch:

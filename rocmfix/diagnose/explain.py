@@ -78,7 +78,7 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> t
             return input_sizes.IMPOSSIBLE_SIZE, f"No runtime can run it at these input sizes: {reason}", "sizes"
         return unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model"
     cause: Cause = "unknown" if index in fault.trace.errors else "migraphx"
-    for rule in registry.RULES:
+    for rule in () if fault.is_fused else registry.RULES:
         if message := detect(rule, facts, index, failure, fault.difference):
             return rule, message, cause
     return general, "No rule knows this problem.", cause

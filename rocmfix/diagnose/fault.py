@@ -24,6 +24,8 @@ class Fault:
     difference: Difference | None = None
     context: tuple[int, ...] = ()
     """The other nodes that it takes to show the fault."""
+    is_fused: bool = False
+    """Each node is right alone and the optimizer joined them, so no rule about one operator explains it."""
     replaced: frozenset[int] = frozenset()
     """The nodes that the reference's values stood in for when it was seen."""
     surfaces_at: int | None = None

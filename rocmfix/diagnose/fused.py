@@ -1,6 +1,7 @@
 """Finds wrong numbers where nodes are fused. An extra output stops a fusion, so a piece shows only its own ends."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.locate import Locator
@@ -87,5 +88,8 @@ class FusedSearch:
         prober, difference = self._prober, self._result(group)
         assert isinstance(difference, Difference)
         unfused = [fault for fault in Sweep(prober).examine(group) if not fault.failure]
-        index = prober.model.producer[difference.tensor]
-        return errors(unfused) or unfused or [prober.fault(index, group, difference=difference)]
+        together = [prober.fault(prober.model.producer[difference.tensor], group, difference=difference)]
+        return [
+            replace(fault, is_fused=bool(fault.group) and fault.surfaces_at is None)
+            for fault in errors(unfused) or unfused or together
+        ]

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from rocmfix.compare.comparator import Comparator
 from rocmfix.compare.tolerance import Tolerance
+from rocmfix.diagnose.fault import Fault
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
@@ -26,7 +27,8 @@ class Harness:
     budget: float = 20.0
     deadline: float = float("inf")
     """On the monotonic clock: when locating must stop."""
-    fail_fast: bool = False
+    stops_at: Callable[[Fault], bool] = lambda _fault: False
+    """Whether an error ends the search for more."""
     progress: Callable[[str], None] = lambda _message: None
 
     @property

@@ -26,7 +26,7 @@ class Locator:
         self._is_costly = prober.harness.target.optimizes and failure.stage != "parse"
         self._outcomes: dict[tuple[int, ...], Failure | None] = {}
         # Waiting out the whole limit at each step would take minutes; the result is confirmed at the full limit.
-        self._timeout = max(prober.harness.engine.timeout / 8, 1.5) if failure.kind == "hang" else None
+        self._timeout = max(prober.harness.engine.timeout / 8, 1.5) if failure.is_timeout else None
 
     def locate(self) -> list[Fault]:
         """Empty if no piece of these nodes fails the way that they did."""

@@ -80,21 +80,24 @@ def test_fix_gives_the_originals_numbers_or_refuses(name, case, out):
 
 
 @pytest.fixture(scope="module")
-def gpu():
+def gpu_pipeline():
+    """A card where there is one, and the simulator elsewhere."""
     try:
         Engine(EngineOptions(target="gpu")).close()
-    except rocmfix.UnavailableError as error:
-        pytest.skip(f"no GPU: {error}")
+    except rocmfix.UnavailableError:
+        return "sim"
+    return "gpu"
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CASES)
-def test_on_a_gpu_a_model_passes_or_a_node_is_named_and_a_repair_holds(name, case, out, gpu):
+def test_on_a_gpu_a_model_passes_or_a_node_is_named_and_a_repair_holds(name, case, out, gpu_pipeline):
     """The labels are those of 7.1.1 on `ref`. Another release may mend a case, but may not break a healthy one."""
     model, sample = case(name)
-    report = rocmfix.check(model, inputs=sample, target="gpu", timeout=300)
-    assert report.migraphx.gpu_tested
+    given = {**options(name, sample), "target": gpu_pipeline, "timeout": 10 if "tile" in name else 300}
+    report = shared.check(model, **given)
+    assert report.migraphx.gpu_tested == (gpu_pipeline == "gpu")
     assert all(finding.node for finding in report.errors)
     assert CASES[name]["culprits"] or report.verdict == "pass"
     if CASES[name].get("repairable"):
-        assert rocmfix.fix(model, out, inputs=sample, target="gpu", timeout=300).verdict == "pass"
+        assert shared.fix(model, out, **given).verdict == "pass"

@@ -8,7 +8,7 @@ from onnx import GraphProto
 from rocmfix.diagnose.guard import guard
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.cost import model_cost
-from rocmfix.graph.cut import cut
+from rocmfix.graph.cut import cut, frontier
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
 from rocmfix.rules import registry
@@ -75,7 +75,8 @@ def as_model(facts: GraphFacts, patch: Patch, context: Collection[int] = ()) -> 
     graph.initializer.extend(patch.initializers)
     outputs = replaced_outputs(model, patch)
     if context:
-        outputs += [name for index in context for name in model.writes[index][:1] if name not in outputs]
+        # An extra output would stop the fusion that is being tested.
+        outputs = frontier(model, {*context, *patch.replaced})
     protos.replace_items(graph.output, list(cut(model, facts.values, patch.replaced, outputs).proto.graph.output))
     edit.add_imports(proto, patch.imports)
     sort_nodes(graph)

@@ -28,6 +28,7 @@ from rocmfix.inputs.sizes import bind
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.repair.candidates import as_model, candidates, constant_bytes, replaced_outputs
 from rocmfix.rules.builder import Refusal, Remedy
+from rocmfix.rules.general import unexplained
 from rocmfix.rules.patch import Patch, apply
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
@@ -172,6 +173,8 @@ class Round:
             return [Refusal("its repairs nest too deeply")]
         if error := self._traces[0].errors.get(index):
             return [Refusal(f"the reference cannot run it, so no repair could be verified ({error.text})")]
+        if self._repairer.depth and fault and _is_dead_end(self._harness, fault):
+            return []
         reasons: list[Refusal] = []
         for attempt in self._attempts(index, code, fault, reasons):
             caveat = attempt.patch.caveat
@@ -242,7 +245,10 @@ class Round:
     def _nested(self, key: object) -> Repairer:
         repairer = self._repairer
         harness = dataclasses.replace(
-            self._harness, budget=max(self._harness.budget / 4, 2), progress=lambda _message: None
+            self._harness,
+            budget=max(self._harness.budget / 4, 2),
+            stops_at=lambda fault: _is_dead_end(self._harness, fault),
+            progress=lambda _message: None,
         )
         return Repairer(harness, repairer.policy, repairer.depth + 1, repairer.barred | {key}, self.facts.fresh)
 
@@ -272,7 +278,8 @@ class Round:
         neighbours = {self._model.nodes[each].name for each in context}
         feeds = self._samples_for(list(together.inputs))[0]
         for fault in examine(self._harness.reference.trace(together, feeds), self._nested(None).harness).errors:
-            if fault.index is None or together.nodes[fault.index].name not in neighbours:
+            involved = {together.nodes[each].name for each in (fault.index, *fault.group) if each is not None}
+            if not involved or not involved <= neighbours:
                 raise Refusal("MIGraphX still fails on it beside its neighbours")
 
     def _repair_bodies(self, index: int) -> Attempt | None:
@@ -306,6 +313,14 @@ class Round:
         if all(trace.spec(given) == trace.spec(returned) and returned not in unsure for given, returned in carried):
             return {}
         return {given: (None,) * body.feeds[given].ndim for given, _ in carried}
+
+
+def _is_dead_end(harness: Harness, fault: Fault) -> bool:
+    """Where each try builds kernels, a fault inside a repair is worth a repair only if a rule explains it."""
+    if not harness.target.optimizes or fault.stage == "parse":
+        return False
+    leaves = fault.leaves()
+    return any(classify(each, GraphFacts(each.model, each.trace))[0] in unexplained.RULES for each in leaves)
 
 
 def _operations(trace: Trace) -> float:

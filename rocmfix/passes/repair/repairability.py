@@ -44,7 +44,7 @@ def _repairability(draft: Draft, session: Session, located: Located, trial: bool
     assert facts is not None and index is not None
     found, _ = candidates(facts, index, located.finding.code)
     if found and trial and fault:
-        harness = replace(session.harness(), fail_fast=False)
+        harness = session.harness()
         if harness.target.seconds(node_cost(facts.model, facts.values, index)) <= _TRIAL_SECONDS:
             repairer = Repairer(harness, Policy(allow_approximate=True, release=draft.request.release))
             kept = Round(repairer, [fault.trace], {}).repair(index, located.finding.code, fault)

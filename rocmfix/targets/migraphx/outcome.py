@@ -50,6 +50,11 @@ class Failure:
         return bool(_DEBUG_CHECK.match(self.text))
 
     @property
+    def is_timeout(self) -> bool:
+        """The clock ran out. The simulator can also tell a hang by the work that a pass has done."""
+        return self.kind == "hang" and not self.signal
+
+    @property
     def brief(self) -> str:
         """The words without the source location."""
         return _LOCATION.sub("", self.text)
@@ -69,7 +74,7 @@ class Failure:
             # A corrupted heap shows in other words, and by another signal, from run to run.
             return ("crash",)
         if self.kind in ("hang", "memory"):
-            return (self.kind,)
+            return (self.kind, *([self.compiler_pass] if self.compiler_pass and self.signal == "SIGXCPU" else []))
         words = re.sub(r"\{[^{}]*\}|\"[^\"]*\"|\d+", "", self.brief.splitlines()[0] if self.brief else "")
         return (self.kind, self.text.removesuffix(self.brief), words)
 
@@ -117,6 +122,8 @@ def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: 
     if stage == "compile" and (rejection := _kernel_error(log)):
         # What MIGraphX does next is undefined: it says std::bad_alloc, or crashes.
         return Failure(stage, "exception", rejection, log=log, is_kernel_error=True)
+    if signal_number == signal.SIGXCPU and stage == "compile":
+        return Failure(stage, "hang", "the compile does not end", "SIGXCPU", log)
     name = signal_name(signal_number) if signal_number else None
     said = error_text(log)
     if name == "SIGKILL" or re.search(r"bad_alloc|[Oo]ut of memory|Cannot allocate memory", said):

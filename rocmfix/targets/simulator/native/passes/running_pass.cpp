@@ -2,8 +2,11 @@
 // MIGraphX's own switches name a pass only once it has finished, or print the whole program after each.
 // So this library is loaded first, and wraps the function through which every pass runs.
 #include "../common/gap.hpp"
+#include "watchdog.hpp"
 
 #include <migraphx/pass.hpp>
+#include <migraphx/pass_manager.hpp>
+#include <migraphx/program.hpp>
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -19,15 +22,14 @@
 
 namespace {
 
-using RunPass = void (*)(void* manager, const migraphx::pass& pass);
-
-RunPass original_run_pass() {
+// `member` is the mangled name after MIGraphX's namespaces.
+template <class Function> Function* original(const char* member) {
     const std::string version = SIM_EXPAND_AND_QUOTE(MIGRAPHX_INLINE_NS);
-    const std::string symbol = sim::text("_ZN8migraphx", version.size(), version, "9module_pm8run_passERKNS0_4passE");
+    const std::string symbol = sim::text("_ZN8migraphx", version.size(), version, member);
     void* found = dlsym(RTLD_NEXT, symbol.c_str());
     if (found == nullptr)
         sim::gap("MIGraphX has no ", symbol);
-    return reinterpret_cast<RunPass>(found);
+    return reinterpret_cast<Function*>(found);
 }
 
 // The name is the file's first line. What follows it is left from a longer name.
@@ -44,15 +46,22 @@ void record(const std::string& name) {
 namespace migraphx {
 inline namespace MIGRAPHX_INLINE_NS {
 
+void program::compile(const target& t, compile_options options) {
+    static auto* const run = original<void(program*, const target&, compile_options)>(
+        "7program7compileERKNS0_6targetENS0_15compile_optionsE");
+    const sim::WatchedCompile watched;
+    run(this, t, options);
+}
+
 struct module_pm {
     void run_pass(const pass& next);
 };
 
 void module_pm::run_pass(const pass& next) {
-    static const RunPass original = original_run_pass();
+    static auto* const run = original<void(void*, const pass&)>("9module_pm8run_passERKNS0_4passE");
     // Other threads run passes on the pieces of one kernel, for a pass of the main thread.
     if (gettid() != getpid()) {
-        original(this, next);
+        run(this, next);
         return;
     }
     static std::string running;
@@ -60,7 +69,9 @@ void module_pm::run_pass(const pass& next) {
     const std::string outer = std::exchange(running, next.name());
     record(running);
     try {
-        original(this, next);
+        // MIGraphX defines this class in a source file, with the public interface as its only base.
+        const sim::Watchdog watchdog(running, reinterpret_cast<module_pass_manager*>(this)->get_module());
+        run(this, next);
     } catch (...) {
         // The innermost pass sees an exception first, and keeps the blame as it travels outwards.
         if (std::exchange(recorded, std::current_exception()) != std::current_exception())
