@@ -27,7 +27,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx.backend.test.case.node import collect_testcases
 
-from rocmfix.errors import RocmfixError
+from rocmfix.errors import RocmfixError, SimulatorGapError
 from rocmfix.targets.migraphx.engine import Engine, EngineOptions
 
 Array = NDArray[Any]
@@ -51,7 +51,7 @@ class OperatorTest:
 @dataclass(frozen=True)
 class Result:
     outcome: str
-    """`right`, `wrong`, `ignores-input`, `crash`, `hang`, `memory`, or the stage that threw an exception."""
+    """`right`, `wrong`, `ignores-input`, `crash`, `hang`, `memory`, `gap`, or the stage that threw an exception."""
     error: str | None
     exit_status: int | None
     """The tool's. Where it wrote nothing, the original model is judged."""
@@ -104,7 +104,10 @@ def judge(engine: Engine, test: OperatorTest, model: Path, *, changed: bool) -> 
         got = [each.array() for each in outcome.outputs or ()]
         return agree(got, expected, *((1e-2, 1e-2) if is_half else (1e-3, 1e-4)))
 
-    first = run(test.sample)
+    try:
+        first = run(test.sample)
+    except SimulatorGapError as gap:
+        return "gap", str(gap)
     if failure := first.failure:
         return failure.stage if failure.kind == "exception" else failure.kind, failure.brief
     if not gives(first, test.expected):

@@ -4,14 +4,14 @@ import onnx
 import pytest
 
 import fixtures
-from fixtures.cases import CASES, write_case
+from fixtures.cases import CASES, GPU_CASES, write_case
 from rocmfix.graph import protos
 from rocmfix.graph.load import load
 from rocmfix.inputs.input_files import read_inputs
 
 
 def test_every_text_has_a_label():
-    assert {path.stem for path in Path(fixtures.__file__).with_name("cases").iterdir()} == set(CASES)
+    assert {path.stem for path in Path(fixtures.__file__).with_name("cases").iterdir()} == {*CASES, *GPU_CASES}
 
 
 @pytest.mark.parametrize("name", CASES)

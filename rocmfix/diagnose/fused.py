@@ -15,6 +15,7 @@ from rocmfix.search.minimize import minimize
 from rocmfix.targets.migraphx.outcome import Failure
 
 _WINDOW = 48
+_OVERLAP = 6
 
 
 class FusedSearch:
@@ -36,7 +37,7 @@ class FusedSearch:
     def __iter__(self) -> Iterator[Fault]:
         # Compiles are the cost. With windows, many faults take little more than two compiles of the whole.
         if len(self._nodes) > 2 * _WINDOW and (self._has_run or self._result(self._nodes)):
-            for start in range(0, len(self._nodes), _WINDOW):
+            for start in range(0, len(self._nodes) - _OVERLAP, _WINDOW - _OVERLAP):
                 self._prober.harness.progress(f"looking for wrong numbers at node {start + 1} of {len(self._nodes)}")
                 yield from self._search(self._nodes[start : start + _WINDOW], trusts_failures=False)
         yield from self._search(self._nodes, trusts_failures=not self._has_run)

@@ -85,7 +85,7 @@ def test_given_inputs_take_the_place_of_the_stored_ones(replay, members):
 def test_the_optimizer_is_run_without_being_asked_for(tmp_path):
     with Session(Settings(target="ref", optimize=True), reference=True) as session:
         made = Bundler(session, tmp_path).case("optimizer_concat_transpose", optimize=True)
-    assert "read 1-Concat/model.onnx --optimize" in made.reproducers[0]["driver"]
+    assert "read 1-Concat/model.onnx --apply-pass optimize_module" in made.reproducers[0]["driver"]
     assert blamed(api.check(made.path)) == blamed(made.report) != []
 
 

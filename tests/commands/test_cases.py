@@ -98,6 +98,8 @@ def test_on_a_gpu_a_model_passes_or_a_node_is_named_and_a_repair_holds(name, cas
     report = shared.check(model, **given)
     assert report.migraphx.gpu_tested == (gpu_pipeline == "gpu")
     assert all(finding.node for finding in report.errors)
-    assert CASES[name]["culprits"] or report.verdict == "pass"
-    if CASES[name].get("repairable"):
+    labels = CASES[name] | CASES[name].get("on_gpu", {})
+    assert set(labels["culprits"]) >= set(shared.blamed(report)) or CASES[name]["culprits"]
+    assert labels["culprits"] or report.verdict == "pass"
+    if labels.get("repairable"):
         assert shared.fix(model, out, **given).verdict == "pass"

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocmfix.findings import Difference
-from rocmfix.search.bisect import OutOfTime, first_failing
+from rocmfix.search.bisect import OutOfTime, first_failing, narrow
 from rocmfix.search.minimize import grow_and_minimize, minimize
 from rocmfix.search.signature import Signature
 from rocmfix.targets.migraphx.outcome import Failure
@@ -43,3 +43,11 @@ def test_a_failure_is_the_same_whatever_its_sizes_and_paths():
     assert not first.matches(Failure("parse", "exception", "b.cpp:9: read: {2, 3} from /one/w.bin does not fit"))
     assert not first.matches(Difference(tensor="y", kind="values", summary=""))
     assert not first.matches(None)
+
+
+@given(st.sampled_from(ITEMS[:-2]))
+def test_narrowing_keeps_a_group_together_wherever_it_lies(first):
+    group, tried = {first, first + 2}, []
+    stretch = narrow(ITEMS, lambda items: tried.append(len(items)) or group.issubset(items))
+    assert group.issubset(stretch) and len(stretch) <= 4
+    assert sum(tried) < 4 * len(ITEMS)

@@ -72,3 +72,10 @@ def test_the_memory_limit_spares_guard_pages_and_fibers_but_not_a_huge_tensor(si
     feeds = {"a": bytes(120000), "b": bytes(120000)}
     with pytest.raises(SimulatorGapError, match="too little memory"):
         simulator().run(outer, until="run", feeds=feeds)
+
+
+def test_a_negative_size_is_no_gap(simulator):
+    backwards = model(
+        "(float[8] x) => (float[?] y) <int64[1] a = {6}, int64[1] b = {2}> { s = Slice(x, a, b) y = Neg(s) }"
+    )
+    assert simulator().run(backwards, until="run", feeds={"x": bytes(32)}).failure

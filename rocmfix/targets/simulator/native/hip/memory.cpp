@@ -8,6 +8,9 @@
 namespace {
 
 hipError_t allocate(void** pointer, std::size_t size, bool on_host) {
+    // No card has this much. It is a negative size, which is MIGraphX's fault and no gap of the simulator.
+    if (size >> 48 != 0)
+        return hipErrorOutOfMemory;
     *pointer = size == 0 ? nullptr : sim::allocate(size, on_host);
     return hipSuccess;
 }
