@@ -16,14 +16,17 @@ runtime: $(VENV)/.installed
 	$(BIN)/python -m compileall -q rocmfix
 	$(BIN)/rocmfix runtime install --simulator
 
-# A model that aborts on MIGraphX: check it, run the command that the check prints, and check the result.
+# Two models. One aborts in MIGraphX's parser: check it, run the command that the check prints, and check the result.
+# The other passes on ref, and gives wrong labels only in the GPU pipeline.
 demo: runtime
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
-	$(BIN)/python -m fixtures.cases $(DEMO) torch_slice_assign_concat
-	cd $(DEMO) && mv torch_slice_assign_concat.onnx model.onnx
+	$(BIN)/python -m fixtures.cases $(DEMO) torch_slice_assign_concat topk_labels_int64
+	cd $(DEMO) && mv torch_slice_assign_concat.onnx model.onnx && mv topk_labels_int64.onnx detector.onnx
 	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check model.onnx --shape x=1,640,84 >report.txt; test $$? = 1; } && cat report.txt
 	cd $(DEMO) && PATH="$(abspath $(BIN)):$$PATH" sh -exc "$$(tail -n 1 report.txt)"
 	cd $(DEMO) && $(abspath $(BIN))/rocmfix check model.static.onnx
+	cd $(DEMO) && $(abspath $(BIN))/rocmfix check detector.onnx --target ref
+	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check detector.onnx --arch MI210; test $$? = 1; }
 
 test: runtime
 	$(BIN)/pytest -n auto --dist worksteal -q -rs

@@ -1,6 +1,7 @@
 """python -m benchmarks [NAME ...] prints a Markdown table. With no names, it runs every benchmark."""
 
 import json
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import onnx
 
 from benchmarks import models
 from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak_mb, rocmfix, run
+from rocmfix.targets.migraphx.installs import runtime_folder
 
 Row = tuple[str, str, str, float, float | None]
 """The work, rocmfix's figure, its peer's, their ratio, and the most that the ratio should be."""
@@ -108,6 +110,25 @@ def outputs(folder: Path) -> Iterator[Row]:
         yield timed("The same in own CPU time", large, small, None)
 
 
+def simulator(folder: Path) -> Iterator[Row]:
+    """A cache folder of its own makes the first check a cold one."""
+    cache = ["env", f"XDG_CACHE_HOME={folder}", f"ROCMFIX_MIGRAPHX={runtime_folder()}"]
+    for each in (model for model in models.HEALTHY if model.name in ("ocr_rec", "minilm", "dddd_det")):
+        command = rocmfix("check", each.path(), *each.flags, "--arch", "gfx90a")
+        shutil.rmtree(folder / "rocmfix", ignore_errors=True)
+        cold = run([*cache, *command])
+        # Both use the kernels that the cold check has built.
+        (kernels,) = (folder / "rocmfix" / "kernels").iterdir()
+        warm = run([*cache, *command])
+        script = run(bare("run", each.path(), each.shapes, "gfx90a", kernels))
+        yield timed(f"A warm `check` of {each.name}, beside the bare script", warm.seconds, script.seconds, 1.4)
+        yield timed("A cold one, beside the warm one", cold.seconds, warm.seconds, None)
+    slow = run(bare("run", each.path(), each.shapes))
+    yield timed(
+        f"One run of {each.name} on the simulator, beside `ref`", float(script.stdout), float(slow.stdout), 0.01
+    )
+
+
 def startup(_folder: Path) -> Iterator[Row]:
     for flag in ("--help", "--version"):
         yield timed(
@@ -117,7 +138,9 @@ def startup(_folder: Path) -> Iterator[Row]:
         )
 
 
-BENCHMARKS = {each.__name__: each for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, startup)}
+BENCHMARKS = {
+    each.__name__: each for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, simulator, startup)
+}
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
     sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")

@@ -1,14 +1,15 @@
-"""The least that a script could do: import onnx, load the model, and have MIGraphX parse and compile it.
+"""The least that a script could do: import onnx, load the model, and have MIGraphX parse, compile and run it.
 
-python bare.py LIBRARY parse|compile MODEL [NAME=1,3,224,224 ...]
+python bare.py LIBRARY TARGET parse|compile|run MODEL [NAME=1,3,224,224 ...]
 """
 
 import ctypes
 import sys
+import time
 
 import onnx
 
-library_path, until, path, *shapes = sys.argv[1:]
+library_path, target, until, path, *shapes = sys.argv[1:]
 inputs = {value.name for value in onnx.load(path).graph.input}
 library = ctypes.CDLL(library_path)
 
@@ -31,5 +32,16 @@ for name, sizes in (each.split("=") for each in shapes):
         array = (ctypes.c_size_t * len(dims))(*dims)
         call("onnx_options_set_input_parameter_shape", options, name.encode(), array, ctypes.c_size_t(len(dims)))
 program = new("parse_onnx", path.encode(), options)
-if until == "compile":
-    call("program_compile", program, new("target_create", b"ref"), new("compile_options_create"))
+if until != "parse":
+    options = new("compile_options_create")
+    call("compile_options_set_offload_copy", options, ctypes.c_bool(True))
+    call("program_compile", program, new("target_create", target.encode()), options)
+if until == "run":
+    declared, given, buffers = new("program_get_parameter_shapes", program), new("program_parameters_create"), []
+    for name in (each.partition("=")[0].encode() for each in shapes):
+        shape = new("program_parameter_shapes_get", declared, name)
+        buffers.append(ctypes.create_string_buffer(new("shape_bytes", shape).value))
+        call("program_parameters_add", given, name, new("argument_create", shape, buffers[-1]))
+    start = time.perf_counter()
+    new("program_run", program, given)
+    print(time.perf_counter() - start)

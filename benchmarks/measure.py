@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rocmfix.targets.migraphx.installs import candidates
+from rocmfix.targets.simulator.cards import find_card
+from rocmfix.targets.simulator.installation import simulator_install, simulator_root
 
 Command = Sequence[object]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -81,13 +83,17 @@ def own_cpu_seconds(*words: object, expect: int = 0) -> tuple[float, Run]:
     return result.cpu_seconds - sum(workers), result
 
 
-def bare(until: str, model: object, shapes: dict[str, str]) -> Command:
-    """bare.py, on the MIGraphX that rocmfix finds."""
-    install = next(each for each in candidates(backend="c") if not each.speculative)
+def bare(
+    until: str, model: object, shapes: dict[str, str], arch: str | None = None, kernels: Path | None = None
+) -> Command:
+    """bare.py, on the `ref` target that rocmfix finds, or on its simulator."""
+    found = (each for each in candidates(backend="c") if not each.speculative)
+    install = simulator_install(simulator_root(None), find_card(arch), kernels) if arch else next(found)
     libraries = os.pathsep.join(map(str, install.library_path))
-    python: Command = ["env", f"LD_LIBRARY_PATH={libraries}", sys.executable]
+    python: Command = [f"LD_LIBRARY_PATH={libraries}", sys.executable]
     if install.loader:
-        packages = f"PYTHONPATH={sysconfig.get_path('purelib')}"
-        python = ["env", packages, install.loader, "--library-path", libraries, os.path.realpath(sys.executable)]
-    sizes = [f"{name}={shape}" for name, shape in shapes.items()]
-    return [*python, Path(__file__).with_name("bare.py"), install.path, until, model, *sizes]
+        loader = [install.loader, "--library-path", libraries, "--preload", " ".join(map(str, install.preload))]
+        python = [f"PYTHONPATH={sysconfig.get_path('purelib')}", *loader, os.path.realpath(sys.executable)]
+    variables = [f"{name}={value}" for name, value in install.environment]
+    script = [Path(__file__).with_name("bare.py"), install.path, "gpu" if arch else "ref", until, model]
+    return ["env", *variables, *python, *script, *(f"{name}={shape}" for name, shape in shapes.items())]

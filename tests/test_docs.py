@@ -18,6 +18,7 @@ PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
 def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, tmp_path):
     case("torch_slice_assign_concat")[0].rename(tmp_path / "model.onnx")
+    case("topk_labels_int64")[0].rename(tmp_path / "detector.onnx")
     shutil.copy(ROOT / "fixtures" / "dcu-concat-abort.log", tmp_path / "crash.log")
     text = (ROOT / readme).read_text(encoding="utf-8")
     sessions = re.findall(r"^\$ rocmfix (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE)
@@ -25,7 +26,7 @@ def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, tmp_path
     assert len(sessions) >= 2 and listed
     for command, shown in (*sessions, *listed):
         done = cli(*shlex.split(command, comments=True), cwd=tmp_path)
-        assert done.returncode == (1 if command.startswith("check model.onnx") else 0), (command, done.stderr)
+        assert done.returncode == (1 if command.startswith("check") else 0), (command, done.stderr)
         for line in (shown or "").splitlines():
             assert all(" ".join(part.split()) in " ".join(done.stdout.split()) for part in line.split("…"))
 
