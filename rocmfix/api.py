@@ -19,11 +19,16 @@ if TYPE_CHECKING:
 
 
 def check(
-    model: StrPath | ModelProto, *, compare: bool = True, fail_fast: bool = False, **options: Unpack[Options]
+    model: StrPath | ModelProto,
+    *,
+    compare: bool = True,
+    fail_fast: bool = False,
+    strict: bool = False,
+    **options: Unpack[Options],
 ) -> Report:
     """Say whether the model works on MIGraphX, and if not, every failing node and why. A .zip bundle is replayed."""
     # With --ignore, the first error to be found may be one that does not count.
-    settings = Settings(fail_fast=fail_fast and not options.get("ignore"), **options)
+    settings = Settings(fail_fast=fail_fast and not options.get("ignore"), strict=strict, **options)
     if isinstance(model, str | Path) and str(model).lower().endswith(".zip"):
         from rocmfix.commands.replay import replay
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -61,7 +61,7 @@ class Session:
         wait(futures.values())
         return futures[key].result() if key in futures else None
 
-    def start_attempt(self, model: Model, feeds: Feeds, depth: Depth) -> None:
+    def start_attempt(self, model: Model, feeds: Feeds, depth: Depth, others: Iterable[Feeds] = ()) -> None:
         """A large model goes through MIGraphX beside other work. `take(model)` has the attempt."""
         from rocmfix.diagnose.attempt import first_attempt
         from rocmfix.graph.infer import infer
@@ -69,7 +69,7 @@ class Session:
         if self.engine and (len(model.nodes) > _SMALL_NODES or model.weight_bytes > _SMALL_BYTES):
             self.reference.warm_up()
             infer(model)  # once, before two threads need it
-            self.prefetch(model, partial(first_attempt, model, feeds, self.harness(), depth))
+            self.prefetch(model, partial(first_attempt, model, feeds, self.harness(), depth, others))
 
     @property
     def engine(self) -> Engine | None:

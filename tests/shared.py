@@ -90,7 +90,7 @@ def _run(command, model, *output, **options):
     session = _session(EngineOptions(target=settings.target, arch=settings.arch))
     session.settings = settings
     session.engine.optimize = settings.optimize and not session.engine.target.optimizes
-    session.engine.timeout = settings.timeout or 60
+    session.engine.timeout, session.engine.has_own_timeout = settings.timeout or 60, settings.timeout is not None
     return command(session, read_request(model, settings), *output, **own)
 
 

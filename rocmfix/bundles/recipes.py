@@ -9,7 +9,7 @@ from rocmfix.bundles.case import Case
 from rocmfix.bundles.oracle import Oracle
 from rocmfix.bundles.synthetic import ALIKE, EXTREME, MILD, PLAIN
 from rocmfix.bundles.template import MAX_BYTES, Recipe, Template
-from rocmfix.compare.shrink import smaller_copies
+from rocmfix.compare.shrink import convolution_shapes
 from rocmfix.graph import protos
 from rocmfix.graph.cost import CONVOLUTIONS
 from rocmfix.search.minimize import minimize
@@ -92,9 +92,11 @@ class Search:
         model, sizes = self._piece.model, self._sizes(Recipe())
         for index, node in enumerate(model.nodes):
             if node.op_type in CONVOLUTIONS and index == self._piece.index:
-                for copy, feeds in smaller_copies(model, self._oracle.trace(self._piece), index):
-                    stored = {name: tuple(tensor.dims) for name, tensor in copy.initializers.items()}
-                    yield Recipe(shapes={**stored, **{name: array.shape for name, array in feeds.items()}})
+                specs = {name: self._oracle.trace(self._piece).spec(name) for name in model.reads[index]}
+                real = {name: spec.dims for name, spec in specs.items() if spec and spec.dims is not None}
+                if len(real) == len(specs) and len(node.input) > CONVOLUTIONS[node.op_type]:
+                    shapes = convolution_shapes(node, node.input[0], real, whole_sums=False)
+                    yield from (Recipe(shapes=each) for each in shapes)
         maps = [{size: side for size in sizes if size > side} for side in _SIDES]
         # Dividing keeps sums and multiples, such as the three gates in a GRU's weights.
         maps += [{size: size // by for size in sizes if size > by and not size % by} for by in _DIVISORS]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -24,7 +25,7 @@ from rocmfix.findings import Difference
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float, spec_of
 from rocmfix.targets.migraphx.outcome import Output
-from rocmfix.targets.reference.reference import Reference
+from rocmfix.targets.reference.reference import CannotRun, Reference
 
 _CLOSE = 0.1
 
@@ -131,6 +132,15 @@ class Comparator:
                 pairs.append(_Pair(position, name, got, expected))
         return self._decide(pairs, same_runtime=True)
 
+    def is_within_noise_floor(self, comparison: Comparison) -> bool:
+        """Whether rounding, tipped over a tie or a step, can move the model's outputs this far."""
+        wrong = {each.tensor for each in comparison.differences}
+        limits = noise.floor(self.reference, self.model, self.feeds, list(self.expected))
+        errors = (
+            (relative_error(each.got, each.expected), each) for each in comparison.pairs or () if each.name in wrong
+        )
+        return comparison.pairs is not None and all(error <= limits[each.position] for error, each in errors)
+
     def _decide(self, pairs: list[_Pair], *, same_runtime: bool) -> Comparison:
         wrong = self._differences(pairs)
         agreement = Agreement.EQUAL if not wrong else None if same_runtime else self._operator_freedom(pairs)
@@ -145,8 +155,13 @@ class Comparator:
             return None
         op_type = self.model.nodes[0].op_type
         others = [each for each in pairs if not noise.is_requantization_rounding(op_type, each.got, each.expected)]
-        if not self._differences(others) or noise.is_undefined_for_nan(op_type, self.feeds):
+        if not self._differences(others):
             return Agreement.ROUNDING
+        if noise.is_undefined_for_nan(op_type, self.feeds):
+            with contextlib.suppress(CannotRun):
+                free = noise.reached_by_nan(self.reference, self.model, self.feeds)
+                rest = [each._replace(got=np.where(free[each.position], each.expected, each.got)) for each in pairs]
+                return None if self._differences(rest) else Agreement.ROUNDING
         is_tie = noise.is_tie(self.model, self.feeds, [each.got for each in pairs], [each.expected for each in pairs])
         return Agreement.TIE if is_tie else None
 

@@ -1,17 +1,22 @@
 """Differences that are nobody's fault: ties, rounding at a boundary, and a computation's own sensitivity."""
 
+import contextlib
 import re
 from typing import Any
 
 import numpy as np
+from onnx import numpy_helper
 
-from rocmfix.compare.tolerance import Tolerance, wrong_elements
-from rocmfix.graph import protos
+from rocmfix.compare.tolerance import Tolerance, relative_error, wrong_elements
+from rocmfix.graph import protos, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.targets.reference.reference import CannotRun, Reference
 
 _TRIALS = 3
+_FLOOR_TRIALS = 8
+_SMALL_WEIGHT_BYTES = 1 << 16
+_FAR = 6e4
 _MARGIN = 4
 _ROUNDING_STEPS = 4
 # These do no arithmetic before they decide, so equal inputs leave them no excuse.
@@ -39,6 +44,35 @@ def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
                     moved = np.abs(got.astype(np.float64) - want.astype(np.float64))
                 np.maximum(spread, np.where(np.isfinite(moved), moved, 0), out=spread)
     return [_slack(spread, want) for spread, want in zip(spreads, expected, strict=True)]
+
+
+def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[float]:
+    """For each output, the largest relative error that a few rounding steps in inputs and small weights cause."""
+    rng, largest = np.random.default_rng(1), [0.0] * len(expected)
+    for trial in range(_FLOOR_TRIALS):
+        proto = model.copy_proto()
+        for tensor in protos.all_tensors(proto) if trial % 2 else ():
+            if 0 < tensors.stored_bytes(tensor) <= _SMALL_WEIGHT_BYTES and not tensors.is_external(tensor):
+                array = tensors.to_array(tensor, model.folder)
+                # Whole numbers are often scales and exponents, which set a shape or a domain.
+                if is_float(array.dtype) and (array != np.round(array)).any():
+                    tensor.CopyFrom(numpy_helper.from_array(_nudged(array, rng), tensor.name))
+        with contextlib.suppress(CannotRun):
+            nudged = {name: _nudged(array, rng) for name, array in feeds.items()}
+            for at, got in enumerate(reference.run(model.derive(proto), nudged, optimized=trial == 0)):
+                if _is_numeric(got) and got.shape == expected[at].shape:
+                    largest[at] = max(largest[at], _MARGIN * relative_error(got, expected[at]))
+    return largest
+
+
+def reached_by_nan(reference: Reference, model: Model, feeds: Feeds) -> list[Array]:
+    """For each output, the elements that depend on what stands in place of the NaNs. Raises CannotRun."""
+    low, high = (reference.run(model, without_nan(feeds, fill)) for fill in (-_FAR, _FAR))
+    return [np.asarray(first != second) for first, second in zip(low, high, strict=True)]
+
+
+def without_nan(feeds: Feeds, fill: float = 0.5) -> Feeds:
+    return {n: np.where(np.isnan(a), fill, a).astype(a.dtype) if a.dtype.kind == "f" else a for n, a in feeds.items()}
 
 
 def is_tie(model: Model, feeds: Feeds, got: list[Array], expected: list[Array]) -> bool:

@@ -1,9 +1,13 @@
-"""A smaller copy of one node, with the same attributes and a corner of its real values."""
+"""A smaller copy of one node that keeps what decides its result.
 
-from collections.abc import Iterator
+That is its attributes, a Pad that MIGraphX folds into it, the length of each reduction, and its extreme values.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from onnx import ValueInfoProto, numpy_helper
+from onnx import NodeProto, ValueInfoProto, numpy_helper
 
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.cost import CONVOLUTIONS
@@ -12,77 +16,142 @@ from rocmfix.graph.infer import Values
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 
+_Shapes = dict[str, tuple[int, ...]]
 _CHANNELS = 3
-_SIDES = (6, 16, 48)
+_SIDES = (6, 16, 48, 2, 1)
+_RIGHT_OPERAND = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3, "MatMulIntegerToFloat": 1, "Gemm": 1}
+_RIGHT_OPERAND |= {"DynamicQuantizeMatMul": 1, "FusedGemm": 1, "FusedMatMul": 1}
+_ALONG_AXES = re.compile("^Reduce|^Arg|TopK|^Cum|LpNormalization")
+_FROM_AXIS_ON = re.compile("[Ss]oftmax|Hardmax|LayerNorm|RMSNorm")
+_PER_CHANNEL = re.compile("Global|InstanceNorm")
+_OVER_ANY_AXIS = re.compile("Attention|Einsum|Norm(?<!BatchNorm)|DFT|STFT|^Det$|Loss|Unique|NonMax")
+_RECURRENT = re.compile("LSTM|GRU|RNN")
+
+
+def folded_pad(model: Model, index: int) -> list[int]:
+    """The Pad that MIGraphX makes a part of this node, if there is one."""
+    node = model.nodes[index]
+    source = model.producer.get(node.input[0]) if node.op_type in CONVOLUTIONS or "Pool" in node.op_type else None
+    chain = []
+    while source is not None and model.nodes[source].op_type == "Identity":
+        chain.append(source)
+        source = model.producer.get(model.nodes[source].input[0])
+    return sorted([source, *chain]) if source is not None and model.nodes[source].op_type == "Pad" else []
 
 
 def smaller_copies(model: Model, values: Values, index: int) -> Iterator[tuple[Model, Feeds]]:
-    """Candidates, smallest first. Only the reference can tell which are valid."""
-    node = model.nodes[index]
-    found = {name: values.array(name) for name in model.reads[index]}
+    """Candidates, likeliest first. Only the reference can tell which are valid."""
+    nodes = [*folded_pad(model, index), index]
+    made = {name for each in nodes for name in model.writes[each]}
+    found = {name: values.array(name) for each in nodes for name in model.reads[each] if name not in made}
     arrays = {name: array for name, array in found.items() if array is not None}
-    if not arrays or len(arrays) < len(found) or any(True for _ in protos.subgraphs(node)):
+    if not arrays or len(arrays) < len(found) or any(protos.subgraphs(model.nodes[index])):
         return
-    seen = [{name: array.shape for name, array in arrays.items()}]
-    for shapes in _shape_candidates(model, index, arrays):
+    real = {name: array.shape for name, array in arrays.items()}
+    seen, extremes = [real], {name: _extreme_places(array) for name, array in arrays.items()}
+    for shapes in _candidates(model, values, index, model.nodes[nodes[0]].input[0], real):
         if shapes not in seen:
             seen.append(shapes)
-            yield with_inputs(model, values, index, {n: _corner(arrays[n], shape) for n, shape in shapes.items()})
+            parts = {name: _part(arrays[name], shape, extremes[name]) for name, shape in shapes.items()}
+            yield with_inputs(model, values, nodes, parts)
 
 
-def with_inputs(model: Model, values: Values, index: int, arrays: Feeds) -> tuple[Model, Feeds]:
-    """The node alone on other inputs. Constants stay constant."""
+def with_inputs(model: Model, values: Values, nodes: Sequence[int], arrays: Feeds) -> tuple[Model, Feeds]:
+    """These nodes alone, on other inputs. Constants stay constant, and the last node gives the outputs."""
     proto = cut(model, values, [], [], constants=()).proto
     graph, feeds = proto.graph, {}
-    graph.node.append(model.nodes[index])
+    graph.node.extend(model.nodes[index] for index in nodes)
     for name, array in arrays.items():
         if name in model.constants:
             graph.initializer.append(numpy_helper.from_array(array, name))
         else:
             graph.input.append(tensors.spec_of(array).value_info(name))
             feeds[name] = array
-    used = [name for name in model.writes[index] if model.is_used(name)] or model.writes[index][:1]
-    graph.output.extend(ValueInfoProto(name=name) for name in used)
+    writes = model.writes[nodes[-1]]
+    graph.output.extend(ValueInfoProto(name=name) for name in list(filter(model.is_used, writes)) or writes[:1])
     return model.derive(proto), feeds
 
 
-def _shape_candidates(model: Model, index: int, arrays: Feeds) -> Iterator[dict[str, tuple[int, ...]]]:
-    node = model.nodes[index]
-    if node.op_type in CONVOLUTIONS and len(node.input) > CONVOLUTIONS[node.op_type]:
-        yield from _convolution(model, index, arrays)
-    live = [name for name in arrays if name not in model.constants] or list(arrays)[:1]
-    for side in _SIDES:
-        # Equal sizes stay equal, which keeps products and broadcasts valid.
-        yield {name: tuple(min(size, side) for size in array.shape) for name, array in arrays.items()}
-        # Where attributes count the weights' sizes, cut only the axes that no weight shares.
-        kept = {size for name, array in arrays.items() if name not in live for size in array.shape}
-        yield {
-            name: tuple(size if size in kept or name not in live else min(size, side) for size in array.shape)
-            for name, array in arrays.items()
-        }
-
-
-def _convolution(model: Model, index: int, arrays: Feeds) -> Iterator[dict[str, tuple[int, ...]]]:
-    node = model.nodes[index]
-    attributes, data_name, weights_name = protos.attributes(node), node.input[0], node.input[CONVOLUTIONS[node.op_type]]
-    data, weights, groups = arrays[data_name].shape, arrays[weights_name].shape, attributes.get("group", 1)
-    if len(data) != len(weights) or len(data) < 3 or groups < 1:
+def convolution_shapes(node: NodeProto, data: str, real: _Shapes, *, whole_sums: bool = True) -> Iterator[_Shapes]:
+    """Fewer windows and fewer filters. Without `whole_sums`, each filter also reads fewer channels."""
+    attributes, filters = protos.attributes(node), node.input[CONVOLUTIONS[node.op_type]]
+    image, weights, groups = real[data], real[filters], attributes.get("group", 1)
+    if len(image) != len(weights) or len(image) < 3 or groups < 1:
         return
-    ones = [1] * (len(data) - 2)
+    ones, is_transposed = [1] * (len(image) - 2), node.op_type == "ConvTranspose"
     strides, dilations = attributes.get("strides", ones), attributes.get("dilations", ones)
     sides = []
-    for size, kernel, stride, dilation in zip(data[2:], weights[2:], strides, dilations, strict=False):
+    for size, kernel, stride, dilation in zip(image[2:], weights[2:], strides, dilations, strict=False):
         # Two windows, and the same remainder as the real size, on which the padding depends.
-        least = 3 if node.op_type == "ConvTranspose" else (kernel - 1) * dilation + 1 + stride
+        least = 3 if is_transposed else (kernel - 1) * dilation + 1 + stride
         sides.append(min(size, least + (size - least) % max(stride, 1)))
-    outer, inner = groups * min(weights[0] // groups, _CHANNELS), min(weights[1], _CHANNELS)
-    transposed = node.op_type == "ConvTranspose"
-    before, after = (weights[1] * groups, inner * groups) if transposed else (weights[0], outer)
-    shapes = {name: (after,) if array.shape == (before,) else array.shape for name, array in arrays.items()}
-    shapes[data_name] = (min(data[0], 2), outer if transposed else inner * groups, *sides)
-    shapes[weights_name] = (outer, inner, *weights[2:])
-    yield shapes
+    outer = weights[0] if whole_sums and is_transposed else groups * min(weights[0] // groups, _CHANNELS)
+    inner = weights[1] if whole_sums and not is_transposed else min(weights[1], _CHANNELS)
+    before, after = (weights[1] * groups, inner * groups) if is_transposed else (weights[0], outer)
+    shapes = {name: (after,) if shape == (before,) and name in node.input else shape for name, shape in real.items()}
+    shapes[data] = (min(image[0], 2), outer if is_transposed else inner * groups, *sides)
+    yield shapes | {filters: (outer, inner, *weights[2:])}
 
 
-def _corner(array: Array, shape: tuple[int, ...]) -> Array:
-    return np.array(array[tuple(slice(size) for size in shape)], array.dtype, order="C")
+def _candidates(model: Model, values: Values, index: int, data: str, real: _Shapes) -> Iterator[_Shapes]:
+    node = model.nodes[index]
+    if node.op_type in CONVOLUTIONS:
+        yield from convolution_shapes(node, data, real) if len(node.input) > CONVOLUTIONS[node.op_type] else ()
+        return
+    live = [name for name in real if name not in model.constants] or [data]
+    if node.op_type in _RIGHT_OPERAND and not any(key.startswith("transBatch") for key in protos.attributes(node)):
+        kept = _inner_axes(node, real)
+    else:
+        axes = _reduced_axes(node, values, len(real[data]))
+        sizes = {real[data][axis] for axis in axes}
+        kept = {(name, axis) for name, shape in real.items() for axis, size in enumerate(shape) if size in sizes}
+        kept -= {(data, axis) for axis in range(len(real[data])) if axis not in axes}
+    # Where attributes count the weights' sizes, only the axes that no weight shares can be cut.
+    stored = {size for name, shape in real.items() if name not in live for size in shape}
+    shared = {(name, axis) for name, shape in real.items() for axis, size in enumerate(shape) if size in stored}
+    is_known = node.op_type in _RIGHT_OPERAND or not (node.domain or _RECURRENT.search(node.op_type))
+    for side in _SIDES:
+        # Equal sizes stay equal, which keeps broadcasts valid.
+        for whole in (*[kept] * is_known, kept | shared):
+            yield {
+                name: tuple(size if (name, axis) in whole else min(size, side) for axis, size in enumerate(shape))
+                for name, shape in real.items()
+            }
+
+
+def _inner_axes(node: NodeProto, real: _Shapes) -> set[tuple[str, int]]:
+    attributes, left, right = protos.attributes(node), node.input[0], node.input[_RIGHT_OPERAND[node.op_type]]
+    from_end = ((left, 2 if attributes.get("transA") else 1), (right, 1 if attributes.get("transB") else 2))
+    return {(name, max(len(real[name]) - count, 0)) for name, count in from_end}
+
+
+def _reduced_axes(node: NodeProto, values: Values, rank: int) -> Sequence[int]:
+    op_type, attributes, every = node.op_type, protos.attributes(node), range(rank)
+    if _FROM_AXIS_ON.search(op_type):
+        return every[attributes.get("axis", -1) :]
+    if _ALONG_AXES.search(op_type):
+        given = values.array(node.input[1]) if len(node.input) > 1 and node.input[1] and op_type != "TopK" else None
+        default = [0] if op_type.startswith("Arg") else [] if op_type.startswith("Reduce") else [-1]
+        axes = np.ravel(attributes.get("axes", attributes.get("axis", default if given is None else given)))
+        return [every[axis] for axis in axes if -rank <= axis < rank] or every
+    if _PER_CHANNEL.search(op_type):
+        return every[2:]
+    if _RECURRENT.search(op_type):
+        return [attributes.get("layout", 0)]
+    return every[1:] if _OVER_ANY_AXIS.search(op_type) else []
+
+
+def _extreme_places(array: Array) -> list[tuple[int, ...]]:
+    """Where the largest and the smallest value are."""
+    if array.dtype.kind in "OSUc" or not array.size:
+        return []
+    numbers = array if array.dtype.kind in "biu" else np.nan_to_num(array.astype(np.float32, copy=False))
+    return [tuple(map(int, np.unravel_index(each, array.shape))) for each in (numbers.argmax(), numbers.argmin())]
+
+
+def _part(array: Array, shape: tuple[int, ...], places: list[tuple[int, ...]]) -> Array:
+    for axis, size in enumerate(shape):
+        if size < array.shape[axis]:
+            chosen = list(dict.fromkeys([*(place[axis] for place in places), *range(size)]))[:size]
+            array = array.take(sorted(chosen), axis)
+    return np.array(array, order="C")

@@ -23,6 +23,11 @@ class Tolerance:
 
     rtol: float | None = None
     atol: float | None = None
+    is_coarse: bool = False
+
+    def coarse(self) -> "Tolerance":
+        """For made-up extremes, on which two right programs differ more: single precision counts as half."""
+        return replace(self, is_coarse=True)
 
     @property
     def is_automatic(self) -> bool:
@@ -32,6 +37,8 @@ class Tolerance:
         """The error that each element may have."""
         size = np.abs(np.where(np.isfinite(expected), expected, 0))
         rtol, atol, cancellation = _BY_DTYPE.get(dtype.name, _NARROW)
+        if self.is_coarse and rtol == _SINGLE[0]:
+            rtol, atol, cancellation = _BY_DTYPE["float16"]
         if self.atol is None:
             # A fixed floor would hide any fault in a tensor of small values. Attention masks say nothing of scale.
             ordinary = np.where(size < _MASK_SIZE, size, 0)

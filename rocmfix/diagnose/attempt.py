@@ -1,5 +1,7 @@
 """The whole model on MIGraphX. A second job would compile it again, so one job goes as far as it can."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Literal
@@ -32,18 +34,22 @@ def run_limit(harness: Harness, depth: Depth) -> float:
     return min(budget, harness.engine.timeout / 2)
 
 
-def first_attempt(model: Model, feeds: Feeds, harness: Harness, depth: Depth) -> Attempt:
+def first_attempt(model: Model, feeds: Feeds, harness: Harness, depth: Depth, others: Iterable[Feeds] = ()) -> Attempt:
     """It needs no reference, so it can go on beside one."""
     if _why_no_run(model, feeds, depth) or (harness.target.is_slow and not _may_fit(model, harness, depth)):
         return Attempt(harness.run(model, feeds, "compile"))
-    cost = model_cost(model, infer.infer(model)) if harness.target.is_slow else Cost()
-    return _run(model, feeds, harness, cost, run_limit(harness, depth))
+    if not harness.target.is_slow:
+        return Attempt(harness.run(model, feeds, "run", others=others), feeds)
+    return _run(model, feeds, harness, model_cost(model, infer.infer(model)), run_limit(harness, depth))
 
 
-def full_attempt(trace: Trace, harness: Harness, depth: Depth, first: Attempt | None = None) -> Attempt:
+def full_attempt(
+    trace: Trace, harness: Harness, depth: Depth, others: Iterable[Feeds], first: Attempt | None = None
+) -> Attempt:
     """Runs the model after all, if the sizes that the reference saw allow it."""
     model, target, limit = trace.model, harness.target, run_limit(harness, depth)
-    first = first or first_attempt(model, trace.feeds, harness, depth)
+    if first is None or (first.feeds is not None and first.feeds is not trace.feeds):
+        first = first_attempt(model, trace.feeds, harness, depth, others)
     failure = first.outcome.failure
     if first.feeds is trace.feeds or (failure and failure.stage != "run"):
         return first
@@ -52,7 +58,9 @@ def full_attempt(trace: Trace, harness: Harness, depth: Depth, first: Attempt | 
     cost = model_cost(model, trace.static)
     if target.seconds(cost) <= limit and depth != "quick":
         cost = model_cost(model, trace)
-    if (seconds := target.seconds(cost)) > limit:
+    if math.isinf(seconds := target.seconds(cost)):
+        return replace(first, why_unrun=f"TopK has a race on the {target.name} target, unless it has only a few rows")
+    if seconds > limit:
         return replace(first, why_unrun=f"it would take about {_duration(seconds)} or more on the {target.name} target")
     return _run(model, trace.feeds, harness, cost, max(limit, sum(first.outcome.seconds.values())))
 
@@ -73,7 +81,7 @@ def _may_fit(model: Model, harness: Harness, depth: Depth) -> bool:
 
 def _run(model: Model, feeds: Feeds, harness: Harness, cost: Cost, expected_seconds: float) -> Attempt:
     target = harness.target
-    may_be_slow = target.is_slow and not cost.sure
+    may_be_slow = not cost.sure
     outcome = harness.run(model, feeds, "run", 3 * expected_seconds if may_be_slow else None)
     is_slow = may_be_slow or target.seconds(cost) * _SURE_HANG_FACTOR > harness.engine.timeout
     if is_slow and (failure := outcome.failure) and (failure.kind, failure.stage) == ("hang", "run"):

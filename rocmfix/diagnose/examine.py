@@ -1,28 +1,32 @@
 """Takes one model through MIGraphX's stages, and gathers every fault."""
 
 import contextlib
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from rocmfix.compare.comparator import Agreement, Comparison
+from rocmfix.compare.comparator import Agreement, Comparator, Comparison
 from rocmfix.diagnose.attempt import Attempt, Depth, full_attempt, run_limit
 from rocmfix.diagnose.blockers import find_blockers
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.harness import Harness
+from rocmfix.diagnose.inner import bodies_with_inputs
+from rocmfix.diagnose.latent import hidden_padding, latent_faults
+from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import Piecewise
 from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.whole import malformed_outputs
 from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Coverage, Stage
-from rocmfix.graph.bodies import bodies
+from rocmfix.graph import protos
+from rocmfix.graph.tensors import Feeds
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
 from rocmfix.targets.reference.reference import Trace
-
-_CHEAP_RUN_SHARE = 1 / 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,15 +39,25 @@ class Diagnosis:
     outputs: tuple[Output, ...] | None
     """What the whole model returned, if it was run."""
     whole_failure: Failure | None
+    unfinished: str | None = None
+    """Why the model cannot pass, even if it has no fault."""
+    budget_needed: float | None = None
+    """Where nodes were left out to keep to the budget: one that covers them."""
 
     @property
     def errors(self) -> list[Fault]:
         return errors(self.faults)
 
 
-def examine(trace: Trace, harness: Harness, depth: Depth = "full", first: Attempt | None = None) -> Diagnosis:
-    """`trace` is the model with its sample. `first` is the first attempt, if that has been made."""
-    return _Examination(trace, harness, depth).run(first)
+def examine(
+    trace: Trace,
+    harness: Harness,
+    depth: Depth = "full",
+    others: Mapping[str, Feeds] | None = None,
+    first: Attempt | None = None,
+) -> Diagnosis:
+    """`trace` is the model with its sample, and `others` are more inputs. `first` may have been made early."""
+    return _Examination(trace, harness, depth, others or {}).run(first)
 
 
 class _FirstError(Exception):
@@ -51,16 +65,19 @@ class _FirstError(Exception):
 
 
 class _Examination:
-    def __init__(self, trace: Trace, harness: Harness, depth: Depth) -> None:
+    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Mapping[str, Feeds]) -> None:
         self._trace, self._model, self._harness, self._depth = trace, trace.model, harness, depth
+        self._others = others if depth == "full" else {}
         self._faults: list[Fault] = []
+        self._unfinished: str | None = None
+        self._budget_needed: float | None = None
         self._coverage: Coverage | None = None
         self._seconds: dict[str, float] = {}
         self._skipped: dict[str, str] = {}
 
     def run(self, first: Attempt | None) -> Diagnosis:
         self._harness.progress(f"trying the model on MIGraphX ({self._harness.target.name})")
-        attempt = full_attempt(self._trace, self._harness, self._depth, first)
+        attempt = full_attempt(self._trace, self._harness, self._depth, self._others.values(), first)
         failure, self._seconds = attempt.outcome.failure, dict(attempt.outcome.seconds)
         whole = replace(attempt.outcome, outputs=None) if failure else attempt.outcome
         self._skipped = {"run": attempt.why_unrun} if attempt.why_unrun else {}
@@ -72,6 +89,7 @@ class _Examination:
                     self._locate_run_failure(failure)
                 if all(fault.index is not None for fault in self._faults):
                     self._compare(whole)
+                    self._find_hidden(whole)
             self._faults = list(map(self._with_inner_faults, self._faults))
         except SimulatorGapError as gap:
             if not (failure or errors(self._faults)):
@@ -79,8 +97,14 @@ class _Examination:
             self._skipped["compare"] = str(gap)
             self._faults += [] if errors(self._faults) else [self._prober.fault(None, failure=failure)]
         except OutOfTime as stop:
-            if failure or not self._faults:
+            self._unfinished = "time ran out; raise --time-limit"
+            if failure:
                 self._faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
+        for fault in [each for each in self._faults if each.index is None and each.failure]:
+            assert fault.failure
+            if limit := machine_limit(self._harness.engine, self._model, fault.failure):
+                self._faults.remove(fault)
+                self._unfinished, self._skipped[fault.stage], failure = limit, limit, None
         return Diagnosis(
             trace=self._trace,
             faults=tuple(sorted(self._faults, key=lambda fault: -1 if fault.index is None else fault.index)),
@@ -88,6 +112,8 @@ class _Examination:
             coverage=self._coverage,
             outputs=None if whole.outputs is None else tuple(whole.outputs),
             whole_failure=failure,
+            unfinished=self._unfinished,
+            budget_needed=self._budget_needed,
         )
 
     @property
@@ -103,7 +129,7 @@ class _Examination:
     def _pieces(self, budget: float, *, has_run: bool = False) -> Piecewise | FusedSearch:
         if self._harness.target.optimizes:
             return FusedSearch(self._prober, has_run=has_run)
-        return Piecewise(self._prober, budget, [each.index for each in self._faults])
+        return Piecewise(self._prober, budget)
 
     def _locate_run_failure(self, failure: Failure) -> None:
         remaining: Failure | None = failure
@@ -113,7 +139,7 @@ class _Examination:
             prober = prober.past(faults)
             # The comparison meets the other run failures anyway, and in smaller pieces.
             remaining = prober.ask(prober.active(), "run").failure if faults and self._depth == "quick" else None
-        if not self._faults and self._depth != "quick":
+        if not self._faults and self._depth != "quick" and not failure.is_timeout:
             self._add(self._pieces(self._harness.budget))
         if not errors(self._faults):
             self._add([self._prober.fault(None, failure=failure)])
@@ -132,52 +158,113 @@ class _Examination:
         if whole.outputs is None or expected is None:
             self._add(pieces := self._pieces(harness.budget))
             self._coverage = pieces.coverage
+            self._note_uncovered(pieces)
             self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.shapes))
             self._faults = [fault for fault in self._faults if not fault.is_rounding]
         else:
             count = len(self._model.nodes)
             self._coverage = Coverage(nodes=count, covered=count, whole_model=True)
-            comparison = harness.comparator(self._model, trace.feeds, expected).compare(whole.outputs)
+            comparator = harness.comparator(self._model, trace.feeds, expected)
+            comparison = comparator.compare(whole.outputs)
             if comparison.agreement is Agreement.EQUAL:
-                self._find_masked(whole)
-            else:
-                self._locate_difference(whole, comparison)
-        if self._coverage.nodes and not self._coverage.covered:
-            self._skipped["compare"] = "no node could be compared"
+                self._find_masked()
+            elif comparison.is_different or not harness.target.optimizes or count == 1:
+                self._locate_difference(whole, comparator, comparison)
+        if self._unfinished:
+            self._skipped["compare"] = self._unfinished
         else:
             self._seconds["compare"] = time.perf_counter() - start
 
-    def _find_masked(self, whole: Outcome) -> None:
+    def _note_uncovered(self, pieces: Piecewise | FusedSearch) -> None:
+        if not (count := pieces.coverage.nodes - pieces.coverage.covered):
+            return
+        cause = "MIGraphX could not finish them here; raise --timeout or ROCMFIX_MEMORY_MB"
+        if self._trace.errors:
+            cause = "the reference cannot run the whole model"
+        elif isinstance(pieces, Piecewise) and pieces.is_short_of_budget:
+            self._budget_needed = max(pieces.budget_needed, math.ceil(self._harness.budget * 1.5))
+            cause = f"they do not fit in the budget; --budget {self._budget_needed:g} covers them"
+        self._unfinished = f"{count:,} node{' was' if count == 1 else 's were'} not compared, because {cause}"
+
+    def _find_masked(self) -> None:
         """A later Relu or ArgMax can hide a wrong node on this sample and not on the next."""
-        harness = self._harness
-        is_cheap = not harness.target.optimizes and whole.seconds["run"] < harness.budget * _CHEAP_RUN_SHARE
-        if is_cheap and self._depth == "full" and not self._model.output_set.issuperset(self._model.producer):
-            pieces = Piecewise(self._prober, min(harness.budget / 2, 2 + 4 * sum(whole.seconds.values())))
+        harness, is_hidden = self._harness, not self._model.output_set.issuperset(self._model.producer)
+        if is_hidden and self._depth == "full" and not harness.target.optimizes:
+            pieces = Piecewise(self._prober, harness.budget / 2)
             self._add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
 
-    def _locate_difference(self, whole: Outcome, comparison: Comparison) -> None:
-        self._add(self._pieces(max(self._harness.budget, 4 * whole.seconds["run"]), has_run=True))
+    def _locate_difference(self, whole: Outcome, comparator: Comparator, comparison: Comparison) -> None:
+        self._add(self._pieces(max(self._harness.budget, 4 * self._harness.run_seconds(self._trace)), has_run=True))
         self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.outputs))
+        if not self._faults and comparison.is_different and not self._harness.target.optimizes:
+            self._add(FusedSearch(self._prober, has_run=True))
         if errors(self._faults):
             self._faults = [fault for fault in self._faults if not fault.is_rounding]
-        elif self._faults and not self._harness.tolerance.is_automatic:
-            first = min(self._faults, key=lambda fault: fault.index or 0)
-            self._faults = [replace(each, excuse=None) if each is first else each for each in self._faults]
         elif not self._faults and comparison.is_different:
-            self._add([] if self._harness.target.optimizes else FusedSearch(self._prober, has_run=True))
-            self._add([] if self._faults else [self._prober.fault(None, difference=comparison.differences[0])])
+            self._add([self._prober.fault(None, difference=comparison.differences[0])])
+        elif self._faults and (
+            not self._harness.tolerance.is_automatic
+            or (comparison.is_different and not comparator.is_within_noise_floor(comparison))
+        ):
+            first = min(self._faults, key=lambda fault: fault.index or 0)
+            self._faults[self._faults.index(first)] = replace(
+                first, excuse=None, is_excessive_drift=first.excuse == "drift"
+            )
+
+    def _find_hidden(self, whole: Outcome) -> None:
+        """What this sample cannot show. Other inputs are tried only on a model that is right on the sample."""
+        if self._depth in ("full", "cheap") and self._coverage:
+            self._add(hidden_padding(self._prober))
+        if self._depth != "full":
+            return
+        outcomes = dict(zip(self._others, whole.others, strict=False))
+        if not errors(self._faults) and not self._unfinished:
+            self._merge(latent_faults(Prober(self._harness, self._trace), self._others, outcomes))
+        blamed = {fault.index for fault in errors(self._faults)}
+        for index, node in enumerate(self._model.nodes):
+            if index not in blamed and any(protos.subgraphs(node)) and (inner := self._in_bodies(index, None)):
+                self._merge(
+                    [self._prober.fault(index, difference=inner[0].difference, inner=inner, excuse=inner[0].excuse)]
+                )
+
+    def _merge(self, faults: Iterable[Fault]) -> None:
+        """One fault for each node: an error if there is one, else the one that names a node in its body."""
+        for fault in faults:
+            known = next((each for each in self._faults if each.index == fault.index), None)
+            if known is None or (known.excuse and (not fault.excuse or fault.inner or known.is_rounding)):
+                self._faults = [each for each in self._faults if each is not known]
+                self._add([fault])
 
     def _with_inner_faults(self, fault: Fault) -> Fault:
         """A node in a body takes the blame only if it also fails outside it."""
         if fault.index is None or fault.excuse or fault.inner:
             return fault
-        harness, inner = replace(self._harness, budget=self._harness.budget / 2), []
-        for body in bodies(self._model, self._trace, fault.index):
-            if body.feeds.keys() >= body.model.inputs.keys():
-                trace = harness.reference.trace(body.model, body.feeds)
-                found = examine(trace, harness, self._depth if body.runs or not trace.errors else "compile").errors
-                inner += [each for each in found if each.index is not None]
-        return replace(fault, inner=tuple(inner))
+        return replace(fault, inner=self._in_bodies(fault.index, fault))
+
+    def _in_bodies(self, index: int, blamed: Fault | None) -> tuple[Fault, ...]:
+        """Errors first. Where the node itself passed, only wrong values and sizes count: a body's form is free."""
+        harness, found = replace(self._harness, budget=self._harness.budget / 2), list[Fault]()
+        trace = blamed.trace if blamed else self._trace
+        for body, others in bodies_with_inputs(trace, {} if blamed else self._other_traces, index):
+            if not body.feeds.keys() >= body.model.inputs.keys():
+                continue
+            inner = harness.reference.trace(body.model, body.feeds)
+            if inner.errors and not body.runs and not blamed:
+                continue  # these sizes never take that branch
+            diagnosis = examine(inner, harness, self._depth if body.runs or not inner.errors else "compile", others)
+            if blamed:
+                found += diagnosis.errors
+                continue
+            self._unfinished = self._unfinished or (None if body.runs else diagnosis.unfinished)
+            for fault in (each for each in diagnosis.faults if not each.is_rounding):
+                if fault.shown or fault.stage == "run" or (fault.difference and fault.difference.kind == "values"):
+                    is_masked = body.runs and not fault.excuse and not fault.shown
+                    found.append(replace(fault, excuse="masked") if is_masked else fault)
+        return tuple(sorted((each for each in found if each.index is not None), key=lambda each: bool(each.excuse)))
+
+    @cached_property
+    def _other_traces(self) -> dict[str, Trace]:
+        return {words: self._harness.reference.trace(self._model, feeds) for words, feeds in self._others.items()}
 
     def _stages(self, failure: Failure | None) -> Iterable[Stage]:
         failed = {leaf.stage for fault in errors(self._faults) for leaf in fault.leaves()}

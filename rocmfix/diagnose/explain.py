@@ -30,6 +30,7 @@ _ASSERTION = (
 )
 _EXCUSES = {
     "masked": "The model's outputs agree on this sample, but may not on another.",
+    "latent": "The sample does not show it. `--strict` makes it an error.",
     "tie": "It picks another of several equal values.",
     "drift": "The node is right on the inputs that it gets, and amplifies their rounding.",
 }
@@ -73,6 +74,12 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> t
         return general, _unlocated(fault), "unknown"
     if fault.is_rounding:
         return unexplained.DRIFT, "Nothing is computed wrongly.", "unknown"
+    if fault.is_excessive_drift:
+        return (
+            unexplained.DRIFT,
+            "From here the outputs move further than the model's own rounding moves them.",
+            "unknown",
+        )
     if reason := why_invalid(fault.trace, index):
         if sizes_given:
             return input_sizes.IMPOSSIBLE_SIZE, f"No runtime can run it at these input sizes: {reason}", "sizes"
@@ -93,7 +100,7 @@ def detect(
 
 def _headline(fault: Fault) -> str:
     failure = fault.failure
-    if fault.is_rounding:
+    if fault.is_rounding or fault.is_excessive_drift:
         return "is where the numbers drift apart"
     if fault.difference and (fault.surfaces_at is not None or not failure):
         return _DIFFERS[fault.difference.kind]
@@ -114,8 +121,6 @@ def _unlocated(fault: Fault) -> str:
         return f"It is among {len(fault.suspects)} nodes, from {first} to {last}. Time ran out; raise --time-limit."
     if fault.suspects is not None:
         return "Time ran out before the fault was narrowed down; raise --time-limit."
-    if fault.failure and fault.failure.kind == "hang":
-        return "No single node takes that long, so the model may only be large; raise --timeout."
     return "No piece of the graph fails this way, so the cause is in the file as a whole: an input, say, or node order."
 
 
@@ -131,6 +136,8 @@ def _circumstances(fault: Fault) -> Iterator[str]:
         yield _ASSERTION
     elif failure and failure.signal_meaning:
         yield f"{failure.signal} usually means {failure.signal_meaning}."
+    if fault.shown:
+        yield f"It shows {fault.shown}."
     if fault.excuse:
         yield _EXCUSES[fault.excuse]
 

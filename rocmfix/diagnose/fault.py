@@ -12,7 +12,7 @@ from rocmfix.search.signature import Signature
 from rocmfix.targets.migraphx.outcome import Failure
 from rocmfix.targets.reference.reference import Trace
 
-Excuse = Literal["masked", "tie", "drift"]
+Excuse = Literal["masked", "latent", "tie", "drift"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -24,6 +24,8 @@ class Fault:
     difference: Difference | None = None
     context: tuple[int, ...] = ()
     """The other nodes that it takes to show the fault."""
+    is_excessive_drift: bool = False
+    """No node is wrong, but the outputs differ by more than rounding can explain."""
     is_fused: bool = False
     """Each node is right alone and the optimizer joined them, so no rule about one operator explains it."""
     replaced: frozenset[int] = frozenset()
@@ -31,7 +33,9 @@ class Fault:
     surfaces_at: int | None = None
     """The later node that fails because of it."""
     excuse: Excuse | None = None
-    """Why it is not an error: the model's outputs do not show it, or no node is at fault."""
+    """Why it is not an error: the model's outputs or the sample do not show it, or no node is at fault."""
+    shown: str | None = None
+    """For a fault that the sample hides: the words that follow "It shows"."""
     suspects: tuple[int, ...] | None = None
     """Set where time ran out: the range that it lies in, if one is known."""
     inner: tuple[Fault, ...] = ()

@@ -24,8 +24,9 @@ class FusedSearch:
     def __init__(self, prober: Prober, *, has_run: bool) -> None:
         """`has_run` says that the whole model runs, so that a piece can fail only because it was cut out."""
         model, trace = prober.model, prober.trace
-        self._has_run, self._blamed = has_run, set(prober.replaced)
+        self._has_run = has_run
         self._prober = prober.standing_in(each for each in prober.active() if is_random(model.nodes[each], model))
+        self._blamed = set(self._prober.replaced)
         self._nodes = [
             each
             for each in self._prober.computing(self._prober.active())
@@ -44,8 +45,10 @@ class FusedSearch:
 
     @property
     def coverage(self) -> Coverage:
-        prober = Prober(self._prober.harness, self._prober.trace)
-        return Coverage(nodes=len(prober.model.nodes), covered=len(prober.supported(self._compared | self._blamed)))
+        """A constant is right if the nodes that read it are."""
+        everything = range(len(self._prober.model.nodes))
+        left = set(self._prober.computing(everything)) - self._compared - self._blamed
+        return Coverage(nodes=len(everything), covered=len(everything) - len(left))
 
     def _search(self, nodes: list[int], *, trusts_failures: bool) -> Iterator[Fault]:
         """Ends only when the nodes that are left agree, so an excused fault hides no other."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from rocmfix.compare.comparator import Comparator
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.limits import job_seconds
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
@@ -29,6 +30,8 @@ class Harness:
     """On the monotonic clock: when locating must stop."""
     stops_at: Callable[[Fault], bool] = lambda _fault: False
     """Whether an error ends the search for more."""
+    certifies: bool = False
+    """Whether wrong outputs on other inputs are an error, as they are in a model that rocmfix writes."""
     progress: Callable[[str], None] = lambda _message: None
 
     @property
@@ -42,14 +45,24 @@ class Harness:
         """What one run of the model costs on the target."""
         return self.target.seconds(model_cost(trace.model, trace)) if self.target.is_slow else 0.0
 
-    def run(self, model: Model, feeds: Feeds, until: Until, timeout: float | None = None, **job: bool) -> Outcome:
+    def run(
+        self,
+        model: Model,
+        feeds: Feeds,
+        until: Until,
+        timeout: float | None = None,
+        others: Iterable[Feeds] = (),
+        **job: bool,
+    ) -> Outcome:
+        first, *more = ({name: array.tobytes() for name, array in each.items()} for each in (feeds, *others))
         return self.engine.run(
             model.file or model.proto.SerializeToString(),
             folder=model.folder,
             until=until,
-            timeout=timeout,
+            timeout=min(filter(None, [timeout, job_seconds(self.engine, model, runs=until == "run")]), default=None),
             shapes={name: spec.dims for name, spec in model.input_specs.items() if spec.dims},
-            feeds={name: each.tobytes() for name, each in feeds.items()} if until == "run" else {},
+            feeds=first if until == "run" else {},
+            other_feeds=more,
             **job,
         )
 

@@ -4,8 +4,10 @@ from collections.abc import Collection, Sequence
 
 from rocmfix.compare.tolerance import form_difference, output_difference
 from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.prober import Prober, until_stage
 from rocmfix.findings import Difference
+from rocmfix.graph.cut import cut
 from rocmfix.search.bisect import first_failing, narrow
 from rocmfix.search.minimize import grow_and_minimize
 from rocmfix.search.signature import Signature
@@ -26,10 +28,12 @@ class Locator:
         self._is_costly = prober.harness.target.optimizes and failure.stage != "parse"
         self._outcomes: dict[tuple[int, ...], Failure | None] = {}
         # Waiting out the whole limit at each step would take minutes; the result is confirmed at the full limit.
-        self._timeout = max(prober.harness.engine.timeout / 8, 1.5) if failure.is_timeout else None
+        self._timeout = max(failure.cpu_seconds / 8, 1.5) if failure.is_timeout else None
 
     def locate(self) -> list[Fault]:
         """Empty if no piece of these nodes fails the way that they did."""
+        if not self._timeout and machine_limit(self._prober.harness.engine, self._model, self._failure):
+            return []
         if self._is_costly:
             computing = self._prober.computing(self._nodes)
             if len(stretch := narrow(computing, self._fails_supported)) < len(computing):
@@ -42,7 +46,7 @@ class Locator:
 
     def locate_by_name(self) -> list[Fault]:
         """Empty unless the failure's text leads to a node."""
-        return [] if self._is_costly else self._blame(self._hinted())
+        return [] if self._is_costly or self._failure.kind != "exception" else self._blame(self._hinted())
 
     def _blame(self, index: int | None) -> list[Fault]:
         if index is None:
@@ -68,12 +72,14 @@ class Locator:
     def _still_hangs(self, fault: Fault) -> bool:
         assert fault.index is not None
         piece = self._prober.supported([fault.index, *fault.context])
-        return len(fault.context) <= NEAR_NODES and self._prober.ask(piece, self._until).failure is not None
+        failure = self._prober.ask(piece, self._until).failure if len(fault.context) <= NEAR_NODES else None
+        alone = cut(self._model, self._prober.trace, piece)
+        return failure is not None and not machine_limit(self._prober.harness.engine, alone, failure)
 
     def _hinted(self) -> int | None:
         """Error texts often name the operator, and a search among those nodes alone takes only small pieces."""
         said, nodes = self._failure.brief.lower().replace("_", ""), self._model.nodes
-        kinds = {nodes[each].op_type for each in self._nodes} if self._failure.kind == "exception" else ()
+        kinds = {nodes[each].op_type for each in self._nodes}
         for kind in sorted((each for each in kinds if each.lower() in said), key=lambda each: (-len(each), each))[
             :_HINTS
         ]:

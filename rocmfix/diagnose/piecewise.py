@@ -1,111 +1,148 @@
-"""Compares a model's nodes a few at a time, within the budget."""
+"""Compares a model's nodes a few at a time. The budget counts estimated seconds, so the clock changes nothing."""
 
-import time
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from rocmfix.compare.plan import make_plan, view_chain
-from rocmfix.compare.shrink import smaller_copies
+from rocmfix.compare.shrink import folded_pad, smaller_copies
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.sweep import Sweep
 from rocmfix.findings import Coverage
 from rocmfix.graph.bodies import bodies
+from rocmfix.graph.cost import node_cost
+from rocmfix.targets.reference.reference import Trace
 
-_WINDOW_NODES = 128
+WINDOW_NODES = 128
 _WINDOW_SECONDS = 1.5
 _WINDOW_BYTES = 256 << 20
-_SLOWEST_MACHINE = 20
-_CUT_DOWN_SHARE = 0.03
+_COPY_OVERHEAD = 0.01
+_CHEAP_COPY = 0.2
+# Shares of the budget for nodes at their real size: if that is all of them; if not; and for any one of them.
+_FOR_ALL, _FOR_CHEAPEST, _FOR_ONE = 0.5, 0.4, 0.02
 
 
-@dataclass(eq=False)
 class Piecewise:
     """Iterating over it does the work and yields the faults. `coverage` is that of the work done so far."""
 
-    prober: Prober
-    budget: float
-    blamed: Iterable[int | None] = ()
-    """The nodes that are known to fail, which count as covered."""
-
-    def __post_init__(self) -> None:
-        prober, target = self.prober, self.prober.harness.target
-        self._deadline = time.monotonic() + self.budget if target.is_slow else float("inf")
-        self._plan = make_plan(prober.model, prober.trace, prober.active(), target, self.budget)
-        self._sweep = Sweep(prober, deadline=self._deadline)
+    def __init__(self, prober: Prober, budget: float, nodes: Sequence[int] | None = None) -> None:
+        self._budget, self._left, self._blamed = budget, budget, set(prober.replaced)
+        seconds = prober.harness.target.seconds
+        self._costs = {each: seconds(node_cost(prober.model, prober.trace, each)) for each in prober.active(nodes)}
+        self._windows = list(self._in_windows(prober, self._at_real_size()))
+        # Where one piece holds every node, each tensor has its real producer.
+        is_whole = [len(each) for each in self._windows] == [len(prober.active())]
+        self._sweep = Sweep(prober if is_whole else prober.with_layouts())
         self._cut_down: set[int] = set()
-        self._faults: list[Fault] = []
+        self._least_seconds = 0.0
+        self.is_short_of_budget = False
 
     def __iter__(self) -> Iterator[Fault]:
         for fault in self._search():
-            self._faults.append(fault)
+            self._blamed.update([] if fault.index is None else [fault.index])
             self._sweep.prober = self._sweep.prober.past([fault])
             yield fault
 
     @property
     def coverage(self) -> Coverage:
-        cut_down = self._cut_down - self._sweep.compared
-        blamed = {*self.blamed, *(fault.index for fault in self._faults)} - {None}
-        tested = self._sweep.compared | cut_down | blamed
-        copies = sum(original in tested and copy not in tested for copy, original in self._plan.duplicates.items())
-        count = len(self.prober.model.nodes)
-        return Coverage(nodes=count, covered=len(tested) + copies, cut_down=len(cut_down), by_twin=copies)
+        cut_down, count = self._cut_down - self._sweep.compared, len(self._sweep.prober.model.nodes)
+        return Coverage(
+            nodes=count, covered=len(self._sweep.compared | cut_down | self._blamed), cut_down=len(cut_down)
+        )
+
+    @property
+    def budget_needed(self) -> float:
+        """With this budget, the nodes at their real size leave enough for the cheapest test of every other."""
+        return math.ceil(self._least_seconds / (1 - _FOR_CHEAPEST))
 
     def _search(self) -> Iterator[Fault]:
-        harness, plan = self.prober.harness, self._plan
-        # A cut-down copy covers a node for less than a real one, so those go first.
-        for index in plan.cut_down:
-            if self._in_time(0.6):
-                yield from self._compare_cut_down(index, self._deadline - time.monotonic())
-        for position, (window, seconds) in enumerate(self._windows()):
-            patience = max(seconds * _SLOWEST_MACHINE, self.budget / 2, 1) if harness.target.is_slow else None
-            if position == 0 or self._in_time():
-                yield from self._sweep.examine(window, patience, may_hang=(patience or 0) < harness.engine.timeout)
-        # The duplicate of a faulty node is tested after all, since the fault may lie in the values.
-        faulty = {fault.index for fault in errors(self._faults)}
-        for copy, original in plan.duplicates.items():
-            if original in faulty and original in plan.cut_down:
-                yield from self._compare_cut_down(copy, harness.budget)
-            elif original in faulty:
-                yield from self._sweep.examine(sorted({*view_chain(self.prober.model, copy), copy}))
+        planned = {index for window in self._windows for index in window}
+        self._left -= sum(self._costs.get(index, 0) for index in planned)
+        self._least_seconds += sum(self._costs.get(index, 0) for index in planned)
+        for window in self._windows:
+            self._show_progress()
+            yield from self._sweep.examine(window)
+        for index in self._sweep.prober.active(each for each in self._costs if each not in planned):
+            self._show_progress()
+            yield from self._compare_heavy(index)
 
-    def _in_time(self, share: float = 1.0) -> bool:
+    def _at_real_size(self) -> list[int]:
+        costs, budget = self._costs, self._budget
+        if sum(costs.values()) <= budget * _FOR_ALL:
+            return list(costs)
+        chosen, spent = [], 0.0
+        for index in sorted(costs, key=costs.__getitem__):
+            if (spent := spent + costs[index]) > budget * _FOR_CHEAPEST or costs[index] > budget * _FOR_ONE:
+                break
+            chosen.append(index)
+        return sorted(chosen)
+
+    def _in_windows(self, prober: Prober, nodes: list[int]) -> Iterator[list[int]]:
+        window: set[int] = set()
+        size, seconds = 0, 0.0
+        for index in nodes:
+            window.update([*folded_pad(prober.model, index), index])
+            specs = filter(None, map(prober.trace.spec, prober.model.writes[index]))
+            size, seconds = size + sum(spec.size * spec.dtype.itemsize for spec in specs), seconds + self._costs[index]
+            if len(window) >= WINDOW_NODES or size > _WINDOW_BYTES or seconds > _WINDOW_SECONDS or index == nodes[-1]:
+                yield sorted(window)
+                window, size, seconds = set(), 0, 0.0
+
+    def _show_progress(self) -> None:
         done = len(self._sweep.compared) + len(self._cut_down)
-        self.prober.harness.progress(f"comparing numbers: {done} of {len(self.prober.model.nodes)} nodes")
-        return time.monotonic() < self._deadline - self.budget * (1 - share)
+        self._sweep.prober.harness.progress(f"comparing numbers: {done} of {len(self._costs)} nodes")
 
-    def _windows(self) -> Iterator[tuple[list[int], float]]:
-        model, plan = self.prober.model, self._plan
-        window: dict[int, float] = {}
-        size = 0
-        for index in plan.full:
-            views = [each for each in view_chain(model, index) if plan.seconds.get(each, 0) <= _WINDOW_SECONDS]
-            window.update({each: plan.seconds.get(each, 0) for each in (*views, index)})
-            specs = filter(None, map(self.prober.trace.spec, model.writes[index]))
-            size += sum(spec.size * spec.dtype.itemsize for spec in specs)
-            is_full = len(window) >= _WINDOW_NODES or size > _WINDOW_BYTES or sum(window.values()) > _WINDOW_SECONDS
-            if is_full or index == plan.full[-1]:
-                yield sorted(window), sum(window.values())
-                window, size = {}, 0
+    def _can_pay(self, seconds: float) -> bool:
+        if math.isinf(seconds):
+            return False
+        self._least_seconds += seconds
+        is_affordable = seconds <= self._left
+        self._left -= seconds * is_affordable
+        self.is_short_of_budget |= not is_affordable
+        return is_affordable
 
-    def _compare_cut_down(self, index: int, remaining: float) -> Iterator[Fault]:
-        """On something smaller than the node: the body that it runs, or a copy with small tensors."""
-        prober, harness = self._sweep.prober, self.prober.harness
+    def _compare_heavy(self, index: int) -> Iterator[Fault]:
+        """On something smaller if that can stand for it: the body that it runs, or a copy with small tensors."""
+        prober = self._sweep.prober
         if index in prober.replaced:
             return
         if body := next((each for each in bodies(prober.model, prober.trace, index) if each.runs), None):
-            inner = Piecewise(Prober(harness, harness.reference.trace(body.model, body.feeds)), remaining * 0.8)
-            faults = errors(inner)
-            self._cut_down.update([index] if inner.coverage.covered >= 0.95 * inner.coverage.nodes else [])
-            if faults:
-                yield prober.fault(index, difference=faults[0].difference, inner=tuple(faults))
+            yield from self._compare_body(index, prober.harness.reference.trace(body.model, body.feeds))
             return
-        for model, feeds in smaller_copies(prober.model, prober.trace, index):
+        seconds, small = self._cheapest_copy(index)
+        if not self._can_pay(seconds):
+            return
+        if small is None:
+            yield from self._sweep.examine([*folded_pad(prober.model, index), index])
+            return
+        last, is_inner = len(small.model.nodes) - 1, prober.model.output_set.isdisjoint(small.model.outputs)
+        sweep = Sweep(Prober(prober.harness, small, layouts=prober.layouts), is_inner=is_inner)
+        faults = [fault for fault in sweep.examine(range(last + 1)) if fault.index == last]
+        self._cut_down.update([index] if last in sweep.compared or faults else [])
+        for fault in errors(faults):
+            is_alone = not fault.context and errors(Sweep(replace(sweep.prober, layouts={})).examine([last]))
+            context = [] if is_alone else [*folded_pad(prober.model, index), *prober.layout_producers(index)]
+            yield prober.fault(index, context, failure=fault.failure, difference=fault.difference)
+
+    def _compare_body(self, index: int, body: Trace) -> Iterator[Fault]:
+        prober = self._sweep.prober
+        inner = Piecewise(Prober(prober.harness, body), max(self._left, 0))
+        faults = errors(inner)
+        self._left, self._least_seconds = inner._left, self._least_seconds + inner.budget_needed
+        self.is_short_of_budget |= inner.is_short_of_budget
+        self._cut_down.update([index] if inner.coverage.covered == inner.coverage.nodes else [])
+        if faults:
+            yield prober.fault(index, difference=faults[0].difference, inner=tuple(faults))
+
+    def _cheapest_copy(self, index: int) -> tuple[float, Trace | None]:
+        """With its cost. None where no copy is cheaper than the node itself."""
+        prober, harness = self._sweep.prober, self._sweep.prober.harness
+        best: tuple[float, Trace | None] = (self._costs[index], None)
+        for model, feeds in smaller_copies(prober.model, prober.trace, index) if best[0] > _COPY_OVERHEAD else ():
             small = harness.reference.trace(model, feeds)
-            is_valid = all(map(small.is_true, model.outputs))
-            if is_valid and harness.run_seconds(small) <= max(harness.budget * _CUT_DOWN_SHARE, 0.2):
-                sweep = Sweep(Prober(harness, small), is_inner=prober.model.output_set.isdisjoint(model.outputs))
-                faults = list(sweep.examine([0]))
-                self._cut_down.update([index] if sweep.compared or faults else [])
-                yield from (prober.fault(index, failure=f.failure, difference=f.difference) for f in errors(faults))
-                return
+            is_valid = all(small.is_true(name) and (spec := small.spec(name)) and spec.size for name in model.outputs)
+            if is_valid and (seconds := harness.run_seconds(small) + _COPY_OVERHEAD) < best[0]:
+                best = seconds, small
+                if seconds <= _CHEAP_COPY:
+                    break
+        return best

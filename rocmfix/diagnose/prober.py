@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from rocmfix.compare.layout import Layout, laid_out
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.cut import can_stand_in, cut, with_support
@@ -35,6 +37,8 @@ class Prober:
     trace: Trace
     replaced: frozenset[int] = frozenset()
     """The nodes that the reference's values stand in for."""
+    layouts: Mapping[str, Layout] | None = None
+    """Where they are known, a piece's inputs get the layouts that they have in the whole model."""
 
     @property
     def model(self) -> Model:
@@ -68,6 +72,8 @@ class Prober:
         if not piece.outputs:
             return Outcome(shapes=[], outputs=[])
         feeds = self.trace.feeds_for(piece) if until == "run" else {}
+        if feeds and self.layouts:
+            piece, feeds = laid_out(piece, feeds, self.layouts)
         return self.harness.run(piece, feeds or {}, "compile" if feeds is None else until, timeout)
 
     @contextlib.contextmanager
@@ -92,6 +98,33 @@ class Prober:
         kept = [name for name in names if name not in dropped]
         tensors = dict(zip(kept, results, strict=True)) if len(kept) == len(results) else {}
         return Observation(nodes, None, {**tensors, **dict.fromkeys(dropped)})
+
+    def with_layouts(self) -> Prober:
+        """One parse of the whole model shows them all."""
+        if self.layouts is not None:
+            return self
+        seen = self.observe(self.supported(self.computing(self.active())), "parse").tensors
+        found = {
+            name: Layout.of(each.shape, each.strides)
+            for name, each in seen.items()
+            if each and each.shape and each.strides
+        }
+        return replace(self, layouts={name: each for name, each in found.items() if each})
+
+    def layout_producers(self, index: int) -> list[int]:
+        """The nodes through which an unusual layout reaches this one."""
+        model, found = self.model, [index]
+        for each in found:
+            sources = (model.producer.get(name) for name in model.reads[each] if name in (self.layouts or ()))
+            found += [source for source in sources if source is not None and source not in found]
+        return found[1:]
+
+    def without_overflows(self) -> Prober:
+        """Where the reference itself meets an infinity or a NaN, the input has left the model's domain."""
+        model = self.model
+        names = ((index, (*model.reads[index], *model.writes[index])) for index in self.computing(self.active()))
+        live = ((index, [name for name in used if name not in model.constants]) for index, used in names)
+        return self.standing_in([index for index, used in live if math.inf in map(self.trace.peak, used)])
 
     def fault(self, index: int | None, context: Iterable[int] = (), **seen: Any) -> Fault:
         others = tuple(sorted(each for each in set(context) if each != index))

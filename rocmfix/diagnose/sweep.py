@@ -1,14 +1,15 @@
 """Runs a stretch of nodes on real values, and blames the ones that are wrong on the inputs that they were given."""
 
-import time
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from rocmfix.compare import noise
 from rocmfix.compare.comparator import Agreement
 from rocmfix.compare.shrink import with_inputs
 from rocmfix.compare.tolerance import form_difference, output_difference, without_extra_rank
-from rocmfix.diagnose.fault import Excuse, Fault
+from rocmfix.diagnose.fault import Excuse, Fault, errors
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.prober import Observation, Prober
 from rocmfix.findings import Difference
@@ -19,32 +20,28 @@ from rocmfix.targets.reference.reference import CannotRun
 
 
 class Sweep:
-    def __init__(self, prober: Prober, *, is_inner: bool = False, deadline: float = float("inf")) -> None:
+    def __init__(self, prober: Prober, *, is_inner: bool = False) -> None:
         """`is_inner` says that the model's outputs are inner tensors of the user's."""
         self.prober, self._model, self._trace = prober, prober.model, prober.trace
         self._outputs = frozenset() if is_inner else prober.model.output_set
-        self._deadline = deadline
         self.compared: set[int] = set()
 
-    def examine(self, nodes: Sequence[int], timeout: float | None = None, *, may_hang: bool = True) -> Iterator[Fault]:
-        """Without `may_hang`, running out of time only means that the nodes are slow."""
+    def examine(self, nodes: Sequence[int]) -> Iterator[Fault]:
         pending = [each for each in nodes if all(map(self._trace.has_value, self._model.reads[each]))]
         while pending := self.prober.active(pending):
-            seen = self.prober.observe(self.prober.supported(pending), "run", timeout)
+            seen = self.prober.observe(self.prober.supported(pending), "run")
             if seen.failure is None:
                 pending = []
                 yield from self._check_all(seen, pending)
                 continue
-            is_slow = seen.failure.kind == "hang" and not (may_hang and seen.failure.stage == "run")
-            faults = [] if is_slow else Locator(self.prober, pending, seen.failure).locate()
+            faults = Locator(self.prober, pending, seen.failure).locate()
             self.prober = self.prober.past(faults)
             yield from faults
             if not faults:
                 # Reading every tensor can itself upset MIGraphX, and a part may still go through.
                 middle = len(pending) // 2
-                for half in (pending[:middle], pending[middle:]) if middle else ():
-                    if time.monotonic() < self._deadline:
-                        yield from self.examine(half, timeout, may_hang=may_hang)
+                for half in (pending[:middle], pending[middle:]) if middle and not seen.failure.is_timeout else ():
+                    yield from self.examine(half)
                 return
 
     def _check_all(self, seen: Observation, again: list[int]) -> Iterator[Fault]:
@@ -58,7 +55,7 @@ class Sweep:
                 continue
             else:
                 has_numbers = all(map(self._trace.is_true, names)) and not is_random(model.nodes[index], model)
-                self.compared.update([index] if has_numbers else [])
+                self.compared.update([index] if has_numbers or is_random(model.nodes[index], model) else [])
                 difference = self._difference(names, seen, has_numbers)
                 if has_numbers and not difference:
                     continue
@@ -86,7 +83,7 @@ class Sweep:
         harness, arrays = self.prober.harness, self._actual_inputs(index, seen)
         if arrays is None:
             return first, None
-        alone, feeds = with_inputs(self._model, self._trace, index, arrays)
+        alone, feeds = with_inputs(self._model, self._trace, [index], arrays)
         try:
             expected = harness.reference.run(alone, feeds)
         except CannotRun:
@@ -96,6 +93,11 @@ class Sweep:
         got = [seen.tensors.get(name) for name in alone.outputs]
         comparison = harness.comparator(alone, feeds, expected).compare(got, is_inner=True)
         difference = next(iter(comparison.differences), first)
+        if not comparison.is_different and noise.is_undefined_for_nan(alone.nodes[0].op_type, feeds):
+            # A NaN that spreads over the whole result would excuse anything, so ask again without it.
+            finite = Prober(harness, harness.reference.trace(alone, noise.without_nan(feeds)))
+            if errors(Sweep(finite, is_inner=True).examine([0])):
+                return difference, None
         return (
             difference,
             None if comparison.is_different else "tie" if comparison.agreement is Agreement.TIE else "drift",
@@ -117,14 +119,14 @@ class Sweep:
         difference, excuse = self._on_actual_inputs(index, seen, found) if found.kind == "values" else (found, None)
 
         def shows(others: Collection[int]) -> bool:
-            again = prober.observe(sorted({*others, index}), "run")
+            again = replace(prober, layouts={}).observe(sorted({*others, index}), "run")
             return bool(again.failure or self._difference(names, again, has_numbers))
 
-        if excuse or len(seen.nodes) == 1 or shows([]):
+        if excuse or (len(seen.nodes) == 1 and not prober.layouts) or shows([]):
             return prober.fault(index, difference=difference, excuse=excuse)
         inside = set(seen.nodes)
         feeding = [each for each in model.ancestors([index], prober.replaced)[1:] if each in inside]
-        context = grow_and_minimize(feeding, shows) or feeding
+        context = grow_and_minimize(feeding, shows) or prober.layout_producers(index) or feeding
         for each in sorted(context):
             for name in filter(seen.tensors.__contains__, model.writes[each]):
                 malformed = form_difference(name, seen.tensors[name], self._trace.spec(name), strict=True)

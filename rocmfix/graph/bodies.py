@@ -21,7 +21,7 @@ class Body:
     feeds: Feeds
     """As many of those as have known values."""
     runs: bool
-    """False for the branch that these values do not take."""
+    """False for the branch that these values do not take, and for a Loop that makes no trip on them."""
 
 
 def bodies(model: Model, values: Values, index: int, constants: Container[str] | None = None) -> Iterator[Body]:
@@ -29,6 +29,8 @@ def bodies(model: Model, values: Values, index: int, constants: Container[str] |
     node = model.nodes[index]
     condition = values.array(node.input[0]) if node.op_type == "If" and node.input else None
     dead = None if condition is None or condition.size != 1 else "else_branch" if condition.item() else "then_branch"
+    limits = map(values.array, filter(None, node.input[:2])) if node.op_type == "Loop" else ()
+    makes_no_trip = any(each is not None and not (each > 0).any() for each in limits)
     for attribute in node.attribute:
         if attribute.type != AttributeProto.GRAPH or (attribute.name == dead and node.input[0] in model.constants):
             continue
@@ -40,7 +42,7 @@ def bodies(model: Model, values: Values, index: int, constants: Container[str] |
                 value.CopyFrom(spec.value_info(value.name))
             if array is not None:
                 feeds[value.name] = array
-        yield Body(attribute.name, hoisted, feeds, runs=attribute.name != dead)
+        yield Body(attribute.name, hoisted, feeds, runs=attribute.name != dead and not makes_no_trip)
 
 
 def _first_iteration(

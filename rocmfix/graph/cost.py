@@ -9,6 +9,7 @@ from rocmfix.graph.bodies import bodies
 from rocmfix.graph.model import Model
 
 _UNKNOWN_TRIPS = 10
+_ROWS_OF_TWO_THREADS = 16
 
 CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "DeformConv": 1, "QLinearConv": 3}
 """For each, the position of its weights."""
@@ -28,6 +29,8 @@ class Cost(NamedTuple):
     product: float = 0
     window: float = 0
     """Elements that pooling and interpolation visit."""
+    racing: float = 0
+    """The TopK nodes with enough rows for two threads. On `ref` those share one buffer."""
     operations: float = 0
     """All the arithmetic, as one figure."""
     unknowns: float = 0
@@ -75,6 +78,10 @@ def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int)
         return Cost(product=math.prod(data[:2]) * (math.prod(inputs[1]) + math.prod(inputs[2])))
     if "Attention" in op_type or op_type == "Einsum":
         return Cost(product=max(written, math.prod(data)) * 2 * max(max(shape) for shape in inputs))
+    if op_type == "TopK":
+        return Cost(
+            racing=math.prod(data) >= _ROWS_OF_TWO_THREADS * data[protos.attributes(node).get("axis", -1) % len(data)]
+        )
     if op_type.endswith("Pool"):
         window = protos.attributes(node).get("kernel_shape")
         return Cost(window=written * math.prod(window) if isinstance(window, list) else math.prod(data))

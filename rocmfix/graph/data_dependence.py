@@ -18,6 +18,7 @@ SIZING_INPUTS = {
     "Unsqueeze": (1,), "Upsample": (1,),
 }  # fmt: skip
 """For each operator, the inputs whose values set its output's shape."""
+_MOST_TRIPS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ def analyse(model: Model, static: Values, *, inputs_fixed: bool = True) -> Depen
         elif node.op_type in ("If", "Loop") and not _has_fixed_course(node, fixed):
             unsure.update(open_outputs)
     return Dependence(roots, frozenset(unsure), frozenset(fixed))
+
+
+def has_trip_limit(loop: NodeProto, model: Model) -> bool:
+    """Exporters give a while loop the largest count that there is."""
+    count = model.stored_array(loop.input[0]) if loop.input else None
+    return count is not None and bool((count <= _MOST_TRIPS).all())
 
 
 def _is_static(static: Values, name: str) -> bool:

@@ -88,6 +88,15 @@ def is_float(dtype: np.dtype[Any]) -> bool:
     return "float" in dtype.name
 
 
+def peak(array: Array) -> float:
+    """The largest magnitude. It is infinite where there is a NaN."""
+    if not array.size or array.dtype.kind in "OSUc":
+        return 0.0
+    with np.errstate(all="ignore"):
+        largest = max(float(array.max()), -float(array.min()))
+    return math.inf if math.isnan(largest) else largest
+
+
 def stored_bytes(tensor: TensorProto) -> int:
     """The size that its type and shape call for."""
     dtype = numpy_type(tensor.data_type)

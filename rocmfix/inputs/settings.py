@@ -63,6 +63,7 @@ class Settings:
     atol: float | None = None
     budget: float = 20.0
     fail_fast: bool = False
+    strict: bool = False
     progress: Callable[[str], None] = lambda _message: None
     ask: Callable[[str], str] | None = None
     """Puts a question to the user, where there is a terminal."""

@@ -1,9 +1,10 @@
 """From findings and stages to a verdict."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocmfix.findings import Finding, NodeRef, Verdict
 from rocmfix.passes.draft import Draft
+from rocmfix.rules.builder import Remedy
 from rocmfix.session import Session
 
 
@@ -20,10 +21,13 @@ class Decision:
 
 def decide(draft: Draft, session: Session) -> Decision:
     findings, engine = _in_report_order(draft), session.engine
+    findings = tuple(replace(each, severity="error") for each in findings) if session.settings.strict else findings
     errors = [finding for finding in findings if finding.severity == "error"]
     counted = f"{len(errors)} error{'s' * (len(errors) != 1)}"
     if draft.is_refused:
         return Decision("fail", "Nothing was written.", findings)
+    if any(each.remedy is Remedy.MORE_TIME for refusals in draft.refusals.values() for each in refusals):
+        return Decision("unknown", f"{counted}. No verdict: a repair could not be tested to its end.", findings)
     if any(engine or finding.stage == "validate" for finding in errors):
         stopped = " The search stopped there (--fail-fast), so there may be more." * session.settings.fail_fast
         return Decision("fail", f"{counted}.{stopped}", findings)

@@ -13,6 +13,7 @@ from rocmfix.diagnose.rejection import objection_findings, sizes_are_at_fault, w
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Stage
 from rocmfix.graph import infer
+from rocmfix.inputs.extremes import extremes
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft, since
 from rocmfix.rules.rule import Deployment
@@ -30,19 +31,21 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
         return _with_predictions(_with_faults(draft, draft.diagnosis), session, draft.diagnosis.trace)
     trace = session.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
     start = time.perf_counter()
-    session.start_attempt(draft.model, draft.sample, depth)
+    others = extremes(draft.model, draft.sample) if depth == "full" else {}
+    session.start_attempt(draft.model, draft.sample, depth, others.values())
     objected = objections(draft.model)
     seconds, is_wired = since(start), not any(each.fatal for each in objected)
     # A quick look needs the reference only to locate a failure, and a search for the first failure expects one.
     if session.engine and is_wired and (depth != "quick" or session.settings.fail_fast):
         trace = _with_usable_sample(draft.request, trace)
     first = session.take(draft.model)
+    others = others if trace.feeds is draft.sample or not others else extremes(draft.model, trace.feeds)
     invalid = list(objection_findings(draft.request, trace, objected))
     if not draft.status("validate"):
         is_valid = all(each.severity != "error" for each in invalid)
         draft = draft.adding(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
     if session.engine and is_wired:
-        draft = _with_faults(draft, examine(trace, session.harness(), depth, first))
+        draft = _with_faults(draft, examine(trace, session.harness(), depth, others, first))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
         draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in MIGRAPHX_STAGES))
@@ -55,7 +58,13 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
 def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
     located = [*draft.located, *_located(draft.request, diagnosis)]
     gaps = filter(None, [explain.unexamined(diagnosis)])
-    return draft.adding(*diagnosis.stages, located=located, findings=gaps, diagnosis=diagnosis)
+    return draft.adding(
+        *diagnosis.stages,
+        located=located,
+        findings=gaps,
+        diagnosis=diagnosis,
+        inconclusive=draft.inconclusive or diagnosis.unfinished,
+    )
 
 
 def _located(request: Request, diagnosis: Diagnosis) -> Iterator[Located]:

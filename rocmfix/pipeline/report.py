@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from rocmfix.errors import Exit
@@ -41,6 +42,8 @@ def report_on(
         steps = next_steps.inspect(draft.request)
     elif session.unavailable:
         steps = next_steps.without_migraphx(session.unavailable)
+    elif draft.diagnosis and draft.diagnosis.budget_needed and decision.verdict == "unknown":
+        steps = _covering_step(command, draft)
     return new_report(
         command,
         draft.request.info,
@@ -55,6 +58,16 @@ def report_on(
         notes=(*draft.notes, *(session.engine.notes if session.engine else ())),
         next_steps=tuple(steps),
     )
+
+
+def _covering_step(command: str, draft: Draft) -> list[NextStep]:
+    """The comment says what is missing, since the command is the report's last line."""
+    assert draft.diagnosis and draft.diagnosis.coverage
+    coverage, flags = draft.diagnosis.coverage, ["--budget", f"{draft.diagnosis.budget_needed:g}"]
+    flags += ["--allow-approximate"] * draft.is_approximate + ["--compare"] * (command == "freeze")
+    steps = next_steps.step(draft.request, "Compare the rest too:", command, draft.request.sizes.filled(), flags)
+    comment = f"  # covers the other {coverage.nodes - coverage.covered:,} of {coverage.nodes:,} nodes"
+    return [replace(each, command=each.command + comment) for each in steps]
 
 
 def result_info(draft: Draft, written: Sequence[WrittenFile]) -> ModelInfo:

@@ -28,6 +28,7 @@ class Remedy(Enum):
     PIN = auto()
     CUT = auto()
     APPROXIMATE = auto()
+    MORE_TIME = auto()
 
 
 class Refusal(Exception):

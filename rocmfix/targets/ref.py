@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from rocmfix.targets.target import Target
@@ -14,12 +15,13 @@ class Ref(Target):
     name = migraphx_name = "ref"
     call_seconds = 120
     locating_seconds = 1800
-    second_opinion_seconds = 2
     is_slow = True
     optimizes = False
 
     def seconds(self, cost: Cost) -> float:
-        """The rates were measured on MIGraphX 7.1.1."""
+        """The rates were measured on MIGraphX 7.1.1. A run whose result is luck is never worth its time."""
+        if cost.racing:
+            return math.inf
         heavy = cost.convolution / 7e6 + cost.product / 19e6 + cost.window / 10e6
         return heavy + cost.elements / 25e6 + cost.nodes * 2e-4
 

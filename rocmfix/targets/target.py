@@ -22,8 +22,6 @@ class Target:
     """The default of `--timeout`."""
     locating_seconds: ClassVar[float] = 3600
     """The default of `--time-limit`."""
-    second_opinion_seconds: ClassVar[float] = 30
-    """A model that compiles and runs in this time is cheap enough to try on a second sample."""
 
     is_slow: ClassVar[bool] = False
     """Whether running is so slow that it has to be planned within `--budget`."""

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 import rocmfix
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.load import load
+from rocmfix.targets.migraphx.engine import EngineOptions
 from rocmfix.targets.migraphx.outcome import read_failure
 from tests import shared
 from tests.shared import blamed, check, codes, normal, text_model
@@ -84,7 +85,7 @@ def test_exhausted_memory_is_located(monkeypatch):
 
 def die_on_softsign(monkeypatch, number):
     """Real MIGraphX answers every probe. Only its death on one operator is stood in."""
-    engine = shared._session().engine
+    engine = shared._session(EngineOptions(target="ref")).engine
     real = engine.run
 
     def dying(model, **job):
@@ -169,7 +170,7 @@ def test_a_model_too_slow_to_run_is_compared_in_pieces():
     report = check(convolutional(None))
     assert report.verdict == "pass" and not report.findings
     assert "on the ref target" in next(stage.reason for stage in report.stages if stage.name == "run")
-    assert (report.coverage.covered, report.coverage.cut_down, report.coverage.by_twin) == (24, 1, 11)
+    assert (report.coverage.covered, report.coverage.cut_down, report.coverage.by_twin) == (24, 12, 0)
     planted = check(convolutional(("Softmax", {"axis": 1})))
     assert blamed(planted) == ["act6"]
     assert planted.errors[0].difference.examples

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -14,10 +15,11 @@ from rocmfix.diagnose.examine import Diagnosis, examine
 from rocmfix.diagnose.explain import classify
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
+from rocmfix.diagnose.inner import bodies_with_inputs, is_new_and_fits
 from rocmfix.diagnose.predict import predictions
 from rocmfix.findings import Change, Dim
 from rocmfix.graph import edit, infer, protos
-from rocmfix.graph.bodies import Body, bodies
+from rocmfix.graph.bodies import Body
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.cut import cut
 from rocmfix.graph.describe import node_label
@@ -71,13 +73,15 @@ class Repairer:
     """The rewrites that led here, which would only make the same node again."""
     fresh: edit.Namer | None = None
 
-    def repair(self, model: Model, samples: Sequence[Feeds], open_shapes: OpenShapes) -> Repaired:
-        """`model` has the first sample's shapes, and the second sample is close to the first."""
+    def repair(
+        self, model: Model, samples: Sequence[Feeds], open_shapes: OpenShapes, others: Mapping[str, Feeds]
+    ) -> Repaired:
+        """`model` has the first sample's shapes. Rewrites are verified on `samples`, and MIGraphX on `others` too."""
         changes: list[Change] = []
         caveats: list[str] = []
         refusals: dict[str, list[Refusal]] = {}
         for number in range(_MAX_ROUNDS + 1):
-            stage = Round(self, [self.harness.reference.trace(model, feeds) for feeds in samples], open_shapes)
+            stage = Round(self, [self.harness.reference.trace(model, feeds) for feeds in samples], open_shapes, others)
             diagnosis = stage.diagnose()
             targets = stage.targets(diagnosis)
             patches: list[Patch] = []
@@ -99,7 +103,8 @@ class Repairer:
             if not patches:
                 break
             model = self.folded(apply(model, patches), samples[0], open_shapes)
-        clean = not diagnosis.errors and not any(is_error for _, _, is_error in targets.values())
+        is_unfinished = bool(self.depth and diagnosis.unfinished and not diagnosis.trace.errors)
+        clean = not diagnosis.errors and not is_unfinished and not any(is_error for _, _, is_error in targets.values())
         return Repaired(model, diagnosis, changes, refusals, caveats, clean)
 
     def facts(self, model: Model, trace: Trace, open_shapes: OpenShapes) -> GraphFacts:
@@ -135,24 +140,23 @@ class Kept:
 class Round:
     """One state of a model, and the transactions tried on it."""
 
-    def __init__(self, repairer: Repairer, traces: Sequence[Trace], open_shapes: OpenShapes) -> None:
+    def __init__(
+        self,
+        repairer: Repairer,
+        traces: Sequence[Trace],
+        open_shapes: OpenShapes,
+        others: Mapping[str, Feeds] | None = None,
+    ) -> None:
         self._repairer, self._harness, self._model, self._traces = repairer, repairer.harness, traces[0].model, traces
         self.facts = repairer.facts(self._model, self._traces[0], open_shapes)
+        self._others = {
+            words: self._harness.reference.trace(self._model, each) for words, each in (others or {}).items()
+        }
         self.inner_refusals: dict[str, list[Refusal]] = {}
 
     def diagnose(self) -> Diagnosis:
-        """Where it is cheap, a pass must hold on a second sample too."""
-        first, *others = self._traces
-        diagnosis = examine(first, self._harness)
-        seconds = sum(stage.seconds or 0 for stage in diagnosis.stages if stage.name != "compare")
-        limit = self._harness.target.second_opinion_seconds
-        if diagnosis.errors or not others or diagnosis.outputs is None or seconds > limit:
-            return diagnosis
-        second = others[0]
-        if any(second.feeds[name].shape != array.shape for name, array in first.feeds.items()) or second.errors:
-            return diagnosis
-        again = examine(second, self._harness, "cheap")
-        return again if again.errors else diagnosis
+        others = {words: trace.feeds for words, trace in self._others.items()}
+        return examine(self._traces[0], self._harness, others=others)
 
     def targets(self, diagnosis: Diagnosis) -> dict[int, tuple[str, Fault | None, bool]]:
         """For each node to repair: its rule's code, its fault if it was observed, and whether it is an error."""
@@ -209,17 +213,19 @@ class Round:
         before = cut(model, facts.values, patch.replaced, outputs, facts.dependence.fixed)
         after = as_model(facts, patch)
         _require_valid(after, before)
-        samples = self._samples_for([*before.inputs, *after.inputs])
+        names = [*before.inputs, *after.inputs]
+        samples, others = self._samples_for(names), self._others_for(names)
         try:
-            baseline = Baseline(harness.reference, before, samples, harness.tolerance)
+            baseline = Baseline(harness.reference, before, [*samples, *others.values()], harness.tolerance)
         except CannotRun as error:
             raise Refusal(f"the reference cannot run the original ({error})") from None
         final, caveats = patch, [patch.caveat] if patch.caveat else []
         largest = baseline.check(after, approximate=bool(caveats))
         if not attempt.exposes:
             nested, open_shapes = self._nested(attempt.key), self._open_shapes(after)
-            feeds = [{name: each[name] for name in after.inputs} for each in baseline.samples]
-            repaired = nested.repair(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes)
+            feeds = [{name: each[name] for name in after.inputs} for each in samples]
+            others = {words: {name: each[name] for name in after.inputs} for words, each in others.items()}
+            repaired = nested.repair(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes, others)
             if not repaired.clean:
                 raise _still_fails(repaired)
             after, caveats = repaired.model, caveats + repaired.caveats
@@ -269,6 +275,15 @@ class Round:
                 raise Refusal(f"the reference has no value for '{min(arrays.keys() - known.keys())}'")
         return samples
 
+    def _others_for(self, names: Sequence[str]) -> dict[str, Feeds]:
+        """Only those that bring the node other values of the same shapes, within the model's domain."""
+        first, found = self._samples_for(names)[0], {}
+        for words, trace in self._others.items():
+            feeds = {name: array for name in names if not trace.errors and (array := trace.array(name)) is not None}
+            if is_new_and_fits(feeds, first) and math.inf not in map(trace.peak, names):
+                found[words] = feeds
+        return found
+
     def _open_shapes(self, piece: Model) -> OpenShapes:
         specs = {name: self.facts.spec(name) for name in piece.input_specs}
         return {name: spec.shape for name, spec in specs.items() if spec and spec.dims is None}
@@ -277,7 +292,8 @@ class Round:
         together = as_model(self.facts, patch, context)
         neighbours = {self._model.nodes[each].name for each in context}
         feeds = self._samples_for(list(together.inputs))[0]
-        for fault in examine(self._harness.reference.trace(together, feeds), self._nested(None).harness).errors:
+        trace, others = self._harness.reference.trace(together, feeds), self._others_for(list(together.inputs))
+        for fault in examine(trace, self._nested(None).harness, others=others).errors:
             involved = {together.nodes[each].name for each in (fault.index, *fault.group) if each is not None}
             if not involved or not involved <= neighbours:
                 raise Refusal("MIGraphX still fails on it beside its neighbours")
@@ -285,12 +301,13 @@ class Round:
     def _repair_bodies(self, index: int) -> Attempt | None:
         model, node, changes, caveats = self._model, NodeProto(), [], []
         node.CopyFrom(model.nodes[index])
-        for body in bodies(model, self.facts.values, index, self.facts.dependence.fixed):
+        for body, others in bodies_with_inputs(self._traces[0], self._others, index, self.facts.dependence.fixed):
             if not body.feeds.keys() >= body.model.inputs.keys():
                 return None
             graph = next(each.g for each in node.attribute if each.name == body.attribute)
             open_shapes = {**self._open_shapes(body.model), **self._changing_state(node, body)}
-            repaired = self._nested(None).repair(body.model, [body.feeds, sampling.nearby(body.feeds)], open_shapes)
+            samples = [body.feeds, sampling.nearby(body.feeds)]
+            repaired = self._nested(None).repair(body.model, samples, open_shapes, others)
             self.inner_refusals |= repaired.refusals
             if not repaired.clean:
                 return None
@@ -353,4 +370,6 @@ def _still_fails(repaired: Repaired) -> Refusal:
                 (each for each in repaired.refusals.get(name or "", ()) if not isinstance(each, RolledBack)), None
             )
             return Refusal(f"{text}; {hint}", hint.remedy) if hint else Refusal(text)
+    if repaired.diagnosis.unfinished:
+        return Refusal(repaired.diagnosis.unfinished, Remedy.MORE_TIME)
     return Refusal("MIGraphX fails on it too, or is predicted to")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Stage
+from rocmfix.inputs.extremes import extremes
 from rocmfix.passes.draft import Draft, Pass, since
 from rocmfix.passes.repair import upgrade
 from rocmfix.passes.repair.loop import OpenShapes, Policy, Repairer
@@ -24,12 +25,13 @@ def repair(*, allow_approximate: bool) -> Pass:
             return draft.adding(skipped, inconclusive="the reference cannot run the model")
         specs = {} if draft.other_sizes is None else request.model.input_specs
         open_shapes: OpenShapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
-        repairer, samples = Repairer(session.harness(), Policy(allow_approximate, request.release)), baseline.samples
-        done = repairer.repair(draft.model, samples[:_SAMPLES], open_shapes)
+        repairer = Repairer(replace(session.harness(), certifies=True), Policy(allow_approximate, request.release))
+        samples, others = baseline.samples[:_SAMPLES], extremes(draft.model, draft.sample)
+        done = repairer.repair(draft.model, samples, open_shapes, others)
         remedies = {each.remedy for refusals in done.refusals.values() for each in refusals}
         if not done.clean and Remedy.NEWER_OPSET in remedies:
             upgraded = upgrade.to_newer_opset(done.model, baseline, approximate=bool(done.caveats))
-            if upgraded and (again := repairer.repair(upgraded[0], samples[:_SAMPLES], open_shapes)).clean:
+            if upgraded and (again := repairer.repair(upgraded[0], samples, open_shapes, others)).clean:
                 changes = [*done.changes, upgraded[1], *again.changes]
                 done = replace(again, changes=changes, caveats=done.caveats + again.caveats)
         return draft.adding(

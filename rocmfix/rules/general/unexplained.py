@@ -73,7 +73,7 @@ DRIFT = _general(
     "The outputs differ, though no node is wrong.",
     "Each node agrees with the reference on its own inputs, and the model's outputs do not.",
     "Rounding is amplified by a sensitive node, or tips a tie, a comparison or a quantization step the other way.",
-    "Nothing needs repair. `--rtol` and `--atol` turn it into an error.",
+    "It is a warning up to four times the model's own noise, and an error above that or under `--rtol` and `--atol`.",
     "Test the accuracy on real data.",
 )
 UNEXAMINED = _general(

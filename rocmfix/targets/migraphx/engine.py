@@ -44,6 +44,7 @@ class Engine:
         self.notes = [*self.passed_over, *self.target.notes]
         """What a report has to say of the install and the target."""
         self.timeout = options.timeout or self.target.call_seconds
+        self.has_own_timeout = options.timeout is not None
         self.optimize = options.optimize and not self.target.optimizes
         self.operators = self._worker.operators
         install = self._worker.install

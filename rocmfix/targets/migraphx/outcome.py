@@ -41,6 +41,8 @@ class Failure:
     log: str = ""
     compiler_pass: str | None = None
     """The innermost MIGraphX pass that was running. Only the simulator tells."""
+    cpu_seconds: float = field(default=0.0, compare=False)
+    """What the stage had used when it ended."""
     is_kernel_error: bool = False
     """AMD's compiler rejected a kernel that MIGraphX generated, and `text` is the compiler's message."""
 
@@ -113,6 +115,8 @@ class Outcome:
     """The outputs as the parser sees them, with no data."""
     outputs: list[Output] | None = None
     saved: bytes | None = None
+    others: list[Outcome] = field(default_factory=list)
+    """The runs on the other inputs, up to the first that failed."""
 
 
 def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: int | None) -> Failure:
@@ -126,7 +130,9 @@ def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: 
         return Failure(stage, "hang", "the compile does not end", "SIGXCPU", log)
     name = signal_name(signal_number) if signal_number else None
     said = error_text(log)
-    if name == "SIGKILL" or re.search(r"bad_alloc|[Oo]ut of memory|Cannot allocate memory", said):
+    if name == "SIGKILL" or re.search(
+        r"bad_alloc|[Oo]ut of memory|Cannot allocate memory|Resource temporarily unavailable", said
+    ):
         return Failure(stage, "memory", said or "killed (SIGKILL)", name, log)
     if name:
         return Failure(stage, "crash", said or f"killed by {name}", name, log)

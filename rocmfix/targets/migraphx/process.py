@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import json
 import os
 import select
@@ -11,7 +12,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -48,6 +49,8 @@ class Job:
     """Where a model given as bytes keeps its external data."""
     shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     feeds: Mapping[str, bytes] = field(default_factory=dict)
+    other_feeds: Sequence[Mapping[str, bytes]] = ()
+    """More inputs for the same compiled program."""
     optimize: bool = False
     fp16: bool = False
     save: bool = False
@@ -197,11 +200,12 @@ def _environment(install: Install, device: int | None) -> dict[str, str]:
 
 
 def _encode(job: Job, scratch_files: dict[str, str]) -> tuple[dict[str, Any], list[bytes]]:
+    samples, places = [job.feeds, *job.other_feeds], itertools.count(1)
     header = {
         "path": str(job.model.absolute()) if isinstance(job.model, Path) else None,
         "folder": str(job.folder.absolute()) if job.folder else None,
         "shapes": {name: list(dims) for name, dims in job.shapes.items() if dims},
-        "feeds": {name: index for index, name in enumerate(job.feeds, 1)},
+        "samples": [{name: next(places) for name in feeds} for feeds in samples],
         "memory_mb": memory_limit_mb() if job.target.memory_resource else None,
         "memory_resource": job.target.memory_resource,
         "scratch_files": scratch_files,
@@ -209,7 +213,10 @@ def _encode(job: Job, scratch_files: dict[str, str]) -> tuple[dict[str, Any], li
         "needs_scratch": job.target.is_gpu_pipeline,
         **{key: getattr(job, key) for key in ("timeout", "until", "optimize", "fp16", "save")},
     }
-    return header, [job.model if isinstance(job.model, bytes) else b"", *job.feeds.values()]
+    return header, [
+        job.model if isinstance(job.model, bytes) else b"",
+        *(data for feeds in samples for data in feeds.values()),
+    ]
 
 
 def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outcome:
@@ -220,11 +227,15 @@ def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outc
             event, blobs = wire.receive(events)
             stage, finished = event.get("stage", stage), "finished" in event
             if "passed" in event:
-                outcome.seconds[event["passed"]] = event["seconds"]
+                outcome.seconds.setdefault(event["passed"], event["seconds"])
             elif "shapes" in event:
                 outcome.shapes = [_output(shape, b"") for shape in event["shapes"]]
             elif "outputs" in event:
-                outcome.outputs = [_output(shape, data) for shape, data in zip(event["outputs"], blobs, strict=True)]
+                outputs = [_output(shape, data) for shape, data in zip(event["outputs"], blobs, strict=True)]
+                if outcome.outputs is None:
+                    outcome.outputs = outputs
+                else:
+                    outcome.others.append(Outcome(outputs=outputs))
             elif "saved" in event:
                 outcome.saved = blobs[0]
             elif "unsupported" in event:
@@ -235,7 +246,12 @@ def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outc
         timeout = job.timeout if ending["timed_out"] else None
         failure = read_failure(stage, log, timeout=timeout, signal_number=ending["signal"])
         running = ending["scratch_files"].get(_PASS_FILE, "").partition("\n")[0] if stage == "compile" else ""
-        outcome.failure = replace(failure, compiler_pass=running or None)
+        spent = ending["cpu_seconds"] - sum(outcome.seconds.values())
+        failure = replace(failure, compiler_pass=running or None, cpu_seconds=spent)
+        if outcome.outputs is not None and job.other_feeds:
+            outcome.others.append(Outcome(failure))
+        else:
+            outcome.failure = failure
     return outcome
 
 

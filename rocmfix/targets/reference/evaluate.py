@@ -196,6 +196,8 @@ class _Evaluator:
             self._result.containers[name] = value if name in self._outputs else None
             return
         self._result.specs[name] = tensors.spec_of(value)
+        if self._request.keep_bytes:
+            self._result.peaks[name] = tensors.peak(value)
         if name in self._outputs or (self._request.every_tensor and value.nbytes <= _ALWAYS_KEPT_BYTES):
             self._result.arrays[name] = value
         elif self._request.every_tensor and value.nbytes <= self._room:

@@ -43,4 +43,6 @@ class Evaluation:
     containers: dict[str, Any] = field(default_factory=dict)
     """Values that are not tensors. Only outputs keep their contents."""
     errors: dict[int, NodeError] = field(default_factory=dict)
+    peaks: dict[str, float] = field(default_factory=dict)
+    """The largest magnitude in each tensor, where large ones are kept."""
     made_up: set[str] = field(default_factory=set)

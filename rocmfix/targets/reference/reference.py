@@ -194,6 +194,9 @@ class Trace:
             return self._recompute(name)
         return self.evaluation.arrays.get(name)
 
+    def peak(self, name: str) -> float:
+        return tensors.peak(self.feeds[name]) if name in self.feeds else self.evaluation.peaks.get(name, 0.0)
+
     def feeds_for(self, piece: Model) -> Feeds | None:
         """The inputs of a piece of this model, or None if one is unknown."""
         arrays = {name: self.array(name) for name in piece.inputs}

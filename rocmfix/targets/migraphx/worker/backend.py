@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Dict, Protocol
 
 Shape = Dict[str, Any]
-"""`dtype` (a NumPy name or None), `lens` (None if dynamic) and, with data, `strides` in elements."""
+"""`dtype` (a NumPy name or None), `lens` (None if dynamic) and `strides` in elements."""
 
 
 class CallFailed(Exception):

@@ -118,14 +118,15 @@ class CApi:
         size = 0 if 0 in described["lens"] else self._size("shape_bytes", shape)
         address = self._new("argument_buffer", argument).value if size else None
         data = bytes((ctypes.c_char * size).from_address(address)) if address else b""
-        return {**described, "strides": self._sizes("shape_strides", shape)}, data
+        return described, data
 
     def _describe(self, shape: c_void_p) -> Shape:
         dynamic = c_bool(False)
         if self._has("shape_dynamic"):
             self._call("shape_dynamic", byref(dynamic), shape)
         lens = None if dynamic.value else self._sizes("shape_lengths", shape)
-        return {"dtype": self._dtypes.get(self._type_number(shape)), "lens": lens}
+        strides = self._sizes("shape_strides", shape) if lens else None
+        return {"dtype": self._dtypes.get(self._type_number(shape)), "lens": lens, "strides": strides}
 
     def _type_number(self, shape: c_void_p) -> int:
         number = c_int()

@@ -67,12 +67,13 @@ def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: 
         # MIGraphX writes what it has tuned as it frees the program.
         backend.release(program)
         del program
-    if job["until"] == "run":
+    for count, feeds in enumerate(job["samples"] if job["until"] == "run" else (), 1):
         with stage("run"):
-            outputs = backend.run(program, {name: blobs[index] for name, index in job["feeds"].items()})
-            # Freeing is where a corrupted heap gets noticed.
-            backend.release(program)
-            del program
+            outputs = backend.run(program, {name: blobs[index] for name, index in feeds.items()})
+            if count == len(job["samples"]):
+                # Freeing is where a corrupted heap gets noticed.
+                backend.release(program)
+                del program
             wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
 
 

@@ -106,7 +106,8 @@ def _import(folders: list[str]) -> Any:
 def _describe(shape: Any) -> Shape:
     name = re.sub(r"_type$", "", shape.type_string())
     dynamic = hasattr(shape, "dynamic") and shape.dynamic()
-    return {"dtype": _DTYPES.get(name, name), "lens": None if dynamic else list(shape.lens())}
+    lens, strides = (None, None) if dynamic else (list(shape.lens()), list(shape.strides()))
+    return {"dtype": _DTYPES.get(name, name), "lens": lens, "strides": strides}
 
 
 def _read(result: Any) -> tuple[Shape, bytes]:
@@ -114,4 +115,4 @@ def _read(result: Any) -> tuple[Shape, bytes]:
     if described["dtype"] is None or not described["lens"] or 0 in described["lens"]:
         return described, b""
     # tobytes follows the strides, so the data comes out in plain row order.
-    return described, memoryview(result).tobytes()
+    return {**described, "strides": None}, memoryview(result).tobytes()

@@ -127,7 +127,7 @@ def _supervise(
     try:
         os.close(events[1])
         os.close(log[1])
-        reported, printed, timed_out = _collect(events[0], log[0], job["timeout"])
+        reported, printed, timed_out = _collect(child, events[0], log[0], job["timeout"])
         if not timed_out:
             # Not reaped yet, so that its number cannot pass to another process before the group is ended.
             os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
@@ -135,27 +135,34 @@ def _supervise(
         os.kill(child, signal.SIGKILL)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(child, signal.SIGKILL)
-        status = os.waitpid(child, 0)[1]
+        _, status, usage = os.wait4(child, 0)
         os.close(events[0])
         os.close(log[0])
     ending = {
         "timed_out": timed_out,
+        "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
         "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
     }
     return ending, [reported, printed]
 
 
-def _collect(events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]:
+def _own_clock(child: int) -> float:
+    """It stands still while the job waits for a processor, so that a busy machine gets the same results."""
+    waited = _read_text(f"/proc/{child}/schedstat").split()[1:2]
+    return time.monotonic() - sum(map(int, waited)) / 1e9
+
+
+def _collect(child: int, events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]:
     """Read both pipes until the job ends. Each event starts the clock again, so the limit is on one call."""
     reported: list[bytes] = []
     printed = b""
-    watched, deadline = [events, log], time.monotonic() + timeout
+    watched, deadline = [events, log], _own_clock(child) + timeout
     while watched:
         # Once the job has ended, a compiler that it started may still hold the log open.
-        wait = min(deadline - time.monotonic(), 3600) if events in watched else 0.2
+        wait = min(deadline - _own_clock(child), 3600) if events in watched else 0.2
         ready = select.select(watched, [], [], max(wait, 0))[0]
-        if events in watched and events not in ready and time.monotonic() >= deadline:
+        if events in watched and events not in ready and _own_clock(child) >= deadline:
             return b"".join(reported), printed, True
         if not ready and events not in watched:
             break
@@ -165,7 +172,7 @@ def _collect(events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]
                 watched.remove(descriptor)
             elif descriptor == events:
                 reported.append(data)
-                deadline = time.monotonic() + timeout
+                deadline = _own_clock(child) + timeout
             else:
                 printed += data
                 if len(printed) > _LOG_LIMIT:  # a compiler's message is at the start, and a crash's at the end

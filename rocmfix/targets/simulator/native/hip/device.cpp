@@ -27,6 +27,7 @@ const char* hipGetErrorString(hipError_t error) {
     switch (error) {
     case hipSuccess: return "no error";
     case hipErrorInvalidValue: return "invalid argument";
+    case hipErrorOutOfMemory: return "out of memory";
     case hipErrorInvalidConfiguration: return "invalid configuration argument";
     case hipErrorInvalidDevice: return "invalid device ordinal";
     case hipErrorInvalidImage: return "device kernel image is invalid";

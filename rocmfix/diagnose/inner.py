@@ -1,0 +1,37 @@
+"""The bodies of an If, Loop or Scan as models of their own, with every input that is known to reach them."""
+
+from collections.abc import Container, Iterator, Mapping
+
+import numpy as np
+
+from rocmfix.graph.bodies import Body, bodies
+from rocmfix.graph.tensors import Feeds, spec_of
+from rocmfix.targets.reference.reference import Trace
+
+
+def bodies_with_inputs(
+    trace: Trace, others: Mapping[str, Trace], index: int, constants: Container[str] | None = None
+) -> Iterator[tuple[Body, dict[str, Feeds]]]:
+    """Both branches of an If, whichever the sample takes."""
+    elsewhere = {
+        words: {body.attribute: body.feeds for body in bodies(trace.model, other, index, constants)}
+        for words, other in others.items()
+        if not other.errors
+    }
+    for body in bodies(trace.model, trace, index, constants):
+        found = {words: each[body.attribute] for words, each in elsewhere.items() if body.attribute in each}
+        if later := _last_state(trace, index, body):
+            found["in a later iteration of the loop"] = body.feeds | later
+        yield body, {words: feeds for words, feeds in found.items() if is_new_and_fits(feeds, body.feeds)}
+
+
+def _last_state(trace: Trace, index: int, body: Body) -> Feeds:
+    node = trace.model.nodes[index]
+    carried = list(body.model.inputs)[2 : len(node.input)] if node.op_type == "Loop" else []
+    states = {name: trace.array(output) for name, output in zip(carried, node.output, strict=False) if output}
+    return {name: array for name, array in states.items() if array is not None}
+
+
+def is_new_and_fits(feeds: Feeds, first: Feeds) -> bool:
+    fits = feeds.keys() == first.keys() and all(spec_of(feeds[name]) == spec_of(first[name]) for name in first)
+    return fits and not all(np.array_equal(feeds[name], first[name]) for name in first)

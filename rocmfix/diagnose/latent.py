@@ -1,0 +1,111 @@
+"""Finds the faults that the sample hides: on other inputs, and where data decides a size."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from rocmfix.compare.shrink import with_inputs
+from rocmfix.diagnose.fault import Excuse, Fault, errors
+from rocmfix.diagnose.fused import FusedSearch
+from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
+from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.sweep import Sweep
+from rocmfix.graph import data_dependence, tensors
+from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
+from rocmfix.graph.tensors import Array, Feeds
+from rocmfix.targets.migraphx.outcome import Outcome
+from rocmfix.targets.reference.reference import CannotRun, Trace
+
+_BUDGET_SHARE = 1 / 8
+_MOVES_ONLY = frozenset({
+    "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
+})  # fmt: skip
+
+
+def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping[str, Outcome]) -> Iterator[Fault]:
+    """`outcomes` has the whole model's runs on those of the other inputs that it has been given."""
+    harness = replace(prober.harness, tolerance=prober.harness.tolerance.coarse())
+    budget = harness.budget * _BUDGET_SHARE
+    for words, feeds in others.items():
+        harness.progress(f"trying the model {words}")
+        other = replace(prober, harness=harness, trace=harness.reference.trace(prober.model, feeds))
+        if harness.target.optimizes:
+            # A compile is the cost here, so the outputs decide whether there is anything to look for.
+            outcome = outcomes.get(words) or harness.run(prober.model, feeds, "run")
+            if not _is_wrong(other, outcome):
+                continue
+            faults = errors(FusedSearch(other.without_overflows(), has_run=not outcome.failure))
+            shows = True
+        elif other.trace.errors:
+            continue
+        else:
+            is_cheap = harness.run_seconds(other.trace) <= budget
+            other = other.without_overflows()
+            nodes = None if is_cheap and len(prober.model.nodes) <= WINDOW_NODES else _one_of_each_kind(other)
+            other = other if nodes is None else other.with_layouts()
+            prober = replace(prober, layouts=other.layouts)
+            faults = errors(Piecewise(other, 2 * budget, nodes))
+            shows = bool(faults) and is_cheap and _is_wrong(other, harness.run(prober.model, feeds, "run"))
+        excuse: Excuse | None = None if shows and harness.certifies else "latent"
+        prober = prober if excuse and harness.certifies else prober.past(faults)
+        yield from (replace(fault, excuse=excuse, shown=words) for fault in faults)
+
+
+def hidden_padding(prober: Prober) -> Iterator[Fault]:
+    """MIGraphX pads a tensor whose size data decides. A sample that happens to fill it does not show that."""
+    model, trace, harness = prober.model, prober.trace, prober.harness
+    for index, causes in data_dependence.analyse(model, trace.static).roots.items():
+        arrays = {name: array for name in model.reads[index] if (array := trace.array(name)) is not None}
+        is_known = len(arrays) == len(model.reads[index]) and all(each.size for each in arrays.values())
+        if index in prober.replaced or not is_known or model.nodes[index].op_type == "If":
+            continue
+        for change in (_partly_zero, _repeated):
+            changed = arrays | {name: change(arrays[name]) for name in causes if name in arrays}
+            alone = harness.reference.trace(*with_inputs(model, trace, [index], changed))
+            found = [] if alone.errors else errors(Sweep(Prober(harness, alone), is_inner=True).examine([0]))
+            if found and found[0].difference and found[0].difference.kind != "values":
+                yield prober.fault(index, difference=found[0].difference, shown="when fewer values are selected")
+                break
+
+
+def _partly_zero(array: Array) -> Array:
+    changed = array.copy()
+    changed.reshape(-1)[: max(array.size // 2, 1)] = 0
+    return changed
+
+
+def _repeated(array: Array) -> Array:
+    """Equal rows: boxes that suppress each other, or values that are not unique."""
+    return np.resize(array[(0,) * (array.ndim - 1)] if array.ndim > 1 else array.reshape(-1)[:1], array.shape)
+
+
+def _is_wrong(prober: Prober, outcome: Outcome) -> bool:
+    """Inputs that the model refuses, or on which it overflows, say nothing of MIGraphX."""
+    model, feeds, harness = prober.model, prober.trace.feeds, prober.harness
+    try:
+        expected = harness.reference.run(model, feeds)
+    except CannotRun:
+        return False
+    if not all(isinstance(each, np.ndarray) and math.isfinite(tensors.peak(each)) for each in expected):
+        return False
+    return outcome.outputs is None or harness.comparator(model, feeds, expected).compare(outcome.outputs).is_different
+
+
+def _one_of_each_kind(prober: Prober) -> list[int]:
+    """For each operator with its attributes and types, the node that gets the largest values."""
+    model, trace = prober.model, prober.trace
+    chosen: dict[Hashable, tuple[float, int]] = {}
+    for index in prober.computing(prober.active()):
+        node = model.nodes[index]
+        types = tuple(spec and spec.dtype for spec in map(trace.spec, model.reads[index]))
+        is_linear = (node.op_type in CONVOLUTIONS or node.op_type in PRODUCTS) and set(types) == {np.dtype("float32")}
+        if node.op_type not in _MOVES_ONLY and not is_linear:
+            kind = (node.domain, node.op_type, tuple(each.SerializeToString() for each in node.attribute), types)
+            chosen[kind] = max(chosen.get(kind, (-1, 0)), (_peak(trace, index), index))
+    return sorted(index for _, index in chosen.values())
+
+
+def _peak(trace: Trace, index: int) -> float:
+    return max((trace.peak(name) for name in trace.model.reads[index] if name not in trace.model.constants), default=0)

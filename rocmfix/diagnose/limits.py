@@ -1,0 +1,47 @@
+"""Tells a fault of a node from a limit of this machine. Slow is not hung, and short of memory is not broken."""
+
+from rocmfix.graph import infer
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.model import Model
+from rocmfix.targets.memory import memory_limit_mb
+from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.targets.migraphx.outcome import Failure
+
+FEW_NODES = 64
+_ENOUGH_MB = 1024
+# Each is many times what a healthy job takes on a slow machine.
+_SECONDS_A_JOB, _SECONDS_A_NODE, _SECONDS_AN_ELEMENT, _RUN_FACTOR = 1.0, 0.02, 2e-7, 10
+_OPTIMIZED_FACTOR = 50
+_BLOCKED_SECONDS = 60
+
+
+def ample_seconds(engine: Engine, model: Model, *, runs: bool) -> float:
+    """The CPU time that no healthy stage needs for a model of this size."""
+    cost = model_cost(model, infer.infer(model))
+    compiling = (_SECONDS_A_NODE * cost.nodes + _SECONDS_AN_ELEMENT * cost.elements) * (
+        _OPTIMIZED_FACTOR if engine.optimize or engine.target.optimizes else 1
+    )
+    return _SECONDS_A_JOB + compiling + runs * _RUN_FACTOR * engine.target.seconds(cost._replace(racing=0))
+
+
+def job_seconds(engine: Engine, model: Model, *, runs: bool) -> float | None:
+    """Unless the user set a limit, a few nodes of known size need not be waited for as long as a whole network."""
+    if engine.has_own_timeout or engine.target.optimizes or len(model.nodes) > FEW_NODES:
+        return None
+    if runs and not model_cost(model, infer.infer(model)).sure:
+        return None
+    return 3 * ample_seconds(engine, model, runs=runs) + 5
+
+
+def machine_limit(engine: Engine, model: Model, failure: Failure) -> str | None:
+    """Why this failure of these nodes may be only the machine's."""
+    if failure.is_timeout:
+        is_stuck = engine.target.is_card and failure.stage == "run" and engine.timeout >= _BLOCKED_SECONDS
+        has_worked = failure.cpu_seconds > ample_seconds(engine, model, runs=failure.stage == "run")
+        if len(model.nodes) > FEW_NODES or not (is_stuck or has_worked):
+            return f"MIGraphX did not finish its {failure.stage} stage in time; raise --timeout"
+    elif failure.signal == "SIGKILL":
+        return "the system ended MIGraphX, usually because the machine is out of memory"
+    elif failure.kind in ("memory", "crash") and engine.target.memory_resource and memory_limit_mb() < _ENOUGH_MB:
+        return f"MIGraphX cannot work in {memory_limit_mb()} MB; raise ROCMFIX_MEMORY_MB"
+    return None
