@@ -15,7 +15,7 @@ _FAMILIES = {
         *("if-branch-shapes", "loop-trip-count", "loop-state-shape", "scan-form"),
     ),
     "shapes": ("empty-concat-input", "data-dependent-shape", "non-constant-argument"),
-    "imaging": ("resize-too-large", "resize-mode", "resize-spelling", "resize-old-opset"),
+    "imaging": ("folded-pad", "resize-too-large", "resize-mode", "resize-spelling", "resize-old-opset"),
     "signal": (),
     "indexing": ("scatter-mean",),
     "quantized": ("unsupported-element-type",),

@@ -3,26 +3,7 @@ import numpy as np
 from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import along, check_table, crop, pad, take
-
-
-def _pads(site: Site) -> tuple[list[int], list[int]]:
-    """Before and after, for every axis."""
-    rank, listed = site.input(0).rank, site.optional(3)
-    given = np.asarray(site.given["pads"] if "pads" in site.given else site.input(1).array)
-    axes = listed.array.ravel() if listed else np.arange(rank)
-    if given.size != 2 * axes.size or ((axes < -rank) | (axes >= rank)).any():
-        raise Refusal("its pads do not have a start and an end for each axis")
-    pads = np.zeros((2, rank), np.int64)
-    pads[:, axes] = given.reshape(2, -1)
-    return pads[0].tolist(), pads[1].tolist()
-
-
-def _fill(site: Site) -> Array | None:
-    """The constant to pad with, or None if it is known only at run time."""
-    value = site.optional(2)
-    if value is None or value.shape == (0,):
-        return np.array(site.attr("value", 0), site.input(0).dtype)
-    return None if value.constant is None else value.constant.reshape(())
+from rocmfix.rules.imaging._pads import fill_of, pads_of
 
 
 def _survives_float32(fill: Array) -> bool:
@@ -38,7 +19,7 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
         return f"MIGraphX's Pad has no {mode} mode."
     if "`value` must be constant" in symptom.said:
         return "MIGraphX needs the value to pad with while it parses, and this one is computed at run time."
-    begins, ends = _pads(site)
+    begins, ends = pads_of(site)
     if min((*begins, *ends), default=0) < 0:
         return "A negative pad crops, which MIGraphX's Pad cannot do: it fails, or writes outside its buffer."
     if mode != "constant":
@@ -47,7 +28,7 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
         sides = zip(site.input(0).shape, begins, ends, strict=True)
         if mode == "reflect" and any(size == 1 and begin + end for size, begin, end in sides):
             return "MIGraphX reflects an axis of size 1 from outside the tensor."
-    elif symptom.difference and (fill := _fill(site)) is not None and not _survives_float32(fill):
+    elif symptom.difference and (fill := fill_of(site)) is not None and not _survives_float32(fill):
         return f"MIGraphX keeps the value to pad with as a finite float32, which {fill} is not."
     return None
 
@@ -62,7 +43,7 @@ def _predict(site: Site, deployment: Deployment) -> str | None:
 
 
 def crop_and_extend(site: Site, b: Builder) -> Value:
-    begins, ends = _pads(site)
+    begins, ends = pads_of(site)
     if site.attr("mode") == "constant":
         return _with_constant(site, b, begins, ends)
     y = crop(b, site.input(0), begins, ends)
@@ -95,7 +76,7 @@ def _with_constant(site: Site, b: Builder, begins: list[int], ends: list[int]) -
     x = site.input(0)
     if x.dtype == object:
         raise Refusal("MIGraphX has no strings")
-    fill = _fill(site)
+    fill = fill_of(site)
     if fill is not None and _survives_float32(fill):
         return pad(b, x, begins, ends, fill.item())
     value = b.reshape(site.input(2), [1]) if fill is None else b.const(fill)
