@@ -5,12 +5,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rocmfix.graph.load import load
 from rocmfix.rules import vendor
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.registry import family
-from tests.rules.drawing import EIGHT_BITS, assert_mends, integers, repair_of, scales, shapes, weights_for_products
+from tests.rules.drawing import (
+    EIGHT_BITS,
+    assert_mends,
+    fed_or_stored,
+    integers,
+    repair_of,
+    scales,
+    shapes,
+    weights_for_products,
+)
 from tests.rules.harness import on_migraphx, rewritten, symptom
-from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
+from tests.shared import HAS_OLD_REFERENCE, Const, check, node_model, normal, reference
 
 MICROSOFT = "com.microsoft"
 FLAG = st.integers(0, 1)
@@ -277,3 +287,38 @@ def test_refusals():
 def test_detection(code, model):
     seen = symptom(*model)
     assert next((rule.code for rule in family("vendor") if rule.detect(seen)), None) == code
+
+
+def bnb4(rows, depth, block, dtype=np.float32):
+    """The packed weights and their scales."""
+    return integers(np.uint8, (rows * depth + 1) // 2), normal(-(-rows * depth // block), dtype=dtype, seed=2)
+
+
+@given(st.data(), FLAG, st.sampled_from([16, 32, 64, 128, 256]), st.sampled_from([np.float32, np.float16]))
+def test_matmul_bnb4(data, quant_type, block, dtype):
+    rows, depth = data.draw(st.integers(1, 9)), data.draw(st.integers(1, 70))
+    x = normal(*data.draw(shapes(1, 2)), depth, dtype=dtype)
+    weights = (fed_or_stored(data, each) for each in bnb4(rows, depth, block, dtype))
+    form = {"K": depth, "N": rows, "block_size": block, "quant_type": quant_type}
+    tolerance = 2e-2 if dtype == np.float16 else 1e-5
+    assert_unfuses(vendor.quantized_product, "MatMulBnb4", x, *weights, tolerance=tolerance, **form)
+
+
+def test_matmul_bnb4_without_transposing():
+    """ONNX Runtime's CPU kernel ignores transB, so the weights are read out of it with transB=1."""
+    weights, form = [*map(Const, bnb4(5, 5, 16))], {"K": 5, "N": 5, "block_size": 16, "quant_type": 1}
+    x = normal(2, 5)
+    model, feeds = node_model("MatMulBnb4", np.eye(5, dtype=np.float32), *weights, domain=MICROSOFT, **form)
+    (transposed,) = reference().run(load(model), feeds)
+    got = result_of(vendor.quantized_product, "MatMulBnb4", x, *weights, like=x, transB=0, **form)
+    np.testing.assert_allclose(got, x @ transposed.T, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "domain"), [("Irfft", MICROSOFT), ("Novel", "some.vendor"), ("Relu", "some.vendor")]
+)
+def test_no_opset_is_advised_for_a_vendors_operator(op_type, domain):
+    model, _ = node_model(op_type, normal(2, 2), domain=domain)
+    model.graph.output[0].type.CopyFrom(model.graph.input[0].type)
+    findings = check(model).findings
+    assert findings and not any("opset" in f"{each.message} {each.advice}" for each in findings)

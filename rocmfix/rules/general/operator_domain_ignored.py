@@ -9,7 +9,10 @@ _KNOWN_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")
 
 def _explain(site: Site) -> str | None:
     if not site.domain and site.op_type in _READ_AS_MICROSOFTS:
-        return f"MIGraphX reads ONNX's {site.op_type} as ONNX Runtime's operator of that name, which has other inputs."
+        return (
+            f"MIGraphX reads ONNX's {site.op_type} as ONNX Runtime's operator of that name, which has other inputs. "
+            "Exporters write it out at opset 22 or lower."
+        )
     if site.domain not in _KNOWN_DOMAINS and not protos.find_schema(site.node, site.model.opsets):
         return f"MIGraphX ignores the domain '{site.domain}', and takes the node for its built-in {site.op_type}."
     return None
@@ -33,7 +36,7 @@ RULE = Rule(
     why="""The parser ignores a node's domain. Its `Attention` and `RotaryEmbedding` are the com.microsoft ones, not
         those of opset 23.""",
     releases="All that have an operator of that name.",
-    at_export="Export with opset 22 or lower, so that attention is written out, or rename the custom operator.",
+    at_export="Make the exporter write attention out as simpler operators, or rename the custom operator.",
     with_rocmfix="`fix` writes out the body that ONNX defines for a standard operator.",
     detect=detect,
     predict=predict,

@@ -7,6 +7,12 @@ from rocmfix.targets.migraphx import releases
 
 _LARGEST_FOLDED_BYTES = 16 << 20
 _LARGEST_WIDENING = 8
+_EXPANDING = "write out the body that ONNX defines for it"
+_UNSTABLE_BODIES = (
+    *("ReduceLogSumExp", "ReduceLogSum", "ReduceL2", "Softplus"),
+    *("MeanVarianceNormalization", "LayerNormalization", "GroupNormalization"),
+)
+"""ONNX defines these by formulas that overflow or cancel on large values, so a pass on a sample proves little."""
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -42,6 +48,12 @@ def fold(site: Site, b: Builder) -> list[Value | None]:
     return results
 
 
+def expand_stable_definition(site: Site, b: Builder) -> list[Value | None]:
+    if site.op_type in _UNSTABLE_BODIES:
+        raise Refusal("")
+    return expand_definition(site, b)
+
+
 def spell_defaults(site: Site, b: Builder) -> list[Value]:
     """MIGraphX has defaults of its own for some attributes, and refuses others that only restate ONNX's."""
     schema = protos.find_schema(site.node, site.model.opsets)
@@ -71,10 +83,11 @@ RULE = Rule(
     title="MIGraphX has no parser for the operator.",
     what="Parsing stops with `Unknown operator: NAME`.",
     why="""MIGraphX parses a fixed list of operators. ONNX defines many other operators as functions of simpler ones,
-        but MIGraphX does not use those definitions.""",
+        but MIGraphX does not use those definitions. An exporter writes a standard operator out if the opset is older
+        than the operator. That does not help with a vendor's operator.""",
     releases="""All. ROCm 5.2 has 138 operators, and 7.2 has 184. The finding says which release first has this one.
         `--rocm 6.2` predicts the result for another release.""",
-    at_export="Export with an older opset, where the exporter writes the operator out, or replace it in the model.",
+    at_export="Make the exporter write the operator out as simpler, standard ones, or replace it in the model.",
     with_rocmfix="""If the node's result is constant, `fix` stores that result. Otherwise it replaces the node with
         ONNX's definition of the operator, or with a rewrite of its own.""",
     detect=detect,
@@ -83,7 +96,8 @@ RULE = Rule(
     log_pattern=r"Unknown operator",
     repairs=(
         Repair(None, fold, "store its constant result"),
-        Repair(None, expand_definition, "write out the body that ONNX defines for it"),
+        Repair(None, expand_stable_definition, _EXPANDING),
+        Repair(_UNSTABLE_BODIES, expand_definition, _EXPANDING, speculative=True),
         Repair(None, spell_defaults, "spell out its default attributes", speculative=True),
         Repair(None, widen, "compute it in float32", speculative=True),
     ),
