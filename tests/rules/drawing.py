@@ -8,6 +8,7 @@ from tests.rules.harness import assert_repairs
 from tests.shared import Const, node_model
 
 WRONG_VALUES = Difference(tensor="out0", kind="values", summary="they differ")
+NOT_FINITE = Difference(tensor="out0", kind="values", summary="they differ", max_abs=np.inf)
 WRONG_TYPE = Difference(tensor="out0", kind="dtype", summary="they differ")
 EIGHT_BITS = st.sampled_from([np.uint8, np.int8])
 SPECIAL = [0.0, -0.0, 1.0, -1.0, 0.5, -2.75, 300.0, np.inf, -np.inf, np.nan]

@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 from rocmfix.rules import imaging, numeric
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.registry import family
-from tests.rules.drawing import SPECIAL, WRONG_TYPE, WRONG_VALUES, assert_mends, fed_or_stored, integers, shapes
+from tests.rules.drawing import (
+    NOT_FINITE,
+    SPECIAL,
+    WRONG_TYPE,
+    WRONG_VALUES,
+    assert_mends,
+    fed_or_stored,
+    integers,
+    shapes,
+)
 from tests.rules.harness import symptom
 from tests.shared import Const, node_model, normal
 
@@ -229,14 +238,21 @@ BYTES = WHOLE.astype(np.uint8)
         ("einsum-form", node_model("Einsum", normal(2, 3, 2), equation="iji->j"), None),
         ("classification-loss", node_model("NegativeLogLikelihoodLoss", X, np.zeros((2, 4), np.int64)), None),
         ("softmax-not-flattened", node_model("LogSoftmax", X, opset=11), WRONG_VALUES),
-        ("exponential-overflow", node_model("LogSoftmax", X, opset=13), WRONG_VALUES),
-        ("inexact-modulo", node_model("Mod", WHOLE, WHOLE), WRONG_VALUES),
+        ("exponential-overflow", node_model("LogSoftmax", X * 60, opset=13), WRONG_VALUES),
+        (None, node_model("LogSoftmax", X / 10, opset=13), WRONG_VALUES),
+        ("inexact-modulo", node_model("Mod", WHOLE << 60, WHOLE), WRONG_VALUES),
+        (None, node_model("Mod", WHOLE, WHOLE), WRONG_VALUES),
         ("cast-to-bool", node_model("Cast", X, to=9), WRONG_VALUES),
-        ("cast-clamps-infinity", node_model("Cast", X, to=10), WRONG_VALUES),
+        ("cast-clamps-infinity", node_model("Cast", X, to=10), NOT_FINITE),
+        (None, node_model("Cast", X, to=10), WRONG_VALUES),
+        ("cast-out-of-range", node_model("Cast", X * 60, to=2), WRONG_VALUES),
+        (None, node_model("Cast", X, to=3), WRONG_VALUES),
         ("float-comparison", node_model("Equal", X, X), WRONG_VALUES),
         ("clip-attributes", node_model("Clip", X, min=0.0, opset=10), WRONG_VALUES),
         ("clip-attributes", node_model("Clip", HALF, min=0.0, max=1.0, opset=10), WRONG_TYPE),
-        ("reduction-edge-case", node_model("ReduceL2", HALF), WRONG_VALUES),
+        ("reduction-edge-case", node_model("ReduceL2", HALF), NOT_FINITE),
+        (None, node_model("ReduceL2", HALF), WRONG_VALUES),
+        (None, node_model("LpNormalization", HALF), WRONG_VALUES),
         ("last-index-ignored", node_model("ArgMax", X, select_last_index=1), WRONG_VALUES),
         (None, node_model("Softmax", X, axis=2, opset=11), WRONG_VALUES),
         (None, node_model("Cast", X, to=6), WRONG_VALUES),

@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.evidence import leaves_range
 
 _CASTS = ("Cast", "CastLike")
 
@@ -13,7 +14,7 @@ def _can_overflow(site: Site) -> bool:
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    if symptom.differs_in("values") and _can_overflow(site):
+    if leaves_range(symptom) and _can_overflow(site):
         dtype = site.output().dtype
         return f"Where ONNX gives infinity, MIGraphX's cast gives the largest finite {dtype}."
     return None

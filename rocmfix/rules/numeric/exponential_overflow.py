@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.evidence import reaches
 
 _REASONS = {
     "ReduceLogSumExp": "MIGraphX takes exp(x) without first subtracting the maximum, so the sum overflows or vanishes.",
@@ -8,10 +9,12 @@ _REASONS = {
     "Softplus": "MIGraphX computes log(exp(x) + 1) as written, so large values overflow.",
     "Selu": "MIGraphX mixes exp(x) into the positive branch too, where it drowns large values or overflows.",
 }
+_SMALLEST_HARMFUL = 2
+"""Below this size, exp costs no digits even in float16."""
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    if symptom.differs_in("values"):
+    if symptom.differs_in("values") and reaches(site, site.input(0), _SMALLEST_HARMFUL):
         return _REASONS[site.op_type]
     return None
 

@@ -2,6 +2,7 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.evidence import reaches
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -10,7 +11,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     if not symptom.differs_in("values"):
         return None
     dtype = site.input(0).dtype
-    if dtype.kind in "iu" and dtype.itemsize == 8:
+    if dtype.kind in "iu" and any(reaches(site, site.input(at), 2**52) for at in (0, 1)):
         return "MIGraphX takes the remainder in floating point, which drops the low bits of integers above 2^53."
     if tensors.is_float(dtype) and not site.attr("fmod"):
         return "MIGraphX adds the divisor to every remainder, which loses small ones and fails if it is infinite."

@@ -1,4 +1,19 @@
+import numpy as np
+
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, is_op, maths, repair
+from rocmfix.rules.evidence import sample_of
+
+_SUMMING_IN_INPUT_TYPE = ("LpNormalization", "GroupNormalization", "MeanVarianceNormalization")
+
+
+def _overflows_float16(site: Site) -> bool:
+    x = site.input(0)
+    seen = sample_of(site, x) if x.dtype == np.float16 else None
+    if seen is None:
+        return False
+    terms = np.abs(seen) ** site.attr("p", 2)
+    sums = terms.sum(site.attr("axis")) if site.op_type == "LpNormalization" else terms.sum()
+    return bool(np.max(sums, initial=0) > float(np.finfo(np.float16).max))
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -20,6 +35,8 @@ def detect(symptom: Symptom) -> str | None:
             return "MIGraphX ignores MeanVarianceNormalization's epsilon."
     if is_op(site, "BatchNormalization") and symptom.differs_in("dtype"):
         return "MIGraphX gives the result the type of the statistics, where ONNX keeps the input's."
+    if is_op(site, *_SUMMING_IN_INPUT_TYPE) and symptom.differs_in("values") and _overflows_float16(site):
+        return f"MIGraphX keeps {site.op_type}'s squares and sums in float16, which is too narrow for these values."
     return None
 
 
@@ -65,6 +82,14 @@ def mean_variance(site: Site, b: Builder) -> Value:
     return b.cast(centred / (deviation + site.attr("epsilon", 1e-9)), site.input(0).dtype)
 
 
+def unit_length(site: Site, b: Builder) -> Value:
+    x, axes = maths.widened(b, site.input(0)), [site.attr("axis") % site.input(0).rank]
+    if site.attr("p") not in (1, 2):
+        raise Refusal(f"its p is {site.attr('p')}, and ONNX allows only 1 and 2")
+    length = b.ReduceSum(b.Abs(x), axes=axes) if site.attr("p") == 1 else b.Sqrt(b.ReduceSum(x * x, axes=axes))
+    return b.cast(x / b.Where(b.Greater(length, 0), length, 1), site.input(0).dtype)
+
+
 def _affine(site: Site, b: Builder, x: Value) -> Value:
     return x * maths.along(b, site.input(1), 1, x.rank) + maths.along(b, site.input(2), 1, x.rank)
 
@@ -74,7 +99,8 @@ RULE = Rule(
     title="MIGraphX supports only the common forms of the normalisations",
     what="""Some forms fail to parse or give wrong numbers. LayerNormalization fails at rank 1, or with a scale that is
         broadcast. GroupNormalization fails at rank 2, or at opset 18. MeanVarianceNormalization fails with an epsilon,
-        or unless it reduces all axes but one. BatchNormalization fails with mixed types.""",
+        or unless it reduces all axes but one. BatchNormalization fails with mixed types. In float16, LpNormalization,
+        GroupNormalization and MeanVarianceNormalization overflow on large values.""",
     why="The parser builds these operators from reductions. It assumes the shapes that image and text models use.",
     releases="The first three operators exist from ROCm 6.0. These limits were seen on 7.1.1.",
     at_export="Keep a batch axis, or write the normalisation out as mean, variance and scale.",
@@ -85,6 +111,7 @@ RULE = Rule(
         repair(("LayerNormalization",), layer, "write out mean and variance"),
         repair(("GroupNormalization",), group, "write out mean and variance"),
         repair(("InstanceNormalization",), instance, "write out mean and variance"),
+        repair(("LpNormalization",), unit_length, "compute the length in float32"),
         repair(("BatchNormalization",), batch, "scale and shift each channel"),
         repair(("MeanVarianceNormalization",), mean_variance, "write out mean and variance"),
     ),

@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.evidence import leaves_range
 from rocmfix.rules.shapes.layout import is_empty
 
 # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
@@ -14,7 +15,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
         return None
     if is_empty(site.input(0)):
         return f"MIGraphX's {site.op_type} of no elements differs from the reference's."
-    if site.op_type in _SUMS and site.input(0).dtype == np.float16:
+    if site.op_type in _SUMS and site.input(0).dtype == np.float16 and leaves_range(symptom):
         return f"MIGraphX keeps {site.op_type}'s intermediate values in float16, which ends at 65504."
     return None
 

@@ -1,9 +1,11 @@
 from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.quantized._integers import dynamically_quantized
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    if symptom.differs_in("values"):
+    seen = sample_of(site, site.input(0))
+    if symptom.differs_in("values") and seen is not None and not seen.any():
         return "MIGraphX divides by the input's range unchecked, which goes wrong when the input is all zeros."
     return None
 

@@ -17,6 +17,9 @@ def detect(site: Site, symptom: Symptom) -> str | None:
         return f"MIGraphX ignores {site.op_type}'s output_dtype."
     if site.attr("block_size"):
         return f"This MIGraphX does not apply {site.op_type}'s scales block by block as ONNX does."
+    is_one_level_off = symptom.difference is not None and symptom.difference.max_abs == 1
+    if site.op_type == "QuantizeLinear" and site.input(0).dtype == np.float16 and is_one_level_off:
+        return "MIGraphX divides by the scale in float16, so some values round to the next level."
     return None
 
 
@@ -51,8 +54,9 @@ def dequantize(site: Site, b: Builder) -> Value:
 RULE = Rule(
     code="quantize-form",
     title="QuantizeLinear or DequantizeLinear in a form that MIGraphX misreads",
-    what="A zero point left blank stops the parser, and DequantizeLinear's `output_dtype` is ignored.",
-    why="The parser counts inputs without looking at their names, and gives the result the scale's type.",
+    what="""A zero point left blank stops the parser, and DequantizeLinear's `output_dtype` is ignored. A float16
+        QuantizeLinear can be one level off.""",
+    why="The parser counts inputs without looking at their names, and computes in the scale's type.",
     releases="Seen on ROCm 7.1.1, which handles scales by block correctly.",
     at_export="Give every zero point explicitly, and store the scale in the type that the result should have.",
     with_rocmfix="`fix` writes the arithmetic out, for scales by tensor, axis or block.",

@@ -1,0 +1,44 @@
+import numpy as np
+
+from rocmfix.graph import tensors
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.evidence import sample_of
+
+_CASTS = ("Cast", "CastLike")
+
+
+def _is_to_short_integer(site: Site) -> bool:
+    target = site.output().dtype
+    return tensors.is_float(site.input(0).dtype) and target.kind in "iu" and (target.itemsize < 4 or target == "uint32")
+
+
+def detect(site: Site, symptom: Symptom) -> str | None:
+    if not symptom.differs_in("values") or not _is_to_short_integer(site):
+        return None
+    target, seen = site.output().dtype, sample_of(site, site.input(0))
+    if seen is not None and ((seen <= np.iinfo(target).min - 1) | (seen >= np.iinfo(target).max + 1)).any():
+        return f"Some values do not fit {target}. MIGraphX clamps them, and ONNX Runtime wraps them around."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    if not _is_to_short_integer(site):
+        raise Refusal
+    target = site.output().dtype
+    whole = b.cast(site.input(0), np.int32 if target.itemsize < 4 else np.int64)
+    # Two casts in a row would do, but MIGraphX's optimizer joins them into the one that clamps.
+    period = 1 << 8 * target.itemsize
+    return b.cast(whole - whole / period * period, target)
+
+
+RULE = Rule(
+    code="cast-out-of-range",
+    title="A float does not fit the integer type that it is cast to",
+    what="A cast of -1.0 to uint8 gives 0 on MIGraphX and 255 on ONNX Runtime. There is no message.",
+    why="ONNX leaves the result open. MIGraphX clamps the value, and ONNX Runtime keeps its lowest bits.",
+    releases="Seen on ROCm 7.1.1, on the `ref` target.",
+    at_export="Clip the values to the type's range before the cast. Then every runtime gives the same result.",
+    with_rocmfix="`fix` casts to a wider integer first, so that the values wrap around as on ONNX Runtime.",
+    detect=detector(_CASTS, detect),
+    repairs=(repair(_CASTS, rewrite, "wrap around in a wider integer type"),),
+)
