@@ -87,6 +87,8 @@ class Rule:
     """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
     repairs: tuple[Repair, ...] = ()
     mended_by_freezing: bool = False
+    spans_nodes: bool = False
+    """It is about several nodes together, so it can explain a fault that none of them has alone."""
 
     @property
     def sections(self) -> dict[str, str]:

@@ -168,7 +168,8 @@ class Round:
                     found[index] = rule.code, None, True
         for fault in diagnosis.faults:
             if fault.index is not None and fault.excuse != "drift" and not (fault.excuse and fault.index in found):
-                found[fault.index] = classify(fault, self.facts)[0].code, fault, not fault.excuse
+                facts = self.facts if fault.trace is self._traces[0] else GraphFacts(self._model, fault.trace)
+                found[fault.index] = classify(fault, facts)[0].code, fault, not fault.excuse
         return dict(sorted(found.items()))
 
     def repair(self, index: int, code: str, fault: Fault | None, *, exact_only: bool = False) -> Kept | list[Refusal]:

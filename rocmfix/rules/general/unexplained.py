@@ -3,7 +3,7 @@
 from rocmfix.rules import Rule
 
 _REPORT = "`fix` tries its general repairs. If none works, `bundle` makes a report for MIGraphX's maintainers."
-_REPLACE = "Write this part of the model another way, or try another opset."
+_REPLACE = "Write this part of the model another way."
 
 
 def _general(
