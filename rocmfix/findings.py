@@ -139,7 +139,7 @@ class Coverage:
     cut_down: int = 0
     """Tested on a smaller piece with the same attributes."""
     by_twin: int = 0
-    """Not run, because an identical node was."""
+    """Always 0: no node stands for another."""
     whole_model: bool = False
 
 

@@ -255,7 +255,7 @@ def main() -> int:
         manifest = json.load(file)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="*", metavar="FOLDER", help="the reproducers to run; all by default")
-    parser.add_argument("--target", default=manifest["migraphx_target"])
+    parser.add_argument("--target", default=manifest.get("migraphx_target", manifest["target"]))
     parser.add_argument("--library", help="the path of libmigraphx_c.so, to use the C API")
     parser.add_argument("--timeout", type=float, default=manifest["timeout"], help="seconds for each stage")
     options = parser.parse_args()

@@ -62,7 +62,7 @@ def install(
 
 @app.command()
 def remove() -> None:
-    """Delete what `rocmfix runtime install` put in your cache folder, the simulator included."""
+    """Delete the runtime and the simulator from your cache folder."""
     from rocmfix.machine import runtime
 
     print(runtime.remove())

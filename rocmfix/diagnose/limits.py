@@ -1,5 +1,7 @@
 """Tells a fault of a node from a limit of this machine. Slow is not hung, and short of memory is not broken."""
 
+from onnx import ModelProto
+
 from rocmfix.graph import infer
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
@@ -31,6 +33,11 @@ def job_seconds(engine: Engine, model: Model, *, runs: bool) -> float | None:
     if runs and not model_cost(model, infer.infer(model)).sure:
         return None
     return 3 * ample_seconds(engine, model, runs=runs) + 5
+
+
+def may_be_a_nodes_fault(engine: Engine, failure: Failure) -> bool:
+    """Whether it is worth looking for the node: not even one with no work could be blamed otherwise."""
+    return machine_limit(engine, Model(ModelProto()), failure) is None
 
 
 def machine_limit(engine: Engine, model: Model, failure: Failure) -> str | None:

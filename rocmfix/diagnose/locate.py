@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from rocmfix.compare.tolerance import form_difference, output_difference
 from rocmfix.diagnose.fault import Fault
-from rocmfix.diagnose.limits import machine_limit
+from rocmfix.diagnose.limits import machine_limit, may_be_a_nodes_fault
 from rocmfix.diagnose.prober import Prober, until_stage
 from rocmfix.findings import Difference
 from rocmfix.graph.cut import cut
@@ -32,7 +32,7 @@ class Locator:
 
     def locate(self) -> list[Fault]:
         """Empty if no piece of these nodes fails the way that they did."""
-        if not self._timeout and machine_limit(self._prober.harness.engine, self._model, self._failure):
+        if not may_be_a_nodes_fault(self._prober.harness.engine, self._failure):
             return []
         if self._is_costly:
             computing = self._prober.computing(self._nodes)

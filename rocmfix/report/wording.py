@@ -95,7 +95,6 @@ def coverage_sentence(coverage: Coverage) -> str:
     ways = [
         *(["the whole model was run"] if coverage.whole_model else []),
         *([f"{coverage.cut_down:,} on a cut-down piece"] if coverage.cut_down else []),
-        *([f"{coverage.by_twin:,} through an identical node"] if coverage.by_twin else []),
     ]
     how = f": {', '.join(ways)}" if ways else ""
     return f"Numbers compared for {coverage.covered:,} of {count(coverage.nodes, 'node')} ({share}%){how}."

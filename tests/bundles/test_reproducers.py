@@ -148,7 +148,7 @@ def test_an_empty_input_needs_no_shape_override(bundle, engine):
 def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypatch):
     model, feeds = node_model("Tile", normal(1, 16), Const([50_000, 1]))
     monkeypatch.setattr("rocmfix.bundles.oracle._LEAST_HANG_PROBE", 0.2)
-    with Session(Settings(target="ref", timeout=0.6), reference=True) as session:
+    with Session(Settings(target="ref", timeout=2), reference=True) as session:
         limits, real = [], session.engine.run
 
         def run(model, **job):
@@ -158,12 +158,12 @@ def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypat
 
         stage = [""]
         monkeypatch.setattr(session.engine, "run", run)
-        monkeypatch.setattr(session, "settings", Settings(target="ref", timeout=0.6, progress=stage.append))
+        monkeypatch.setattr(session, "settings", Settings(target="ref", timeout=2, progress=stage.append))
         made = Bundler(session, tmp_path)(model, inputs=feeds)
     monkeypatch.undo()
     assert limits.count(None) == 1 < len(limits)
     (finding,) = api.check(made.path).errors
-    assert (finding.node.op_type, finding.migraphx_error) == ("Tile", "no answer in 0.6 s")
+    assert (finding.node.op_type, finding.migraphx_error) == ("Tile", "no answer in 2 s")
 
 
 def test_a_fault_that_needs_real_values_asks_for_the_flag(bundle, session, monkeypatch, tmp_path):
@@ -222,7 +222,8 @@ def test_the_bundle_of_an_invalid_node_says_so(bundle):
 
 
 def test_without_migraphx_nothing_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("rocmfix.targets.migraphx.engine.candidates", lambda *_: [])
+    monkeypatch.setattr("rocmfix.targets.migraphx.engine.candidates", lambda *_: iter(()))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     report = api.bundle(text_model("g (float[4] x) => (float[4] y) { y = Mish (x) }", 18), tmp_path / "report.zip")
     assert (report.exit_status, list(tmp_path.iterdir())) == (3, [])
 

@@ -161,7 +161,7 @@ def test_an_mxr_is_for_the_gpu_unless_ref_is_asked_for(case, out):
     model, _ = case("gemm_column_bias")
     if cli("check", model, "--target", "gpu").returncode == 3:
         refused = cli("freeze", model, "--save-mxr", "-o", out)
-        assert refused.returncode == 3 and "--target ref" in refused.stderr and not out.exists()
+        assert refused.returncode == 3 and "--save-mxr" in refused.stderr and not out.exists()
     done = cli("freeze", model, "--save-mxr", "--fp16", "--target", "ref", "-o", out, "--format", "json")
     report = json.loads(done.stdout)
     assert done.returncode == 0 and out.with_suffix(".mxr").stat().st_size > 100

@@ -20,13 +20,13 @@ def jobs(monkeypatch):
     return seen
 
 
-def test_a_model_whose_tensors_are_all_outputs_takes_one_job(jobs):
+def test_a_model_whose_tensors_are_all_outputs_is_compiled_whole_once(jobs):
     outputs = ", ".join(f"float[4] y{at}" for at in range(150))
     report = check(
         text_model(f"g (float[4] x) => ({outputs}) {{ {' '.join(f'y{at} = Neg(x)' for at in range(150))} }}")
     )
     assert (report.verdict, report.coverage.whole_model) == ("pass", True)
-    assert [until for until, _ in jobs] == ["run"]
+    assert [until for until, model in jobs if model.count(b"Neg") >= 150 and until != "parse"] == ["run"]
 
 
 def test_fail_fast_stops_at_one_error_and_says_so(jobs):

@@ -1,0 +1,203 @@
+"""Faults that are easy to miss: at a real size, on another input, or on a slow machine."""
+
+import signal
+import time
+from functools import partial
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import rocmfix
+from fixtures.cases import CASES
+from rocmfix.compare.layout import Layout, laid_out
+from rocmfix.compare.shrink import smaller_copies
+from rocmfix.graph.load import load
+from rocmfix.targets.migraphx.engine import Engine
+from tests import shared
+from tests.diagnose.test_locating import chain, die_on_softsign
+from tests.shared import Const, blamed, check, cli, node_model, normal, text_model
+
+SOFTMAX = "g (float[2,3,4] x) => (float[2,3,4] y) { [soft] y = Softmax <axis = 1> (x) }"
+"""Wrong at opset 11."""
+
+
+def with_weights(model, **weights):
+    model.graph.initializer.extend(numpy_helper.from_array(array, name) for name, array in weights.items())
+    return model
+
+
+def warned(report):
+    return [(each.node.name, each.code) for each in report.findings if each.severity == "warning"]
+
+
+def test_a_layout_reaches_a_cut_down_node_through_a_convolution():
+    model = text_model("""g (float[1,96,96,32] x) => (float[1,32,192,192] y) <float[4] s = {1, 1, 2, 2}> {
+        [flip] t = Transpose <perm = [0, 3, 1, 2]> (x)  [conv] c = Conv <pads = [1, 1, 1, 1]> (t, w)
+        [grow] y = Resize <coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"> (c, "", s) }""")
+    (finding,) = check(with_weights(model, w=normal(32, 32, 3, 3)), budget=2).errors
+    assert [each.name for each in finding.group] == ["flip", "conv", "grow"]
+
+
+def test_only_the_one_padded_convolution_of_many_alike_is_blamed():
+    pads = "int64[8] p = {0, 0, 1, 1, 0, 0, 1, 1}, float zero = {0}, float grey = {0.5}"
+    layers = " ".join(
+        f"p{at} = Pad(t{at}, p, {'grey' if at == 2 else 'zero'}) [conv{at}] t{at + 1} = Conv(p{at}, w)"
+        for at in range(4)
+    )
+    model = text_model(f"g (float[1,32,128,128] t0) => (float[1,32,128,128] t4) <{pads}> {{ {layers} }}")
+    assert blamed(check(with_weights(model, w=normal(32, 32, 3, 3) / 17))) == ["conv2"]
+
+
+@pytest.mark.parametrize(
+    ("op_type", "others", "attributes", "whole_axis"),
+    [("MatMul", [Const(normal(70, 70))], {}, 2), ("Softmax", [], {"axis": 2}, 2), ("ReduceMax", [], {"axes": [1]}, 1)],
+)
+def test_a_copy_keeps_its_sums_and_its_extremes(op_type, others, attributes, whole_axis, reference):
+    x = normal(20, 70, 70)
+    x[13, 50, 60], x[17, 9, 33] = 99, -77
+    model, feeds = node_model(op_type, x, *others, **attributes)
+    loaded = load(model)
+    _, small = next(smaller_copies(loaded, reference.trace(loaded, feeds), 0))
+    assert small["in0"].shape == tuple(70 if axis == whole_axis else 6 for axis in range(3))
+    assert (small["in0"].max(), small["in0"].min()) == (99, -77)
+
+
+@pytest.mark.parametrize("strides", [(1, 2, 6), (0, 4, 1), (30, 5, 1), (24, 8, 2), (1, 0, 3)])
+def test_a_layout_is_made_again_with_the_same_values(strides, engine):
+    x = np.lib.stride_tricks.as_strided(normal(99), (2, 3, 4), [4 * each for each in strides]).copy()
+    model, feeds = node_model("Identity", x)
+    layout = Layout.of(x.shape, strides)
+    viewed, stored = laid_out(load(model), feeds, {"in0": layout})
+    data = {name: array.tobytes() for name, array in stored.items()}
+    outcome = engine.run(viewed.proto.SerializeToString(), until="run", feeds=data)
+    assert Layout.of(x.shape, outcome.shapes[0].strides).order == layout.order
+    assert outcome.shapes[0].strides != (12, 4, 1)
+    np.testing.assert_array_equal(outcome.outputs[0].array(), x)
+
+
+def test_uncovered_nodes_are_no_verdict_and_the_last_line_covers_them(tmp_path):
+    onnx.save(text_model(SOFTMAX, 11), tmp_path / "model.onnx")
+    done = cli("check", "model.onnx", "--target", "ref", "--budget", "0.0001", cwd=tmp_path)
+    command, _, comment = done.stdout.splitlines()[-1].partition("#")
+    assert (done.returncode, comment.strip()) == (3, "covers the other 1 of 1 nodes")
+    assert cli(*command.split()[1:], cwd=tmp_path).returncode == 1
+
+
+def test_too_little_memory_is_no_pass(monkeypatch):
+    monkeypatch.setenv("ROCMFIX_MEMORY_MB", "120")
+    assert rocmfix.check(text_model(SOFTMAX, 11), target="ref").exit_status == 3
+
+
+def test_a_worker_that_the_system_kills_blames_no_node(monkeypatch):
+    die_on_softsign(monkeypatch, signal.SIGKILL)
+    report = check(chain(30, {17: "Softsign"}))
+    assert (report.exit_status, report.errors) == (3, ())
+    assert "out of memory" in report.summary
+
+
+def test_slow_is_not_hung():
+    report = check(chain(900, {}), optimize=True, timeout=0.05)
+    assert (report.exit_status, report.errors) == (3, ())
+    assert "raise --timeout" in report.summary
+
+
+@pytest.mark.parametrize(
+    "name", [*list(CASES)[2::12], "tile_many_repeats", "optimizer_concat_transpose", "torch_detr_opset23"]
+)
+def test_a_clock_that_runs_100_times_too_fast_changes_no_verdict(name, case, monkeypatch):
+    (model, sample), run = case(name), Engine.run
+    for clock in ("monotonic", "perf_counter"):
+        monkeypatch.setattr(time, clock, partial(lambda real: 100 * real(), getattr(time, clock)))
+    # The worker has a clock of its own, so its limits shrink.
+    monkeypatch.setattr(
+        Engine, "run", lambda engine, *given, timeout, **job: run(engine, *given, timeout=(timeout or 60) / 100, **job)
+    )
+    labels = CASES[name]
+    report = check(model, inputs=sample, optimize="flags" in labels)
+    assert report.exit_status == 3 or [each.code for each in report.errors] == labels.get("codes", [])
+
+
+def test_topk_of_many_rows_gets_one_verdict():
+    model, feeds = node_model("TopK", normal(256, 64), Const([5], np.int64), outputs=2)
+    reports = [check(model, inputs=feeds) for _ in range(3)]
+    assert {(each.verdict, each.findings, each.coverage.cut_down) for each in reports} == {("pass", (), 1)}
+
+
+def test_a_nan_does_not_excuse_the_values_beside_it():
+    x = normal(2, 3, 4)
+    x[0, 0, 0] = x[1, 0, 0] = np.nan
+    assert blamed(check(text_model(SOFTMAX, 11), inputs={"x": x})) == ["soft"]
+    assert (
+        check(text_model("g (float[2,3,4] x) => (float[2,3,4] y) { y = Relu(x) }"), inputs={"x": x}).verdict == "pass"
+    )
+
+
+def test_drift_beyond_the_noise_floor_is_an_error(monkeypatch):
+    """Each threshold is the reference's own result, so MIGraphX's last digit tips some comparisons."""
+    feeds, erf = {"x": normal(999)}, text_model("g (float[999] x) => (float[999] y) { y = Erf(x) }")
+    model = text_model("g (float[999] x) => (float[999] y) { s = Erf(x) d = Sub(s, e) y = Sign(d) }")
+    with_weights(model, e=shared.on_onnxruntime(erf, feeds)[0])
+    monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
+    report = check(model, inputs=feeds)
+    assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
+    monkeypatch.setattr("rocmfix.compare.noise.floor", lambda *given: [1e-9] * len(given[-1]))
+    assert [each.code for each in check(model, inputs=feeds).errors] == ["numerical-drift"]
+
+
+UNTAKEN = {
+    "branch": """g (float[2,3,4] x, bool n) => (float[2,3,4] y) { y = If(n) <
+        then_branch = t () => (float[2,3,4] a) { [soft] a = Softmax <axis = 1> (x) },
+        else_branch = e () => (float[2,3,4] b) { b = Relu(x) }> }""",
+    "loop": """g (float[2,3,4] x, bool n) => (float[2,3,4] y) <int64 trips = {2}> { y = Loop(trips, n, x) <
+        body = b (int64 i, bool c, float[2,3,4] s) => (bool d, float[2,3,4] r) {
+        d = Identity(c) [soft] r = Softmax <axis = 1> (s) }> }""",
+}
+
+
+@pytest.mark.parametrize("kind", UNTAKEN)
+def test_a_body_that_the_sample_does_not_run_is_checked_and_repaired(kind, out):
+    model, feeds = text_model(UNTAKEN[kind], 11), {"x": normal(2, 3, 4), "n": np.array(False)}
+    assert blamed(check(model, inputs=feeds)) == ["soft"]
+    assert shared.fix(model, out, inputs=feeds).verdict == "pass"
+    assert check(out, inputs=feeds | {"n": np.array(True)}).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    "built",
+    [
+        node_model("NonZero", np.ones((2, 3), np.float32)),
+        node_model(
+            "NonMaxSuppression",
+            np.float32([[[0, 0, 1, 1], [0, 5, 1, 6]]]),
+            np.float32([[[0.9, 0.8]]]),
+            Const([2], np.int64),
+            Const([0.5], np.float32),
+        ),
+    ],
+)
+def test_padding_that_the_sample_hides_is_an_error(built):
+    assert [each.code for each in check(built[0], inputs=built[1]).errors] == ["data-dependent-shape"]
+
+
+def test_a_fault_of_large_values_is_a_warning_that_strict_and_fix_act_on(out):
+    model = text_model("g (float[6] x) => (float[6] y) { [selu] y = Selu(x) }")
+    report = check(model)
+    assert (report.verdict, warned(report)) == ("pass", [("selu", "exponential-overflow")])
+    assert "when the values of 'x' are" in report.findings[0].message
+    assert blamed(check(model, strict=True)) == ["selu"]
+    assert shared.fix(model, out).verdict == "pass"
+    assert not check(out, inputs={"x": np.float32([-500, -1, 0, 20, 100, 900])}).findings
+
+
+@pytest.mark.parametrize(
+    ("graph", "expected"),
+    [
+        ("(float[3,4] x, int64[3,1] i) => (float[3,1] y) { [pick] y = GatherElements <axis = 1> (x, i) }", ["pick"]),
+        ("(float[3,4] x) => (float[3,1] y) { i = ArgMax <axis = 1> (x) y = GatherElements <axis = 1> (x, i) }", []),
+        ("(float[6] x) => (float[6] y) { t = Tanh(x) y = Selu(t) }", []),
+    ],
+)
+def test_only_values_that_can_reach_a_node_are_tried(graph, expected):
+    assert [name for name, _ in warned(check(text_model(f"g {graph}")))] == expected
