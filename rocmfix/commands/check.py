@@ -1,14 +1,17 @@
 """`check`: does it work on MIGraphX, and if not, where and why."""
 
+from rocmfix.commands.fix import Fix, offer_fix
+from rocmfix.commands.freeze import Freeze
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import NextStep, Report
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
-from rocmfix.passes.repair.repairability import mark_repairable
+from rocmfix.passes.repair.repairability import estimate_repairs, marked
 from rocmfix.pipeline import next_steps
-from rocmfix.pipeline.decide import Decision, decide
+from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.report import report_on
 from rocmfix.pipeline.run import run
+from rocmfix.pipeline.trial import QUICK_MODE, Trials
 from rocmfix.rules import registry
 from rocmfix.rules.shapes import data_dependent_shape
 from rocmfix.session import Session
@@ -16,41 +19,49 @@ from rocmfix.session import Session
 _FOLDED_ELEMENTS = 1 << 14
 
 
-def check(session: Session, request: Request, *, compare: bool = True) -> Report:
-    return checked(session, request, compare=compare)[0]
+def check(session: Session, request: Request, *, compare: bool = True, try_steps: bool = True) -> Report:
+    return checked(session, request, compare=compare, try_steps=try_steps)[0]
 
 
-def checked(session: Session, request: Request, *, compare: bool = True) -> tuple[Report, Draft]:
-    marking = mark_repairable(try_repairs=compare and not session.settings.fail_fast)
-    draft = run(session, request, [], "full" if compare else "quick", then=[marking])
-    decision = decide(draft, session)
-    return report_on("check", draft, session, decision, _next_steps(draft, decision)), draft
+def checked(
+    session: Session, request: Request, *, compare: bool = True, try_steps: bool = False
+) -> tuple[Report, Draft]:
+    draft = run(session, request, [], "full" if compare else "quick", then=[estimate_repairs])
+    is_quick = not compare or session.settings.fail_fast
+    draft, steps = _next_steps(draft, session, QUICK_MODE if is_quick else None if try_steps else "not tried")
+    return report_on("check", draft, session, decide(draft, session), steps), draft
 
 
-def _next_steps(draft: Draft, decision: Decision) -> list[NextStep]:
-    request, errors = draft.request, decision.errors
+def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Draft, list[NextStep]]:
+    """Freezing, else repairs, and for what they leave a cut or a bug report."""
+    request, errors = draft.request, decide(draft, session).errors
     if draft.feeds is None:
-        return next_steps.inspect(request)
+        return draft, next_steps.inspect(request)
     shapes = {name: array.shape for name, array in draft.feeds.items()}
     guess = " (the sizes are guesses; put in your own)" * request.sizes.is_open
     if not errors:
-        return next_steps.step(request, f"Check it at real sizes{guess}:", "check", shapes) if guess else []
-    them = "it" if len(errors) == 1 else "them"
+        return draft, next_steps.step(request, f"Check it at real sizes{guess}:", "check", shapes) if guess else []
+    trials = Trials(session, request, shapes, untried)
     constant = {each.finding.node for each in draft.located if _is_constant(each)}
     if all(registry.BY_CODE[each.code].mended_by_freezing or (each.node in constant and each.fix) for each in errors):
-        return next_steps.step(request, f"Freezing the shapes removes {them}{guess}:", "freeze", shapes)
-    steps, left = [], [each for each in errors if not each.fix]
-    if len(left) < len(errors):
-        share = f"{len(errors) - len(left)} of them" if left else them
-        flags = [*next_steps.approximate_flag(errors), *["--keep-partial"] * bool(left)]
-        steps += next_steps.step(request, f"Repair {share}{guess}:", "fix", shapes, flags)
+        # Compared in full: a wrong number is not removed by a run that does not look for it.
+        plan = Freeze("full")
+        trial = trials.of(plan)
+        if trial.passes:
+            draft = marked(draft, lambda each: "exact" if each.finding in errors else each.finding.fix)
+        if trial.passes or trial.untried:
+            reason = f"Freezing the shapes removes {'it' if len(errors) == 1 else 'them'}{guess}"
+            return draft, trials.step(reason, plan)
+    draft, steps = offer_fix(draft, trials, f"Repair {{}}{guess}", Fix())
+    left = [each for each in decide(draft, session).errors if not each.fix]
     unsized = [each for each in left if each.code == data_dependent_shape.RULE.code]
-    if cut_at := next((_cut_before(each) for each in draft.located if each.finding in unsized[:1]), None):
-        reason = "Cut the model before the size depends on data, and do the rest on the host:"
-        steps += next_steps.step(request, reason, "freeze", shapes, [w for n in cut_at for w in ("--outputs", n)])
-    elif any(each.evidence == "observed" and each.cause not in ("model", "sizes") for each in left):
+    cut = list[NextStep]()
+    if cut_at := _cut_before([each for each in draft.located if each.finding in unsized]):
+        reason = "Cut the model before the size depends on data, and do the rest on the host"
+        cut = trials.step_if_it_passes(reason, Freeze("full", cut_at))
+    if not cut and any(each.evidence == "observed" and each.cause not in ("model", "sizes") for each in left):
         steps += next_steps.bundle(request, shapes)
-    return steps or next_steps.inspect(request)
+    return draft, steps + cut or next_steps.inspect(request)
 
 
 def _is_constant(located: Located) -> bool:
@@ -63,7 +74,12 @@ def _is_constant(located: Located) -> bool:
     )
 
 
-def _cut_before(located: Located) -> list[str]:
-    if located.facts is None or located.index is None or (located.finding.node and located.finding.node.parents):
-        return []
-    return located.facts.model.computed_inputs(located.index)
+def _cut_before(unsized: list[Located]) -> list[str]:
+    """What those nodes read that come after no other of them."""
+    nodes = {
+        each.index: each.facts.model
+        for each in unsized
+        if each.facts and each.index is not None and not (each.finding.node and each.finding.node.parents)
+    }
+    first = [index for index, model in sorted(nodes.items()) if nodes.keys().isdisjoint(model.ancestors([index])[1:])]
+    return list(dict.fromkeys(name for index in first for name in nodes[index].computed_inputs(index)))

@@ -1,25 +1,56 @@
 """`fix`: freeze, repair what is left, and prove the result."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from rocmfix.findings import NextStep, Report
+from rocmfix.diagnose.explain import Located
+from rocmfix.findings import Exactness, NextStep, Report
 from rocmfix.inputs.request import Request
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes import sizes
+from rocmfix.passes.branches import inline_branches
+from rocmfix.passes.draft import Draft
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
 from rocmfix.passes.repair.passes import explain_refusals, repair
+from rocmfix.passes.repair.repairability import is_for_fix, marked
 from rocmfix.passes.simplify import simplify, start_onnxsim
 from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.passes.verify import verify
 from rocmfix.pipeline import next_steps
-from rocmfix.pipeline.decide import Decision, decide
+from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.report import report_on
 from rocmfix.pipeline.run import run
+from rocmfix.pipeline.trial import Trials, is_sound
 from rocmfix.pipeline.write import Destination
 from rocmfix.rules.shapes import data_dependent_shape
 from rocmfix.session import Session
+
+
+@dataclass(frozen=True)
+class Fix:
+    """The command, up to where it would write."""
+
+    allow_approximate: bool = False
+    keep_dynamic: bool = False
+    pin: Assignments = ()
+    command = "fix"
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--allow-approximate"] * self.allow_approximate + ["--keep-dynamic"] * self.keep_dynamic
+
+    def run(self, session: Session, request: Request) -> Draft:
+        static = [sizes.require_sizes, refuse_invalid, normalise, start_onnxsim, record_baseline, inline_branches]
+        dynamic = [sizes.trial_sizes, refuse_invalid, normalise, record_baseline, *[inline_branches] * bool(self.pin)]
+        passes = [
+            sizes.pin(self.pin),
+            *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
+            repair(allow_approximate=self.allow_approximate),
+            verify,
+        ]
+        last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes
+        return run(session, request, passes, "cheap", [explain_refusals, flag_open_outputs, last])
 
 
 def fix(
@@ -35,32 +66,68 @@ def fix(
 ) -> Report:
     destination = Destination(output, force)
     destination.check(request)
-    static = [sizes.require_sizes, refuse_invalid, normalise, start_onnxsim, record_baseline, simplify(is_last=False)]
-    dynamic = [sizes.trial_sizes, refuse_invalid, normalise, record_baseline]
-    passes = [
-        sizes.pin(pin),
-        *(dynamic if keep_dynamic else static),
-        repair(allow_approximate=allow_approximate),
-        verify,
-    ]
-    then = [explain_refusals, flag_open_outputs, sizes.reopen_sizes if keep_dynamic else declare_output_shapes]
-    draft = run(session, request, passes, "cheap", then)
+    plan = Fix(allow_approximate, keep_dynamic, pin)
+    draft = plan.run(session, request)
+    is_wanted = decide(draft, session).verdict == "pass" or (keep_partial and is_sound(draft))
+    written = destination.write(draft) if is_wanted else ()
+    draft, steps = _next_steps(draft, session, replace(plan, pin=()))
     decision, count = decide(draft, session), len(draft.changes)
-    is_sound = not draft.is_refused and draft.status("verify") != "failed"
-    written = destination.write(draft) if decision.verdict == "pass" or (keep_partial and is_sound) else ()
     if not draft.is_refused:
         done = f"{count or 'No'} repair{'s' * (count != 1)}." if written else "Nothing was written."
         decision = replace(decision, summary=f"{done} {decision.summary}")
-    steps = [] if pin else _next_steps(draft.request, decision, keep_dynamic)
-    return report_on("fix", draft, session, decision, steps, written)
+    return report_on("fix", draft, session, decision, [] if pin else steps, written)
 
 
-def _next_steps(request: Request, decision: Decision, keep_dynamic: bool) -> list[NextStep]:
-    shapes = request.sizes.filled()
-    if flag := next_steps.approximate_flag(decision.errors):
-        return next_steps.step(request, "Accept the approximate repairs:", "fix", shapes, flag)
-    if all(each.code == data_dependent_shape.RULE.code for each in decision.errors):
-        return []  # no bug to report: each finding says where to cut the model
-    if keep_dynamic:
-        return next_steps.step(request, "With fixed sizes more repairs apply:", "fix", shapes)
-    return next_steps.bundle(request, shapes)
+def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Draft, list[NextStep]]:
+    """Tries the plan, and with --allow-approximate if it asks for that. The findings then say what it mended.
+
+    `reason` has a {} for how many of the errors that is.
+    """
+    errors = decide(draft, trials.session).errors
+    if not any(each.finding in errors and (each.finding.fix or is_for_fix(each)) for each in draft.located):
+        return draft, []
+    first = last = trials.of(plan)
+    if not plan.allow_approximate and any(each.fix == "approximate" for each in first.errors):
+        looser = trials.of(replace(plan, allow_approximate=True))
+        last = looser if looser.is_sound and len(looser.errors) < len(first.errors) else first
+    if not last.untried:
+        before = decide(draft, trials.session).findings
+
+        def outcome(located: Located) -> Exactness | None:
+            if not last.mends(located.finding, before):
+                return None
+            is_exact = first.mends(located.finding, before) and not (plan.allow_approximate and first.is_approximate)
+            return "exact" if is_exact else "approximate"
+
+        draft = marked(draft, outcome)
+        errors = decide(draft, trials.session).errors
+    count = sum(bool(each.fix) for each in errors)
+    if not count:
+        return draft, []
+    is_whole = count == len(errors) if last.untried else last.passes
+    if last is not first or any(each.fix == "approximate" for each in errors):
+        plan = replace(plan, allow_approximate=True)
+    share = ("it" if count == 1 else "them") if is_whole else f"{count} of the errors"
+    return draft, trials.step(reason.format(share), plan, ["--keep-partial"] * (not is_whole))
+
+
+def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[NextStep]]:
+    errors, shapes = decide(draft, session).errors, draft.request.sizes.filled()
+    if draft.is_refused or not errors:
+        return draft, []
+    trials = Trials(session, draft.request, shapes)
+    if any(each.fix == "approximate" for each in errors):
+        draft, steps = offer_fix(draft, trials, "Repair {} approximately", replace(plan, allow_approximate=True))
+        if steps:
+            return draft, steps
+    if all(each.code == data_dependent_shape.RULE.code for each in errors):
+        return draft, []  # no bug to report: each finding says where to cut the model
+    if plan.keep_dynamic:
+        static = replace(plan, keep_dynamic=False)
+        steps = trials.step_if_it_passes("With fixed sizes it can be repaired", static)
+        if not steps and any(each.fix == "approximate" for each in trials.of(static).errors):
+            reason = "With fixed sizes it can be repaired approximately"
+            steps = trials.step_if_it_passes(reason, replace(static, allow_approximate=True))
+        if steps:
+            return draft, steps
+    return draft, next_steps.bundle(draft.request, shapes)

@@ -1,32 +1,60 @@
 """`freeze`: static shapes through onnxsim, verified, then checked again."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rocmfix import files
+from rocmfix.commands.fix import Fix, offer_fix
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.errors import UnavailableError
-from rocmfix.findings import Report
-from rocmfix.graph.load import load
-from rocmfix.inputs.request import Request, read_request, read_sizes
-from rocmfix.inputs.settings import Assignments, texts
-from rocmfix.inputs.shape_text import parse_dims
+from rocmfix.findings import NextStep, Report
+from rocmfix.inputs.request import Request, read_values, read_variants
+from rocmfix.inputs.settings import Assignments
 from rocmfix.passes import sizes
+from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.build import build
+from rocmfix.passes.draft import Draft, Pass
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
-from rocmfix.passes.repair.repairability import mark_repairable
+from rocmfix.passes.repair.repairability import estimate_repairs
 from rocmfix.passes.simplify import simplify, start_onnxsim
-from rocmfix.passes.split import split
+from rocmfix.passes.split import split, verify_halves
 from rocmfix.passes.validate import record_baseline, refuse_invalid
-from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.report import report_on
 from rocmfix.pipeline.run import if_accepted, run
+from rocmfix.pipeline.trial import QUICK_MODE, Trials
 from rocmfix.pipeline.write import Destination
 from rocmfix.session import Session
+
+
+@dataclass(frozen=True)
+class Freeze:
+    """The command, up to where it would write."""
+
+    depth: Depth
+    outputs: Sequence[str] = ()
+    pin: Assignments = ()
+    fp16: bool = False
+    save: bool = False
+    command = "freeze"
+
+    @property
+    def flags(self) -> list[str]:
+        return [word for name in self.outputs for word in ("--outputs", name)]
+
+    def run(self, session: Session, request: Request) -> Draft:
+        passes = [
+            *(sizes.pin(self.pin), sizes.require_sizes, refuse_invalid),
+            *([split(self.outputs)] if self.outputs else []),
+            *(normalise, start_onnxsim, record_baseline, inline_branches, simplify(is_last=True)),
+            declare_output_shapes,
+            *([verify_halves] if self.outputs else []),
+        ]
+        then: list[Pass] = [estimate_repairs, flag_open_outputs]
+        then += [if_accepted(build(fp16=self.fp16, save=self.save))] if self.save or self.fp16 else []
+        return run(session, request, passes, self.depth, then)
 
 
 def freeze(
@@ -42,40 +70,38 @@ def freeze(
     fp16: bool = False,
 ) -> Report:
     """With `compare` unset, the numbers are compared only where that is quick."""
-    tail = output.with_name(f"{output.stem}.tail{output.suffix}") if outputs else None
-    destination = Destination(output, force, tail, save_mxr)
+    destination = _destination(output, force, outputs, save_mxr)
     destination.check(request)
     if save_mxr:
         _require_mxr_target(session)
-    passes = [
-        *(sizes.pin(pin), sizes.require_sizes, refuse_invalid, split(outputs), normalise),
-        *(start_onnxsim, record_baseline, simplify(is_last=True), declare_output_shapes),
-    ]
     depth: Depth = "cheap" if compare is None else "full" if compare else "quick"
-    then = [mark_repairable(try_repairs=depth != "quick"), flag_open_outputs]
-    then += [if_accepted(build(fp16=fp16, save=bool(save_mxr)))] if save_mxr or fp16 else []
-    draft = run(session, request, passes, depth, then)
-    decision, steps = decide(draft, session), []
-    if any(each.fix for each in decision.errors) and not outputs and not pin:
-        flag, shapes = next_steps.approximate_flag(decision.findings), draft.request.sizes.filled()
-        steps = next_steps.step(draft.request, "Repair what freezing cannot:", "fix", shapes, flag)
-    return report_on("freeze", draft, session, decision, steps, () if draft.is_refused else destination.write(draft))
+    draft = Freeze(depth, outputs, pin, fp16, bool(save_mxr)).run(session, request)
+    written, steps = () if draft.is_refused else destination.write(draft), list[NextStep]()
+    if not outputs:
+        untried = QUICK_MODE if depth == "quick" else None
+        trials = Trials(session, draft.request, draft.request.sizes.filled(), untried)
+        draft, steps = offer_fix(draft, trials, "Freezing is not enough. Repair {}", Fix())
+    return report_on("freeze", draft, session, decide(draft, session), [] if pin else steps, written)
 
 
 def freeze_each(
     session: Session, source: Path, output: Path, *, force: bool, save_mxr: Path | None, **options: Any
 ) -> Iterator[Report]:
-    """One model for each combination of the sizes in `--dim batch=1,4,8`."""
-    settings = session.settings
-    assert not isinstance(settings.dims, Mapping)
-    listed = read_sizes(load(source), settings)[1] if settings.shapes_file else parse_dims(texts(settings.dims))
-    varying = {name: dict.fromkeys(values) for name, values in listed.items() if len(values) > 1}
-    variants = [dict(zip(varying, chosen, strict=True)) for chosen in itertools.product(*varying.values())]
-    for variant in variants[1:]:
-        files.check_writable(_named_for(output, variant), force=force)
-    for variant in variants:
-        request, mxr = read_request(source, settings, variant), save_mxr and _named_for(save_mxr, variant)
-        yield freeze(session, request, _named_for(output, variant), force=force, save_mxr=mxr, **options)
+    """One model for each combination of the sizes in `--dim batch=1,4,8`. All are checked before any is written."""
+    jobs = [
+        (request, _named_for(output, variant), save_mxr and _named_for(save_mxr, variant))
+        for variant, request in read_variants(source, session.settings, several=True)
+    ]
+    for request, path, mxr in jobs:
+        _destination(path, force, options.get("outputs", ()), mxr).check(request)
+        read_values(request.model, options.get("pin", ()), request.sizes.specs, "--pin")
+    for request, path, mxr in jobs:
+        yield freeze(session, request.afresh(), path, force=force, save_mxr=mxr, **options)
+
+
+def _destination(output: Path, force: bool, outputs: Sequence[str], save_mxr: Path | None) -> Destination:
+    tail = output.with_name(f"{output.stem}.tail{output.suffix}") if outputs else None
+    return Destination(output, force, tail, save_mxr)
 
 
 def _require_mxr_target(session: Session) -> None:

@@ -121,7 +121,7 @@ def _report(
     summary = _summary(len(failing), len(results))
     if whole:
         shapes = settings.shapes or manifest.model_shapes
-        checked = check(session, read_request(whole, replace(settings, shapes=shapes)))
+        checked = check(session, read_request(whole, replace(settings, shapes=shapes)), try_steps=False)
         seen = {(each.node, each.code) for each in findings}
         findings += [each for each in checked.findings if (each.node, each.code) not in seen]
         stages, verdict = list(checked.stages), "fail" if failing else checked.verdict

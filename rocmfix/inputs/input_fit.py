@@ -82,7 +82,9 @@ def _shape_slip(shape: tuple[int, ...], declared: tuple[Dim, ...]) -> str:
         if layout := _layout_slip(shape, declared, ""):
             return layout
         axis = next(axis for axis in range(len(shape)) if not _fits([shape[axis]], [declared[axis]]))
-        return f"axis {axis} must be {declared[axis]}, not {shape[axis]}; resize the sample, or correct --shape"
+        return (
+            f"axis {axis} must be {declared[axis]}, not {shape[axis]}; resize the sample, or correct --shape or --dim"
+        )
     ranks = f"rank {len(shape)} for rank {len(declared)}"
     if _fits((1, *shape), declared):
         return f"{ranks}; add the batch axis with array[None]"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -53,6 +54,10 @@ class Request:
         others = [*named, *(each.partition("=")[2] for each in named), settings.shapes_file]
         return [Path(self.info.path), *external_files(self.model), *(Path(each) for each in others if each)]
 
+    def afresh(self) -> Request:
+        """For another run. Passes add to the origins, and that would change the names that later nodes get."""
+        return replace(self, model=replace(self.model, origins=dict(self.model.origins)))
+
     def sample(self, shapes: Shapes, seed: int = 0, *, gentle: bool = False) -> Feeds:
         feeds = {}
         made_up = samples.generate(self.model, shapes, seed, gentle=gentle, skip=self.given)
@@ -78,40 +83,70 @@ class Request:
         return request
 
 
-def read_request(source: ModelSource, settings: Settings, variant: Mapping[str, int] | None = None) -> Request:
-    """`variant` chooses among the sizes of `--dim batch=1,4,8`."""
+def read_request(source: ModelSource, settings: Settings) -> Request:
+    return read_variants(source, settings, several=False)[0][1]
+
+
+def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> list[tuple[dict[str, int], Request]]:
+    """A request for each combination of the sizes in `--dim batch=1,4,8`, with the sizes that tell it apart."""
     ignored = read_codes(settings.ignore)
     release = settings.rocm and releases.parse(settings.rocm)
     settings.progress("reading the model")
     model = load(source)
-    shapes, listed = read_sizes(model, settings)
-    dims = {name: values[0] for name, values in listed.items()} | dict(variant or {})
-    for name, choices in listed.items():
-        if len(choices) > 1 and name not in (variant or {}):
-            raise InputError(f"--dim {name} has several sizes, which only `rocmfix freeze` can take")
+    info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
+    varying = {name: choices for name, choices in read_sizes(model, settings)[1].items() if len(choices) > 1}
+    if varying and not several:
+        raise InputError(f"--dim {next(iter(varying))} has several sizes, which only `rocmfix freeze` can take")
+    requests = []
+    for chosen in itertools.product(*varying.values()):
+        variant = dict(zip(varying, chosen, strict=True))
+        stated, given = _read_inputs(model, settings, variant)
+        requests.append((variant, Request(settings, model, info, stated, given, release, ignored)))
+    return requests
+
+
+def _read_inputs(model: Model, settings: Settings, variant: Mapping[str, int]) -> tuple[Sizes, Feeds]:
+    shapes, listed = read_sizes(model, settings, variant)
+    dims = {name: size for name, (size,) in listed.items()}
     stated = sizes.resolve(model, shapes, dims, carry=False)
     _refuse_all_empty(model, stated)
     given = read_samples(settings.inputs, stated.specs)
-    values = read_values(model, settings.values, sizes.resolve(model, shapes, dims).specs, "--value")
+    specs = sizes.resolve(model, shapes, dims).specs | {name: tensors.spec_of(each) for name, each in given.items()}
+    values = read_values(model, settings.values, specs, "--value")
     shapes |= {name: array.shape for name, array in (given | values).items() if array.ndim or name not in values}
-    path = IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source)
-    return Request(
-        settings, model, model_info(model, path), sizes.resolve(model, shapes, dims), given | values, release, ignored
-    )
+    return sizes.resolve(model, shapes, dims), given | values
 
 
-def read_sizes(model: Model, settings: Settings) -> tuple[Shapes, Shapes]:
+def read_sizes(model: Model, settings: Settings, variant: Mapping[str, int] | None = None) -> tuple[Shapes, Shapes]:
     """The shapes, and each named dimension's sizes. The command line wins over the file."""
-    names = list(model.input_specs)
-    shapes, dims = shape_text.read_shapes_file(settings.shapes_file, names) if settings.shapes_file else ({}, {})
+    names, file = list(model.input_specs), settings.shapes_file and os.fspath(settings.shapes_file)
     if isinstance(settings.shapes, Mapping):
-        shapes |= {name: _whole_numbers(name, shape) for name, shape in settings.shapes.items()}
+        shapes = {name: _whole_numbers(name, shape) for name, shape in settings.shapes.items()}
     else:
-        shapes |= shape_text.parse_shapes(texts(settings.shapes), names)
+        shapes = shape_text.parse_shapes(texts(settings.shapes), names)
     if isinstance(settings.dims, Mapping):
-        dims |= {name: _whole_numbers(name, [size]) for name, size in settings.dims.items()}
+        dims = {name: _whole_numbers(name, [size]) for name, size in settings.dims.items()}
     else:
-        dims |= shape_text.parse_dims(texts(settings.dims))
+        dims = shape_text.parse_dims(texts(settings.dims))
+    places = sizes.named_axes(model, shapes)
+    for label, choices in dims.items():
+        sizes.refuse_conflict(label, choices, places.get(label, {}))
+    chosen = {label: (size,) for label, size in (variant or {}).items()}
+    if not file:
+        return shapes, dims | chosen
+    file_shapes, file_dims = shape_text.read_shapes_file(file, names)
+    file_shapes = {name: shape for name, shape in file_shapes.items() if name not in shapes}
+    file_dims = {label: choices for label, choices in file_dims.items() if label not in dims and label not in places}
+    file_places = sizes.named_axes(model, file_shapes)
+    for label, choices in file_dims.items():
+        sizes.refuse_conflict(label, choices, file_places.get(label, {}), file)
+    dims = file_dims | dims | chosen
+    for name, shape in file_shapes.items():
+        labels = model.input_specs[name].shape or shape
+        shapes[name] = tuple(
+            dims[label][0] if isinstance(label, str) and label in dims else size
+            for label, size in zip(labels, shape, strict=True)
+        )
     return shapes, dims
 
 

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from rocmfix.errors import InputError
@@ -78,10 +78,8 @@ def check_input_name(model: Model, name: str, flag: str) -> None:
 def resolve(
     model: Model, shapes: Mapping[str, tuple[int, ...]], dims: Mapping[str, int], *, carry: bool = True
 ) -> Sizes:
-    """A shape wins over a named size, and both win over a size carried from another input."""
+    """A size that is carried from another input gives way. A shape and a named size must agree."""
     declared = model.input_specs
-    for name, shape in shapes.items():
-        _check_shape(model, name, shape)
     names = list(
         dict.fromkeys(size for spec in declared.values() for size in spec.shape or () if isinstance(size, str))
     )
@@ -90,11 +88,9 @@ def resolve(
             known = f"Its named dimensions: {', '.join(names) or 'none; use --shape'}"
             raise InputError(f"--dim: the model has no dimension '{name}'. {known}. {describe_inputs(model)}")
         _check_size(size, f"--dim {name}")
-    given: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, shape in shapes.items():
-        for axis, (label, size) in enumerate(zip(declared[name].shape or (), shape, strict=False)):
-            if isinstance(label, str):
-                given[label][f"{name}[{axis}]"] = size
+    given = named_axes(model, shapes)
+    for label, size in dims.items():
+        refuse_conflict(label, [size], given.get(label, {}))
     clashes = {label: places for label, places in given.items() if len(set(places.values())) > 1}
     carried = {label: next(iter(places.values())) for label, places in given.items() if carry and label not in clashes}
     named: dict[Dim, int] = {**carried, **dims}  # type: ignore[dict-item]
@@ -103,6 +99,28 @@ def resolve(
         for name, spec in declared.items()
     }
     return Sizes(specs, tuple(_open_axes(specs, declared)), clashes, dict(dims))
+
+
+def named_axes(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, dict[str, int]]:
+    """For each dimension name, the size that the shapes give it at each place."""
+    given: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, shape in shapes.items():
+        _check_shape(model, name, shape)
+        for axis, (label, size) in enumerate(zip(model.input_specs[name].shape or (), shape, strict=False)):
+            if isinstance(label, str):
+                given[label][f"{name}[{axis}]"] = size
+    return dict(given)
+
+
+def refuse_conflict(label: str, named: Sequence[int], places: Mapping[str, int], file: str | None = None) -> None:
+    """`file` is the shapes file, if the named sizes come from there."""
+    for place, size in places.items():
+        if any(each != size for each in named):
+            stated = f"{label}={','.join(map(str, named))}"
+            source = f"{file} has {stated}" if file else f"--dim {stated} sets every axis named '{label}'"
+            raise InputError(
+                f"the sizes conflict: {source}, but a shape gives {place} the size {size}; keep one of them"
+            )
 
 
 def bind(model: Model, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Model:

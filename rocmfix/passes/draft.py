@@ -33,6 +33,8 @@ class Draft:
     is_approximate: bool = False
     max_abs_difference: float | None = None
     tail: Model | None = None
+    uncut: Baseline | None = None
+    """The baseline of the whole model, once `model` is only its head."""
     program: bytes | None = None
 
     diagnosis: Diagnosis | None = None

@@ -9,6 +9,7 @@ from rocmfix.findings import Stage
 from rocmfix.graph import edit
 from rocmfix.graph.model import Model
 from rocmfix.passes import onnxsim
+from rocmfix.passes.branches import has_branches
 from rocmfix.passes.draft import Draft, Pass, since
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.output_shapes import declare_output_shapes
@@ -19,6 +20,8 @@ from rocmfix.session import Session
 def start_onnxsim(draft: Draft, session: Session) -> Draft:
     """Lets its first attempt run beside the passes that come before `simplify`."""
     session.simplifier.start()
+    if has_branches(draft.model):
+        return draft  # `inline_branches` may yet change the model
     label, options = onnxsim.ATTEMPTS[0]
     session.prefetch((label, draft.model), partial(onnxsim.simplify, session.simplifier, draft.model, options))
     return draft

@@ -2,27 +2,96 @@
 
 import difflib
 from collections.abc import Sequence
+from dataclasses import replace
 
+from rocmfix.compare.baseline import Baseline, Differs
 from rocmfix.errors import InputError
+from rocmfix.findings import Finding, Stage
 from rocmfix.graph import infer, protos
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Spec
-from rocmfix.passes.draft import Draft, Pass
+from rocmfix.graph.tensors import Feeds, Spec, spec_of
+from rocmfix.inputs import input_fit
+from rocmfix.passes.branches import inline_branches
+from rocmfix.passes.draft import Draft, Pass, Refused
+from rocmfix.passes.validate import record_baseline
+from rocmfix.rules.general import unexplained
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
+from rocmfix.targets.reference.reference import CannotRun
 
 
 def split(names: Sequence[str]) -> Pass:
+    """The head becomes the model. It needs a baseline of its own."""
+
     def run(draft: Draft, session: Session) -> Draft:
-        if not names:
-            return draft
-        head, tail = _split(GraphFacts(draft.model, session.reference.trace(draft.model, draft.sample)), names)
+        whole = record_baseline(draft, session)
+        whole = inline_branches(replace(whole, notes=draft.notes), session)
+        head, tail = _split(GraphFacts(whole.model, session.reference.trace(whole.model, whole.sample)), names)
         extra = ", ".join(f"'{name}'" for name in head.outputs if name not in names)
         note = f"The model also gives {extra}, which the tail needs or which was an output before."
-        return draft.adding(model=head, tail=tail, notes=[note] if extra else [])
+        return whole.adding(model=head, tail=tail, baseline=None, uncut=whole.baseline, notes=[note] if extra else [])
 
     return run
+
+
+def verify_halves(draft: Draft, session: Session) -> Draft:
+    """Runs the head, feeds the tail, and holds the result against the model before the cut."""
+    if draft.uncut is None:
+        reason = "the reference cannot run the whole model"
+        note = f"The head and the tail were not verified together, since {reason}."
+        return draft.adding(Stage(name="verify", status="skipped", reason=reason), notes=[note])
+    session.settings.progress("verifying the head and the tail together")
+    known, largest = [dict(feeds) for feeds in draft.uncut.samples], 0.0
+    try:
+        for role, half in (("head", draft.model), ("tail", draft.tail)):
+            if half:
+                _run_half(session, role, half, known)
+        for number, (values, comparator) in enumerate(zip(known, draft.uncut.comparators, strict=True)):
+            outputs = [values.get(name) for name in comparator.model.outputs]
+            comparison = comparator.compare_rewritten(outputs, is_made_up=number > 0)
+            if comparison.is_different:
+                raise Differs(comparison.summary)
+            largest = max(largest, comparison.largest_gap)
+    except Differs as reason:
+        raise Refused(
+            Finding(
+                code=unexplained.WRONG_RESULT.code,
+                severity="error",
+                evidence="observed",
+                stage="verify",
+                node=None,
+                headline="The head and the tail together do not give the original's numbers",
+                message=f"On the reference, {reason}.",
+                advice="Cut the model at other tensors.",
+            )
+        ) from None
+    largest = max(largest, draft.max_abs_difference or 0)
+    return draft.adding(Stage(name="verify", status="passed"), max_abs_difference=largest)
+
+
+def _run_half(session: Session, role: str, half: Model, known: Sequence[Feeds]) -> None:
+    """Adds its outputs to what is known of each sample. Raises Differs."""
+    for values in known:
+        for name in half.inputs:
+            if name not in values:
+                raise Differs(f"nothing gives the {role} its input '{name}'")
+            if name in half.input_specs:
+                # The reference does not read the declarations, but the user's runtime will.
+                try:
+                    input_fit.fitted(values[name], name, half.input_specs[name], "the head")
+                except InputError:
+                    got = spec_of(values[name])
+                    raise Differs(f"the {role} takes {half.input_specs[name]} for '{name}', and gets {got}") from None
+    samples = [{name: values[name] for name in half.inputs} for values in known]
+    try:
+        results = Baseline(session.reference, half, samples, session.tolerance).outputs
+    except CannotRun as error:
+        raise Differs(f"the {role} does not run ({error})") from None
+    if len(results) < len(known):
+        raise Differs(f"the {role} refuses a sample that the original takes")
+    for values, outputs in zip(known, results, strict=True):
+        values.update(zip(half.outputs, outputs, strict=True))
 
 
 def _split(facts: GraphFacts, names: Sequence[str]) -> tuple[Model, Model | None]:

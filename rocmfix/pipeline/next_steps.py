@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
-from rocmfix.findings import Finding, NextStep
+from rocmfix.findings import NextStep
 from rocmfix.inputs.request import IN_MEMORY, Request
 from rocmfix.inputs.settings import Settings, texts
 from rocmfix.inputs.sizes import Shapes
@@ -35,10 +35,6 @@ def bundle(request: Request, shapes: Shapes) -> list[NextStep]:
     return step(request, "Make a bug report for MIGraphX's maintainers:", "bundle", shapes)
 
 
-def approximate_flag(findings: Sequence[Finding]) -> list[str]:
-    return ["--allow-approximate"] if any(each.fix == "approximate" for each in findings) else []
-
-
 def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Sequence[str] = ()) -> list[NextStep]:
     """The same model, sizes and machine, under another command. A model in memory has no command line."""
     if request.info.path == IN_MEMORY:
@@ -46,14 +42,20 @@ def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Seq
     path, settings = Path(request.info.path), request.settings
     files = [] if isinstance(settings.inputs, Mapping) else texts(settings.inputs)
     values = [] if isinstance(settings.values, Mapping) else texts(settings.values)
-    sampled = {name for name, array in request.given.items() if array.ndim} if files else set()
+    # A raw sample records no shape, so sizes that came with the samples are repeated.
+    is_sized = settings.shapes or settings.dims or settings.shapes_file
+    sampled = {name for name, array in request.given.items() if array.ndim} if files and not is_sized else set()
     needed = {name: shape for name, shape in shapes.items() if request.model.input_specs[name].dims != shape}
     words = ["rocmfix", command, _argument(path)]
     words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
     words += [
         word for flag, items in (("--inputs", files), ("--value", values)) for each in items for word in (flag, each)
     ]
-    words += [*machine_flags(settings), *extra]
+    words += machine_flags(settings)
+    if command in ("freeze", "fix"):
+        words += [word for code in sorted(request.ignored) for word in ("--ignore", code)]
+        words += ["--budget", f"{settings.budget:g}"] * (settings.budget != Settings.budget)
+    words += extra
     if command in _SUFFIXES:
         words += ["-o", _argument(_unused_name(path, _SUFFIXES[command]))]
     return [NextStep(reason=reason, command=join(words))]
