@@ -1,5 +1,7 @@
 """`check`: does it work on MIGraphX, and if not, where and why."""
 
+from collections.abc import Iterator
+
 from rocmfix.commands.fix import Fix, offer_fix
 from rocmfix.commands.freeze import Freeze
 from rocmfix.diagnose.explain import Located
@@ -7,6 +9,7 @@ from rocmfix.findings import NextStep, Report
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.repair.repairability import estimate_repairs, marked
+from rocmfix.passes.split import cut_before
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.report import report_on
@@ -17,6 +20,7 @@ from rocmfix.rules.shapes import data_dependent_shape
 from rocmfix.session import Session
 
 _FOLDED_ELEMENTS = 1 << 14
+_UNSIZED = data_dependent_shape.RULE.code
 
 
 def check(session: Session, request: Request, *, compare: bool = True, try_steps: bool = True) -> Report:
@@ -54,11 +58,10 @@ def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Dr
             return draft, trials.step(reason, plan)
     draft, steps = offer_fix(draft, trials, f"Repair {{}}{guess}", Fix())
     left = [each for each in decide(draft, session).errors if not each.fix]
-    unsized = [each for each in left if each.code == data_dependent_shape.RULE.code]
-    cut = list[NextStep]()
-    if cut_at := _cut_before([each for each in draft.located if each.finding in unsized]):
-        reason = "Cut the model before the size depends on data, and do the rest on the host"
-        cut = trials.step_if_it_passes(reason, Freeze("full", cut_at))
+    unsized = [each for each in draft.located if each.finding in left and each.finding.code == _UNSIZED]
+    reason = "Cut the model before the size depends on data, and do the rest on the host"
+    offers = (trials.step_if_it_passes(reason, Freeze("full", names)) for names in _cuts(unsized))
+    cut: list[NextStep] = next(filter(None, offers), [])
     if not cut and any(each.evidence == "observed" and each.cause not in ("model", "sizes") for each in left):
         steps += next_steps.bundle(request, shapes)
     return draft, steps + cut or next_steps.inspect(request)
@@ -74,12 +77,11 @@ def _is_constant(located: Located) -> bool:
     )
 
 
-def _cut_before(unsized: list[Located]) -> list[str]:
-    """What those nodes read that come after no other of them."""
-    nodes = {
-        each.index: each.facts.model
-        for each in unsized
-        if each.facts and each.index is not None and not (each.finding.node and each.finding.node.parents)
-    }
-    first = [index for index, model in sorted(nodes.items()) if nodes.keys().isdisjoint(model.ancestors([index])[1:])]
-    return list(dict.fromkeys(name for index in first for name in nodes[index].computed_inputs(index)))
+def _cuts(unsized: list[Located]) -> Iterator[list[str]]:
+    """Before every size that data decides, since a head may hand on none of them; else before the blamed ones."""
+    outer = [each for each in unsized if each.finding.node and not each.finding.node.parents]
+    if outer and (facts := outer[0].facts):
+        blamed = {each.index for each in outer if each.index is not None and each.facts is facts}
+        yield from filter(
+            None, (cut_before(facts.model, each) for each in ({*blamed, *facts.dependence.roots}, blamed))
+        )

@@ -9,7 +9,7 @@ from typing import Protocol
 import onnx
 from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto
 
-from rocmfix.graph import protos, tensors
+from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec
 
@@ -101,7 +101,14 @@ def spec_or_declared(model: Model, name: str) -> onnx.ValueInfoProto:
 
 def infer(model: Model) -> StaticValues:
     if model not in _inferred:
-        _inferred[model] = _infer(skeleton(model).SerializeToString())
+        bare = skeleton(model)
+        _inferred[model] = _infer(bare.SerializeToString())
+        if any("already exists" in text for text in _inferred[model][2].values()):
+            # Two bodies may use the same name, but onnx keeps the values that it propagates in one table.
+            fresh = edit.Namer.for_graph(bare.graph)
+            for node in bare.graph.node:
+                edit.rename_bodies_apart(node, fresh)
+            _inferred[model] = _infer(bare.SerializeToString())
     return StaticValues(model, *_inferred[model])
 
 

@@ -1,7 +1,7 @@
 """Cuts a model in two before a tail that belongs on the host."""
 
 import difflib
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from rocmfix.compare.baseline import Baseline, Differs
@@ -19,6 +19,18 @@ from rocmfix.rules.general import unexplained
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun
+
+
+def cut_before(model: Model, nodes: Container[int]) -> list[str]:
+    """The tensors to cut at, so that these nodes are in the tail."""
+    names, downstream = list[str](), set[str]()
+    for index, reads in enumerate(model.reads):
+        follows = not downstream.isdisjoint(reads)
+        if index in nodes and not follows:
+            names += model.computed_inputs(index)
+        if follows or index in nodes:
+            downstream.update(model.writes[index])
+    return list(dict.fromkeys(names))
 
 
 def split(names: Sequence[str]) -> Pass:

@@ -6,7 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 from rocmfix import InputError
-from rocmfix.passes import onnxsim
+from rocmfix.passes import onnxsim, split
 from tests import shared
 from tests.shared import assert_same_numbers, blamed, cli, codes, freeze, normal, on_onnxruntime, text_model
 
@@ -135,6 +135,46 @@ def test_an_output_sized_by_data_is_a_finding_even_unrun_and_can_be_cut_off(case
         freeze(model, out, outputs=["Sigmoid_5"], force=True)
 
 
+HALVES = text_model("""g (float[4] x, float[4] k) => (float[4] early, float[4] y) {
+    early = Neg(x) a = Exp(x) side = Abs(x) b = Add(a, side) y = Mul(b, k) }""")
+
+
+def test_a_tail_reads_the_head_and_the_inputs(out):
+    report = freeze(HALVES, out, outputs=["a"])
+    assert report.exit_status == 0 and {each.name: each.status for each in report.stages}["verify"] == "passed"
+    feeds = {"x": normal(4), "k": normal(4, seed=1)}
+    known = feeds | dict(zip([each.name for each in report.result.outputs], on_onnxruntime(out, feeds), strict=True))
+    tail = onnx.load(report.written[1].path)
+    (y,) = on_onnxruntime(tail, {each.name: known[each.name] for each in tail.graph.input})
+    assert_same_numbers([known["early"], y], on_onnxruntime(HALVES, feeds))
+
+
+@pytest.mark.parametrize(
+    ("tail", "cause"),
+    [
+        ("(float[4] a, float[4] side, float[4] k) => (float[4] y) { b = Sub(a, side) y = Mul(b, k) }", "differ"),
+        ("(float[5] a) => (float[5] y) { y = Abs(a) }", "takes float32[5] for 'a', and gets float32[4]"),
+        ("(float[4] lost) => (float[4] y) { y = Abs(lost) }", "nothing gives the tail its input 'lost'"),
+    ],
+)
+def test_halves_that_do_not_give_the_original_are_not_written(tail, cause, out, monkeypatch):
+    real = split._split
+    monkeypatch.setattr(
+        split, "_split", lambda facts, names: (real(facts, names)[0], facts.model.derive(text_model(f"g {tail}")))
+    )
+    report = freeze(HALVES, out, outputs=["a"])
+    assert (report.exit_status, codes(report), list(out.parent.iterdir())) == (1, ["wrong-result"], [])
+    assert cause in report.errors[0].message
+
+
+def test_halves_that_the_reference_cannot_run_are_not_called_verified(out):
+    model = text_model("g (float[4] x) => (float[4] y) { a = Exp(x) y = my.Custom(a) }", my=1)
+    report = freeze(model, out, outputs=["a"])
+    assert [each.role for each in report.written] == ["model", "tail"]
+    assert {each.name: each.status for each in report.stages}["verify"] == "skipped"
+    assert "not verified together" in report.notes[-1]
+
+
 def test_an_empty_axis_prints_the_override_that_deployment_needs(out):
     model = text_model("g (float[1,p,4] past, float[1,1,4] x) => (float[1,?,4] y) { y = Concat <axis = 1> (past, x) }")
     report = freeze(model, out, dims={"p": 0})
@@ -161,7 +201,9 @@ def test_an_mxr_is_for_the_gpu_unless_ref_is_asked_for(case, out):
     model, _ = case("gemm_column_bias")
     if cli("check", model, "--target", "gpu").returncode == 3:
         refused = cli("freeze", model, "--save-mxr", "-o", out)
-        assert refused.returncode == 3 and "--target ref" in refused.stderr and not out.exists()
+        is_simulated = cli("check", model, "--target", "sim", "--no-compare").returncode != 3
+        remedy = "the machine that has the card" if is_simulated else "--target ref"
+        assert refused.returncode == 3 and remedy in refused.stderr and not out.exists()
     done = cli("freeze", model, "--save-mxr", "--fp16", "--target", "ref", "-o", out, "--format", "json")
     report = json.loads(done.stdout)
     assert done.returncode == 0 and out.with_suffix(".mxr").stat().st_size > 100

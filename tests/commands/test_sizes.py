@@ -3,11 +3,12 @@
 import json
 import shlex
 
+import numpy as np
 import onnx
 import pytest
 
 from rocmfix import InputError
-from tests.shared import blamed, check, cli, codes, freeze, text_model
+from tests.shared import blamed, check, cli, codes, fix, freeze, text_model
 
 IMAGE = text_model("g (float[batch,3,h,w] x) => (float[batch,3,h,w] y) { y = Relu(x) }")
 PYRAMID = {"input0": (1, 2, 32, 32), "input1": (1, 2, 16, 16), "input2": (1, 2, 8, 8)}
@@ -52,12 +53,71 @@ def test_bad_options_name_their_cause(options, cause):
         check(IMAGE, **options)
 
 
-def test_a_size_carries_to_inputs_that_share_its_name_and_a_shape_wins(out):
+def test_a_size_carries_to_inputs_that_share_its_name_unless_they_have_a_shape(out):
     model = text_model("g (float[b,s] a, float[b,s] m) => (float[b,s] y) { y = Mul(a, m) }")
     report = freeze(model, out, shapes="a=2,5")
     assert [each.shape for each in report.result.inputs] == [(2, 5), (2, 5)]
-    report = freeze(model, out, shapes="a=1,5", dims={"b": 3}, force=True)
+    report = freeze(model, out, shapes=["a=1,5", "m=3,5"], force=True)
     assert [each.shape for each in report.result.inputs] == [(1, 5), (3, 5)]
+
+
+PAIR = text_model("g (float[b,s] a, float[b,s] m) => (float[b,s] y) { y = Mul(a, m) }")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"shapes": "a=1,5", "dims": {"s": 4}}, r"conflict: --dim s=4 .* a\[1\] the size 5"),
+        ({"shapes": {"a": [3, 5], "m": [1, 5]}, "dims": "b=3"}, r"conflict: --dim b=3 .* m\[0\] the size 1"),
+        ({"inputs": {"m": np.ones((1, 5), "f")}, "dims": "s=4"}, "axis 1 must be 4, not 5.*--dim"),
+        ({"inputs": {"m": np.ones((1, 5), "f")}, "shapes": "m=1,4"}, "axis 1 must be 4, not 5"),
+        ({"inputs": {"m": np.ones((1, 5), "f")}, "values": "m=[[1,2]]"}, "axis 1 must be 5, not 2"),
+    ],
+)
+def test_conflicting_sizes_are_refused_by_every_command(options, cause, out):
+    for command, output in ((check, ()), (freeze, (out,)), (fix, (out,))):
+        with pytest.raises(InputError, match=cause):
+            command(PAIR, *output, **options)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--shape", "a=1,2", "--dim", "s=2,3"],
+        ["--inputs", "sample.npz", "--dim", "s=2,3"],
+        ["--pin", "m=[[1,2]]", "--dim", "s=2,3"],
+        ["--shapes-file", "sizes.json"],
+    ],
+)
+def test_a_conflict_in_a_later_size_of_a_list_writes_no_file(flags, tmp_path):
+    onnx.save(PAIR, tmp_path / "m.onnx")
+    np.savez(tmp_path / "sample.npz", a=np.ones((1, 2), "f"))
+    (tmp_path / "sizes.json").write_text('{"shapes": {"a": [1, 2]}, "dims": {"s": [2, 3]}}')
+    done = cli("freeze", "m.onnx", *flags, "--dim", "b=1", "--target", "ref", "-o", "s.onnx", cwd=tmp_path)
+    assert done.returncode == 2 and ("conflict" in done.stderr or "must be 3, not 2" in done.stderr)
+    assert not list(tmp_path.glob("s.*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "widths"),
+    [
+        ('{"a": [1, 9]}', ["--dim", "s=2,3"], {"s.s2.onnx": 2, "s.s3.onnx": 3}),
+        ('{"dims": {"s": [2, 3]}}', ["--shape", "a=1,9"], {"s.onnx": 9}),
+    ],
+)
+def test_the_command_line_overrides_a_file_and_a_name_tells_the_size(text, flags, widths, tmp_path):
+    onnx.save(PAIR, tmp_path / "m.onnx")
+    (tmp_path / "sizes.json").write_text(text)
+    done = cli(
+        "freeze", "m.onnx", "--shapes-file", "sizes.json", *flags, "--target", "ref", "-o", "s.onnx", cwd=tmp_path
+    )
+    assert done.returncode == 0
+    written = {path.name: onnx.load(path).graph.input for path in tmp_path.glob("s.*")}
+    found = {
+        name: {each.type.tensor_type.shape.dim[1].dim_value for each in inputs} for name, inputs in written.items()
+    }
+    assert found == {name: {width} for name, width in widths.items()}
 
 
 def test_the_pyramid_freezes_to_its_own_sizes_and_is_refused_at_equal_ones(case, out):

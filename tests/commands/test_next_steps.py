@@ -1,0 +1,134 @@
+"""A suggested command has been tried, or says that it was not."""
+
+import shlex
+
+import onnx
+import pytest
+
+from rocmfix.commands import fix as fix_command
+from rocmfix.commands.fix import Fix
+from rocmfix.commands.freeze import Freeze
+from rocmfix.errors import InputError, SimulatorGapError
+from rocmfix.rules import registry
+from rocmfix.rules.rule import Repair
+from rocmfix.targets.ref import Ref
+from tests.shared import blamed, check, cli, fix, freeze, text_model
+
+MISH = "g (float[n] x) => (float[n] y) { [act] y = Mish(x) }"
+CONSTANT = "g (float[3] x) => (float[3] y) <float[3] c = {1, 2, 3}> { [act] m = Mish(c) y = Add(x, m) }"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(graph):
+        onnx.save(text_model(graph, 18), tmp_path / "m.onnx")
+        return tmp_path / "m.onnx"
+
+    return save
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The commands whose passes were run."""
+    seen = []
+    for plan in (Fix, Freeze):
+
+        def run(self, session, request, real=plan.run):
+            seen.append(" ".join([self.command, *self.flags]))
+            return real(self, session, request)
+
+        monkeypatch.setattr(plan, "run", run)
+    return seen
+
+
+def commands(report):
+    return [shlex.split(step.command)[1] for step in report.next_steps]
+
+
+def status_of(step):
+    return cli(*shlex.split(step.command)[1:]).returncode
+
+
+def only_rewrite(monkeypatch, rewrite):
+    repairs = [(registry.BY_CODE["unknown-operator"], Repair(("Mish",), rewrite, "guess"))]
+    monkeypatch.setattr(registry, "repairs_for", lambda op_type: repairs if op_type == "Mish" else [])
+
+
+@pytest.mark.parametrize(("graph", "command"), [(MISH, "fix"), (CONSTANT, "freeze")])
+def test_a_step_is_tried_once_in_memory_and_works(graph, command, saved, runs, tmp_path):
+    report = check(saved(graph), shapes="3")
+    assert runs == commands(report) == [command] and report.errors[0].fix == "exact"
+    assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
+    assert "not tried" not in report.next_steps[0].reason and status_of(report.next_steps[0]) == 0
+
+
+def test_where_freezing_fails_fix_is_next(saved, runs, monkeypatch):
+    monkeypatch.setattr("rocmfix.commands.freeze.simplify", lambda is_last: lambda draft, _session: draft)
+    assert (commands(check(saved(CONSTANT))), runs) == (["fix"], ["freeze", "fix"])
+
+
+def test_a_repair_that_does_not_hold_is_not_promised(saved, monkeypatch, out):
+    only_rewrite(monkeypatch, lambda site, b: b.Relu(site.input(0)))
+    report = check(saved(MISH), shapes="3")
+    assert (commands(report), report.errors[0].fix) == (["bundle"], None)
+    report = freeze(saved(MISH), out, shapes="3")
+    assert (commands(report), report.errors[0].fix) == ([], None)
+    assert commands(fix(saved(MISH), out, keep_dynamic=True, force=True)) == ["bundle"]
+
+
+def test_an_approximate_repair_that_does_not_hold_is_not_promised(saved, monkeypatch, out):
+    only_rewrite(monkeypatch, lambda site, b: site.approximate("roughly") or b.Neg(site.input(0)))
+    report = fix(saved(MISH), out, shapes="3")
+    assert (commands(report), report.errors[0].fix) == (["bundle"], None)
+
+
+def test_the_flag_for_an_approximate_repair_is_found_by_trial(case, runs):
+    model, sample = case("slice_runtime_window")
+    report = check(model, inputs=sample)
+    assert (runs, report.errors[0].fix) == (["fix", "fix --allow-approximate"], "approximate")
+    assert status_of(report.next_steps[0]) == 0
+
+
+def test_fixed_sizes_are_suggested_where_they_help(saved, out):
+    graph = """g (float[1,1,h,w] x) => (float[1,1,?,?] y) <float[4] s = {1, 1, 2, 2}> {
+        y = Resize <mode = "cubic"> (x, "", s) }"""
+    (step,) = fix(saved(graph), out, keep_dynamic=True, shapes="1,1,4,4").next_steps
+    assert "--keep-dynamic" not in step.command and status_of(step) == 0
+
+
+@pytest.mark.parametrize("options", [{"compare": False}, {"fail_fast": True}, {"try_steps": False}])
+def test_a_quick_check_tries_nothing_and_says_so(options, saved, runs):
+    (step,) = check(saved(MISH), shapes="3", **options).next_steps
+    assert not runs and "not tried" in step.reason
+
+
+@pytest.mark.parametrize(("padding", "is_tried"), [(1, True), (100, False)])
+def test_where_kernels_are_built_only_a_small_model_is_tried(padding, is_tried, saved, runs, monkeypatch):
+    monkeypatch.setattr(Ref, "optimizes", True)
+    chain = " ".join(f"t{n + 1} = Neg(t{n})" for n in range(padding))
+    report = check(saved(f"g (float[3] t0) => (float[3] y) {{ {chain} y = Mish(t{padding}) }}"))
+    assert bool(runs) == is_tried != ("not tried" in report.next_steps[0].reason)
+
+
+@pytest.mark.parametrize(("error", "command"), [(InputError("no"), "bundle"), (SimulatorGapError("a gap"), "fix")])
+def test_a_trial_that_stops_does_not_lose_the_report(error, command, saved, monkeypatch):
+    def stop(_draft, _session):
+        raise error
+
+    monkeypatch.setattr(fix_command, "verify", stop)
+    report = check(saved(MISH), shapes="3")
+    assert (blamed(report), commands(report)) == (["act"], [command])
+    assert ("not tried to the end: a gap" in report.next_steps[0].reason) == (command == "fix")
+
+
+def test_a_cut_leaves_out_a_size_that_the_sample_hides(saved):
+    graph = """g (float[9] x) => (int64[1,?] y) {
+        e = Exp(x) [hidden] all = NonZero(e) r = Relu(x) [find] some = NonZero(r) y = Concat <axis = 1> (all, some) }"""
+    (step,) = check(saved(graph)).next_steps
+    assert "--outputs e --outputs r" in step.command and status_of(step) == 0
+
+
+def test_a_cut_whose_head_fails_is_not_suggested(saved):
+    report = check(saved("g (float[9] x) => (int64[1,?] y) { [act] m = Mish(x) r = Relu(m) [find] y = NonZero(r) }"))
+    assert commands(report) == ["fix", "bundle"] and "--keep-partial" in report.next_steps[0].command
+    assert [each.fix for each in report.errors] == ["exact", None]
