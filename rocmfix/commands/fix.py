@@ -118,8 +118,9 @@ def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[
     trials = Trials(session, draft.request, shapes)
     if any(each.fix == "approximate" for each in errors):
         draft, steps = offer_fix(draft, trials, "Repair {} approximately", replace(plan, allow_approximate=True))
-        if steps:
+        if any(each.fix for each in decide(draft, session).errors):
             return draft, steps
+        draft = draft.adding(notes=["--allow-approximate was tried too, and did not help."])
     if all(each.code == data_dependent_shape.RULE.code for each in errors):
         return draft, []  # no bug to report: each finding says where to cut the model
     if plan.keep_dynamic:
