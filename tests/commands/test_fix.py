@@ -14,7 +14,7 @@ from tests.rules.harness import assert_repairs
 from tests.shared import Const, assert_same_numbers, blamed, fix, node_model, normal, on_onnxruntime, text_model
 
 MISH = text_model("g (float[n,3] x) => (float[n,3] y) { [act] m = Mish(x) y = Neg(m) }", 18)
-FOLD, EXPAND, SPELL, WIDEN = unknown_operator.RULE.repairs
+FOLD, EXPAND, _, SPELL, WIDEN = unknown_operator.RULE.repairs
 SHAPES = st.lists(st.integers(1, 4), min_size=1, max_size=4)
 
 
