@@ -77,7 +77,7 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> t
     if fault.is_excessive_drift:
         return (
             unexplained.DRIFT,
-            "From here the outputs move further than the model's own rounding moves them.",
+            "No node is wrong alone, but the outputs differ by more than the model's own noise.",
             "unknown",
         )
     if reason := why_invalid(fault.trace, index):

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.compare.shrink import with_inputs
 from rocmfix.diagnose.fault import Excuse, Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
@@ -34,21 +36,21 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
         if harness.target.optimizes:
             # A compile is the cost here, so the outputs decide whether there is anything to look for.
             outcome = outcomes.get(words) or harness.run(prober.model, feeds, "run")
-            if not _is_wrong(other, outcome):
-                continue
-            faults = errors(FusedSearch(other.without_overflows(), has_run=not outcome.failure))
-            shows = True
+            wrong = _wrong_outputs(other, outcome)
+            faults = errors(FusedSearch(other.without_overflows(), has_run=not outcome.failure)) if wrong else []
         elif other.trace.errors:
             continue
         else:
             is_cheap = harness.run_seconds(other.trace) <= budget
-            other = other.without_overflows()
-            nodes = None if is_cheap and len(prober.model.nodes) <= WINDOW_NODES else _one_of_each_kind(other)
-            other = other if nodes is None else other.with_layouts()
-            prober = replace(prober, layouts=other.layouts)
-            faults = errors(Piecewise(other, 2 * budget, nodes))
-            shows = bool(faults) and is_cheap and _is_wrong(other, harness.run(prober.model, feeds, "run"))
-        excuse: Excuse | None = None if shows and harness.certifies else "latent"
+            is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
+            finite = other.without_overflows() if is_small else other.with_layouts().without_overflows()
+            prober = replace(prober, layouts=finite.layouts)
+            faults = errors(Piecewise(finite, 2 * budget, None if is_small else _one_of_each_kind(finite)))
+            is_run = is_small or (is_cheap and bool(faults))
+            wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
+        if wrong and not faults and not prober.replaced:
+            faults = _excessive_drift(other, wrong)
+        excuse: Excuse | None = None if wrong and harness.certifies else "latent"
         prober = prober if excuse and harness.certifies else prober.past(faults)
         yield from (replace(fault, excuse=excuse, shown=words) for fault in faults)
 
@@ -81,16 +83,33 @@ def _repeated(array: Array) -> Array:
     return np.resize(array[(0,) * (array.ndim - 1)] if array.ndim > 1 else array.reshape(-1)[:1], array.shape)
 
 
-def _is_wrong(prober: Prober, outcome: Outcome) -> bool:
+class _Wrong(NamedTuple):
+    comparator: Comparator
+    comparison: Comparison | None
+    """None where the run failed."""
+
+
+def _wrong_outputs(prober: Prober, outcome: Outcome) -> _Wrong | None:
     """Inputs that the model refuses, or on which it overflows, say nothing of MIGraphX."""
     model, feeds, harness = prober.model, prober.trace.feeds, prober.harness
     try:
         expected = harness.reference.run(model, feeds)
     except CannotRun:
-        return False
-    if not all(isinstance(each, np.ndarray) and math.isfinite(tensors.peak(each)) for each in expected):
-        return False
-    return outcome.outputs is None or harness.comparator(model, feeds, expected).compare(outcome.outputs).is_different
+        return None
+    if model.is_random or not all(isinstance(each, np.ndarray) and tensors.peak(each) < math.inf for each in expected):
+        return None
+    comparator = harness.comparator(model, feeds, expected)
+    comparison = None if outcome.outputs is None else comparator.compare(outcome.outputs)
+    return _Wrong(comparator, comparison) if comparison is None or comparison.is_different else None
+
+
+def _excessive_drift(prober: Prober, wrong: _Wrong) -> list[Fault]:
+    """No node is wrong, so the one that gives the output is named."""
+    if wrong.comparison is None or wrong.comparator.is_within_noise_floor(wrong.comparison):
+        return []
+    difference = wrong.comparison.differences[0]
+    index = prober.model.producer.get(difference.tensor)
+    return [] if index is None else [prober.fault(index, difference=difference, is_excessive_drift=True)]
 
 
 def _one_of_each_kind(prober: Prober) -> list[int]:

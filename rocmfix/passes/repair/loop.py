@@ -167,7 +167,8 @@ class Round:
                 if rule.predicted_severity == "error":
                     found[index] = rule.code, None, True
         for fault in diagnosis.faults:
-            if fault.index is not None and fault.excuse != "drift" and not (fault.excuse and fault.index in found):
+            is_drift = fault.excuse == "drift" or fault.is_excessive_drift
+            if fault.index is not None and not is_drift and not (fault.excuse and fault.index in found):
                 facts = self.facts if fault.trace is self._traces[0] else GraphFacts(self._model, fault.trace)
                 found[fault.index] = classify(fault, facts)[0].code, fault, not fault.excuse
         return dict(sorted(found.items()))

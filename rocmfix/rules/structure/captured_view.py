@@ -1,0 +1,45 @@
+from onnx import NodeProto
+
+from rocmfix.graph import edit, protos
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules.shapes.layout import packed
+
+OPS = ("If", "Loop", "Scan")
+
+
+def _captured(site: Site) -> list[str]:
+    names = dict.fromkeys(name for body in protos.subgraphs(site.node) for name in protos.captured_names(body))
+    return [name for name in names if name not in site.facts.dependence.fixed]
+
+
+def detect(site: Site, symptom: Symptom) -> str | None:
+    is_invalid_program = "validate()" in symptom.said and symptom.failure and symptom.failure.stage == "compile"
+    if is_invalid_program and any(name in site.model.producer for name in _captured(site)):
+        return "Its body reads a tensor from outside whose strides MIGraphX changes while compiling."
+    return None
+
+
+def rewrite(site: Site, b: Builder) -> list[Value]:
+    copies = {name: packed(b, site.value(name)) for name in _captured(site)}
+    if not copies:
+        raise Refusal
+    node = NodeProto()
+    node.CopyFrom(site.node)
+    node.name = b.name(site.op_type)
+    edit.rename_in_node(node, {name: value.name for name, value in copies.items()})
+    node.output[:] = [b.name("result") for _ in node.output]
+    return b.emit(node, [copies.get(name, value) for name, value in zip(site.node.input, site.inputs, strict=True)])
+
+
+RULE = Rule(
+    code="captured-view",
+    title="A body reads a transposed or broadcast tensor from outside",
+    what="Compiling an If, Loop or Scan stops at the assertion `mod->validate() == mod->end()`, or never ends.",
+    why="""MIGraphX gives such a tensor plain strides while it compiles the outer graph. It does not update the nodes
+        of the body, which still expect the old strides.""",
+    releases="Seen on 7.1.1, on `ref`.",
+    at_export="Reshape the tensor to its own shape before the If or the loop.",
+    with_rocmfix="`rocmfix fix` gives each tensor that the body reads plain strides first.",
+    detect=detector(OPS, detect),
+    repairs=(Repair(OPS, rewrite, "give the tensors that its body reads plain strides", speculative=True),),
+)
