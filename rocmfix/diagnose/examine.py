@@ -13,12 +13,13 @@ from rocmfix.diagnose.blockers import find_blockers
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.harness import Harness
-from rocmfix.diagnose.inner import bodies_with_inputs
+from rocmfix.diagnose.inner import bodies_with_inputs, that_count_outside
 from rocmfix.diagnose.latent import hidden_padding, latent_faults
 from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import Piecewise
 from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.stages import stages
 from rocmfix.diagnose.whole import malformed_outputs
 from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Coverage, Stage
@@ -108,7 +109,7 @@ class _Examination:
         return Diagnosis(
             trace=self._trace,
             faults=tuple(sorted(self._faults, key=lambda fault: -1 if fault.index is None else fault.index)),
-            stages=tuple(self._stages(failure)),
+            stages=tuple(stages(self._harness.engine, self._faults, failure, self._seconds, self._skipped)),
             coverage=self._coverage,
             outputs=None if whole.outputs is None else tuple(whole.outputs),
             whole_failure=failure,
@@ -242,40 +243,22 @@ class _Examination:
         return replace(fault, inner=self._in_bodies(fault.index, fault))
 
     def _in_bodies(self, index: int, blamed: Fault | None) -> tuple[Fault, ...]:
-        """Errors first. Where the node itself passed, only wrong values and sizes count: a body's form is free."""
+        """Errors first."""
         harness, found = replace(self._harness, budget=self._harness.budget / 2), list[Fault]()
-        trace = blamed.trace if blamed else self._trace
-        for body, others in bodies_with_inputs(trace, {} if blamed else self._other_traces, index):
+        trace, others = (blamed.trace, {}) if blamed else (self._trace, self._other_traces)
+        for body, inputs in bodies_with_inputs(trace, others, index):
             if not body.feeds.keys() >= body.model.inputs.keys():
                 continue
             inner = harness.reference.trace(body.model, body.feeds)
-            if inner.errors and not body.runs and not blamed:
-                continue  # these sizes never take that branch
-            diagnosis = examine(inner, harness, self._depth if body.runs or not inner.errors else "compile", others)
+            is_refused = bool(inner.errors) and not body.runs  # these sizes never take that branch
             if blamed:
-                found += diagnosis.errors
-                continue
-            self._unfinished = self._unfinished or (None if body.runs else diagnosis.unfinished)
-            for fault in (each for each in diagnosis.faults if not each.is_rounding):
-                if fault.shown or fault.stage == "run" or (fault.difference and fault.difference.kind == "values"):
-                    is_masked = body.runs and not fault.excuse and not fault.shown
-                    found.append(replace(fault, excuse="masked") if is_masked else fault)
+                found += examine(inner, harness, "compile" if is_refused else self._depth).errors
+            elif not is_refused:
+                diagnosis = examine(inner, harness, self._depth, inputs)
+                self._unfinished = self._unfinished or (None if body.runs else diagnosis.unfinished)
+                found += that_count_outside(body, diagnosis.faults)
         return tuple(sorted((each for each in found if each.index is not None), key=lambda each: bool(each.excuse)))
 
     @cached_property
     def _other_traces(self) -> dict[str, Trace]:
         return {words: self._harness.reference.trace(self._model, feeds) for words, feeds in self._others.items()}
-
-    def _stages(self, failure: Failure | None) -> Iterable[Stage]:
-        failed = {leaf.stage for fault in errors(self._faults) for leaf in fault.leaves()}
-        failed |= {failure.stage} if failure else set()
-        blocked = None
-        for name in ("parse", *(["optimize"] if self._harness.engine.optimize else []), "compile", "run", "compare"):
-            seconds = round(self._seconds[name], 3) if name in self._seconds else None
-            if name in failed:
-                yield Stage(name=name, status="failed", seconds=seconds)
-                blocked = blocked or f"{name} failed"
-            elif seconds is not None and not (blocked and name == "compare"):
-                yield Stage(name=name, status="passed", seconds=seconds)
-            else:
-                yield Stage(name=name, status="skipped", reason=blocked or self._skipped.get(name, "no run"))

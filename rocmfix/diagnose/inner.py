@@ -1,9 +1,11 @@
 """The bodies of an If, Loop or Scan as models of their own, with every input that is known to reach them."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from rocmfix.diagnose.fault import Fault
 from rocmfix.graph.bodies import Body, bodies
 from rocmfix.graph.tensors import Feeds, spec_of
 from rocmfix.targets.reference.reference import Trace
@@ -23,6 +25,14 @@ def bodies_with_inputs(
         if later := _last_state(trace, index, body):
             found["in a later iteration of the loop"] = body.feeds | later
         yield body, {words: feeds for words, feeds in found.items() if is_new_and_fits(feeds, body.feeds)}
+
+
+def that_count_outside(body: Body, faults: Iterable[Fault]) -> Iterator[Fault]:
+    """For the body of a node that passed. It compiled there, and the forms of its results were right."""
+    for fault in (each for each in faults if not each.is_rounding):
+        if fault.shown or fault.stage == "run" or (fault.difference and fault.difference.kind == "values"):
+            is_masked = body.runs and not fault.excuse and not fault.shown
+            yield replace(fault, excuse="masked") if is_masked else fault
 
 
 def _last_state(trace: Trace, index: int, body: Body) -> Feeds:

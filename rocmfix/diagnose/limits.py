@@ -14,15 +14,17 @@ _ENOUGH_MB = 1024
 # Each is many times what a healthy job takes on a slow machine.
 _SECONDS_A_JOB, _SECONDS_A_NODE, _SECONDS_AN_ELEMENT, _RUN_FACTOR = 1.0, 0.02, 2e-7, 10
 _OPTIMIZED_FACTOR = 50
+_NODES_A_STEP = 40
 _BLOCKED_SECONDS = 60
+_KERNEL_SECONDS = 600
 
 
 def ample_seconds(engine: Engine, model: Model, *, runs: bool) -> float:
     """The CPU time that no healthy stage needs for a model of this size."""
     cost = model_cost(model, infer.infer(model))
-    compiling = (_SECONDS_A_NODE * cost.nodes + _SECONDS_AN_ELEMENT * cost.elements) * (
-        _OPTIMIZED_FACTOR if engine.optimize or engine.target.optimizes else 1
-    )
+    nodes = cost.nodes + _NODES_A_STEP * cost.steps
+    compiling = _SECONDS_A_NODE * nodes + _SECONDS_AN_ELEMENT * (cost.elements + 5 * cost.window)
+    compiling *= _OPTIMIZED_FACTOR if engine.optimize or engine.target.optimizes else 1
     return _SECONDS_A_JOB + compiling + runs * _RUN_FACTOR * engine.target.seconds(cost._replace(racing=0))
 
 
@@ -44,7 +46,11 @@ def machine_limit(engine: Engine, model: Model, failure: Failure) -> str | None:
     """Why this failure of these nodes may be only the machine's."""
     if failure.is_timeout:
         is_stuck = engine.target.is_card and failure.stage == "run" and engine.timeout >= _BLOCKED_SECONDS
-        has_worked = failure.cpu_seconds > ample_seconds(engine, model, runs=failure.stage == "run")
+        # Nothing in a model tells how long the kernel compiler needs.
+        may_build_kernels = engine.target.is_gpu_pipeline and failure.stage == "compile"
+        may_build_kernels &= (failure.compiler_pass or "gpu::compile").startswith("gpu::compile")
+        ample = ample_seconds(engine, model, runs=failure.stage == "run") + _KERNEL_SECONDS * may_build_kernels
+        has_worked = failure.cpu_seconds > ample
         if len(model.nodes) > FEW_NODES or not (is_stuck or has_worked):
             return f"MIGraphX did not finish its {failure.stage} stage in time; raise --timeout"
     elif failure.signal == "SIGKILL":

@@ -29,6 +29,8 @@ class Cost(NamedTuple):
     product: float = 0
     window: float = 0
     """Elements that pooling and interpolation visit."""
+    steps: float = 0
+    """Of recurrent nodes, which MIGraphX writes out one by one."""
     racing: float = 0
     """The TopK nodes with enough rows for two threads. On `ref` those share one buffer."""
     operations: float = 0
@@ -75,7 +77,7 @@ def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int)
     if op_type in PRODUCTS:
         return Cost(product=written * (data[0] if protos.attributes(node).get("transA") else data[-1]))
     if op_type in _RECURRENT:
-        return Cost(product=math.prod(data[:2]) * (math.prod(inputs[1]) + math.prod(inputs[2])))
+        return Cost(product=math.prod(data[:2]) * (math.prod(inputs[1]) + math.prod(inputs[2])), steps=max(data[:2]))
     if "Attention" in op_type or op_type == "Einsum":
         return Cost(product=max(written, math.prod(data)) * 2 * max(max(shape) for shape in inputs))
     if op_type == "TopK":

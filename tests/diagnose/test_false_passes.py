@@ -13,6 +13,7 @@ import rocmfix
 from fixtures.cases import CASES
 from rocmfix.compare.layout import Layout, laid_out
 from rocmfix.compare.shrink import smaller_copies
+from rocmfix.diagnose.limits import ample_seconds
 from rocmfix.graph.load import load
 from rocmfix.targets.migraphx.engine import Engine
 from tests import shared
@@ -201,3 +202,11 @@ def test_a_fault_of_large_values_is_a_warning_that_strict_and_fix_act_on(out):
 )
 def test_only_values_that_can_reach_a_node_are_tried(graph, expected):
     assert [name for name, _ in warned(check(text_model(f"g {graph}")))] == expected
+
+
+def test_a_long_sequence_is_given_the_time_that_its_steps_need(engine):
+    def allowed(steps):
+        model, _ = node_model("RNN", normal(steps, 1, 4), Const(normal(1, 4, 4)), Const(normal(1, 4, 4)), hidden_size=4)
+        return ample_seconds(engine, load(model), runs=False)
+
+    assert allowed(2) < 5 < 120 < allowed(1000)
