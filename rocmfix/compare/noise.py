@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from rocmfix.compare.tolerance import Tolerance, relative_error, wrong_elements
 from rocmfix.graph import protos, tensors
@@ -17,6 +17,7 @@ _TRIALS = 3
 _FLOOR_TRIALS = 8
 _SMALL_WEIGHT_BYTES = 1 << 16
 _FAR = 6e4
+_HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _MARGIN = 4
 _ROUNDING_STEPS = 4
 # These do no arithmetic before they decide, so equal inputs leave them no excuse.
@@ -49,6 +50,11 @@ def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
 def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[float]:
     """For each output, the largest relative error that a few rounding steps in inputs and small weights cause."""
     rng, largest = np.random.default_rng(1), [0.0] * len(expected)
+    # A model that rounds to half precision anywhere is as noisy as that.
+    is_half = any(
+        node.op_type == "Cast" and protos.attributes(node).get("to") in _HALVES
+        for node in protos.all_nodes(model.proto.graph)
+    )
     for trial in range(_FLOOR_TRIALS):
         proto = model.copy_proto()
         for tensor in protos.all_tensors(proto) if trial % 2 else ():
@@ -56,9 +62,9 @@ def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
                 array = tensors.to_array(tensor, model.folder)
                 # Whole numbers are often scales and exponents, which set a shape or a domain.
                 if is_float(array.dtype) and (array != np.round(array)).any():
-                    tensor.CopyFrom(numpy_helper.from_array(_nudged(array, rng), tensor.name))
+                    tensor.CopyFrom(numpy_helper.from_array(_nudged(array, rng, is_half), tensor.name))
         with contextlib.suppress(CannotRun):
-            nudged = {name: _nudged(array, rng) for name, array in feeds.items()}
+            nudged = {name: _nudged(array, rng, is_half) for name, array in feeds.items()}
             for at, got in enumerate(reference.run(model.derive(proto), nudged, optimized=trial == 0)):
                 if _is_numeric(got) and got.shape == expected[at].shape:
                     largest[at] = max(largest[at], _MARGIN * relative_error(got, expected[at]))
@@ -117,11 +123,11 @@ def _is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind not in "OSUc" and value.size > 0
 
 
-def _nudged(array: Array, rng: np.random.Generator) -> Array:
+def _nudged(array: Array, rng: np.random.Generator, is_half: bool = False) -> Array:
     if array.dtype.name not in ("float16", "float32", "float64"):
         return array
-    step = np.finfo(np.float16 if array.dtype == np.float16 else np.float32).eps
-    steps = 1 if array.dtype == np.float16 else _ROUNDING_STEPS
+    is_half = is_half or array.dtype == np.float16
+    step, steps = (np.finfo(np.float16).eps, 1) if is_half else (np.finfo(np.float32).eps, _ROUNDING_STEPS)
     with np.errstate(all="ignore"):
         return np.asarray(array * (1 + step * rng.integers(-steps, steps + 1, array.shape))).astype(array.dtype)
 

@@ -14,7 +14,7 @@ from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.inner import bodies_with_inputs, that_count_outside
-from rocmfix.diagnose.latent import hidden_padding, latent_faults
+from rocmfix.diagnose.latent import hidden_padding, hidden_selection, latent_faults
 from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import Piecewise
@@ -221,6 +221,7 @@ class _Examination:
         outcomes = dict(zip(self._others, whole.others, strict=False))
         if not errors(self._faults) and not self._unfinished:
             self._merge(latent_faults(Prober(self._harness, self._trace), self._others, outcomes))
+            self._merge([] if self._harness.target.optimizes else hidden_selection(self._prober))
         blamed = {fault.index for fault in errors(self._faults)}
         for index, node in enumerate(self._model.nodes):
             if index not in blamed and any(protos.subgraphs(node)) and (inner := self._in_bodies(index, None)):

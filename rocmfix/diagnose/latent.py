@@ -1,6 +1,7 @@
 """Finds the faults that the sample hides: on other inputs, and where data decides a size."""
 
 import math
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -11,16 +12,19 @@ from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.compare.shrink import with_inputs
 from rocmfix.diagnose.fault import Excuse, Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
+from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
 from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.sweep import Sweep
 from rocmfix.graph import data_dependence, tensors
-from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
+from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS, node_cost
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.targets.migraphx.outcome import Outcome
 from rocmfix.targets.reference.reference import CannotRun, Trace
 
 _BUDGET_SHARE = 1 / 8
+_SMALL_NODE_SECONDS = 0.01
+_SELECTS = re.compile("Gather|Scatter|Pad|Resize|Upsample|Pool|Slice|Tile|Trilu|Space|Reverse")
 _MOVES_ONLY = frozenset({
     "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
 })  # fmt: skip
@@ -50,7 +54,7 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
         if wrong and not faults and not prober.replaced:
             faults = _excessive_drift(other, wrong)
-        excuse: Excuse | None = None if wrong and harness.certifies else "latent"
+        excuse = _excuse(harness, is_seen=wrong is not None)
         prober = prober if excuse and harness.certifies else prober.past(faults)
         yield from (replace(fault, excuse=excuse, shown=words) for fault in faults)
 
@@ -70,6 +74,33 @@ def hidden_padding(prober: Prober) -> Iterator[Fault]:
             if found and found[0].difference and found[0].difference.kind != "values":
                 yield prober.fault(index, difference=found[0].difference, shown="when fewer values are selected")
                 break
+
+
+def hidden_selection(prober: Prober) -> Iterator[Fault]:
+    """A node that takes the wrong element seems right while the two are equal, as they often are after a Relu."""
+    model, trace, harness = prober.model, prober.trace, prober.harness
+    rng = np.random.default_rng(0)
+    for index in prober.computing(prober.active()):
+        if not _SELECTS.search(model.nodes[index].op_type):
+            continue
+        if harness.target.seconds(node_cost(model, trace, index)) > _SMALL_NODE_SECONDS:
+            continue
+        arrays = {name: array for name in model.reads[index] if (array := trace.array(name)) is not None}
+        data = arrays.get(name := model.nodes[index].input[0])
+        if data is None or len(arrays) < len(model.reads[index]) or name in model.constants:
+            continue
+        if not tensors.is_float(data.dtype) or len(np.unique(data.astype(float))) == data.size:
+            continue
+        distinct = {name: np.asarray(rng.standard_normal(data.shape)).astype(data.dtype)}
+        alone = harness.reference.trace(*with_inputs(model, trace, [index], arrays | distinct))
+        for fault in [] if alone.errors else errors(Sweep(Prober(harness, alone), is_inner=True).examine([0])):
+            if fault.difference and fault.difference.kind == "values":
+                shown, excuse = f"when the values of '{name}' are all different", _excuse(harness, is_seen=True)
+                yield prober.fault(index, difference=fault.difference, shown=shown, excuse=excuse)
+
+
+def _excuse(harness: Harness, *, is_seen: bool) -> Excuse | None:
+    return None if is_seen and harness.certifies else "latent"
 
 
 def _partly_zero(array: Array) -> Array:

@@ -210,3 +210,11 @@ def test_a_long_sequence_is_given_the_time_that_its_steps_need(engine):
         return ample_seconds(engine, load(model), runs=False)
 
     assert allowed(2) < 5 < 120 < allowed(1000)
+
+
+def test_equal_values_do_not_hide_a_wrong_choice(out):
+    model = text_model("""g (float[2,2] x) => (float[2,1] y) <int64[2,1] i = {-1, -1}, float edge = {1e4}> {
+        g = Greater(x, edge) c = Cast <to = 1> (g) [pick] y = GatherElements <axis = 1> (c, i) }""")
+    assert warned(check(model)) == [("pick", "gather-indices")]
+    assert shared.fix(model, out).verdict == "pass"
+    assert check(out, inputs={"x": np.float32([[0, 2e4], [2e4, 0]])}).verdict == "pass"
