@@ -26,8 +26,8 @@ def options(name, sample):
     }
 
 
-def checked(name, model, sample):
-    given = options(name, sample)
+def checked(name, model, sample, **more):
+    given = options(name, sample) | more
     return shared.check(model, **{**given, "inputs": ()} if CASES[name].get("check_without_inputs") else given)
 
 
@@ -54,7 +54,7 @@ def test_check_blames_the_culprits_and_a_rule_explains_each(name, case):
 def test_the_culprits_are_found_with_every_rule_switched_off(name, case, monkeypatch):
     blind = tuple(dataclasses.replace(rule, detect=None, predict=None, repairs=()) for rule in registry.RULES)
     monkeypatch.setattr(registry, "RULES", blind)
-    report = checked(name, *case(name))
+    report = checked(name, *case(name), try_steps=False)
     assert_culprits(name, report)
     if not CASES[name].get("check_without_inputs"):
         assert {finding.code for finding in report.errors} <= {rule.code for rule in unexplained.RULES}
@@ -95,7 +95,7 @@ def test_on_a_gpu_a_model_passes_or_a_node_is_named_and_a_repair_holds(name, cas
     """The labels are those of 7.1.1 on `ref`. Another release may mend a case, but may not break a healthy one."""
     model, sample = case(name)
     given = {**options(name, sample), "target": gpu_pipeline, "timeout": 10 if "tile" in name else 300}
-    report = shared.check(model, **given)
+    report = shared.check(model, try_steps=False, **given)
     assert report.migraphx.gpu_tested == (gpu_pipeline == "gpu")
     assert all(finding.node for finding in report.errors)
     labels = CASES[name] | CASES[name].get("on_gpu", {})

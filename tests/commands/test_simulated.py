@@ -26,7 +26,7 @@ def members(finding):
 @pytest.mark.parametrize("name", GPU_CASES)
 def test_a_fault_is_given_as_its_smallest_group_and_its_pass(name, case):
     model, sample = case(name)
-    report, labels = check(model, inputs=sample, **SIM), GPU_CASES[name]
+    report, labels = check(model, inputs=sample, try_steps=False, **SIM), GPU_CASES[name]
     assert (report.migraphx.target, report.migraphx.arch, report.migraphx.gpu_tested) == ("sim", "gfx90a", False)
     if labels["migraphx"] == "ok":
         assert (report.verdict, report.coverage.whole_model) == ("pass", True)
@@ -58,7 +58,7 @@ def test_every_fused_fault_of_a_long_model_is_found_in_few_compiles(monkeypatch)
     jobs, run = [], Engine.run
     monkeypatch.setattr(Engine, "run", lambda *given, **job: jobs.append(job) or run(*given, **job))
     model, feeds = long_chain(150, {4, 45, 140})  # the second lies across a window's end
-    report = check(model, inputs=feeds, **SIM)
+    report = check(model, inputs=feeds, try_steps=False, **SIM)
     assert [members(each) for each in report.errors] == [[f"div{at}", f"mul{at}"] for at in (4, 45, 140)]
     assert len(jobs) < 100
 

@@ -138,7 +138,7 @@ FAILED = Report(
         Stage(name="compile", status="skipped", reason="parse failed"),
     ),
     findings=(PREDICTED, *MISHES, WRONG, CONCAT),
-    coverage=Coverage(nodes=40, covered=39, cut_down=2, by_twin=6),
+    coverage=Coverage(nodes=40, covered=39, cut_down=2),
     next_steps=(NextStep(reason="Repair them.", command="rocmfix fix model.onnx --shape x=1,640,84 -o out.onnx"),),
 )
 MISH_CHANGE = Change(
