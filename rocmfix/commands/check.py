@@ -1,6 +1,7 @@
 """`check`: does it work on MIGraphX, and if not, where and why."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from rocmfix.commands.fix import Fix, offer_fix
 from rocmfix.commands.freeze import Freeze
@@ -30,10 +31,22 @@ def check(session: Session, request: Request, *, compare: bool = True, try_steps
 def checked(
     session: Session, request: Request, *, compare: bool = True, try_steps: bool = False
 ) -> tuple[Report, Draft]:
-    draft = run(session, request, [], "full" if compare else "quick", then=[estimate_repairs])
+    draft = run(
+        session,
+        request,
+        [],
+        "full" if compare else "quick",
+        then=[*[_warnings_as_errors] * session.settings.strict, estimate_repairs],
+    )
     is_quick = not compare or session.settings.fail_fast
     draft, steps = _next_steps(draft, session, QUICK_MODE if is_quick else None if try_steps else "not tried")
     return report_on("check", draft, session, decide(draft, session), steps), draft
+
+
+def _warnings_as_errors(draft: Draft, _session: Session) -> Draft:
+    return draft.adding(
+        located=[replace(each, finding=replace(each.finding, severity="error")) for each in draft.located]
+    )
 
 
 def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Draft, list[NextStep]]:
@@ -62,7 +75,9 @@ def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Dr
     reason = "Cut the model before the size depends on data, and do the rest on the host"
     offers = (trials.step_if_it_passes(reason, Freeze("full", names)) for names in _cuts(unsized))
     cut: list[NextStep] = next(filter(None, offers), [])
-    if not cut and any(each.evidence == "observed" and each.cause not in ("model", "sizes") for each in left):
+    # A bundle holds only what MIGraphX gets wrong on the sample.
+    seen = [each.finding for each in draft.located if each.finding in left and each.fault and not each.fault.excuse]
+    if not cut and any(each.cause not in ("model", "sizes") for each in seen):
         steps += next_steps.bundle(request, shapes)
     return draft, steps + cut or next_steps.inspect(request)
 

@@ -209,7 +209,7 @@ class _Examination:
         ):
             first = min(self._faults, key=lambda fault: fault.index or 0)
             self._faults[self._faults.index(first)] = replace(
-                first, excuse=None, is_excessive_drift=first.excuse == "drift"
+                first, excuse=None, is_excessive_drift=first.excuse == "drift" and self._harness.tolerance.is_automatic
             )
 
     def _find_hidden(self, whole: Outcome) -> None:

@@ -7,13 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rocmfix.graph import data_dependence, protos, tensors
+from rocmfix.graph import data_dependence, infer, protos, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.inputs import samples
 
 _LARGE = 200
 _INDEXING = frozenset({"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"})
+_GROWING = frozenset({"ConstantOfShape", "Expand", "OneHot", "Pad", "Range", "Resize", "Tile", "Upsample"})
 _KEEPS_INDICES = frozenset({
     "Add", "Cast", "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Sub", "Tile",
     "Transpose", "Unsqueeze", "Where",
@@ -51,14 +52,16 @@ def _listed(arrays: Feeds) -> str:
 
 
 def _course_setters(model: Model) -> set[str]:
-    """The inputs that may decide when a Loop ends. With other values it might never end."""
+    """The inputs that may decide when a Loop ends, or how long a tensor is. Other values could take forever."""
+    roots = data_dependence.analyse(model, infer.infer(model)).roots
+    growing = [index for index in roots if model.nodes[index].op_type in _GROWING]
     loops = [
         index
         for index, node in enumerate(model.nodes)
         for inner in protos.all_nodes_of(node)
         if inner.op_type == "Loop" and not data_dependence.has_trip_limit(inner, model)
     ]
-    return {name for index in model.ancestors(loops) for name in model.reads[index]}
+    return {name for index in model.ancestors([*loops, *growing]) for name in model.reads[index]}
 
 
 def _is_index(model: Model, name: str) -> bool:

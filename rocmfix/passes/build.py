@@ -1,5 +1,6 @@
 """Compiles a model as it will be deployed: in half precision, or saved as .mxr and loaded again."""
 
+import math
 from collections.abc import Sequence
 
 from rocmfix.findings import Finding, Stage
@@ -28,7 +29,11 @@ def build(*, fp16: bool, save: bool) -> Pass:
         elif outcome.outputs is None:
             notes = [
                 f"The {name} program was compiled{' and loaded again' * save} but not run: "
-                f"that would take about {seconds:.0f} s on {harness.target.name}; raise --budget."
+                + (
+                    f"that would take about {seconds:.0f} s; raise --budget."
+                    if seconds < math.inf
+                    else "TopK has a race."
+                )
             ]
         elif draft.baseline and fp16 and not draft.model.is_random:
             notes, findings = _half_precision_error(draft, outcome.outputs)

@@ -1,6 +1,6 @@
 """From findings and stages to a verdict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rocmfix.findings import Finding, NodeRef, Verdict
 from rocmfix.passes.draft import Draft
@@ -21,7 +21,6 @@ class Decision:
 
 def decide(draft: Draft, session: Session) -> Decision:
     findings, engine = _in_report_order(draft), session.engine
-    findings = tuple(replace(each, severity="error") for each in findings) if session.settings.strict else findings
     errors = [finding for finding in findings if finding.severity == "error"]
     counted = f"{len(errors)} error{'s' * (len(errors) != 1)}"
     if draft.is_refused:

@@ -216,3 +216,15 @@ def test_half_precision_that_overflows_is_an_error(out):
         "g (float[8] x) => (float[8] y) <float k = {1e6}> { a = Mul(x, k) s = Sqrt(k) b = Abs(a) y = Sqrt(b) }"
     )
     assert codes(freeze(model, out, fp16=True)) == ["fp16-error"]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        "g (float[40,50] x) => (float[40,50] y) <float k = {1e6}> { s = Erf(x) m = Mul(s, k) y = Floor(m) }",
+        "g (float[4,50] x) => (int64[4,1] i) { r = Sign(x) i = ArgMax <axis = 1, select_last_index = 1> (r) }",
+    ],
+)
+def test_a_saved_program_may_round_and_break_ties_as_the_model_may(graph, out):
+    report = freeze(text_model(graph), out, save_mxr=out.with_suffix(".mxr"))
+    assert (report.verdict, report.stages[-1].name, report.stages[-1].status) == ("pass", "mxr", "passed")

@@ -187,7 +187,8 @@ def test_a_fault_of_large_values_is_a_warning_that_strict_and_fix_act_on(out):
     report = check(model)
     assert (report.verdict, warned(report)) == ("pass", [("selu", "exponential-overflow")])
     assert "when the values of 'x' are" in report.findings[0].message
-    assert blamed(check(model, strict=True)) == ["selu"]
+    strict = check(model, strict=True)
+    assert (strict.exit_status, blamed(strict), strict.errors[0].fix) == (1, ["selu"], "exact")
     assert shared.fix(model, out).verdict == "pass"
     assert not check(out, inputs={"x": np.float32([-500, -1, 0, 20, 100, 900])}).findings
 
