@@ -1,7 +1,7 @@
 """Turns a located fault into a finding: whose fault it is, and which rule explains it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.fault import Fault
@@ -51,7 +51,7 @@ def to_finding(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) ->
     failure = fault.failure
     rule, message, cause = classify(fault, facts, sizes_given=sizes_given)
     details = {"node": None} if fault.index is None else node_details(fault.model, fault.trace, fault.index)
-    return Finding(
+    finding = Finding(
         code=rule.code,
         severity="warning" if fault.excuse else "error",
         evidence="observed",
@@ -65,6 +65,16 @@ def to_finding(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) ->
         compiler_pass=failure.compiler_pass if failure else None,
         **details,
     )
+    return _under_a_name(finding)
+
+
+def _under_a_name(finding: Finding) -> Finding:
+    """A node with no name, inside a body, cannot be searched for. The node that holds it can."""
+    node = finding.node
+    if node is None or node.name or not node.parents or not node.parents[-1].name:
+        return finding
+    headline = f"holds an unnamed {node.op_type} that {finding.headline}"
+    return replace(finding, node=node.parents[-1], headline=headline, group=finding.group or (node,))
 
 
 def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> tuple[Rule, str, Cause]:

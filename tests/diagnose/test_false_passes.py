@@ -219,3 +219,14 @@ def test_equal_values_do_not_hide_a_wrong_choice(out):
     assert warned(check(model)) == [("pick", "gather-indices")]
     assert shared.fix(model, out).verdict == "pass"
     assert check(out, inputs={"x": np.float32([[0, 2e4], [2e4, 0]])}).verdict == "pass"
+
+
+def test_an_unnamed_node_in_a_body_is_reported_under_its_if():
+    model = text_model(UNTAKEN["branch"].replace("[soft] ", "").replace("y = If", "[choose] y = If"), 11)
+    (finding,) = check(model, inputs={"x": normal(2, 3, 4), "n": np.array(False)}).errors
+    assert (finding.node.name, finding.fix, [each.op_type for each in finding.group]) == (
+        "choose",
+        "exact",
+        ["Softmax"],
+    )
+    assert finding.headline == "holds an unnamed Softmax that computes wrong numbers"
