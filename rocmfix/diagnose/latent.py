@@ -34,6 +34,8 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
     """`outcomes` has the whole model's runs on those of the other inputs that it has been given."""
     harness = replace(prober.harness, tolerance=prober.harness.tolerance.coarse())
     budget = harness.budget * _BUDGET_SHARE
+    # Reading every tensor can hang a compile, and would again for each input. The whole runs still go on.
+    is_stuck = False
     for words, feeds in others.items():
         harness.progress(f"trying the model {words}")
         other = replace(prober, harness=harness, trace=harness.reference.trace(prober.model, feeds))
@@ -49,7 +51,9 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
             finite = other.without_overflows() if is_small else other.with_layouts().without_overflows()
             prober = replace(prober, layouts=finite.layouts)
-            faults = errors(Piecewise(finite, 2 * budget, None if is_small else _one_of_each_kind(finite)))
+            pieces = Piecewise(finite, 2 * budget, None if is_small else _one_of_each_kind(finite))
+            faults = [] if is_stuck else errors(pieces)
+            is_stuck |= pieces.has_timed_out and is_small
             is_run = is_small or (is_cheap and bool(faults))
             wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
         if wrong and not faults and not prober.replaced:

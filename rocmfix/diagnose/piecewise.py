@@ -51,6 +51,10 @@ class Piecewise:
         )
 
     @property
+    def has_timed_out(self) -> bool:
+        return self._sweep.has_timed_out
+
+    @property
     def budget_needed(self) -> float:
         """With this budget, the nodes at their real size leave enough for the cheapest test of every other."""
         return math.ceil(self._least_seconds / (1 - _FOR_CHEAPEST))

@@ -25,6 +25,7 @@ class Sweep:
         self.prober, self._model, self._trace = prober, prober.model, prober.trace
         self._outputs = frozenset() if is_inner else prober.model.output_set
         self.compared: set[int] = set()
+        self.has_timed_out = False
 
     def examine(self, nodes: Sequence[int]) -> Iterator[Fault]:
         pending = [each for each in nodes if all(map(self._trace.has_value, self._model.reads[each]))]
@@ -34,6 +35,7 @@ class Sweep:
                 pending = []
                 yield from self._check_all(seen, pending)
                 continue
+            self.has_timed_out |= seen.failure.is_timeout
             faults = Locator(self.prober, pending, seen.failure).locate()
             self.prober = self.prober.past(faults)
             yield from faults
