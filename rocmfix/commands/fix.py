@@ -131,6 +131,6 @@ def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[
             steps = trials.step_if_it_passes(reason, replace(static, allow_approximate=True))
         if steps:
             return draft, steps
-    if all(each.fault and each.fault.shown for each in draft.located if each.finding in errors):
+    if all(each.fault and each.fault.shown for each in draft.located if each.finding.severity == "error"):
         return draft, []  # a bundle holds only what MIGraphX gets wrong on the sample
     return draft, next_steps.bundle(draft.request, shapes)
