@@ -98,7 +98,7 @@ class _Examination:
             self._skipped["compare"] = str(gap)
             self._faults += [] if errors(self._faults) else [self._prober.fault(None, failure=failure)]
         except OutOfTime as stop:
-            self._unfinished = "time ran out; raise --time-limit"
+            self._unfinished = "time ran out; raise --time-limit or --timeout"
             if failure:
                 self._faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
         for fault in [each for each in self._faults if each.index is None and each.failure]:

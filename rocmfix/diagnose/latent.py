@@ -19,6 +19,7 @@ from rocmfix.diagnose.sweep import Sweep
 from rocmfix.graph import data_dependence, tensors
 from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS, node_cost
 from rocmfix.graph.tensors import Array, Feeds
+from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Outcome
 from rocmfix.targets.reference.reference import CannotRun, Trace
 
@@ -54,6 +55,8 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             pieces = Piecewise(finite, 2 * budget, None if is_small else _one_of_each_kind(finite))
             faults = [] if is_stuck else errors(pieces)
             is_stuck |= pieces.has_timed_out and is_small
+            if pieces.has_timed_out and not is_small and not faults:
+                raise OutOfTime
             is_run = is_small or (is_cheap and bool(faults))
             wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
         if wrong and not faults and not prober.replaced:
@@ -133,6 +136,8 @@ def _wrong_outputs(prober: Prober, outcome: Outcome) -> _Wrong | None:
         return None
     if model.is_random or not all(isinstance(each, np.ndarray) and tensors.peak(each) < math.inf for each in expected):
         return None
+    if outcome.failure and outcome.failure.is_timeout:
+        raise OutOfTime
     comparator = harness.comparator(model, feeds, expected)
     comparison = None if outcome.outputs is None else comparator.compare(outcome.outputs)
     return _Wrong(comparator, comparison) if comparison is None or comparison.is_different else None

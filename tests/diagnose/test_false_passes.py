@@ -16,6 +16,7 @@ from rocmfix.compare.shrink import smaller_copies
 from rocmfix.diagnose.limits import ample_seconds
 from rocmfix.graph.load import load
 from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.targets.migraphx.outcome import Failure, Outcome
 from tests import shared
 from tests.diagnose.test_locating import chain, die_on_softsign
 from tests.shared import Const, blamed, check, cli, node_model, normal, text_model
@@ -230,3 +231,15 @@ def test_an_unnamed_node_in_a_body_is_reported_under_its_if():
         ["Softmax"],
     )
     assert finding.headline == "holds an unnamed Softmax that computes wrong numbers"
+
+
+def test_running_out_of_time_on_another_input_is_no_pass(monkeypatch):
+    x, run = normal(6), Engine.run
+
+    def slow_on_others(engine, model, **job):
+        is_sample = job["feeds"] in ({}, {"x": x.tobytes()})
+        return run(engine, model, **job) if is_sample else Outcome(Failure("run", "hang", "no answer in 1 s"))
+
+    monkeypatch.setattr(Engine, "run", slow_on_others)
+    report = check(text_model("g (float[6] x) => (float[6] y) { y = Selu(x) }"), inputs={"x": x})
+    assert (report.exit_status, report.errors) == (3, ())
