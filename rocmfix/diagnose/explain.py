@@ -95,9 +95,12 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> t
             return input_sizes.IMPOSSIBLE_SIZE, f"No runtime can run it at these input sizes: {reason}", "sizes"
         return unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model"
     cause: Cause = "unknown" if index in fault.trace.errors else "migraphx"
+    group = tuple(map(facts.site, fault.group))
     for rule in (each for each in registry.RULES if each.spans_nodes or not fault.is_fused):
-        if message := detect(rule, facts, index, failure, fault.difference):
-            return rule, message, cause
+        for site in (facts.site(index), *(each for each in group if rule.spans_nodes and each.index != index)):
+            symptom = Symptom(site, failure, fault.difference, group, fault.in_gpu_pipeline)
+            if message := ask_rule(rule, site, rule.detect, symptom):
+                return rule, message, cause
     return general, "No rule knows this problem.", cause
 
 

@@ -28,6 +28,7 @@ class Fault:
     """No node is wrong, but the outputs differ by more than rounding can explain."""
     is_fused: bool = False
     """Each node is right alone and the optimizer joined them, so no rule about one operator explains it."""
+    in_gpu_pipeline: bool = False
     replaced: frozenset[int] = frozenset()
     """The nodes that the reference's values stood in for when it was seen."""
     surfaces_at: int | None = None

@@ -128,6 +128,7 @@ class Prober:
 
     def fault(self, index: int | None, context: Iterable[int] = (), **seen: Any) -> Fault:
         others = tuple(sorted(each for each in set(context) if each != index))
+        seen["in_gpu_pipeline"] = self.harness.target.is_gpu_pipeline
         return Fault(trace=self.trace, index=index, context=others, replaced=self.replaced, **seen)
 
     def past(self, faults: Iterable[Fault]) -> Prober:

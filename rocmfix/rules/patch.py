@@ -10,7 +10,7 @@ from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
 from rocmfix.rules.builder import Refusal, Value
 from rocmfix.rules.rule import Repair
-from rocmfix.rules.site import GraphFacts
+from rocmfix.rules.site import GraphFacts, Site
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
     builder, model = site.builder, facts.model
     result = repair.rewrite(site, builder)
     if isinstance(result, Mapping):
-        replaced, values = tuple(each.index for each in site.cluster), dict(result)
+        values = dict(result)
+        replaced = tuple(sorted({model.producer[name] for name in values} | _tied_by_containers(site)))
     else:
         listed = [result] if isinstance(result, Value) else result
         replaced = (index,)
@@ -49,6 +50,10 @@ def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
     for node in builder.nodes:
         edit.rename_in_node(node, names)
     return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports)
+
+
+def _tied_by_containers(site: Site) -> set[int]:
+    return {each.index for each in site.cluster} if len(site.cluster) > 1 else set()
 
 
 def apply(model: Model, patches: Iterable[Patch]) -> Model:

@@ -20,6 +20,7 @@ _FAMILIES = {
     "indexing": ("scatter-mean",),
     "quantized": ("unsupported-element-type",),
     "vendor": (),
+    "integers": (),
     "numeric": ("softmax-not-flattened", "reduction-edge-case"),
     "general": ("unknown-operator",),
 }

@@ -9,7 +9,7 @@ from rocmfix.rules.site import Site
 from rocmfix.targets.migraphx.outcome import Failure
 
 Replacement = Value | Sequence[Value | None] | Mapping[str, Value]
-"""The node's outputs in order (None where nothing reads one), or, for a whole cluster, its tensors by name."""
+"""The node's outputs in order (None where nothing reads one), or, for several nodes, their tensors by name."""
 Rewrite = Callable[[Site, Builder], Replacement]
 
 
@@ -20,6 +20,9 @@ class Symptom:
     site: Site
     failure: Failure | None
     difference: Difference | None
+    group: tuple[Site, ...] = ()
+    """In graph order, the nodes that it takes to show the fault. Empty where one is enough."""
+    in_gpu_pipeline: bool = False
 
     @property
     def said(self) -> str:
@@ -88,7 +91,7 @@ class Rule:
     repairs: tuple[Repair, ...] = ()
     mended_by_freezing: bool = False
     spans_nodes: bool = False
-    """It is about several nodes together, so it can explain a fault that none of them has alone."""
+    """It is about a pattern of nodes, so it is asked about each node of a group that fails only together."""
 
     @property
     def sections(self) -> dict[str, str]:

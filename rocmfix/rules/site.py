@@ -102,6 +102,10 @@ class Site:
         index = self.model.producer.get(value.name)
         return None if index is None else Site(self.facts, index, self.builder)
 
+    def consumers(self, position: int = 0) -> list[Site]:
+        readers = dict.fromkeys(self.model.consumers.get(self.node.output[position], ()))
+        return [Site(self.facts, index, self.builder) for index in readers]
+
     def approximate(self, caveat: str) -> None:
         """Mark the rewrite as holding only within a range, or as changing precision or quantization."""
         self.caveat = caveat

@@ -1,6 +1,6 @@
 """The rewrites that might mend a node, cheapest first."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from onnx import GraphProto
@@ -14,7 +14,7 @@ from rocmfix.graph.model import Model
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.patch import Patch, draft
-from rocmfix.rules.rule import Repair
+from rocmfix.rules.rule import Repair, Rule
 from rocmfix.rules.site import GraphFacts
 
 # What a node and a stored byte weigh against one arithmetic operation.
@@ -26,23 +26,27 @@ _BYTE_WEIGHT = 4
 class Candidate:
     repair: Repair
     patch: Patch
+    key: object
+    """What `barred` takes."""
     is_unlikely: bool
     """Restating a node seldom helps, and a general repair keeps a size that depends on data."""
+    mends_the_pattern: bool
 
 
 def candidates(
-    facts: GraphFacts, index: int, code: str, barred: Collection[object] = ()
+    facts: GraphFacts, index: int, code: str, barred: Collection[object] = (), group: Collection[int] = ()
 ) -> tuple[list[Candidate], list[Refusal]]:
     """The drafts, exact ones first, and why the others refused. `code` is the rule that explains the fault."""
-    found, reasons = [], []
-    op_type = facts.model.nodes[index].op_type
-    for rule, repair in registry.repairs_for(op_type):
-        if (repair, op_type) in barred:
+    found, reasons = list[Candidate](), []
+    for member, rule, repair in _repairs(facts.model, index, group):
+        if (key := (repair, facts.model.nodes[member].op_type)) in barred:
             continue
-        is_unlikely = repair.speculative or (repair.ops is None and index in facts.dependence.roots)
+        is_unlikely = repair.speculative or (repair.ops is None and member in facts.dependence.roots)
         try:
-            with guard(rule, facts, index):
-                found.append(Candidate(repair, draft(repair, facts, index), is_unlikely))
+            with guard(rule, facts, member):
+                patch = draft(repair, facts, member)
+                if all((each.repair, each.patch.replaced) != (repair, patch.replaced) for each in found):
+                    found.append(Candidate(repair, patch, key, is_unlikely, rule.spans_nodes and rule.code == code))
                 continue
             reasons.append(Refusal(f"the rewrite that would {repair.description} crashed"))
         except Refusal as refusal:
@@ -51,15 +55,28 @@ def candidates(
             reasons += [refusal] if str(refusal) and is_news else []
     if len(found) > 1:
         found.sort(
-            key=lambda each: (each.patch.caveat is not None, each.repair.speculative, _weight(facts, each.patch))
+            key=lambda each: (
+                each.patch.caveat is not None,
+                not each.mends_the_pattern,
+                each.repair.speculative,
+                _weight(facts, each.patch),
+            )
         )
     return found, reasons
+
+
+def _repairs(model: Model, index: int, group: Collection[int]) -> Iterator[tuple[int, Rule, Repair]]:
+    for member in (index, *(each for each in group if each != index)):
+        for rule, repair in registry.repairs_for(model.nodes[member].op_type):
+            if member == index or rule.spans_nodes:
+                yield member, rule, repair
 
 
 def replaced_outputs(model: Model, patch: Patch) -> list[str]:
     made = {name for node in patch.nodes for name in node.output}
     names = [name for index in patch.replaced for name in model.writes[index] if name in made]
-    return [name for name in names if model.is_used(name)] or names
+    ends = set(frontier(model, patch.replaced))
+    return [name for name in names if name in ends and model.is_used(name)] or names
 
 
 def as_model(facts: GraphFacts, patch: Patch, context: Collection[int] = ()) -> Model:

@@ -87,10 +87,13 @@ class Repairer:
             patches: list[Patch] = []
             for index, (code, fault, is_error) in targets.items() if number < _MAX_ROUNDS else ():
                 name = model.nodes[index].name
-                if name in refusals or any(index in patch.replaced for patch in patches):
+                touched = {each for patch in patches for each in patch.replaced}
+                if name in refusals or not touched.isdisjoint([index, *(fault.group if fault else ())]):
                     continue
                 self.harness.progress(f"repairing {node_label(model, index)}")
                 kept = stage.repair(index, code, fault, exact_only=not is_error)
+                if isinstance(kept, Kept) and not touched.isdisjoint(kept.patch.replaced):
+                    continue  # the next round shows whether it is still needed
                 if isinstance(kept, Kept):
                     patches.append(kept.patch)
                     changes += kept.changes
@@ -189,7 +192,7 @@ class Round:
                 reasons.insert(0, Refusal(text, Remedy.APPROXIMATE))
                 continue
             try:
-                kept = self._transact(attempt, fault.context if fault else (), index, code)
+                kept = self._transact(attempt, (*fault.context, index) if fault and fault.context else (), index, code)
             except (Refusal, Differs) as reason:
                 if not attempt.speculative:
                     text = f"the repair that would {attempt.description} was rolled back: {reason}"
@@ -202,11 +205,10 @@ class Round:
         node = self._model.nodes[index]
         if any(protos.subgraphs(node)) and (fault is None or fault.inner) and (within := self._repair_bodies(index)):
             yield within
-        drafted, refused = candidates(self.facts, index, code, self._repairer.barred)
+        drafted, refused = candidates(self.facts, index, code, self._repairer.barred, fault.group if fault else ())
         reasons += refused
         for each in drafted:
-            repair = each.repair
-            yield Attempt(each.patch, repair.description, (repair, node.op_type), each.is_unlikely, repair.exposes)
+            yield Attempt(each.patch, each.repair.description, each.key, each.is_unlikely, each.repair.exposes)
 
     def _transact(self, attempt: Attempt, context: Sequence[int], index: int, code: str) -> Kept:
         patch = attempt.patch
@@ -292,7 +294,7 @@ class Round:
 
     def _require_passes_beside(self, patch: Patch, context: Sequence[int]) -> None:
         together = as_model(self.facts, patch, context)
-        neighbours = {self._model.nodes[each].name for each in context}
+        neighbours = {self._model.nodes[each].name for each in context if each not in patch.replaced}
         feeds = self._samples_for(list(together.inputs))[0]
         trace, others = self._harness.reference.trace(together, feeds), self._others_for(list(together.inputs))
         for fault in examine(trace, self._nested(None).harness, others=others).errors:

@@ -24,7 +24,8 @@ def estimate_repairs(draft: Draft, _session: Session) -> Draft:
         node, fixed = facts.model.nodes[index], facts.dependence.fixed
         kind = (finding.code, node.op_type, str(finding.attributes), tuple(name in fixed for name in node.input))
         if kind not in known:
-            likely = [each for each in candidates(facts, index, finding.code)[0] if not each.is_unlikely]
+            group = located.fault.group if located.fault else ()
+            likely = [each for each in candidates(facts, index, finding.code, group=group)[0] if not each.is_unlikely]
             known[kind] = None if not likely else "approximate" if likely[0].patch.caveat else "exact"
         return known[kind]
 

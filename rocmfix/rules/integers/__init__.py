@@ -1,0 +1,1 @@
+"""Integer arithmetic, which the GPU pipeline does in floating point."""
