@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from rocmfix.compare.comparator import Comparator
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.diagnose.fault import Fault
-from rocmfix.diagnose.limits import job_seconds
+from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
@@ -52,14 +53,15 @@ class Harness:
         until: Until,
         timeout: float | None = None,
         others: Iterable[Feeds] = (),
-        **job: bool,
+        **job: Any,
     ) -> Outcome:
         first, *more = ({name: array.tobytes() for name, array in each.items()} for each in (feeds, *others))
         return self.engine.run(
             model.file or model.proto.SerializeToString(),
             folder=model.folder,
             until=until,
-            timeout=min(filter(None, [timeout, job_seconds(self.engine, model, runs=until == "run")]), default=None),
+            timeout=timeout,
+            stage_timeouts=stage_timeouts(self.engine, model),
             shapes={name: spec.dims for name, spec in model.input_specs.items() if spec.dims},
             feeds=first if until == "run" else {},
             other_feeds=more,

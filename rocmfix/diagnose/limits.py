@@ -1,15 +1,18 @@
 """Tells a fault of a node from a limit of this machine. Slow is not hung, and short of memory is not broken."""
 
+import math
+
 from onnx import ModelProto
 
 from rocmfix.graph import infer
-from rocmfix.graph.cost import model_cost
+from rocmfix.graph.cost import Cost, model_cost
 from rocmfix.graph.model import Model
 from rocmfix.targets.memory import memory_limit_mb
 from rocmfix.targets.migraphx.engine import Engine
 from rocmfix.targets.migraphx.outcome import Failure
 
 FEW_NODES = 64
+_SMALL_MODEL = 256
 _ENOUGH_MB = 1024
 # Each is many times what a healthy job takes on a slow machine.
 _SECONDS_A_JOB, _SECONDS_A_NODE, _SECONDS_AN_ELEMENT, _RUN_FACTOR = 1.0, 0.02, 2e-7, 10
@@ -19,22 +22,22 @@ _BLOCKED_SECONDS = 60
 _KERNEL_SECONDS = 600
 
 
-def ample_seconds(engine: Engine, model: Model, *, runs: bool) -> float:
+def _ample_seconds(engine: Engine, cost: Cost, stage: str) -> float:
     """The CPU time that no healthy stage needs for a model of this size."""
-    cost = model_cost(model, infer.infer(model))
     nodes = cost.nodes + _NODES_A_STEP * cost.steps
     compiling = _SECONDS_A_NODE * nodes + _SECONDS_AN_ELEMENT * (cost.elements + 5 * cost.window)
-    compiling *= _OPTIMIZED_FACTOR if engine.optimize or engine.target.optimizes else 1
-    return _SECONDS_A_JOB + compiling + runs * _RUN_FACTOR * engine.target.seconds(cost._replace(racing=0))
+    compiling *= _OPTIMIZED_FACTOR if stage != "parse" and (engine.optimize or engine.target.optimizes) else 1
+    running = _RUN_FACTOR * engine.target.seconds(cost._replace(racing=0)) if stage == "run" else 0
+    return _SECONDS_A_JOB + compiling + running
 
 
-def job_seconds(engine: Engine, model: Model, *, runs: bool) -> float | None:
-    """Unless the user set a limit, a few nodes of known size need not be waited for as long as a whole network."""
-    if engine.has_own_timeout or engine.target.optimizes or len(model.nodes) > FEW_NODES:
-        return None
-    if runs and not model_cost(model, infer.infer(model)).sure:
-        return None
-    return 3 * ample_seconds(engine, model, runs=runs) + 5
+def stage_timeouts(engine: Engine, model: Model) -> dict[str, float]:
+    """Unless the user set a limit, a few nodes need not be waited for as long as a whole network."""
+    if engine.has_own_timeout or len(model.nodes) > _SMALL_MODEL:
+        return {}
+    cost = model_cost(model, infer.infer(model))
+    stages = ["parse", *([] if engine.target.optimizes else ["optimize", "compile", *["run"] * cost.sure])]
+    return {stage: math.ceil(3 * _ample_seconds(engine, cost, stage) + 5) for stage in stages}
 
 
 def may_be_a_nodes_fault(engine: Engine, failure: Failure) -> bool:
@@ -49,8 +52,8 @@ def machine_limit(engine: Engine, model: Model, failure: Failure) -> str | None:
         # Nothing in a model tells how long the kernel compiler needs.
         may_build_kernels = engine.target.is_gpu_pipeline and failure.stage == "compile"
         may_build_kernels &= (failure.compiler_pass or "gpu::compile").startswith("gpu::compile")
-        ample = ample_seconds(engine, model, runs=failure.stage == "run") + _KERNEL_SECONDS * may_build_kernels
-        has_worked = failure.cpu_seconds > ample
+        ample = _ample_seconds(engine, model_cost(model, infer.infer(model)), failure.stage)
+        has_worked = failure.cpu_seconds > ample + _KERNEL_SECONDS * may_build_kernels
         if len(model.nodes) > FEW_NODES or not (is_stuck or has_worked):
             return f"MIGraphX did not finish its {failure.stage} stage in time; raise --timeout"
     elif failure.signal == "SIGKILL":

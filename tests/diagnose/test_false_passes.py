@@ -13,7 +13,7 @@ import rocmfix
 from fixtures.cases import CASES
 from rocmfix.compare.layout import Layout, laid_out
 from rocmfix.compare.shrink import smaller_copies
-from rocmfix.diagnose.limits import ample_seconds
+from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.graph.load import load
 from rocmfix.targets.migraphx.engine import Engine
 from rocmfix.targets.migraphx.outcome import Failure, Outcome
@@ -206,12 +206,13 @@ def test_only_values_that_can_reach_a_node_are_tried(graph, expected):
     assert [name for name, _ in warned(check(text_model(f"g {graph}")))] == expected
 
 
-def test_a_long_sequence_is_given_the_time_that_its_steps_need(engine):
+def test_a_long_sequence_is_given_the_time_that_its_steps_need(engine, monkeypatch):
     def allowed(steps):
         model, _ = node_model("RNN", normal(steps, 1, 4), Const(normal(1, 4, 4)), Const(normal(1, 4, 4)), hidden_size=4)
-        return ample_seconds(engine, load(model), runs=False)
+        return stage_timeouts(engine, load(model))["compile"]
 
-    assert allowed(2) < 5 < 120 < allowed(1000)
+    monkeypatch.setattr(engine, "has_own_timeout", False)
+    assert allowed(2) < 15 < 360 < allowed(1000)
 
 
 def test_equal_values_do_not_hide_a_wrong_choice(out):

@@ -6,7 +6,7 @@ import contextlib
 import copy
 import os
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
@@ -46,6 +46,7 @@ class Engine:
         self.timeout = options.timeout or self.target.call_seconds
         self.has_own_timeout = options.timeout is not None
         self.optimize = options.optimize and not self.target.optimizes
+        self._timed_out: dict[object, Outcome] = {}
         self.operators = self._worker.operators
         install = self._worker.install
         self.info = MigraphxInfo(
@@ -62,7 +63,15 @@ class Engine:
     def run(self, model: Any, *, timeout: float | None = None, **job: Any) -> Outcome:
         """One `Job`, with this engine's target, limit and optimizer."""
         limit = min(timeout or self.timeout, self.timeout)
-        return self._worker.run(Job(model=model, target=self.target, timeout=limit, optimize=self.optimize, **job))
+        asked = Job(model=model, target=self.target, timeout=limit, optimize=self.optimize, **job)
+        if not isinstance(model, bytes):
+            return self._worker.run(asked)
+        # Other inputs lead to the same compile. Waiting for it once is enough.
+        key = hash(model), repr(replace(asked, model=b"", feeds={}, other_feeds=()))
+        outcome = self._timed_out.get(key) or self._worker.run(asked)
+        if outcome.failure and outcome.failure.is_timeout and outcome.failure.stage != "run":
+            self._timed_out[key] = outcome
+        return outcome
 
     def another(self) -> Engine:
         """With a worker of its own, for a job that goes on beside this engine's. The caller closes it."""

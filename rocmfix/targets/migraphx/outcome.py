@@ -115,6 +115,7 @@ class Outcome:
     """The outputs as the parser sees them, with no data."""
     outputs: list[Output] | None = None
     saved: bytes | None = None
+    kernels: int | None = None
     others: list[Outcome] = field(default_factory=list)
     """The runs on the other inputs, up to the first that failed."""
 

@@ -29,6 +29,7 @@ Until = Literal["parse", "compile", "run"]
 
 _START_SECONDS = 120
 _CLEAR_UP_SECONDS = 5
+_PLAIN_FIELDS = ("timeout", "stage_timeouts", "until", "optimize", "fp16", "switches", "count_kernels", "save")
 _PASS_FILE = "ROCMFIX_PASS_FILE"
 _CARD_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION")
 # The working folder comes off the path: a stray json.py or migraphx/ there must not be imported.
@@ -44,6 +45,8 @@ class Job:
     model: bytes | Path
     target: Target
     timeout: float
+    stage_timeouts: Mapping[str, float] = field(default_factory=dict)
+    """Shorter limits for some stages."""
     until: Until = "compile"
     folder: Path | None = None
     """Where a model given as bytes keeps its external data."""
@@ -53,6 +56,9 @@ class Job:
     """More inputs for the same compiled program."""
     optimize: bool = False
     fp16: bool = False
+    switches: Mapping[str, str] = field(default_factory=dict)
+    """MIGRAPHX_* variables, for this job alone."""
+    count_kernels: bool = False
     save: bool = False
     """Save the compiled program, and run the copy loaded from it."""
 
@@ -211,7 +217,7 @@ def _encode(job: Job, scratch_files: dict[str, str]) -> tuple[dict[str, Any], li
         "scratch_files": scratch_files,
         "target": job.target.migraphx_name,
         "needs_scratch": job.target.is_gpu_pipeline,
-        **{key: getattr(job, key) for key in ("timeout", "until", "optimize", "fp16", "save")},
+        **{key: getattr(job, key) for key in _PLAIN_FIELDS},
     }
     return header, [
         job.model if isinstance(job.model, bytes) else b"",
@@ -220,12 +226,13 @@ def _encode(job: Job, scratch_files: dict[str, str]) -> tuple[dict[str, Any], li
 
 
 def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outcome:
-    outcome, stage, finished = Outcome(), "parse", False
+    outcome, stage, finished, cpu_before = Outcome(), "parse", False, 0.0
     events = io.BytesIO(reported)
     with contextlib.suppress(EOFError):
         while True:
             event, blobs = wire.receive(events)
             stage, finished = event.get("stage", stage), "finished" in event
+            cpu_before = event.get("cpu_seconds", cpu_before)
             if "passed" in event:
                 outcome.seconds.setdefault(event["passed"], event["seconds"])
             elif "shapes" in event:
@@ -236,6 +243,8 @@ def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outc
                     outcome.outputs = outputs
                 else:
                     outcome.others.append(Outcome(outputs=outputs))
+            elif "kernels" in event:
+                outcome.kernels = event["kernels"]
             elif "saved" in event:
                 outcome.saved = blobs[0]
             elif "unsupported" in event:
@@ -243,11 +252,9 @@ def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outc
     if not finished:
         if cause := job.target.gap(ending["status"], log):
             raise SimulatorGapError(f"the simulator has a gap, so this says nothing about the model: {cause}")
-        timeout = job.timeout if ending["timed_out"] else None
-        failure = read_failure(stage, log, timeout=timeout, signal_number=ending["signal"])
+        failure = read_failure(stage, log, timeout=ending["timed_out"], signal_number=ending["signal"])
         running = ending["scratch_files"].get(_PASS_FILE, "").partition("\n")[0] if stage == "compile" else ""
-        spent = ending["cpu_seconds"] - sum(outcome.seconds.values())
-        failure = replace(failure, compiler_pass=running or None, cpu_seconds=spent)
+        failure = replace(failure, compiler_pass=running or None, cpu_seconds=ending["cpu_seconds"] - cpu_before)
         if outcome.outputs is not None and job.other_feeds:
             outcome.others.append(Outcome(failure))
         else:

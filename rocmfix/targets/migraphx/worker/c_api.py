@@ -84,6 +84,9 @@ class CApi:
         self._call("arguments_destroy", results)
         return outputs
 
+    def print(self, program: c_void_p) -> None:
+        self._call("program_print", program)
+
     def save(self, program: c_void_p, path: str) -> None:
         self._call("save", program, os.fsencode(path), self._file_options())
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
+import re
 import sys
 import time
 from typing import IO, Any, Iterator
@@ -11,11 +13,15 @@ from typing import IO, Any, Iterator
 from . import wire
 from .backend import Backend, CallFailed, Unsupported
 
+_KERNEL = re.compile(rb"= (?:gpu::|hip::copy\()")
 
-def perform(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes]) -> int:
-    """Returns the process's exit status."""
+
+def perform(
+    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], limit: ctypes.c_double
+) -> int:
+    """Returns the process's exit status. `limit` tells the supervisor how long the present stage may take."""
     try:
-        _stages(backend, job, blobs, replies)
+        _stages(backend, job, blobs, replies, limit)
     except Unsupported as error:
         wire.send(replies, {"unsupported": str(error)})
         return 1
@@ -30,10 +36,13 @@ def perform(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: 
     return 0
 
 
-def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes]) -> None:
+def _stages(
+    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], limit: ctypes.c_double
+) -> None:
     @contextlib.contextmanager
     def stage(name: str) -> Iterator[None]:
-        wire.send(replies, {"stage": name})
+        limit.value = min(job["timeout"], job["stage_timeouts"].get(name, job["timeout"]))
+        wire.send(replies, {"stage": name, "cpu_seconds": sum(os.times()[:4])})
         start = time.perf_counter()
         yield
         wire.send(replies, {"passed": name, "seconds": time.perf_counter() - start})
@@ -54,6 +63,8 @@ def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: 
         if job["fp16"]:
             backend.to_fp16(program, None)
         backend.compile(program, job["target"])
+    if job["count_kernels"]:
+        wire.send(replies, {"kernels": len(_KERNEL.findall(_listing(backend, program)))})
     if job["save"]:
         with stage("save"), _nameless_file() as file:
             path = f"/proc/self/fd/{file.fileno()}"
@@ -77,7 +88,17 @@ def _stages(backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: 
             wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
 
 
+def _listing(backend: Backend, program: Any) -> bytes:
+    """MIGraphX prints a program only to the standard output."""
+    with _nameless_file() as file:
+        os.dup2(file.fileno(), 1)
+        backend.print(program)
+        os.dup2(2, 1)
+        file.seek(0)
+        return file.read()
+
+
 def _nameless_file() -> IO[bytes]:
-    import tempfile  # slow to import, and only saving needs it
+    import tempfile  # slow to import, and few jobs need it
 
     return tempfile.TemporaryFile()

@@ -65,6 +65,9 @@ class PythonApi:
             arguments[name] = self._argument(shape, buffers[-1])
         return [_read(result) for result in program.run(arguments)]
 
+    def print(self, program: Any) -> None:
+        os.write(1, str(program).encode())
+
     def save(self, program: Any, path: str) -> None:
         self._module.save(program, path, format="msgpack")
 

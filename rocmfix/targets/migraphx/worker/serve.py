@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import json
+import mmap
 import os
 import select
 import signal
@@ -108,6 +109,8 @@ def _supervise(
 ) -> tuple[dict[str, Any], list[bytes]]:
     """How the job's process ended, all that it reported, and what it printed."""
     events, log, server = os.pipe(), os.pipe(), os.getpid()
+    limit = ctypes.c_double.from_buffer(mmap.mmap(-1, ctypes.sizeof(ctypes.c_double)))
+    limit.value = job["timeout"]
     child = os.fork()
     if child == 0:
         status = 1
@@ -117,17 +120,17 @@ def _supervise(
             os.setpgid(0, 0)
             limits.die_with_parent(server)
             limits.limit_memory(job["memory_mb"], job["memory_resource"])
-            os.environ.update(variables)
+            os.environ.update(job["switches"], **variables)
             os.close(replies.fileno())
             os.dup2(log[1], 1)
             os.dup2(log[1], 2)
-            status = perform(backend, job, blobs, os.fdopen(events[1], "wb"))
+            status = perform(backend, job, blobs, os.fdopen(events[1], "wb"), limit)
         finally:
             os._exit(status)
     try:
         os.close(events[1])
         os.close(log[1])
-        reported, printed, timed_out = _collect(child, events[0], log[0], job["timeout"])
+        reported, printed, timed_out = _collect(child, events[0], log[0], limit)
         if not timed_out:
             # Not reaped yet, so that its number cannot pass to another process before the group is ended.
             os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
@@ -139,7 +142,7 @@ def _supervise(
         os.close(events[0])
         os.close(log[0])
     ending = {
-        "timed_out": timed_out,
+        "timed_out": limit.value if timed_out else None,
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
         "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
@@ -153,11 +156,11 @@ def _own_clock(child: int) -> float:
     return time.monotonic() - sum(map(int, waited)) / 1e9
 
 
-def _collect(child: int, events: int, log: int, timeout: float) -> tuple[bytes, bytes, bool]:
+def _collect(child: int, events: int, log: int, limit: ctypes.c_double) -> tuple[bytes, bytes, bool]:
     """Read both pipes until the job ends. Each event starts the clock again, so the limit is on one call."""
     reported: list[bytes] = []
     printed = b""
-    watched, deadline = [events, log], _own_clock(child) + timeout
+    watched, deadline = [events, log], _own_clock(child) + limit.value
     while watched:
         # Once the job has ended, a compiler that it started may still hold the log open.
         wait = min(deadline - _own_clock(child), 3600) if events in watched else 0.2
@@ -172,7 +175,7 @@ def _collect(child: int, events: int, log: int, timeout: float) -> tuple[bytes, 
                 watched.remove(descriptor)
             elif descriptor == events:
                 reported.append(data)
-                deadline = _own_clock(child) + timeout
+                deadline = _own_clock(child) + limit.value
             else:
                 printed += data
                 if len(printed) > _LOG_LIMIT:  # a compiler's message is at the start, and a crash's at the end
