@@ -155,6 +155,8 @@ class Change:
     nodes_added: int = 0
     constant_bytes_added: int = 0
     arithmetic_ratio: float | None = None
+    kernels_added: int | None = None
+    """For a barrier in the GPU pipeline. It is an upper bound where the nodes did not compile before."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,6 +11,7 @@ from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.repair.repairability import estimate_repairs, marked
 from rocmfix.passes.split import cut_before
+from rocmfix.passes.switches import advise_switches, note_switches
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.report import report_on
@@ -40,6 +41,7 @@ def checked(
     )
     is_quick = not compare or session.settings.fail_fast
     draft, steps = _next_steps(draft, session, QUICK_MODE if is_quick else None if try_steps else "not tried")
+    draft = note_switches(advise_switches(draft, session) if try_steps and not is_quick else draft)
     return report_on("check", draft, session, decide(draft, session), steps), draft
 
 

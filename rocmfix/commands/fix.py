@@ -15,6 +15,7 @@ from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_output
 from rocmfix.passes.repair.passes import explain_refusals, repair
 from rocmfix.passes.repair.repairability import is_for_fix, marked
 from rocmfix.passes.simplify import simplify, start_onnxsim
+from rocmfix.passes.switches import advise_switches, note_unused_switches
 from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.passes.verify import verify
 from rocmfix.pipeline import next_steps
@@ -71,6 +72,7 @@ def fix(
     is_wanted = decide(draft, session).verdict == "pass" or (keep_partial and is_sound(draft))
     written = destination.write(draft) if is_wanted else ()
     draft, steps = _next_steps(draft, session, replace(plan, pin=()))
+    draft = note_unused_switches(advise_switches(draft, session))
     decision, count = decide(draft, session), len(draft.changes)
     if not draft.is_refused:
         done = f"{count or 'No'} repair{'s' * (count != 1)}." if written else "Nothing was written."

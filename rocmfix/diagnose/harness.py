@@ -14,6 +14,7 @@ from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
+from rocmfix.targets.migraphx import switches
 from rocmfix.targets.migraphx.engine import Engine
 from rocmfix.targets.migraphx.outcome import Outcome
 from rocmfix.targets.migraphx.process import Until
@@ -32,7 +33,7 @@ class Harness:
     stops_at: Callable[[Fault], bool] = lambda _fault: False
     """Whether an error ends the search for more."""
     certifies: bool = False
-    """Whether wrong outputs on other inputs are an error, as they are in a model that rocmfix writes."""
+    """For a model that rocmfix writes: it has to be right on other inputs too, and without any switch."""
     progress: Callable[[str], None] = lambda _message: None
 
     @property
@@ -56,6 +57,8 @@ class Harness:
         **job: Any,
     ) -> Outcome:
         first, *more = ({name: array.tobytes() for name, array in each.items()} for each in (feeds, *others))
+        if self.certifies:
+            job["switches"] = dict.fromkeys(switches.in_use(), "") | job.get("switches", {})
         return self.engine.run(
             model.file or model.proto.SerializeToString(),
             folder=model.folder,

@@ -151,6 +151,8 @@ def _cost(group: list[Change]) -> str:
         parts.append(f"largest difference {max(differences):.3g}")
     if nodes:
         parts.append(f"{'+' if nodes > 0 else '-'}{count(abs(nodes), 'node')}")
+    if kernels := [change.kernels_added for change in group if change.kernels_added is not None]:
+        parts.append(f"at most {count(sum(kernels), 'extra kernel')}" if sum(kernels) > 0 else "no extra kernel")
     if constants:
         parts.append(f"{'+' if constants > 0 else '-'}{byte_size(abs(constants))} of constants")
     if ratios:

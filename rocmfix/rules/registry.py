@@ -21,6 +21,7 @@ _FAMILIES = {
     "quantized": ("unsupported-element-type",),
     "vendor": (),
     "integers": (),
+    "fusion": ("tile-too-large",),
     "numeric": ("softmax-not-flattened", "reduction-edge-case"),
     "general": ("unknown-operator",),
 }

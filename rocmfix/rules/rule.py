@@ -90,6 +90,8 @@ class Rule:
     """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
     repairs: tuple[Repair, ...] = ()
     mended_by_freezing: bool = False
+    mended_by_barriers: bool = False
+    """The search that needs no rule mends it."""
     spans_nodes: bool = False
     """It is about a pattern of nodes, so it is asked about each node of a group that fails only together."""
 

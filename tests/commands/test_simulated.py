@@ -42,6 +42,17 @@ def test_a_fault_is_given_as_its_smallest_group_and_its_pass(name, case):
     assert ("AMD's builds have them off" in finding.message) == (name == "pointwise_repeated_broadcast")
 
 
+@pytest.mark.parametrize("name", GPU_CASES)
+def test_fix_mends_each_fault_exactly_and_leaves_a_healthy_model_alone(name, case, out):
+    model, sample = case(name)
+    report = shared.fix(model, out, inputs=sample, **SIM)
+    assert (report.verdict, report.coverage.whole_model) == ("pass", True)
+    assert {each.exactness for each in report.changes} == (set() if GPU_CASES[name]["migraphx"] == "ok" else {"exact"})
+    if name != "int8_wide_product":  # ONNX Runtime saturates these sums on a CPU without VNNI
+        feeds = dict(np.load(sample))
+        shared.assert_same_numbers(shared.on_onnxruntime(out, feeds), shared.on_onnxruntime(model, feeds))
+
+
 def long_chain(length, faults):
     """At each place in `faults`, an int64 division whose rounding the GPU pipeline loses."""
     steps = []

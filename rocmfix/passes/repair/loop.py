@@ -28,12 +28,15 @@ from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs import samples as sampling
 from rocmfix.inputs.sizes import bind
 from rocmfix.passes.normalise import fold_constants
+from rocmfix.passes.repair.barriers import find_barriers
 from rocmfix.passes.repair.candidates import as_model, candidates, constant_bytes, replaced_outputs
+from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal, Remedy
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.patch import Patch, apply
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
+from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.reference.reference import CannotRun, Trace
 
 _MAX_ROUNDS = 8
@@ -129,6 +132,7 @@ class Attempt:
     key: object = None
     speculative: bool = False
     exposes: bool = False
+    kernels_added: int | None = None
     inner: list[Change] = field(default_factory=list)
     """The repairs made in the node's bodies, which are reported in its place."""
 
@@ -182,8 +186,6 @@ class Round:
             return [Refusal("its repairs nest too deeply")]
         if error := self._traces[0].errors.get(index):
             return [Refusal(f"the reference cannot run it, so no repair could be verified ({error.text})")]
-        if self._repairer.depth and fault and _is_dead_end(self._harness, fault):
-            return []
         reasons: list[Refusal] = []
         for attempt in self._attempts(index, code, fault, reasons):
             caveat = attempt.patch.caveat
@@ -205,10 +207,30 @@ class Round:
         node = self._model.nodes[index]
         if any(protos.subgraphs(node)) and (fault is None or fault.inner) and (within := self._repair_bodies(index)):
             yield within
-        drafted, refused = candidates(self.facts, index, code, self._repairer.barred, fault.group if fault else ())
-        reasons += refused
-        for each in drafted:
-            yield Attempt(each.patch, each.repair.description, each.key, each.is_unlikely, each.repair.exposes)
+        rule = registry.BY_CODE[code]
+        is_fusion = bool(fault and fault.group and self._harness.target.optimizes and rule in unexplained.RULES)
+        barriers = self._barriers(fault, reasons)
+        if is_fusion or rule.mended_by_barriers:
+            yield from barriers
+        if not (self._repairer.depth and fault and _is_dead_end(self._harness, fault)):
+            drafted, refused = candidates(self.facts, index, code, self._repairer.barred, fault.group if fault else ())
+            reasons += refused
+            for each in drafted:
+                yield Attempt(each.patch, each.repair.description, each.key, each.is_unlikely, each.repair.exposes)
+        yield from barriers
+
+    def _barriers(self, fault: Fault | None, reasons: list[Refusal]) -> Iterator[Attempt]:
+        """A node that fails alone in the parser, or on a target that fuses nothing, fails behind any barrier."""
+        if fault is None or fault.inner or fault.is_rounding or find_barriers in self._repairer.barred:
+            return
+        if fault.group or (self._harness.target.optimizes and fault.stage != "parse"):
+            try:
+                if found := find_barriers(self._harness, self.facts, fault):
+                    yield Attempt(found.patch, found.description, find_barriers, kernels_added=found.kernels_added)
+            except OutOfTime:
+                reasons.append(
+                    Refusal("the search for a barrier ran out of time; raise --time-limit", Remedy.MORE_TIME)
+                )
 
     def _transact(self, attempt: Attempt, context: Sequence[int], index: int, code: str) -> Kept:
         patch = attempt.patch
@@ -226,7 +248,8 @@ class Round:
         final, caveats = patch, [patch.caveat] if patch.caveat else []
         largest = baseline.check(after, approximate=bool(caveats))
         if not attempt.exposes:
-            nested, open_shapes = self._nested(attempt.key), self._open_shapes(after)
+            nested = self._nested(attempt.key, *[find_barriers] * attempt.speculative)
+            open_shapes = self._open_shapes(after)
             feeds = [{name: each[name] for name in after.inputs} for each in samples]
             others = {words: {name: each[name] for name in after.inputs} for words, each in others.items()}
             repaired = nested.repair(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes, others)
@@ -237,7 +260,7 @@ class Round:
                 largest = baseline.check(after, approximate=bool(caveats))
             added = [each for each in after.proto.graph.initializer if not self._is_outer(each.name)]
             final = Patch(patch.replaced, after.nodes, added, patch.caveat, dict(after.opsets))
-            if context:
+            if not set(context) <= set(patch.replaced):
                 self._require_passes_beside(final, context)
         costs = [_operations(harness.reference.trace(each, samples[0])) for each in (before, after)]
         change = Change(
@@ -249,10 +272,11 @@ class Round:
             nodes_added=len(final.nodes) - len(patch.replaced),
             constant_bytes_added=constant_bytes(final),
             arithmetic_ratio=round(costs[1] / costs[0], 2) if costs[0] else None,
+            kernels_added=attempt.kernels_added,
         )
         return Kept(final, [change], caveats)
 
-    def _nested(self, key: object) -> Repairer:
+    def _nested(self, *barred: object) -> Repairer:
         repairer = self._repairer
         harness = dataclasses.replace(
             self._harness,
@@ -260,7 +284,7 @@ class Round:
             stops_at=lambda fault: _is_dead_end(self._harness, fault),
             progress=lambda _message: None,
         )
-        return Repairer(harness, repairer.policy, repairer.depth + 1, repairer.barred | {key}, self.facts.fresh)
+        return Repairer(harness, repairer.policy, repairer.depth + 1, repairer.barred.union(barred), self.facts.fresh)
 
     def _is_outer(self, name: str) -> bool:
         return name in self._model.initializers or (
@@ -297,7 +321,7 @@ class Round:
         neighbours = {self._model.nodes[each].name for each in context if each not in patch.replaced}
         feeds = self._samples_for(list(together.inputs))[0]
         trace, others = self._harness.reference.trace(together, feeds), self._others_for(list(together.inputs))
-        for fault in examine(trace, self._nested(None).harness, others=others).errors:
+        for fault in examine(trace, self._nested().harness, others=others).errors:
             involved = {together.nodes[each].name for each in (fault.index, *fault.group) if each is not None}
             if not involved or not involved <= neighbours:
                 raise Refusal("MIGraphX still fails on it beside its neighbours")
@@ -311,7 +335,7 @@ class Round:
             graph = next(each.g for each in node.attribute if each.name == body.attribute)
             open_shapes = {**self._open_shapes(body.model), **self._changing_state(node, body)}
             samples = [body.feeds, sampling.nearby(body.feeds)]
-            repaired = self._nested(None).repair(body.model, samples, open_shapes, others)
+            repaired = self._nested().repair(body.model, samples, open_shapes, others)
             self.inner_refusals |= repaired.refusals
             if not repaired.clean:
                 return None
@@ -337,7 +361,7 @@ class Round:
 
 
 def _is_dead_end(harness: Harness, fault: Fault) -> bool:
-    """Where each try builds kernels, a fault inside a repair is worth a repair only if a rule explains it."""
+    """Where each try builds kernels, a fault inside a repair is worth a rewrite only if a rule explains it."""
     if not harness.target.optimizes or fault.stage == "parse":
         return False
     leaves = fault.leaves()

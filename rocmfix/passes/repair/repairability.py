@@ -19,7 +19,8 @@ def estimate_repairs(draft: Draft, _session: Session) -> Draft:
         finding, facts, index = located.finding, located.facts, located.index
         if facts is None or index is None or not is_for_fix(located):
             return finding.fix
-        if registry.BY_CODE[finding.code].mended_by_freezing:
+        rule = registry.BY_CODE[finding.code]
+        if rule.mended_by_freezing or rule.mended_by_barriers:
             return "exact"
         node, fixed = facts.model.nodes[index], facts.dependence.fixed
         kind = (finding.code, node.op_type, str(finding.attributes), tuple(name in fixed for name in node.input))

@@ -1,7 +1,6 @@
-from onnx import NodeProto
-
-from rocmfix.graph import edit, protos
+from rocmfix.graph import protos
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules.barriers import with_inputs
 from rocmfix.rules.shapes.layout import packed
 
 OPS = ("If", "Loop", "Scan")
@@ -23,12 +22,7 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     copies = {name: packed(b, site.value(name)) for name in _captured(site)}
     if not copies:
         raise Refusal
-    node = NodeProto()
-    node.CopyFrom(site.node)
-    node.name = b.name(site.op_type)
-    edit.rename_in_node(node, {name: value.name for name, value in copies.items()})
-    node.output[:] = [b.name("result") for _ in node.output]
-    return b.emit(node, [copies.get(name, value) for name, value in zip(site.node.input, site.inputs, strict=True)])
+    return with_inputs(site, b, copies)
 
 
 RULE = Rule(

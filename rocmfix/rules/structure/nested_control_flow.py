@@ -17,10 +17,16 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return None
 
 
-def compute_both(site: Site, b: Builder) -> list[Value]:
+def unnest(site: Site, b: Builder) -> list[Value]:
     inner = (each for body in protos.subgraphs(site.node) for each in protos.all_nodes(body))
     if site.domain or not any(each.op_type in CONTROL_FLOW for each in inner):
         raise Refusal("its branches hold no further If, Loop or Scan")
+    return compute_both(site, b)
+
+
+def compute_both(site: Site, b: Builder) -> list[Value]:
+    if site.domain:
+        raise Refusal
     flattener, scope = Flattener(site, b), outer_scope([site])
     then, otherwise = ([tensor(v) for v in flattener.call(bodies(site.node)[name], [], scope)] for name in BRANCHES)
     if mismatch := describe_mismatch(site, then, otherwise):
@@ -44,5 +50,5 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` computes both branches of the outer If and selects the result, or unrolls a Loop.",
     detect=detector(CONTROL_FLOW, detect),
     log_pattern=r"not contains\(impl->modules, name\)",
-    repairs=(Repair(("If",), compute_both, "compute both branches and select"),),
+    repairs=(Repair(("If",), unnest, "compute both branches and select"),),
 )

@@ -46,7 +46,7 @@ class Engine:
         self.timeout = options.timeout or self.target.call_seconds
         self.has_own_timeout = options.timeout is not None
         self.optimize = options.optimize and not self.target.optimizes
-        self._timed_out: dict[object, Outcome] = {}
+        self._hangs: dict[object, Outcome] = {}
         self.operators = self._worker.operators
         install = self._worker.install
         self.info = MigraphxInfo(
@@ -68,9 +68,9 @@ class Engine:
             return self._worker.run(asked)
         # Other inputs lead to the same compile. Waiting for it once is enough.
         key = hash(model), repr(replace(asked, model=b"", feeds={}, other_feeds=()))
-        outcome = self._timed_out.get(key) or self._worker.run(asked)
-        if outcome.failure and outcome.failure.is_timeout and outcome.failure.stage != "run":
-            self._timed_out[key] = outcome
+        outcome = self._hangs.get(key) or self._worker.run(asked)
+        if outcome.failure and outcome.failure.kind == "hang" and outcome.failure.stage != "run":
+            self._hangs[key] = outcome
         return outcome
 
     def another(self) -> Engine:

@@ -1,0 +1,73 @@
+"""Says which MIGRAPHX_* switch avoids a fault, and which ones a verdict depends on."""
+
+import contextlib
+from dataclasses import replace
+
+from rocmfix.diagnose.explain import Located
+from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.harness import Harness
+from rocmfix.diagnose.reproducer import Reproducer
+from rocmfix.errors import SimulatorGapError
+from rocmfix.graph.cut import cut, with_support
+from rocmfix.passes.draft import Draft
+from rocmfix.search.bisect import OutOfTime
+from rocmfix.session import Session
+from rocmfix.targets.migraphx import switches
+
+_MOST_KINDS = 4
+_MOST_NODES = 24
+
+
+def advise_switches(draft: Draft, session: Session) -> Draft:
+    """Each try is a compile, so only the first finding of each kind gets one."""
+    if session.engine is None or not session.engine.target.is_gpu_pipeline:
+        return draft
+    harness, kinds = session.harness(), set[object]()
+
+    def advised(located: Located) -> Located:
+        finding, fault = located.finding, located.fault
+        if fault is None or fault.index is None or fault.stage == "parse" or finding.cause != "migraphx":
+            return located
+        kind = finding.code, fault.model.nodes[fault.index].op_type
+        if finding.severity != "error" or kind in kinds or len(kinds) == _MOST_KINDS:
+            return located
+        kinds.add(kind)
+        harness.progress("trying MIGraphX's switches")
+        if not (switch := _that_avoids(harness, fault)):
+            return located
+        advice = f"`{switch}` in the environment avoids it in these nodes, and may make the whole model slower."
+        return replace(located, finding=replace(finding, advice=" ".join(filter(None, [finding.advice, advice]))))
+
+    return draft.adding(located=list(map(advised, draft.located)))
+
+
+def _that_avoids(harness: Harness, fault: Fault) -> str | None:
+    assert fault.index is not None
+    model, group = fault.model, fault.group or [fault.index]
+    if len(group) > _MOST_NODES:
+        return None
+    nodes = with_support(model, fault.trace, [fault.index, *fault.context], fault.replaced)
+    reproducer = Reproducer(harness, fault, cut(model, fault.trace, nodes))
+    op_types = [model.nodes[each].op_type for each in group]
+    failed_pass = fault.failure.compiler_pass if fault.failure else None
+    with contextlib.suppress(OutOfTime):
+        if fault.stage == "compare" and reproducer.is_right():
+            return None
+        for name, value in switches.likeliest_first(op_types, failed_pass, is_card=harness.target.is_card):
+            with contextlib.suppress(SimulatorGapError):
+                if reproducer.is_right(switches={name: value}):
+                    return f"{name}={value}"
+    return None
+
+
+def note_switches(draft: Draft) -> Draft:
+    return _noting(draft, "MIGraphX ran with {}, so the result holds only where that is set.")
+
+
+def note_unused_switches(draft: Draft) -> Draft:
+    return _noting(draft, "MIGraphX ran without your {}, because a repaired model must not need a switch.")
+
+
+def _noting(draft: Draft, sentence: str) -> Draft:
+    listed = " ".join(f"{name}={value}" for name, value in switches.in_use().items())
+    return draft.adding(notes=[sentence.format(listed)]) if listed else draft

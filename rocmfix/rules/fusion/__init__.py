@@ -1,0 +1,1 @@
+"""Patterns of nodes that MIGraphX's optimizer joins wrongly."""

@@ -1,0 +1,47 @@
+from onnx import helper
+
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.barriers import lightest
+from rocmfix.rules.structure._flatten import bodies
+from rocmfix.rules.structure._rebuild import Body
+from rocmfix.rules.structure.nested_control_flow import compute_both
+
+
+def detect(site: Site, symptom: Symptom) -> str | None:
+    failure = symptom.failure
+    if failure and failure.stage == "compile" and symptom.in_gpu_pipeline and not symptom.group:
+        is_after_the_passes = failure.signal == "SIGXCPU" and failure.compiler_pass is None
+        if is_after_the_passes or "Dangling reference" in failure.text:
+            return "Once it is optimized, a branch hands back a tensor from outside that it does not compute."
+    return None
+
+
+def own_results(site: Site, b: Builder) -> list[Value]:
+    if site.input(0).constant is not None:
+        raise Refusal
+    node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
+    for name, branch in bodies(site.node).items():
+        body = Body(site)
+        results = [lightest(body.b, each) for each in body.play(branch, [])]
+        node.attribute.append(helper.make_attribute(name, body.finish(results)))
+    return b.emit(node, site.inputs)
+
+
+RULE = Rule(
+    code="branch-returns-outer",
+    title="A branch of an If returns a tensor from outside",
+    what="The compile never ends, or it stops with `Dangling reference in module`.",
+    why="""In the GPU pipeline, a branch has to write its result into a buffer of its own. An Identity does not, and
+        nor does a node that the optimizer removes. MIGraphX notices that, and can loop for ever while it writes the
+        error message.""",
+    releases="Seen on 7.1.1, on the simulator.",
+    at_export="Compute both values and choose with `torch.where`.",
+    with_rocmfix="`rocmfix fix` ends each branch with a barrier. If that fails, it computes both branches and selects.",
+    detect=detector(("If",), detect),
+    log_pattern=r"Dangling reference in module",
+    repairs=(
+        repair(("If",), own_results, "have each branch compute its results"),
+        Repair(("If",), compute_both, "compute both branches and select", speculative=True),
+    ),
+    spans_nodes=True,
+)

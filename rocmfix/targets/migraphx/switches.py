@@ -1,0 +1,46 @@
+"""The MIGRAPHX_* variables that turn a part of the compiler off, and so can avoid its faults."""
+
+import os
+from collections.abc import Collection, Iterator
+
+_PREFIX = "MIGRAPHX_DISABLE_"
+_PASSES = f"{_PREFIX}PASSES"
+_PRODUCTS = ("MatMul", "Gemm", "Einsum", "Conv", "QLinear", "Attention")
+_BY_OPERATOR = (
+    (("Reduce", "Global", "Softmax", "LogSoftmax", "LayerNorm", "InstanceNorm"), f"{_PREFIX}REDUCE_FUSION", "1"),
+    (("MaxPool", "AveragePool"), f"{_PREFIX}MIOPEN_POOLING", "1"),
+    (("Conv",), f"{_PREFIX}MIOPEN_FUSION", "1"),
+    (("QuantizeLinear",), _PASSES, "simplify_qdq"),
+)
+# A program runs without these. The other passes make it runnable.
+_OPTIONAL_PASSES = ("simplify_reshapes", "simplify_algebra", "propagate_precision", "fuse_concat", "split_reduce")
+
+
+def in_use() -> dict[str, str]:
+    return {name: value for name, value in sorted(os.environ.items()) if name.startswith(_PREFIX) and value}
+
+
+def likeliest_first(op_types: Collection[str], failed_pass: str | None, *, is_card: bool) -> list[tuple[str, str]]:
+    """For a fault of these operators. `failed_pass` is known only on the simulator, and only for a failed compile."""
+    found = _for_pass(failed_pass) if failed_pass and not failed_pass.startswith("gpu::") else []
+    return list(dict.fromkeys(found or _for_operators(op_types, is_card=is_card)))
+
+
+def _for_pass(name: str) -> list[tuple[str, str]]:
+    if name == "fuse_pointwise":
+        return [(f"{_PREFIX}MULTI_OUTPUT_FUSION", "1"), (f"{_PREFIX}POINTWISE_FUSION", "1")]
+    if name == "fuse_reduce":
+        return [(f"{_PREFIX}REDUCE_FUSION", "1")]
+    return [(_PASSES, name)] if name in _OPTIONAL_PASSES else []
+
+
+def _for_operators(op_types: Collection[str], *, is_card: bool) -> Iterator[tuple[str, str]]:
+    if is_card and any(each.startswith(_PRODUCTS) for each in op_types):
+        yield f"{_PREFIX}MLIR", "1"
+        yield "MIGRAPHX_SET_GEMM_PROVIDER", "rocblas"
+    for prefixes, name, value in _BY_OPERATOR:
+        if any(each.startswith(prefixes) for each in op_types):
+            yield name, value
+    if len(op_types) > 1:
+        yield f"{_PREFIX}POINTWISE_FUSION", "1"
+    yield from ((_PASSES, name) for name in _OPTIONAL_PASSES[:2])
