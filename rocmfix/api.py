@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rocmfix.errors import InputError
 from rocmfix.findings import Report
 from rocmfix.inputs.settings import Options, Settings, StrPath, texts
 from rocmfix.session import Session
@@ -24,12 +25,16 @@ def check(
     compare: bool = True,
     fail_fast: bool = False,
     strict: bool = False,
+    fp16: bool = False,
     **options: Unpack[Options],
 ) -> Report:
     """Say whether the model works on MIGraphX, and if not, every failing node and why. A .zip bundle is replayed."""
     # With --ignore, the first error to be found may be one that does not count.
     settings = Settings(fail_fast=fail_fast and not options.get("ignore"), strict=strict, **options)
-    if isinstance(model, str | Path) and str(model).lower().endswith(".zip"):
+    is_bundle = isinstance(model, str | Path) and str(model).lower().endswith(".zip")
+    if fp16 and (is_bundle or not compare):
+        raise InputError("--fp16 compares a model's numbers, so it does not go with --no-compare or a bundle")
+    if is_bundle:
         from rocmfix.commands.replay import replay
 
         return replay(Path(str(model)), settings)
@@ -37,7 +42,7 @@ def check(
         from rocmfix.commands.check import check
         from rocmfix.inputs.request import read_request
 
-        return check(session, read_request(model, settings), compare=compare)
+        return check(session, read_request(model, settings), compare=compare, fp16=fp16)
 
 
 def freeze(
@@ -81,6 +86,7 @@ def fix(
     allow_approximate: bool = False,
     keep_partial: bool = False,
     keep_dynamic: bool = False,
+    fp16: bool = False,
     **options: Unpack[Options],
 ) -> Report:
     """Freeze the model, repair the nodes that MIGraphX gets wrong, and write it if the result is proved."""
@@ -98,6 +104,7 @@ def fix(
             allow_approximate=allow_approximate,
             keep_partial=keep_partial,
             keep_dynamic=keep_dynamic,
+            fp16=fp16,
         )
 
 

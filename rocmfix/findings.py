@@ -14,6 +14,9 @@ Severity = Literal["error", "warning"]
 Evidence = Literal["observed", "predicted"]
 Exactness = Literal["exact", "approximate"]
 Cause = Literal["migraphx", "model", "sizes", "unknown"]
+Float32Reason = Literal[
+    "overflow", "underflow", "constant", "integers", "rounding", "operator", "untested", "target", "region"
+]
 Dim = int | str | None
 """A size, the name of an open dimension, or None for an open one with no name."""
 
@@ -160,6 +163,31 @@ class Change:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Float32Node:
+    """A node that `fix --fp16` kept in float32."""
+
+    node: NodeRef
+    reason: Float32Reason
+    detail: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class HalfPrecision:
+    """What `fix --fp16` made. The errors are against the original, on the sample."""
+
+    share: float
+    """The part of the arithmetic that is done in float16, from 0 to 1."""
+    relative_error: float
+    """The L2 norm of the error over that of the output, for the worst float output."""
+    max_abs_difference: float
+    changed_integers: float
+    """The part of an integer or boolean output that differs, from 0 to 1, for the worst one. A close choice can tip."""
+    inputs_on_target: int
+    """How many inputs the whole model ran on, on the target. With 0, the errors are those of emulated rounding."""
+    float32_nodes: tuple[Float32Node, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class NextStep:
     reason: str
     command: str
@@ -192,6 +220,7 @@ class Report:
     """The model after `freeze` or `fix`."""
     max_abs_difference: float | None = None
     """Between the result and the original, on the reference."""
+    half_precision: HalfPrecision | None = None
     changes: tuple[Change, ...] = ()
     written: tuple[WrittenFile, ...] = ()
     notes: tuple[str, ...] = ()

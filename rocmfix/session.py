@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import tempfile
 import time
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cached_property, partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rocmfix.errors import UnavailableError
@@ -40,6 +42,7 @@ class Session:
         self._thread = ThreadPoolExecutor(1)
         self._engine = self._thread.submit(Engine, settings.engine)
         self._prefetched: dict[Hashable, Future[Any]] = {}
+        self._folders = contextlib.ExitStack()
 
     def __enter__(self) -> Session:
         return self
@@ -50,6 +53,11 @@ class Session:
         with contextlib.suppress(Exception):
             self._engine.result().close()
         self._thread.shutdown(wait=False, cancel_futures=True)
+        self._folders.close()
+
+    def scratch(self) -> Path:
+        """A new folder that lasts as long as the session."""
+        return Path(self._folders.enter_context(tempfile.TemporaryDirectory(prefix="rocmfix-")))
 
     def prefetch(self, key: Hashable, work: Callable[[], object]) -> None:
         if key not in self._prefetched:

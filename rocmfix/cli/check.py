@@ -20,6 +20,7 @@ def check(
     ] = True,
     fail_fast: Annotated[bool, typer.Option("--fail-fast", help="Stop at the first error that is located.")] = False,
     strict: Annotated[bool, typer.Option("--strict", help="Count warnings as errors.")] = False,
+    fp16: Annotated[bool, typer.Option("--fp16", help="Also name the first node that fails in float16.")] = False,
     jobs: Annotated[int, typer.Option("--jobs", "-j", metavar="N", min=1, help="Models to check at once.")] = 1,
     report_format: ReportFormat = "text",
 ) -> None:
@@ -42,7 +43,7 @@ def check(
     with on_terminal(shared) as options:
 
         def one(model: Path) -> Report:
-            return api.check(model, compare=compare, fail_fast=fail_fast, strict=strict, **options)
+            return api.check(model, compare=compare, fail_fast=fail_fast, strict=strict, fp16=fp16, **options)
 
         reports = batch.check_all(batch.find_models(models), one, jobs) if several else [one(models[0])]
     finish(reports, report_format, several=several)

@@ -25,6 +25,9 @@ def fix(
     keep_dynamic: Annotated[
         bool, typer.Option("--keep-dynamic", help="Leave the shapes open, and use only repairs that need no sizes.")
     ] = False,
+    fp16: Annotated[
+        bool, typer.Option("--fp16", help="Write a half-precision model that keeps float32 where it must.")
+    ] = False,
     report_format: ReportFormat = "text",
 ) -> None:
     """Repair what MIGraphX gets wrong, and prove the result.
@@ -49,6 +52,7 @@ def fix(
             allow_approximate=allow_approximate,
             keep_partial=keep_partial,
             keep_dynamic=keep_dynamic,
+            fp16=fp16,
             **given,
         )
     options.finish([report], report_format)

@@ -9,6 +9,7 @@ from rocmfix.diagnose.explain import Located
 from rocmfix.findings import NextStep, Report
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
+from rocmfix.passes.half.locate import check_half
 from rocmfix.passes.repair.repairability import estimate_repairs, marked
 from rocmfix.passes.split import cut_before
 from rocmfix.passes.switches import advise_switches, note_switches
@@ -25,22 +26,27 @@ _FOLDED_ELEMENTS = 1 << 14
 _UNSIZED = data_dependent_shape.RULE.code
 
 
-def check(session: Session, request: Request, *, compare: bool = True, try_steps: bool = True) -> Report:
-    return checked(session, request, compare=compare, try_steps=try_steps)[0]
+def check(
+    session: Session, request: Request, *, compare: bool = True, try_steps: bool = True, fp16: bool = False
+) -> Report:
+    return checked(session, request, compare=compare, try_steps=try_steps, fp16=fp16)[0]
 
 
 def checked(
-    session: Session, request: Request, *, compare: bool = True, try_steps: bool = False
+    session: Session, request: Request, *, compare: bool = True, try_steps: bool = False, fp16: bool = False
 ) -> tuple[Report, Draft]:
     draft = run(
         session,
         request,
         [],
         "full" if compare else "quick",
-        then=[*[_warnings_as_errors] * session.settings.strict, estimate_repairs],
+        then=[*[check_half] * fp16, *[_warnings_as_errors] * session.settings.strict, estimate_repairs],
     )
     is_quick = not compare or session.settings.fail_fast
-    draft, steps = _next_steps(draft, session, QUICK_MODE if is_quick else None if try_steps else "not tried")
+    untried = QUICK_MODE if is_quick else None if try_steps else "not tried"
+    steps = _half_precision_step(draft, session, untried) if fp16 else []
+    if not steps:
+        draft, steps = _next_steps(draft, session, untried)
     draft = note_switches(advise_switches(draft, session) if try_steps and not is_quick else draft)
     return report_on("check", draft, session, decide(draft, session), steps), draft
 
@@ -48,6 +54,18 @@ def checked(
 def _warnings_as_errors(draft: Draft, _session: Session) -> Draft:
     return draft.adding(
         located=[replace(each, finding=replace(each.finding, severity="error")) for each in draft.located]
+    )
+
+
+def _half_precision_step(draft: Draft, session: Session, untried: str | None) -> list[NextStep]:
+    if draft.feeds is None or not any(
+        each.severity == "error" or each.stage == "fp16" for each in decide(draft, session).findings
+    ):
+        return []
+    trials = Trials(session, draft.request, {name: array.shape for name, array in draft.feeds.items()}, untried)
+    guess = " (the sizes are guesses; put in your own)" * draft.request.sizes.is_open
+    return trials.step_if_it_passes(
+        f"Write a half-precision model that keeps float32 where it must{guess}", Fix(fp16=True)
     )
 
 

@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rocmfix.diagnose.explain import Located
+from rocmfix.errors import InputError
 from rocmfix.findings import Exactness, NextStep, Report
 from rocmfix.inputs.request import Request
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes import sizes
 from rocmfix.passes.branches import inline_branches
-from rocmfix.passes.draft import Draft
+from rocmfix.passes.draft import Draft, Pass
+from rocmfix.passes.half.halve import halve, widen
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
 from rocmfix.passes.repair.passes import explain_refusals, repair
@@ -35,20 +37,27 @@ class Fix:
     allow_approximate: bool = False
     keep_dynamic: bool = False
     pin: Assignments = ()
+    fp16: bool = False
     command = "fix"
 
     @property
     def flags(self) -> list[str]:
-        return ["--allow-approximate"] * self.allow_approximate + ["--keep-dynamic"] * self.keep_dynamic
+        given = {
+            "--allow-approximate": self.allow_approximate,
+            "--keep-dynamic": self.keep_dynamic,
+            "--fp16": self.fp16,
+        }
+        return [flag for flag, is_given in given.items() if is_given]
 
     def run(self, session: Session, request: Request) -> Draft:
-        static = [sizes.require_sizes, refuse_invalid, normalise, start_onnxsim, record_baseline, inline_branches]
-        dynamic = [sizes.trial_sizes, refuse_invalid, normalise, record_baseline, *[inline_branches] * bool(self.pin)]
+        prepare: list[Pass] = [refuse_invalid, normalise, *[widen] * self.fp16]
+        static = [sizes.require_sizes, *prepare, start_onnxsim, record_baseline, inline_branches]
+        dynamic = [sizes.trial_sizes, *prepare, record_baseline, *[inline_branches] * bool(self.pin)]
+        proving = [repair(allow_approximate=self.allow_approximate), verify]
         passes = [
             sizes.pin(self.pin),
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
-            repair(allow_approximate=self.allow_approximate),
-            verify,
+            *([halve(proving)] if self.fp16 else proving),
         ]
         last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes
         return run(session, request, passes, "cheap", [explain_refusals, flag_open_outputs, last])
@@ -64,10 +73,13 @@ def fix(
     allow_approximate: bool = False,
     keep_partial: bool = False,
     keep_dynamic: bool = False,
+    fp16: bool = False,
 ) -> Report:
+    if fp16 and keep_partial:
+        raise InputError("--fp16 converts only a model with no errors left, so it does not go with --keep-partial")
     destination = Destination(output, force)
     destination.check(request)
-    plan = Fix(allow_approximate, keep_dynamic, pin)
+    plan = Fix(allow_approximate, keep_dynamic, pin, fp16)
     draft = plan.run(session, request)
     is_wanted = decide(draft, session).verdict == "pass" or (keep_partial and is_sound(draft))
     written = destination.write(draft) if is_wanted else ()
@@ -109,6 +121,7 @@ def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Dra
     is_whole = count == len(errors) if last.untried else last.passes
     if last is not first or any(each.fix == "approximate" for each in errors):
         plan = replace(plan, allow_approximate=True)
+    plan = plan if is_whole else replace(plan, fp16=False)
     share = ("it" if count == 1 else "them") if is_whole else f"{count} of the errors"
     return draft, trials.step(reason.format(share), plan, ["--keep-partial"] * (not is_whole))
 
@@ -118,6 +131,10 @@ def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[
     if draft.is_refused or not errors:
         return draft, []
     trials = Trials(session, draft.request, shapes)
+    if draft.status("fp16") == "failed":
+        return draft, next_steps.step(
+            draft.request, "Write it in float32:", "fix", shapes, replace(plan, fp16=False).flags
+        )
     if any(each.fix == "approximate" for each in errors):
         draft, steps = offer_fix(draft, trials, "Repair {} approximately", replace(plan, allow_approximate=True))
         if any(each.fix for each in decide(draft, session).errors):

@@ -10,7 +10,7 @@ from typing import Any
 from rocmfix.compare.baseline import Baseline
 from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.explain import Located
-from rocmfix.findings import Change, Finding, Stage
+from rocmfix.findings import Change, Finding, HalfPrecision, Stage
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs.request import Request
@@ -32,6 +32,7 @@ class Draft:
     """None where the reference cannot run the original. The graph is then left as it is."""
     is_approximate: bool = False
     max_abs_difference: float | None = None
+    half_precision: HalfPrecision | None = None
     tail: Model | None = None
     uncut: Baseline | None = None
     """The baseline of the whole model, once `model` is only its head."""

@@ -53,6 +53,7 @@ def report_on(
         coverage=draft.diagnosis and draft.diagnosis.coverage,
         result=None if written is None or draft.is_refused else result_info(draft, written),
         max_abs_difference=draft.max_abs_difference,
+        half_precision=draft.half_precision,
         changes=draft.changes,
         written=tuple(written or ()),
         notes=(*draft.notes, *(session.engine.notes if session.engine else ())),
@@ -65,6 +66,7 @@ def _covering_step(command: str, draft: Draft) -> list[NextStep]:
     assert draft.diagnosis and draft.diagnosis.coverage
     coverage, flags = draft.diagnosis.coverage, ["--budget", f"{draft.diagnosis.budget_needed:g}"]
     flags += ["--allow-approximate"] * draft.is_approximate + ["--compare"] * (command == "freeze")
+    flags += ["--fp16"] * bool(draft.status("fp16"))
     steps = next_steps.step(draft.request, "Compare the rest too:", command, draft.request.sizes.filled(), flags)
     comment = f"  # covers the other {coverage.nodes - coverage.covered:,} of {coverage.nodes:,} nodes"
     return [replace(each, command=each.command + comment) for each in steps]

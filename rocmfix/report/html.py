@@ -106,6 +106,7 @@ def _results(report: Report) -> Iterator[str]:
         yield f"<h2>Before and after</h2>{_table(('', 'before', 'after'), rows)}"
     if sentence := wording.difference_sentence(report):
         yield f"<p>{sentence}</p>"
+    yield from (f"<p>{_prose(line)}</p>" for line in wording.half_precision_lines(report))
     if report.written:
         yield "<h2>Written</h2>"
     for file in report.written:

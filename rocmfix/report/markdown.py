@@ -59,6 +59,7 @@ def _results(report: Report) -> Iterator[str]:
         yield _table(("", "before", "after"), wording.before_after_rows(report))
     if sentence := wording.difference_sentence(report):
         yield sentence
+    yield from map(_text, wording.half_precision_lines(report))
 
 
 def _conclusion(report: Report, encoding: str) -> Iterator[str]:

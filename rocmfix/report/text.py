@@ -72,6 +72,8 @@ def _before_after(report: Report, out: Terminal) -> None:
         out.table([(what, before, "→", after) for what, before, after in rows], {"→": "dim"})
     if sentence := wording.difference_sentence(report):
         out.paragraph(sentence, "  " if rows else "")
+    for line in wording.half_precision_lines(report):
+        out.paragraph(line, "  ")
 
 
 def _files_and_notes(report: Report, out: Terminal) -> None:

@@ -120,9 +120,30 @@ def _tensor_rows(role: str, before: Sequence[TensorInfo], after: Sequence[Tensor
 
 
 def difference_sentence(report: Report) -> str | None:
-    if report.max_abs_difference is None:
+    if report.max_abs_difference is None or report.half_precision:
         return None
     return f"Largest difference from the original: {report.max_abs_difference:.3g}."
+
+
+def half_precision_lines(report: Report) -> list[str]:
+    """The figures, then the nodes in float32 by their reason."""
+    if (half := report.half_precision) is None:
+        return []
+    where = "on the target" if half.inputs_on_target else "with emulated rounding, since it was not run whole"
+    others = f" It also holds there on {count(half.inputs_on_target - 1, 'other input')}." * (half.inputs_on_target > 1)
+    if half.changed_integers:
+        others += f" In an integer or boolean output, {half.changed_integers:.2%} of the values differ."
+    lines = [
+        f"Half precision: {int(half.share * 1000) / 10:g}% of the arithmetic is in float16, and "
+        f"{count(len(half.float32_nodes), 'node')} in float32. Against the original, the relative L2 error is "
+        f"{half.relative_error:.2g} and the largest difference {half.max_abs_difference:.3g}, {where}.{others}"
+    ]
+    for reason in dict.fromkeys(each.reason for each in half.float32_nodes):
+        first, *rest = (each for each in half.float32_nodes if each.reason == reason)
+        names = some_of([f"{operator(each.node)} {node_name(each.node)}" for each in rest])
+        also = f" Also {names}." if rest else ""
+        lines.append(f"float32 ({reason}): {node_label(first.node, report.model)}: {first.detail}.{also}")
+    return lines
 
 
 def change_entries(report: Report) -> list[tuple[str, str, str]]:

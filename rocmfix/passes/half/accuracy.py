@@ -1,0 +1,197 @@
+"""The inputs that a half-precision model is tried on, and how far its outputs may be from the float32 ones."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rocmfix.compare.baseline import Baseline
+from rocmfix.compare.tolerance import Tolerance, largest_gap, output_form_difference, relative_error
+from rocmfix.graph import tensors
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, Feeds
+from rocmfix.inputs import samples
+from rocmfix.inputs.extremes import extremes
+from rocmfix.passes.half.operators import MASK_SIZE
+from rocmfix.passes.half.survey import finite_peak
+from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.targets.reference.reference import CannotRun, Reference
+
+HEADROOM = 4
+"""Inputs may be this many times as large as the sample's."""
+_L2, _RELATIVE, _OF_TYPICAL, _FLIPPED = 0.01, 0.01, 0.04, 0.01
+_MADE_UP_SLACK = 2
+
+
+@dataclass(frozen=True)
+class HalfTolerance(Tolerance):
+    """Rounding in the layers before an output scales with all its values, and not with each one."""
+
+    def allowed(self, expected: Array, dtype: np.dtype[Any], typical: float = 0.0) -> Array:
+        size = np.abs(np.where(np.isfinite(expected), expected, 0))
+        atol = _OF_TYPICAL * max(typical, _typical(expected)) if self.atol is None else self.atol
+        allowed: Array = atol + (_RELATIVE if self.rtol is None else self.rtol) * size
+        return allowed
+
+
+class Case(NamedTuple):
+    words: str
+    """They follow "It shows"."""
+    feeds: Feeds
+    is_made_up: bool = True
+    """Whether it leaves the sample's range, so that the model may be more sensitive to rounding there."""
+
+
+class Error(NamedTuple):
+    """Of one run."""
+
+    excess: float
+    """As a multiple of what is allowed."""
+    case: Case
+    what: str = "the outputs cannot be computed"
+    """About the worst output."""
+    relative: float = math.inf
+    """The largest of any float output, as is `largest`."""
+    largest: float = math.inf
+    flipped: float = 0.0
+    """The largest share of an integer or boolean output that differs."""
+
+    @property
+    def summary(self) -> str:
+        return f"{self.what} {self.case.words}"
+
+
+def cases(model: Model, sample: Feeds) -> list[Case]:
+    """The sample, then the others by their worth."""
+    others = extremes(model, sample)
+    free = {name for feeds in others.values() for name, array in feeds.items() if array is not sample[name]}
+    floats = [name for name in free if tensors.is_float(sample[name].dtype)]
+    masks = [name for name in free if sample[name].ndim > 1 and (sample[name] == 1).all()]
+    with np.errstate(over="ignore"):
+        larger = {name: np.asarray(sample[name] * HEADROOM, sample[name].dtype) for name in floats if name not in masks}
+    padded = {name: _padded(sample[name]) for name in masks}
+    found = [
+        Case("on the sample", sample, is_made_up=False),
+        Case(f"when the inputs are {HEADROOM} times as large as in the sample", sample | larger),
+        Case("when the second half of each mask is zero", sample | padded),
+        *(
+            Case(words, feeds)
+            for words, feeds in others.items()
+            if all(finite_peak(feeds[name]) <= HEADROOM * finite_peak(sample[name]) for name in floats)
+        ),
+    ]
+    new = set(map(id, samples.distinct([each.feeds for each in found])))
+    return [found[0], *(each for each in found[1:] if id(each.feeds) in new)]
+
+
+class Accuracy:
+    """What a float32 model gives on each case. It drops the made-up ones that leave the model's domain."""
+
+    def __init__(self, reference: Reference, model: Model, tried: Sequence[Case], tolerance: Tolerance) -> None:
+        self._reference, self._names = reference, model.outputs
+        self.tolerance = HalfTolerance(tolerance.rtol, tolerance.atol)
+        self._expected = self._outputs(model, tried)
+        first = self._expected.get(id(tried[0].feeds), [])
+        self._typical = [_typical(each) if each.dtype.kind == "f" else 0.0 for each in first]
+        self.cases = [
+            case
+            for case in tried
+            if (outputs := self._expected.get(id(case.feeds))) is not None
+            and not (case.is_made_up and any(map(_is_newly_infinite, outputs, first)))
+        ]
+
+    def on_reference(self, model: Model, tried: Sequence[Case] | None = None) -> list[Error]:
+        results = self._outputs(model, tried := self.cases if tried is None else tried)
+        return [self._error(case, results.get(id(case.feeds))) for case in tried]
+
+    def on_target(self, case: Case, outputs: Sequence[Output | None] | None) -> Error:
+        expected = self._expected[id(case.feeds)]
+        if outputs is None or len(outputs) != len(expected):
+            return Error(math.inf, case)
+        arrays = []
+        for name, got, wanted in zip(self._names, outputs, expected, strict=True):
+            array = wanted if not wanted.size else None if got is None else got.array()
+            if array is None or output_form_difference(name, got, tensors.spec_of(wanted)):
+                return Error(math.inf, case, f"'{name}' has another shape or type")
+            arrays.append(array.reshape(wanted.shape))
+        return self._error(case, arrays)
+
+    def _outputs(self, model: Model, tried: Sequence[Case]) -> dict[int, list[Array]]:
+        with contextlib.suppress(CannotRun):
+            baseline = Baseline(self._reference, model, [each.feeds for each in tried], self.tolerance)
+            return {id(each.feeds): list(_flattened(each.expected)) for each in baseline.comparators}
+        return {}
+
+    def _error(self, case: Case, outputs: Sequence[Array] | None) -> Error:
+        expected, errors = self._expected[id(case.feeds)], [Error(0.0, case, "the outputs are the same", 0.0, 0.0)]
+        if outputs is None or len(outputs) != len(expected):
+            return Error(math.inf, case)
+        for at, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
+            name = self._names[min(at, len(self._names) - 1)]
+            if tensors.spec_of(got) != tensors.spec_of(wanted):
+                return Error(math.inf, case, f"'{name}' has another shape or type")
+            if not tensors.is_float(wanted.dtype):
+                flipped = np.count_nonzero(got != wanted) / max(wanted.size, 1)
+                what = f"{flipped:.1%} of the values of '{name}' differ"
+                errors.append(Error(flipped / _FLIPPED, case, what, 0.0, 0.0, float(flipped)))
+            elif wanted.size:
+                excess = self._excess(got, wanted, self._typical[at] if at < len(self._typical) else 0.0)
+                excess /= _MADE_UP_SLACK if case.is_made_up else 1
+                relative, largest = relative_error(got, wanted), largest_gap(got, wanted)
+                what = f"'{name}' is off by up to {largest:.3g} (a relative L2 error of {relative:.2g})"
+                what = what if largest < math.inf else f"'{name}' has NaNs or infinities"
+                errors.append(Error(excess, case, what, relative, largest))
+        return worst(errors)._replace(
+            relative=max(each.relative for each in errors),
+            largest=max(each.largest for each in errors),
+            flipped=max(each.flipped for each in errors),
+        )
+
+    def _excess(self, got: Array, expected: Array, typical: float) -> float:
+        ours, theirs = got.astype(np.float64), expected.astype(np.float64)
+        with np.errstate(all="ignore"):
+            gaps = np.where((ours == theirs) | (np.isnan(ours) & np.isnan(theirs)), 0, np.abs(ours - theirs))
+            if not np.isfinite(gaps).all():
+                return math.inf
+            excess = float(np.where(gaps, gaps / self.tolerance.allowed(theirs, expected.dtype, typical), 0).max())
+        size = max(typical, _typical(theirs))
+        if self.tolerance.is_automatic and size:
+            return max(excess, _typical(gaps[np.abs(theirs) < MASK_SIZE]) / size / _L2)
+        return excess
+
+
+def worst(errors: Iterable[Error]) -> Error:
+    return max(errors, key=lambda each: each.excess)
+
+
+def _typical(array: Array) -> float:
+    """The root mean square. Attention masks say nothing of scale."""
+    values = array.astype(np.float64)
+    ordinary = values[np.abs(values) < MASK_SIZE]
+    return float(np.sqrt(np.mean(ordinary**2))) if ordinary.size else 0.0
+
+
+def _is_newly_infinite(array: Array, on_sample: Array) -> bool:
+    if array.dtype.kind != "f":
+        return False
+    return bool(np.isnan(array).any() or (np.isinf(array).any() and not np.isinf(on_sample).any()))
+
+
+def _padded(mask: Array) -> Array:
+    padded = mask.copy()
+    padded[..., (mask.shape[-1] + 1) // 2 :] = 0
+    return padded
+
+
+def _flattened(values: Iterable[Any]) -> Iterator[Array]:
+    """An output may be a sequence, an optional or a map."""
+    for value in values:
+        if isinstance(value, list):
+            yield from _flattened(value)
+        elif value is not None:
+            yield np.asarray(list(value.values()) if isinstance(value, dict) else value)

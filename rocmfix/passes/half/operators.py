@@ -1,0 +1,71 @@
+"""Which of a node's tensors may change between float32 and float16."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from onnx import NodeProto, TensorProto, defs
+
+from rocmfix.graph import protos
+from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
+
+HALF, SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
+LARGEST, SMALLEST_NORMAL = 65504.0, 2.0**-14
+MASK_SIZE = 1e8
+"""A value this large is taken for an attention mask."""
+Types = Mapping[str, int]
+"""The element type of each tensor, where it is known."""
+
+MOVES = frozenset({
+    "Cast", "CastLike", "Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements",
+    "GatherND", "Identity", "Pad", "Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Trilu",
+    "Unsqueeze", "Where",
+})  # fmt: skip
+HEAVY = frozenset({
+    *CONVOLUTIONS, *PRODUCTS, "Attention", "Einsum", "GRU", "GroupQueryAttention", "LSTM", "MultiHeadAttention", "RNN",
+})  # fmt: skip
+# Their floats are counts, sizes or scales, which three digits cannot hold.
+EXACT = frozenset({
+    "BitCast", "ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "NonMaxSuppression",
+    "OneHot", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Range",
+})  # fmt: skip
+RESIZES = frozenset({"Resize", "Upsample"})
+# onnx has no schema for these operators of ONNX Runtime. All the floats of each have one type.
+_UNIFORM = frozenset({
+    "Attention", "BiasGelu", "FastGelu", "FusedMatMul", "Gelu", "GroupQueryAttention", "MultiHeadAttention",
+    "QuickGelu", "RotaryEmbedding",
+})  # fmt: skip
+
+
+class Slots(NamedTuple):
+    """Positions among a node's inputs and outputs. They change their type together."""
+
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+
+
+def float_slots(node: NodeProto, opsets: dict[str, int], types: Types) -> Slots | None:
+    """None for a node that has no floats, or must keep their types."""
+    if node.op_type in EXACT or node.op_type in protos.SHAPE_OPS or any(protos.subgraphs(node)):
+        return None
+    if not all(name in types for name in (*node.input, *node.output) if name):
+        return None
+    inputs, outputs = (
+        tuple(at for at, name in enumerate(names) if types.get(name) in (HALF, SINGLE))
+        for names in (node.input, node.output)
+    )
+    is_uniform = node.domain == "com.microsoft" and node.op_type in _UNIFORM
+    if is_uniform or (node.op_type == "Cast" and not protos.domain_of(node)):
+        return Slots(inputs, outputs) if inputs or outputs else None
+    if not (schema := protos.find_schema(node, opsets)):
+        return None
+    halvable = {each.type_param_str for each in schema.type_constraints if "tensor(float16)" in each.allowed_type_strs}
+    inputs = tuple(at for at in inputs if _parameter(schema.inputs, at) in halvable)
+    inputs = inputs[:1] if node.op_type in RESIZES and 0 in inputs else () if node.op_type in RESIZES else inputs
+    bound = {_parameter(schema.inputs, at) for at in inputs}
+    following = tuple(at for at in outputs if _parameter(schema.outputs, at) in bound)
+    return Slots(inputs, following) if inputs and following[:1] == outputs[:1] else None
+
+
+def _parameter(formals: Sequence[defs.OpSchema.FormalParameter], position: int) -> str:
+    """The last one may be variadic."""
+    return formals[min(position, len(formals) - 1)].type_str

@@ -1,0 +1,151 @@
+"""The nodes that float16's range rules out, on the inputs that were tried and on those that a user can give."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from onnx import NodeProto, TensorProto
+
+from rocmfix.findings import Float32Reason
+from rocmfix.graph import tensors
+from rocmfix.passes.half.convert import Converter
+from rocmfix.passes.half.operators import EXACT, HEAVY, LARGEST, MASK_SIZE, MOVES, RESIZES, SINGLE, SMALLEST_NORMAL
+from rocmfix.passes.half.survey import Survey, finite_peak
+
+_LOST = 0.05
+# MIGraphX writes these out with a square or an exponential of the input, in the input's type.
+_SQUARES = frozenset({
+    "GlobalLpPool", "GroupNormalization", "LRN", "LpNormalization", "LpPool", "MeanVarianceNormalization", "ReduceL2",
+})  # fmt: skip
+# These do so in float32, unless `quantize_fp16` converts them.
+_WIDENED_SQUARES = frozenset({
+    "InstanceNormalization", "LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization",
+    "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
+})  # fmt: skip
+_EXPONENTIALS = frozenset({"ReduceLogSumExp", "Softplus"})
+_ARITHMETIC = frozenset({
+    "Abs", "Add", "Ceil", "Clip", "CumSum", "Div", "Einsum", "Floor", "MatMul", "Max", "Min", "Mod", "Mul", "Neg",
+    "Pow", "ReduceL1", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Round", "ScatterElements", "ScatterND",
+    "Sub", "Sum", "TopK",
+})  # fmt: skip
+_NEEDS_EVERY_DIGIT = frozenset({
+    "ArgMax", "ArgMin", "Ceil", "Cos", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod",
+    "Range", "Round", "Sin", "Tan", "TopK",
+})  # fmt: skip
+_INTEGERS = frozenset(code for name, code in TensorProto.DataType.items() if "INT" in name)
+
+
+class Reason(NamedTuple):
+    kind: Float32Reason
+    detail: str
+
+
+Reasons = Iterator[tuple[str, Reason]]
+"""Each with the name of its node."""
+
+
+def overflows(converter: Converter, peaks: Mapping[str, float], *, spares: bool) -> Reasons:
+    """`spares` leaves room above the peaks. A cheap node that magnifies its input gets more: it costs little."""
+    stored = cache(lambda name: finite_peak(tensors.to_array(converter.stored[name], converter.model.folder)))
+    limits: dict[str, float] = {}
+    for name in converter.slots:
+        op_type, (reads, writes) = converter.nodes[name].op_type, converter.floats(name)
+        for each in (each for each in reads if each in converter.stored and stored(each) > LARGEST):
+            yield name, Reason("constant", f"the constant '{each}' reaches {stored(each):.3g}")
+        given = max((peaks.get(each, 0.0) for each in reads), default=0.0)
+        for each in writes if spares and op_type not in HEAVY else ():
+            limits[each] = LARGEST / 4 if peaks.get(each, 0.0) > 4 * given else LARGEST
+        for each in (*reads, *writes):
+            if peaks.get(each, 0.0) > limits.get(each, LARGEST) * (0.85 if spares else 1):
+                yield name, Reason("overflow", f"'{each}' {'may reach' if spares else 'reaches'} {peaks[each]:.3g}")
+        if reason := inner_overflow(op_type, given, is_quantized=not spares):
+            yield name, reason
+
+
+def inner_overflow(op_type: str, peak: float, *, is_quantized: bool) -> Reason | None:
+    """One that no tensor of the graph shows. `is_quantized` means MIGraphX's own `quantize_fp16`."""
+    if (op_type in _SQUARES or (is_quantized and op_type in _WIDENED_SQUARES)) and peak > math.sqrt(LARGEST):
+        return Reason("overflow", f"it squares values of up to {peak:.3g}")
+    if op_type in _EXPONENTIALS and peak > math.log(LARGEST):
+        return Reason("overflow", f"it takes the exponential of values of up to {peak:.3g}")
+    return None
+
+
+def masks(converter: Converter) -> Reasons:
+    """A huge constant is a mask. It reaches the Softmax only where there is padding, which a sample may lack."""
+    masked: dict[str, float] = {}
+    for name in converter.slots:
+        node, (reads, writes) = converter.nodes[name], converter.floats(name)
+        size = max((masked.get(each) or abs(_scalar(converter, each)) for each in reads), default=0.0)
+        if MASK_SIZE <= size < math.inf:
+            yield name, Reason("constant", f"it meets a mask of size {size:.3g}")
+            if node.op_type in MOVES or node.op_type in ("Add", "Mul", "Neg", "Sub", "Sum"):
+                masked |= dict.fromkeys(writes, size)
+
+
+def underflows(converter: Converter) -> Reasons:
+    """A tiny constant, and what an epsilon guards: that is as small as the epsilon wherever the data is zero."""
+    floors: dict[str, float] = {}
+    for name in converter.slots:
+        node, (reads, writes) = converter.nodes[name], converter.floats(name)
+        for each in reads:
+            size = floors.get(each) or abs(_scalar(converter, each))
+            is_lost = 0 < size < SMALLEST_NORMAL and abs(float(np.float16(size)) / size - 1) > _LOST
+            if not is_lost and each not in floors:
+                continue
+            yield name, Reason("underflow", f"'{each}' {'may be as small as' if each in floors else 'is'} {size:.3g}")
+            if node.op_type in MOVES or node.op_type in ("Add", "Clip", "Max"):
+                floors |= dict.fromkeys(writes, size)
+            elif node.op_type == "Sqrt" and math.sqrt(size) < SMALLEST_NORMAL:
+                floors |= dict.fromkeys(writes, math.sqrt(size))
+
+
+def whole_numbers(converter: Converter, survey: Survey) -> Reasons:
+    """Positions and sizes, up to the node that needs all their digits. Larger ones than the sample's are likely."""
+    counted: dict[str, NodeProto] = {}
+    pending: list[NodeProto] = []
+    for node in converter.nodes.values():
+        reads = [each for each in node.input if converter.types.get(each) == SINGLE]
+        live = [each for each in reads if each in counted or each not in survey.constants]
+        is_cast = node.op_type == "Cast" and converter.types.get(node.input[0]) in (*_INTEGERS, TensorProto.BOOL)
+        is_derived = bool(live) and all(each in counted for each in live)
+        is_arithmetic = node.op_type in MOVES or node.op_type in _ARITHMETIC
+        if is_cast or node.op_type == "Range" or (is_derived and is_arithmetic):
+            counted |= {each: node for each in node.output if converter.types.get(each) == SINGLE}
+        is_difference = node.op_type == "Sub" and len(live) == 2
+        is_truncation = node.op_type == "Cast" and converter.types.get(node.output[0]) in _INTEGERS
+        if node.op_type in RESIZES:
+            pending += [counted[each] for each in node.input[1:] if each in counted]
+        elif is_derived and (node.op_type in _NEEDS_EVERY_DIGIT or is_difference or is_truncation):
+            pending.append(node)
+    seen = set()
+    while pending:
+        if (node := pending.pop()).name not in seen:
+            seen.add(node.name)
+            pending += [counted[each] for each in node.input if each in counted]
+            yield node.name, Reason("integers", "it computes with whole numbers, which are exact only up to 2,048")
+
+
+def quantized_products(converter: Converter) -> Reasons:
+    """A Cast after their DequantizeLinear nodes would stop MIGraphX from computing them in integers."""
+    dequantized = {node.output[0] for node in converter.nodes.values() if node.op_type == "DequantizeLinear"}
+    for name, node in converter.nodes.items():
+        if node.op_type in HEAVY and dequantized.issuperset(node.input[:2]):
+            yield name, Reason("operator", "it is quantized")
+
+
+def exact_repairs(converter: Converter) -> Reasons:
+    """A repair may write such an operator out in float arithmetic, which then needs every digit too."""
+    for name in converter.slots:
+        if (origin := converter.model.origins.get(name)) and origin.op_type in EXACT:
+            yield name, Reason("operator", f"{origin.op_type} needs float32")
+
+
+def _scalar(converter: Converter, name: str) -> float:
+    """0 for anything but a stored float that has one value."""
+    tensor = converter.stored.get(name)
+    if tensor is None or math.prod(tensor.dims) != 1:
+        return 0.0
+    return float(tensors.to_array(tensor, converter.model.folder).item())

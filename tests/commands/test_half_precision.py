@@ -1,0 +1,274 @@
+"""`check --fp16` and `fix --fp16`. Results run on MIGraphX, since ONNX Runtime hides float16's rounding."""
+
+import io
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+
+import rocmfix
+from rocmfix.graph.model import Model
+from rocmfix.passes.half import convert, plan
+from rocmfix.report import html, markdown, text
+from rocmfix.targets.migraphx.engine import EngineOptions
+from tests import shared
+from tests.shared import blamed, check, cli, codes, fix, normal, on_onnxruntime, text_model
+
+X = normal(8, 64, seed=7)
+W = normal(64, 64, seed=1) / 8
+RMS = """<float two = {2}, float eps = {1e-6}> {
+    h = MatMul(x, large)  squares = Pow(h, two)  mean = ReduceMean<axes = [-1]>(squares)  sum = Add(mean, eps)
+    root = Sqrt(sum)  normed = Div(h, root)  y = MatMul(normed, w) }"""
+LAYER_NORM = "{ h = MatMul(x, large)  y = LayerNormalization(h, ones) }"
+CANCELLING = "<float k = {3000}> { h = MatMul(x, w)  up = Add(h, k)  r = Relu(up)  down = Sub(r, k)  y = Tanh(down) }"
+
+
+def model_of(body, inputs="", shape="float[8, 64]", opset=17, gain=300):
+    """From x to y. It gets the weights that it names, and each node has its output's name."""
+    model = text_model(f"g ({shape} x{inputs}) => ({shape} y) {body}", opset)
+    dtype = np.float16 if shape.startswith("float16") else np.float32
+    for name, array in {"w": W, "large": gain * W.T, "ones": np.ones(64)}.items():
+        model.graph.initializer.extend([numpy_helper.from_array(array.astype(dtype), name)] * (f"{name})" in body))
+    for node in all_nodes(model.graph):
+        node.name = node.output[0]
+    return model
+
+
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "half.onnx"
+
+
+def halved(model, out, **options):
+    """The reasons of the nodes that stayed in float32."""
+    report = fix(model, out, fp16=True, **options)
+    assert report.verdict == "pass", report.findings
+    onnx.checker.check_model(str(out), full_check=True)
+    return {each.node.name: each.reason for each in report.half_precision.float32_nodes}
+
+
+def on_migraphx(path, feeds, arch=None):
+    harness = shared._session(EngineOptions(target="sim" if arch else "ref", arch=arch)).harness()
+    proto = onnx.load(path)
+    for value in proto.graph.input:
+        for dim, size in zip(value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=True):
+            dim.dim_value = size
+    return harness.run(Model(proto), feeds, "run").outputs[0].array()
+
+
+def assert_right(original, path, arch=None, **feeds):
+    got, expected = on_migraphx(path, feeds, arch), on_onnxruntime(original, feeds)[0]
+    assert got.dtype == expected.dtype
+    assert np.linalg.norm(got.astype(float) - expected) <= 0.01 * np.linalg.norm(expected.astype(float))
+
+
+def types_of(path, op_type):
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    types = {each.name: each.type.tensor_type.elem_type for each in (*graph.value_info, *graph.output)}
+    return [types[node.output[0]] for node in graph.node if node.op_type == op_type]
+
+
+def test_an_rms_normalization_of_large_activations_is_right_on_the_gpu_with_both_products_in_float16(out):
+    model = model_of(RMS)
+    report = fix(model, out, fp16=True, arch="gfx90a")
+    half = report.half_precision
+    assert report.verdict == "pass" and half.inputs_on_target > 1
+    assert half.share > 0.98 and 0 < half.relative_error < 0.005
+    assert [each.node.name for each in half.float32_nodes] == ["squares", "mean", "sum", "root"]
+    assert types_of(out, "MatMul") == [TensorProto.FLOAT16] * 2 and len(types_of(out, "Cast")) == 4
+    assert out.stat().st_size < 0.55 * model.ByteSize()
+    for scale in (0.01, 1, 8):
+        assert_right(model, out, "gfx90a", x=X * scale)
+
+
+def test_check_names_the_node_that_overflows_with_its_values(tmp_path):
+    onnx.save(model_of(RMS), path := tmp_path / "model.onnx")
+    report = check(path, fp16=True, inputs={"x": X})
+    (finding,) = report.findings
+    assert (finding.code, finding.node.name, finding.evidence) == ("fp16-error", "squares", "observed")
+    assert report.verdict == "fail" and f"{np.square(X @ W.T * 300).max():.3g}" in finding.message
+    assert "fix" in report.next_steps[0].command and "--fp16" in report.next_steps[0].command
+    assert check(model_of(RMS), try_steps=False).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("body", "node", "headline"),
+    [
+        (CANCELLING, "up", "loses the result"),
+        (LAYER_NORM, "y", "overflows"),
+        ("<float a = {1e-9}, float b = {1e3}> { t = Mul(x, a)  s = Sin(t)  y = Mul(s, b) }", "t", "underflows"),
+        (
+            """<int64 n = {2}, bool go = {1}> { h = Relu(x)  y = Loop(n, go, h)<body = b (int64 i, bool c,
+               float[8, 64] s) => (bool d, float[8, 64] o) { d = Identity(c)  o = MatMul(s, w) }> }""",
+            "y",
+            "fails",
+        ),
+    ],
+)
+def test_check_names_other_losses(body, node, headline):
+    (finding,) = check(model_of(body), fp16=True, try_steps=False).errors
+    assert (finding.node.name, finding.headline) == (node, f"{headline} in float16")
+
+
+def test_check_passes_an_overflow_that_does_no_harm():
+    model = model_of("<float k = {1e4}> { h = MatMul(x, large)  huge = Mul(h, k)  y = Tanh(huge) }")
+    assert check(model, fp16=True, inputs={"x": np.eye(8, 64, dtype=np.float32)}, try_steps=False).verdict == "pass"
+
+
+def test_check_predicts_an_overflow_inside_a_node_when_the_model_is_too_slow_to_run():
+    model = model_of(LAYER_NORM, shape="float[9000, 64]")
+    (finding,) = check(model, fp16=True, try_steps=False, budget=2).findings
+    assert (finding.node.name, finding.evidence) == ("y", "predicted")
+
+
+def test_there_is_room_for_larger_inputs_than_the_sample(out):
+    model = model_of(RMS, gain=25)
+    report = check(model, fp16=True, try_steps=False)
+    assert report.verdict == "pass" and [each.node.name for each in report.findings] == ["squares"]
+    assert halved(model, out)["squares"] == "overflow"
+    assert_right(model, out, x=X * 8)
+
+
+def test_cancellation_is_found_although_no_range_shows_it(out):
+    model = model_of(CANCELLING)
+    assert {"up", "r", "down"} <= halved(model, out).keys() and types_of(out, "MatMul") == [TensorProto.FLOAT16]
+    assert_right(model, out, x=X)
+
+
+def test_an_attention_mask_works_although_the_sample_has_no_padding(out):
+    body = """<float one = {1}, float low = {-3.4028234e38}, float k = {0.125}> {
+        q = MatMul(x, w)  t = Transpose(q)  raw = MatMul(x, t)  scores = Mul(raw, k)  f = Cast<to = 1>(mask)
+        hidden = Sub(one, f)  bias = Mul(hidden, low)  masked = Add(scores, bias)  p = Softmax(masked)
+        y = MatMul(p, q) }"""
+    model = model_of(body, ", int64[1, 8] mask")
+    assert {"bias", "masked", "p"} <= halved(model, out, values={"mask": 1}).keys()
+    assert types_of(out, "MatMul") == [TensorProto.FLOAT16] * 3
+    for length in (0, 3):
+        assert_right(model, out, x=X, mask=(np.arange(8)[None] < length).astype(np.int64))
+
+
+def test_an_epsilon_still_guards_a_row_of_zeros(out):
+    body = """<float eps = {1e-12}> { h = MatMul(x, w)  size = ReduceL2<axes = [1]>(h)  floor = Max(size, eps)
+        unit = Div(h, floor)  y = MatMul(unit, w) }"""
+    model = model_of(body)
+    assert halved(model, out) == {"size": "region", "floor": "underflow", "unit": "underflow"}
+    assert len(types_of(out, "Cast")) == 4
+    assert_right(model, out, x=X * (np.arange(8)[:, None] > 2))
+
+
+def test_positions_beyond_the_samples_keep_their_digits(out):
+    body = """<float k = {0.7}> { f = Cast<to = 1>(at)  angle = Mul(f, k)  cos = Cos(angle)  h = MatMul(x, w)
+        turned = Mul(h, cos)  y = MatMul(turned, w) }"""
+    model, at = model_of(body, ", int32[8, 1] at"), np.arange(8, dtype=np.int32)[:, None]
+    assert halved(model, out, inputs={"x": X, "at": at}) == dict.fromkeys(["f", "angle", "cos"], "integers")
+    assert_right(model, out, x=X, at=at + 5001)
+
+
+def test_a_branch_that_the_sample_does_not_take_has_room_too(out):
+    body = """{ h = MatMul(x, large)  y = If(flag)<
+        then_branch = a () => (float[8, 64] plain) { plain = MatMul(h, w) },
+        else_branch = b () => (float[8, 64] z) { squares = Mul(h, h)  r = Sqrt(squares)  z = MatMul(r, w) }> }"""
+    model = model_of(body, ", bool flag", gain=25)
+    assert halved(model, out, inputs={"x": X, "flag": np.array(True)}).keys() == {"squares", "r"}
+    for flag in (True, False):
+        assert_right(model, out, x=X * 4, flag=np.array(flag))
+
+
+def test_a_loop_that_overflows_in_a_late_trip_stays_in_float32(out):
+    body = """<int64 n = {6}, bool go = {1}> { h = MatMul(x, w)  y = Loop(n, go, h)<body = b (int64 i, bool c,
+        float[8, 64] s) => (bool d, float[8, 64] o) { d = Identity(c)  o = MatMul(s, large) }> }"""
+    model = model_of(body, gain=5)
+    assert halved(model, out).keys() == {"o"}
+    assert_right(model, out, x=X * 4)
+
+
+def test_open_sizes_stay_open(out):
+    model = model_of(RMS, shape="float[n, 64]")
+    assert "squares" in halved(model, out, keep_dynamic=True, shapes={"x": [8, 64]})
+    assert list(onnx.load(out).graph.input) == list(model.graph.input)
+    assert_right(model, out, x=normal(3, 64))
+
+
+@pytest.mark.parametrize("most_inline_bytes", [1 << 30, 0])
+def test_a_float16_model_that_overflows_is_mended(out, monkeypatch, most_inline_bytes):
+    monkeypatch.setattr(convert, "_MOST_INLINE_BYTES", most_inline_bytes)
+    body = """{ h = MatMul(x, large)  squares = Mul(h, h)  mean = ReduceMean<axes = [-1]>(squares)  root = Sqrt(mean)
+        normed = Div(h, root)  y = MatMul(normed, w) }"""
+    model = model_of(body, shape="float16[8, 64]")
+    assert halved(model, out).keys() == {"squares", "mean", "root"} and len(types_of(out, "Cast")) == 2
+    got = on_migraphx(out, {"x": X.astype(np.float16)})
+    assert got.dtype == np.float16
+    np.testing.assert_allclose(got, on_onnxruntime(model_of(body), {"x": X})[0], atol=0.02)
+
+
+def test_a_repaired_node_is_converted_too(out):
+    body = "<float[1] g = {1}> { h = MatMul(x, large)  normed = RMSNormalization(h, g)  y = MatMul(normed, w) }"
+    report = fix(model_of(body, opset=23), out, fp16=True)
+    assert [each.node.name for each in (*report.changes, *report.half_precision.float32_nodes)] == ["normed"] * 2
+    assert types_of(out, "MatMul") == [TensorProto.FLOAT16] * 2
+    assert_right(model_of(RMS), out, x=X)
+
+
+def test_the_target_overrules_a_wrong_plan(out, monkeypatch):
+    monkeypatch.setattr(plan.ranges, "inner_overflow", lambda *_, **__: None)
+    model = model_of("{ h = MatMul(x, large)  unit = LpNormalization(h)  y = MatMul(unit, w) }")
+    assert halved(model, out)["unit"] == "target" and types_of(out, "MatMul") == [TensorProto.FLOAT16] * 2
+    assert_right(model, out, x=X)
+
+
+def test_external_weights_are_halved_and_the_source_folder_is_left_alone(tmp_path, out):
+    source = tmp_path / "source" / "model.onnx"
+    source.parent.mkdir()
+    onnx.save(model_of(RMS), source, save_as_external_data=True, location="weights")
+    halved(source, out, keep_dynamic=True)  # onnxsim would inline weights as small as these
+    assert sorted(each.name for each in source.parent.iterdir()) == ["model.onnx", "weights"]
+    assert (tmp_path / "half.onnx.data").stat().st_size == W.nbytes
+    assert_right(model_of(RMS), out, x=X)
+
+
+def test_weights_that_are_listed_as_inputs_are_halved(out):
+    model = model_of("{ y = MatMul(x, w) }", ", float[64, 64] w", opset=8)
+    model.ir_version = 3
+    assert not halved(model, out)
+    assert [each.data_type for each in onnx.load(out).graph.initializer] == [TensorProto.FLOAT16]
+
+
+def test_a_tolerance_that_float16_cannot_meet_leaves_float32_and_says_so(out):
+    report = fix(model_of("{ y = MatMul(x, w) }"), out, fp16=True, rtol=1e-5, atol=1e-4)
+    assert codes(report) == ["fp16-error"] and report.half_precision.share == 0
+
+
+def test_nothing_is_written_for_a_model_that_is_wrong_in_float32(out):
+    model = text_model("g (float[4] x, int64[1] n) => (float[m] y) { h = Relu(x)  y = Tile(h, n) }")
+    report = fix(model, out, fp16=True, values={"n": 2})
+    assert report.verdict == "fail" and blamed(report) and report.half_precision is None and not out.exists()
+
+
+def test_every_format_gives_the_figures(out):
+    report = fix(model_of(RMS), out, fp16=True)
+    assert "The sample is made up" in report.notes[0]
+    for form in (text, markdown, html):
+        form.write([report], stream := io.StringIO(), several=False)
+        assert "of the arithmetic is in float16" in " ".join(stream.getvalue().split())
+
+
+def test_the_command_line(tmp_path, out):
+    onnx.save(model_of(RMS), path := tmp_path / "model.onnx")
+    done = cli("fix", path, "--fp16", "--target", "ref", "-o", out, "--format", "json")
+    assert done.returncode == 0 and json.loads(done.stdout)["half_precision"]["share"] > 0.98
+
+
+def test_flags_that_do_not_go_together(out):
+    with pytest.raises(rocmfix.InputError, match="--no-compare"):
+        rocmfix.check(model_of(RMS), fp16=True, compare=False)
+    with pytest.raises(rocmfix.InputError, match="--keep-partial"):
+        fix(model_of(RMS), out, fp16=True, keep_partial=True)
