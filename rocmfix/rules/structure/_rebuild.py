@@ -1,6 +1,6 @@
 """Writes a body anew in the form that MIGraphX needs: every shape declared, and every result with plain strides."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,8 @@ from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
 from rocmfix.rules.structure._flatten import Flattener, outer_scope
+
+Pack = Callable[[Builder, Value], Value]
 
 
 class Body:
@@ -31,9 +33,9 @@ class Body:
         results = Flattener(self._site, self.b).call(original, arguments, outer_scope([self._site]))
         return [tensor(each) for each in results]
 
-    def finish(self, results: Sequence[Value]) -> GraphProto:
+    def finish(self, results: Sequence[Value], pack: Pack = packed) -> GraphProto:
         graph = self._graph
-        outputs = [packed(self.b, each) for each in results]
+        outputs = [pack(self.b, each) for each in results]
         for each in outputs:
             if each.name not in {name for node in self.b.nodes for name in node.output}:
                 raise Refusal("its body returns an empty tensor")

@@ -1,7 +1,7 @@
 from onnx import helper
 
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.shapes.layout import sizes
+from rocmfix.rules.shapes.layout import copied, sizes
 from rocmfix.rules.structure._flatten import bodies, flatten
 from rocmfix.rules.structure._rebuild import Body
 
@@ -35,19 +35,20 @@ def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> 
 
 def inline_branch(site: Site, b: Builder) -> dict[str, Value]:
     if site.input(0).constant is None:
-        raise Refusal("its condition is not constant")
+        raise Refusal
     return flatten(site, b)
 
 
 def pack_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
-        raise Refusal("its condition is constant")
+        raise Refusal
     rebuilt = {name: Body(site) for name in BRANCHES}
     results = {name: body.play(bodies(site.node)[name], []) for name, body in rebuilt.items()}
     if mismatch := describe_mismatch(site, *results.values()):
         raise Refusal(mismatch)
     node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
-    node.attribute.extend(helper.make_attribute(name, body.finish(results[name])) for name, body in rebuilt.items())
+    for name, body in rebuilt.items():
+        node.attribute.append(helper.make_attribute(name, body.finish(results[name], copied)))
     return b.emit(node, site.inputs)
 
 
@@ -57,9 +58,10 @@ RULE = Rule(
     what="Parsing stops with `then and else sub_grahps must have same output shapes`.",
     why="""MIGraphX gives each result of an If one shape, and its shapes include strides. So a branch that ends in a
         Transpose, Slice or Expand can differ from the other though ONNX sees the same shape.""",
-    releases="From ROCm 5.2 to 7.2. In 5.6 and later, an If with a constant condition is replaced by the branch taken.",
+    releases="""From ROCm 5.2 to 7.2. In 5.6 and later, an If with a constant condition is replaced by the branch taken.
+        Seen on 7.1.1, on `ref` and on the simulator (gfx90a).""",
     at_export="Export one model for each branch, or pad both results to one shape.",
-    with_rocmfix="""`rocmfix fix` gives both results plain strides, and inlines the branch that a constant condition
+    with_rocmfix="""`rocmfix fix` copies both results to plain strides, and inlines the branch that a constant condition
         takes. Where the shapes truly differ, `--pin` the input that decides the condition.""",
     detect=detector(("If",), detect),
     log_pattern=r"then and else sub_gra\w+ must have same output",

@@ -1,0 +1,69 @@
+import math
+
+import numpy as np
+
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules.shapes.layout import numbered, packed
+
+_OPS = ("Gather", "GatherElements")
+_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+
+
+def _source(site: Site) -> Value | None:
+    """The tensor before the reshape that MIGraphX sees ahead of the gather. Its parser adds one to GatherElements."""
+    source = x = site.input(0)
+    while (producer := site.producer(source)) and is_op(producer, *_RESHAPES):
+        source = producer.input(0)
+    return source if source is not x or site.op_type == "GatherElements" else None
+
+
+def _mistaken_for(site: Site) -> str | None:
+    indices, source = site.input(1), _source(site)
+    if indices.constant is None or source is None or not indices.constant.size:
+        return None
+    stack = site.producer(source)
+    if stack and is_op(stack, "Concat") and [each and each.shape for each in stack.inputs] == [indices.shape] * 2:
+        return "a choice between the two inputs of the Concat before it"
+    is_flat = site.op_type == "GatherElements" or site.input(0).rank == 1
+    for shape in (source.shape, site.input(0).shape) if is_flat else ():
+        if len(shape) == indices.rank and all(n and m % n == 0 for n, m in zip(shape, indices.shape, strict=True)):
+            return "a Resize by whole factors"
+    return None
+
+
+def _detect(site: Site, symptom: Symptom) -> str | None:
+    is_optimized = symptom.in_gpu_pipeline and not (symptom.failure and symptom.failure.stage == "parse")
+    if is_optimized and (pattern := _mistaken_for(site)):
+        return f"MIGraphX's optimizer takes it for {pattern}, and ignores its constant indices."
+    return None
+
+
+def add_an_axis(site: Site, b: Builder) -> Value:
+    """Both patterns need indices of the source's rank. They are int32, which the GPU target keeps exact."""
+    if not _mistaken_for(site):
+        raise Refusal
+    x, indices = site.input(0), site.input(1).array.astype(np.int64)
+    axis = site.attr("axis") % x.rank
+    indices = np.where(indices < 0, indices + x.dim(axis), indices)
+    if site.op_type == "GatherElements":
+        places = [indices if at == axis else numbered(at, size, x.rank) for at, size in enumerate(indices.shape)]
+        indices = sum((each * math.prod(x.shape[at + 1 :]) for at, each in enumerate(places)), np.zeros_like(indices))
+        x, axis = b.Reshape(x, [-1]), 0
+    return packed(b, b.Gather(x, b.const(indices[..., None], np.int32), axis=axis), site.output().shape)
+
+
+RULE = Rule(
+    code="constant-gather",
+    spans_nodes=True,
+    title="A gather with constant indices is dropped",
+    what="""A GatherElements with constant indices returns its input, or a stretched copy of it, with no message. So
+        does a Gather after a Reshape, which is how `torch.take` is exported.""",
+    why="""MIGraphX parses Resize into a gather from a flattened tensor, and its optimizer turns such a gather back into
+        a broadcast. It looks at the shape of the indices, and not at where they point. A second pattern takes a gather
+        from two concatenated tensors for a choice between them.""",
+    releases="Seen on 7.1.1, on the simulator (gfx90a). `ref` does not run the optimizer.",
+    at_export="Index with a flat list, and reshape the result: `x.flatten()[i.flatten()].reshape(i.shape)`.",
+    with_rocmfix="`fix` gives the indices one more axis, so that neither pattern matches, and reshapes the result.",
+    detect=detector(_OPS, _detect),
+    repairs=(repair(_OPS, add_an_axis, "gather with indices of another rank, then reshape"),),
+)
