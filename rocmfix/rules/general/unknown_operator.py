@@ -34,6 +34,8 @@ def fold(site: Site, b: Builder) -> list[Value | None]:
     model = site.model
     if not site.facts.dependence.fixed.issuperset(model.writes[site.index]):
         raise Refusal("")
+    if site.op_type == "Identity" and site.node.input[0] in model.stored:
+        raise Refusal("")  # it is stored already
     sources = (name for index in model.ancestors([site.index]) for name in model.reads[index] if name in model.stored)
     stored = sum(spec.size * spec.dtype.itemsize for spec in map(site.facts.spec, set(sources)) if spec)
     results: list[Value | None] = []

@@ -1,7 +1,7 @@
 import numpy as np
 
 from rocmfix.graph import data_dependence
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, maths
+from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, is_op, maths
 from rocmfix.rules.shapes.layout import is_empty
 
 _OVER_NOTHING = {**maths.OF_NOTHING, "MatMul": 0.0, "MatMulInteger": 0.0, "Einsum": 0.0}
@@ -13,10 +13,15 @@ def detect(symptom: Symptom) -> str | None:
     if symptom.is_unknown:
         return None
     outputs = _outputs(site)
+    returned = [each for each in outputs if is_empty(each) and each.name in site.model.outputs]
+    if returned and symptom.in_gpu_pipeline and symptom.failure and symptom.failure.stage != "parse":
+        return f"The output '{returned[0].name}' is empty ({returned[0].spec}), and the GPU target cannot return that."
     if outputs and all(map(is_empty, outputs)):
         if site.op_type == "Reshape" and site.attr("allowzero"):
             return "MIGraphX ignores allowzero, so it takes a 0 in the shape to mean the input's size on that axis."
         return f"Its result is empty ({outputs[0].spec}), and MIGraphX's {site.op_type} cannot make an empty tensor."
+    if is_op(site, "Split") and any(map(is_empty, _parts(site))):
+        return "One of its parts is empty, and MIGraphX keeps an empty tensor even where nothing reads it."
     # An empty list of axes or scales is a way to leave the argument out, and no fault.
     arguments = data_dependence.sizing_inputs(site.node)
     for value in site.inputs[:1] if site.op_type == "Resize" else site.inputs:
@@ -29,6 +34,8 @@ def empty_constants(site: Site, b: Builder) -> list[Value | None]:
     outputs = _outputs(site)
     if not outputs or not all(map(is_empty, outputs)):
         raise Refusal("its result is not always empty")
+    if is_op(site, "Identity") and site.node.input[0] in site.model.stored and outputs[0].name in site.model.outputs:
+        raise Refusal("leave this output out with `rocmfix freeze --outputs`; it never has elements", Remedy.CUT)
     made = {value.name: b.const(np.zeros(value.shape, value.dtype)) for value in outputs}
     return [made.get(name) for name in site.node.output]
 
@@ -51,6 +58,21 @@ def without_empty_operands(site: Site, b: Builder) -> Value:
     return b.Expand(fill, list(result.shape)) if result.rank else fill
 
 
+def slice_apart(site: Site, b: Builder) -> list[Value | None]:
+    parts = _parts(site)
+    if site.domain or not any(map(is_empty, parts)):
+        raise Refusal
+    x, axis, end, made = site.input(0), site.attr("axis"), 0, list[Value | None]()
+    for part in parts:
+        start, end = end, end + part.dim(axis)
+        made.append(b.const(np.zeros(part.shape, part.dtype)) if is_empty(part) else b.slice(x, axis, start, end))
+    return made
+
+
+def _parts(site: Site) -> list[Value]:
+    return [site.output(position) for position in range(len(site.node.output))]
+
+
 def _outputs(site: Site) -> list[Value]:
     return [site.output(position) for position in range(len(site.node.output)) if site.wants(position)]
 
@@ -60,18 +82,26 @@ RULE = Rule(
     title="A tensor with no elements",
     what="""A node reads or makes an empty tensor. It then fails to parse, aborts, or returns a tensor that is not
         empty. One example is Shape with an empty range of axes. Others are Reshape with `allowzero`, Range with no
-        steps, Tile with 0 repeats, Expand to size 0, and Slice with its start after its end.""",
+        steps, Tile with 0 repeats, Expand to size 0, and Slice with its start after its end. On the GPU
+        target no kernel can make an empty tensor, and no model can return one.""",
     why="""MIGraphX stores an empty constant without its shape. It never reads `allowzero`. Many of its operators assume
-        that every size is at least 1.""",
+        that every size is at least 1. The GPU target launches a kernel with no work-items to fill or copy such a
+        tensor, which is an error.""",
     releases="""No release up to ROCm 7.2 reads `allowzero`; Shape refuses an empty range from 5.7 to 7.2. The other
-        forms were seen on 7.1.1.""",
+        forms were seen on 7.1.1, on `ref` and on the simulator (gfx90a).""",
     at_export="Skip the empty branch in Python, for example with `if x.numel():`, and export with fixed sizes.",
     with_rocmfix="""`rocmfix fix` looks for results that are always empty, or that come only from an empty tensor. It
-        replaces each with a constant. Then it removes the empty tensor from the nodes that read it.""",
+        replaces each with a constant. Then it removes the empty tensor from the nodes that read it. For the GPU
+        target, an empty output must be left out of the model: name the others in `rocmfix freeze --outputs`.""",
     detect=detect,
-    log_pattern=r"PARSE_SHAPE: ending axis <= starting axis|elements whereas the input has 0\b|num_elements > 0",
+    log_pattern=(
+        r"PARSE_SHAPE: ending axis <= starting axis|elements whereas the input has 0\b|num_elements > 0"
+        r"|options\.global > 0"
+    ),
     repairs=(
-        Repair(None, empty_constants, "replace the always empty result with a constant"),
+        # No GPU can return an empty tensor, so a repair that makes one is judged in the model, among its readers.
+        Repair(None, empty_constants, "replace the always empty result with a constant", exposes=True),
         Repair((*_OVER_NOTHING, *_SCATTERS, "Gemm", "Pad"), without_empty_operands, "leave the empty operand out"),
+        Repair(("Split",), slice_apart, "slice out the parts that have elements", exposes=True),
     ),
 )
