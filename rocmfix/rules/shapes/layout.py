@@ -1,6 +1,5 @@
 """Keeps MIGraphX's idea of a tensor in step with ONNX's: it has strides where ONNX has none, and no rank 0."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,15 +17,6 @@ def packed(b: Builder, value: Value, shape: Sequence[int] | None = None) -> Valu
     if 0 in shape:
         return b.reshape(value, shape)
     return b.Reshape(value, list(shape)) if shape else b.Squeeze(b.Reshape(value, [1]), axes=[0])
-
-
-def copied(b: Builder, value: Value) -> Value:
-    """Plain strides that last. The GPU target's optimizer removes a Reshape, and never a Gather of every row."""
-    shape = sizes(value)
-    if not shape or math.prod(shape) <= 1:
-        return packed(b, value)
-    axis = min((at for at, size in enumerate(shape) if size > 1), key=shape.__getitem__)
-    return b.Gather(value, b.const(np.arange(shape[axis]), np.int32), axis=axis)
 
 
 def sizes(value: Value | None) -> tuple[int, ...] | None:

@@ -1,7 +1,8 @@
 from onnx import helper
 
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.shapes.layout import copied, sizes
+from rocmfix.rules.barriers import gathered
+from rocmfix.rules.shapes.layout import packed, sizes
 from rocmfix.rules.structure._flatten import bodies, flatten
 from rocmfix.rules.structure._rebuild import Body
 
@@ -35,20 +36,25 @@ def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> 
 
 def inline_branch(site: Site, b: Builder) -> dict[str, Value]:
     if site.input(0).constant is None:
-        raise Refusal
+        raise Refusal("its condition is not constant")
     return flatten(site, b)
+
+
+def _copied(b: Builder, value: Value) -> Value:
+    """The GPU target's optimizer would remove a Reshape, and bring the strides back."""
+    return packed(b, value) if value.spec and sizes(value) is not None and value.spec.size <= 1 else gathered(b, value)
 
 
 def pack_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
-        raise Refusal
+        raise Refusal("its condition is constant")
     rebuilt = {name: Body(site) for name in BRANCHES}
     results = {name: body.play(bodies(site.node)[name], []) for name, body in rebuilt.items()}
     if mismatch := describe_mismatch(site, *results.values()):
         raise Refusal(mismatch)
     node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
     for name, body in rebuilt.items():
-        node.attribute.append(helper.make_attribute(name, body.finish(results[name], copied)))
+        node.attribute.append(helper.make_attribute(name, body.finish(results[name], _copied)))
     return b.emit(node, site.inputs)
 
 
