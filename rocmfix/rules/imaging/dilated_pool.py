@@ -9,9 +9,8 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
     if symptom.failure and symptom.failure.stage == "parse":
         return None
     lost = "ceil_mode" if site.attr("ceil_mode") else "p" if site.attr("p", 2) != 2 else None
-    return (
-        f"MIGraphX rewrites a dilated pooling with gathers, and {f'loses its {lost}' if lost else 'pads it wrongly'}."
-    )
+    fault = f"loses its {lost}" if lost else "pads it wrongly"
+    return f"MIGraphX rewrites a dilated pooling with gathers, and {fault}."
 
 
 RULE = Rule(
