@@ -31,6 +31,20 @@ FAULTS = {
         node_model("MaxPool", normal(1, 1, 6), kernel_shape=[2], dilations=[2], strides=[2], ceil_mode=1),
     ),
     "dilated large": ("dilated-pool", node_model("MaxPool", normal(1, 2, 51_000), kernel_shape=[2], dilations=[2])),
+    "sum of counts": (
+        "tf-idf-vectorizer",
+        node_model(
+            "TfIdfVectorizer",
+            np.int32([[1, 2, 1, 2, 2, 3], [3, 1, 0, 2, 3, 2]]),
+            mode="TF",
+            min_gram_length=2,
+            max_gram_length=2,
+            max_skip_count=4,
+            pool_int64s=[1, 2, 2, 3, 3, 1],
+            ngram_counts=[0, 0],
+            ngram_indexes=[0, 1, 2],
+        ),
+    ),
     "empty part": (
         "empty-tensor",
         graph("<int64[3] s = {1,0,1}> { a, e, c = Split <axis = 1> (x, s) y = Sub(c, a) }"),

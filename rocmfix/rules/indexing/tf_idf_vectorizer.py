@@ -25,13 +25,12 @@ def count_matches(site: Site, b: Builder) -> Value:
     for first, grams in _levels(site):
         size = grams.shape[1]
         widest = min(site.attr("max_skip_count") + 1, (length - 1) // (size - 1)) if size > 1 else 1
-        patterns += widest * size
+        patterns += size if widest else 0
         work += widest * grams.size * tokens.dim(0) * length
         if work > _MOST_COMPARISONS or patterns > _MOST_PATTERNS:
             raise Refusal("comparing each n-gram at each position would cost too much; vectorize on the host")
         if widest:
-            found = [_count(b, tokens, grams, gap) for gap in range(1, widest + 1)]
-            counts.append(sum(found[1:], found[0]))
+            counts.append(_count(b, tokens, grams, widest))
             targets += columns[first : first + len(grams)].tolist()
     if len(set(targets)) < len(targets):
         raise Refusal("several n-grams share one output column")
@@ -62,10 +61,15 @@ def _levels(site: Site) -> Iterator[tuple[int, Array]]:
         before += len(grams)
 
 
-def _count(b: Builder, tokens: Value, grams: Array, gap: int) -> Value:
-    windows = tokens.dim(1) - gap * (grams.shape[1] - 1)
+def _count(b: Builder, tokens: Value, grams: Array, widest: int) -> Value:
+    """All gaps in one reduction. The GPU target fuses a sum of reductions into a kernel that does not compile."""
+    steps, length = np.arange(grams.shape[1]), tokens.dim(1)
+    places = np.concatenate(
+        [np.arange(length - gap * steps[-1])[:, None] + gap * steps for gap in range(1, widest + 1)]
+    )
     match, *others = (
-        b.Equal(b.slice(tokens, 1, at * gap, at * gap + windows), each) for at, each in enumerate(grams.T)
+        b.Equal(b.Gather(tokens, b.const(at, np.int32), axis=1), each)
+        for at, each in zip(places.T, grams.T, strict=True)
     )
     for other in others:
         match = b.And(match, other)
