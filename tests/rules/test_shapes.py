@@ -21,7 +21,7 @@ from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal, text_mode
 shapes = st.lists(st.integers(1, 3), min_size=1, max_size=3)
 NOTHING = Const([], np.int64)
 OFFSET_RANGE, GATHER_WINDOW = non_constant_argument.RULE.repairs
-MASK_INSTEAD, UNIQUE_ON_FIRST_AXIS = data_dependent_shape.RULE.repairs
+MASK_INSTEAD, UNIQUE_ON_FIRST_AXIS, UNIQUE_OF_ONE = data_dependent_shape.RULE.repairs
 
 
 @given(shape=shapes, lengths=st.lists(st.integers(0, 2), max_size=3), data=st.data())
@@ -186,3 +186,10 @@ def test_the_right_rule_explains(code, words, model):
     found, message = explanation(*model, difference=Difference(tensor="out0", kind="shape", summary=""))
     assert found == code
     assert words in message
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1,), None), ((1, 1), None), ((1, 3), 0), ((3, 1), -1)])
+def test_unique_of_one_item(shape, axis):
+    assert_repairs(UNIQUE_OF_ONE, *node_model("Unique", normal(*shape), outputs=4, axis=axis))
+    with pytest.raises(Refusal):
+        rewritten(UNIQUE_OF_ONE, *node_model("Unique", np.ones((2, 2), np.float32), outputs=4, axis=axis))

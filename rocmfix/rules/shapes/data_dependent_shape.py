@@ -1,5 +1,10 @@
+import math
+
+import numpy as np
+
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.shapes import _masking, _sources
+from rocmfix.rules.shapes.layout import sizes
 from rocmfix.rules.shapes.non_constant_argument import has_fixed_length
 
 _PADDING = {
@@ -28,6 +33,15 @@ def detect(symptom: Symptom) -> str | None:
     )
 
 
+def unique_of_one(site: Site, b: Builder) -> list[Value]:
+    """As in a decoder's step, which has one token."""
+    x, axis = site.input(0), site.attr("axis")
+    shape = sizes(x)
+    if shape is None or (math.prod(shape) if axis is None else shape[axis]) != 1:
+        raise Refusal
+    return [b.reshape(x, [1]) if axis is None else x, *(b.const([each], np.int64) for each in (0, 0, 1))]
+
+
 def unique_on_first_axis(site: Site, b: Builder) -> list[Value]:
     x, axis = site.input(0), site.attr("axis")
     if not axis:
@@ -54,11 +68,12 @@ RULE = Rule(
     with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part of the model before the node. `rocmfix fix` repairs
         a NonZero if the selected values are only summed, averaged or written back. No output then depends on their
         number. `fix` also moves Unique's axis to the front, because MIGraphX accepts only the first axis. That result
-        is still dynamic.""",
+        is still dynamic. A Unique of one item is removed.""",
     detect=detect,
     log_pattern=r"Unique: Only supports axis",
     repairs=(
         Repair(("NonZero",), _masking.mask_instead, "compute on every element and mask the result"),
         Repair(("Unique",), unique_on_first_axis, "move its axis to the front"),
+        Repair(("Unique",), unique_of_one, "return its only item"),
     ),
 )
