@@ -30,11 +30,12 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 RULE = Rule(
     code="resize-after-transpose",
+    spans_nodes=True,
     title="Resize reads the wrong elements after a Transpose",
     what="A Resize that is right alone gives scrambled numbers after a Transpose, as in models from TensorFlow.",
     why="""MIGraphX holds a transposed or sliced tensor as a view with its own strides. The parser computes indices from
         those strides, then applies them to a flattened copy in plain order.""",
-    releases="Seen on 7.1.1.",
+    releases="Seen on 7.1.1, on `ref` and on the simulator (gfx90a).",
     at_export="Keep the model in NCHW throughout (`--inputs-as-nchw` in tf2onnx), so that no Transpose precedes it.",
     with_rocmfix="`fix` gathers and weights along each axis, which is right in any layout.",
     detect=detector(OPS, _detect),
