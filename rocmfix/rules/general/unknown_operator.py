@@ -8,11 +8,15 @@ from rocmfix.targets.migraphx import releases
 _LARGEST_FOLDED_BYTES = 16 << 20
 _LARGEST_WIDENING = 8
 _EXPANDING = "write out the body that ONNX defines for it"
-_UNSTABLE_BODIES = (
+_POOR_BODIES = (
     *("ReduceLogSumExp", "ReduceLogSum", "ReduceL2", "Softplus"),
     *("MeanVarianceNormalization", "LayerNormalization", "GroupNormalization"),
+    "LogCumSumExp",
 )
-"""ONNX defines these by formulas that overflow or cancel on large values, so a pass on a sample proves little."""
+"""ONNX defines these by formulas that overflow or cancel on large values, so a pass on a sample proves little.
+
+The last is a loop with one trip for each element, which is slow to verify and to run.
+"""
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -50,8 +54,8 @@ def fold(site: Site, b: Builder) -> list[Value | None]:
     return results
 
 
-def expand_stable_definition(site: Site, b: Builder) -> list[Value | None]:
-    if site.op_type in _UNSTABLE_BODIES:
+def expand_good_definition(site: Site, b: Builder) -> list[Value | None]:
+    if site.op_type in _POOR_BODIES:
         raise Refusal("")
     return expand_definition(site, b)
 
@@ -98,8 +102,8 @@ RULE = Rule(
     log_pattern=r"Unknown operator",
     repairs=(
         Repair(None, fold, "store its constant result"),
-        Repair(None, expand_stable_definition, _EXPANDING),
-        Repair(_UNSTABLE_BODIES, expand_definition, _EXPANDING, speculative=True),
+        Repair(None, expand_good_definition, _EXPANDING),
+        Repair(_POOR_BODIES, expand_definition, _EXPANDING, speculative=True),
         Repair(None, spell_defaults, "spell out its default attributes", speculative=True),
         Repair(None, widen, "compute it in float32", speculative=True),
     ),
