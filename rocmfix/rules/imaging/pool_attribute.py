@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import along, as_float, pad, take, weighted_take
 from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
@@ -48,7 +49,7 @@ def pad_then_pool(site: Site, b: Builder) -> Value:
     )
     if site.op_type == "AveragePool":
         for each in axes:
-            correction = each.window.kernel / each.divisors(site.attr("count_include_pad"))
+            correction = each.window.kernel / _divisors(site, each)
             if (correction != 1).any():
                 y = y * along(correction, each.axis, x.rank)
     return y
@@ -66,8 +67,15 @@ def reduce_gathered(site: Site, b: Builder) -> Value:
     for each in axes:
         y = weighted_take(b, y, each.axis, each.window.positions(each.count) + each.window.begin)
         if not is_norm:
-            y = y / along(each.divisors(site.attr("count_include_pad")), each.axis, x.rank)
+            y = y / along(_divisors(site, each), each.axis, x.rank)
     return b.cast(b.Pow(y, b.const(1 / site.attr("p"), y.dtype)) if is_norm else y, x.dtype)
+
+
+def _divisors(site: Site, axis: PooledAxis) -> Array:
+    """ONNX's own tests count the whole of an overhanging window, but only where the pooling is dilated."""
+    if site.attr("count_include_pad") and max(site.attr("dilations") or [1]) > 1:
+        return np.full(axis.count, axis.window.kernel)
+    return axis.divisors(site.attr("count_include_pad"))
 
 
 def _padded(b: Builder, x: Value, axes: Sequence[PooledAxis], value: float = 0) -> Value:
