@@ -31,18 +31,14 @@ FAULTS = {
         node_model("MaxPool", normal(1, 1, 6), kernel_shape=[2], dilations=[2], strides=[2], ceil_mode=1),
     ),
     "dilated large": ("dilated-pool", node_model("MaxPool", normal(1, 2, 51_000), kernel_shape=[2], dilations=[2])),
-    "sum of counts": (
-        "tf-idf-vectorizer",
-        node_model(
-            "TfIdfVectorizer",
-            np.int32([[1, 2, 1, 2, 2, 3], [3, 1, 0, 2, 3, 2]]),
-            mode="TF",
-            min_gram_length=2,
-            max_gram_length=2,
-            max_skip_count=4,
-            pool_int64s=[1, 2, 2, 3, 3, 1],
-            ngram_counts=[0, 0],
-            ngram_indexes=[0, 1, 2],
+    "stacked scalar": (
+        "unsqueezed-scalar",
+        (
+            text_model(
+                """g (float[2] x, float s) => (float[3] y) <int64[1] first = {0}> {
+                d = MatMul(x, x)  m = Max(s, d)  u = Unsqueeze(m, first)  y = Concat <axis = 0> (u, x) }"""
+            ),
+            {"x": normal(2), "s": normal()},
         ),
     ),
     "empty part": (
@@ -65,7 +61,6 @@ def test_a_rule_explains_the_fault_and_the_repair_holds_on_the_simulator(name, o
     [
         ("if_branch_transposed", "if-branch-shapes"),
         ("reshape_allowzero", "empty-tensor"),
-        ("stack_scalar_results", "unsqueezed-scalar"),
     ],
 )
 def test_a_fixture_is_repaired_on_the_simulator(name, code, case, out):

@@ -199,7 +199,9 @@ def test_tf_idf(rng, shape, mode, sizes, skip):
         ngram_indexes=list(range(6)) if HAS_OLD_REFERENCE else rng.permutation(6).tolist(),
         weights=rng.random(6).tolist(),
     )
-    assert_repairs(tf_idf_vectorizer.RULE.repairs[0], *model)
+    nodes = assert_repairs(tf_idf_vectorizer.RULE.repairs[0], *model).nodes
+    # The GPU target cannot compile a sum of reductions, one for each gap.
+    assert sum(node.op_type == "ReduceSum" for node in nodes) <= sizes[1] - sizes[0] + 1
 
 
 def test_compress_refuses_a_run_time_mask():
