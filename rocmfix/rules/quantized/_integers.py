@@ -37,6 +37,13 @@ def _sum(b: Builder, x: Value, axes: list[int], keepdims: int = 1) -> Value:
     return b.ReduceSum(b.cast(x, np.int32), axes=axes, keepdims=keepdims)
 
 
+def _depth(rows: Value, columns: Value) -> int | None:
+    for x, axis in ((rows, -1), (columns, -2)):
+        if x.spec and x.spec.shape and isinstance(size := x.spec.shape[axis], int):
+            return size
+    return None
+
+
 def single(b: Builder, x: Value) -> Value:
     """As a scalar if it has one element, so that broadcasting adds no axis."""
     is_single = x.spec is not None and x.spec.dims is not None and x.spec.size == 1
@@ -54,11 +61,19 @@ def integer_matmul(b: Builder, left: Value, right: Value, left_zero: Value | Non
     rows = _signed(b, unsqueezed(b, left, [0] if left.rank == 1 else []), left_zero)
     columns = _signed(b, unsqueezed(b, right, [1] if right.rank == 1 else []), right_zero)
     product = b.MatMulInteger(rows.data, columns.data)
+    # Run-time sums are products with ones. The GPU pipeline fuses a ReduceSum with the wider Sub, and gets it wrong.
+    depth = _depth(rows.data, columns.data)
     if columns.zero:
-        product = product - _sum(b, rows.data, [rows.data.rank - 1]) * columns.zero
+        ones = np.ones((depth, 1), np.int8) if depth else None
+        totals = _sum(b, rows.data, [rows.data.rank - 1]) if ones is None else b.MatMulInteger(rows.data, ones)
+        product = product - totals * columns.zero
     if rows.zero:
-        weights = b.cast(columns.data, np.int32)
-        totals = _sum(b, weights - columns.zero if columns.zero else weights, [weights.rank - 2])
+        if depth and right.constant is None:
+            totals = b.MatMulInteger(np.ones((1, depth), np.int8), columns.data)
+            totals = totals - columns.zero * depth if columns.zero else totals
+        else:
+            weights = b.cast(columns.data, np.int32)
+            totals = _sum(b, weights - columns.zero if columns.zero else weights, [weights.rank - 2])
         product = product - per_row(b, rows.zero) * totals
     added = [axis for axis, x in ((product.rank - 2, left), (product.rank - 1, right)) if x.rank == 1]
     return b.Squeeze(product, axes=added) if added else product
