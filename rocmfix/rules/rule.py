@@ -67,7 +67,7 @@ class Repair:
     speculative: bool = False
     """It accepts many nodes that it does not help, so only a trial tells."""
     exposes: bool = False
-    """It only brings the user's own nodes into the open, where each is then judged and repaired under its name."""
+    """It leaves the user's own nodes in the open, so MIGraphX judges them in the whole model, each under its name."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
