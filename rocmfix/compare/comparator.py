@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocmfix.compare import noise
+from rocmfix.compare import noise, quantized
 from rocmfix.compare.tolerance import (
     Tolerance,
     form_difference,
@@ -28,6 +28,7 @@ from rocmfix.targets.migraphx.outcome import Output
 from rocmfix.targets.reference.reference import CannotRun, Reference
 
 _CLOSE = 0.1
+_TIPPED_MARGIN = 2
 
 
 class Agreement(Enum):
@@ -92,6 +93,8 @@ class Comparator:
     model: Model
     feeds: Feeds
     expected: Sequence[Any]
+    may_lose_rounding: bool = False
+    """The target deletes QuantizeLinear and DequantizeLinear pairs, and the rounding that goes with them is excused."""
 
     def compare(self, outputs: Sequence[Output | None], *, is_inner: bool = False) -> Comparison:
         """For MIGraphX's results. `is_inner` says that they are inner tensors, whose type and rank it may choose."""
@@ -116,7 +119,11 @@ class Comparator:
                 pairs.append(_Pair(position, name, array.reshape(expected.shape), expected))
         if malformed:
             return Comparison(Agreement.DIFFERENT, (*malformed, *self._differences(pairs)))
-        return self._decide(pairs, same_runtime=False)
+        comparison = self._decide(pairs, same_runtime=False)
+        if comparison.is_different and self.tolerance.is_automatic:
+            is_noise = self._is_tipped(comparison) or self._is_only_unrounded(comparison, outputs, is_inner)
+            return replace(comparison, agreement=Agreement.ROUNDING) if is_noise else comparison
+        return comparison
 
     def compare_rewritten(self, results: Sequence[Any], *, is_made_up: bool = False) -> Comparison:
         """For the reference's results on a changed model. One runtime has no freedom in forms or ties."""
@@ -140,6 +147,26 @@ class Comparator:
             (relative_error(each.got, each.expected), each) for each in comparison.pairs or () if each.name in wrong
         )
         return comparison.pairs is not None and all(error <= limits[each.position] for error, each in errors)
+
+    def _is_tipped(self, comparison: Comparison) -> bool:
+        """A value halfway between two levels may round either way, and each that does tips more in later layers."""
+        wrong = {each.tensor for each in comparison.differences}
+        for at, name, got, expected in comparison.pairs or ():
+            trials = [each[at] for each in self._tipped if np.shape(each[at]) == expected.shape]
+            for measure in (relative_error, largest_gap) if name in wrong else ():
+                limit = _TIPPED_MARGIN * max((measure(each, expected) for each in trials), default=0)
+                if not measure(got, expected) <= limit < float("inf"):
+                    return False
+        return bool(self._tipped)
+
+    def _is_only_unrounded(self, comparison: Comparison, outputs: Sequence[Output | None], is_inner: bool) -> bool:
+        """The results are near the model's, and are those of a model whose deleted pairs still clip."""
+        if self.may_lose_rounding and comparison.is_close and (variant := quantized.without_rounding(self.model)):
+            with contextlib.suppress(CannotRun):
+                expected = self.reference.run(variant, self.feeds)
+                unrounded = Comparator(self.reference, self.tolerance, variant, self.feeds, expected)
+                return not unrounded.compare(outputs, is_inner=is_inner).is_different
+        return False
 
     def _decide(self, pairs: list[_Pair], *, same_runtime: bool) -> Comparison:
         wrong = self._differences(pairs)
@@ -171,6 +198,13 @@ class Comparator:
             for at, name, got, expected in pairs
         )
         return tuple(filter(None, found))
+
+    @cached_property
+    def _tipped(self) -> list[list[Any]]:
+        """One node gets the reference's own inputs, so nothing tips it."""
+        variants = quantized.tipped(self.model) if len(self.model.nodes) > 1 else ()
+        results = (self.reference.run_each(each, [self.feeds])[0] for each in variants)
+        return [each for each in results if not isinstance(each, CannotRun)]
 
     @cached_property
     def _noise(self) -> list[Array | None]:

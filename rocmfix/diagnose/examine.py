@@ -10,6 +10,7 @@ from functools import cached_property
 from rocmfix.compare.comparator import Agreement, Comparator, Comparison
 from rocmfix.diagnose.attempt import Attempt, Depth, full_attempt, run_limit
 from rocmfix.diagnose.blockers import find_blockers
+from rocmfix.diagnose.deleted_pairs import deleted_pair, wrong_numbers
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.harness import Harness
@@ -44,6 +45,8 @@ class Diagnosis:
     """Why the model cannot pass, even if it has no fault."""
     budget_needed: float | None = None
     """Where nodes were left out to keep to the budget: one that covers them."""
+    may_lose_rounding: bool = False
+    """Whether the lost rounding of a deleted quantization was excused."""
 
     @property
     def errors(self) -> list[Fault]:
@@ -115,6 +118,7 @@ class _Examination:
             whole_failure=failure,
             unfinished=self._unfinished,
             budget_needed=self._budget_needed,
+            may_lose_rounding=self._harness.may_lose_rounding,
         )
 
     @property
@@ -127,9 +131,9 @@ class _Examination:
             if not fault.excuse and self._harness.stops_at(fault):
                 raise _FirstError
 
-    def _pieces(self, budget: float, *, has_run: bool = False) -> Piecewise | FusedSearch:
+    def _pieces(self, budget: float) -> Piecewise | FusedSearch:
         if self._harness.target.optimizes:
-            return FusedSearch(self._prober, has_run=has_run)
+            return FusedSearch(self._prober, has_run=False)
         return Piecewise(self._prober, budget)
 
     def _locate_run_failure(self, failure: Failure) -> None:
@@ -171,6 +175,8 @@ class _Examination:
                 self._find_masked()
             elif comparison.is_different or not harness.target.optimizes or count == 1:
                 self._locate_difference(whole, comparator, comparison)
+            else:
+                self._find_masked()
         if self._unfinished:
             self._skipped["compare"] = self._unfinished
         else:
@@ -193,9 +199,15 @@ class _Examination:
         if is_hidden and self._depth == "full" and not harness.target.optimizes:
             pieces = Piecewise(self._prober, harness.budget / 2)
             self._add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
+        elif is_hidden and self._depth == "full":
+            pairs = deleted_pair(self._prober, counts_rounding=harness.certifies)
+            self._add(replace(fault, excuse="masked") for fault in pairs)
 
     def _locate_difference(self, whole: Outcome, comparator: Comparator, comparison: Comparison) -> None:
-        self._add(self._pieces(max(self._harness.budget, 4 * self._harness.run_seconds(self._trace)), has_run=True))
+        if self._harness.target.optimizes:
+            self._add(wrong_numbers(self._prober, whole.outputs))
+        else:
+            self._add(self._pieces(max(self._harness.budget, 4 * self._harness.run_seconds(self._trace))))
         self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.outputs))
         if not self._faults and comparison.is_different and not self._harness.target.optimizes:
             self._add(FusedSearch(self._prober, has_run=True))

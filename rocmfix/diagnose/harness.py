@@ -40,6 +40,11 @@ class Harness:
     def target(self) -> Target:
         return self.engine.target
 
+    @property
+    def may_lose_rounding(self) -> bool:
+        """A deleted quantization's rounding is no fault in the user's model. One that rocmfix writes keeps it."""
+        return self.target.is_gpu_pipeline and not self.certifies
+
     def is_out_of_time(self) -> bool:
         return time.monotonic() > self.deadline
 
@@ -72,4 +77,4 @@ class Harness:
         )
 
     def comparator(self, model: Model, feeds: Feeds, expected: Sequence[Array]) -> Comparator:
-        return Comparator(self.reference, self.tolerance, model, feeds, expected)
+        return Comparator(self.reference, self.tolerance, model, feeds, expected, self.may_lose_rounding)

@@ -10,8 +10,8 @@ import numpy as np
 
 from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.compare.shrink import with_inputs
+from rocmfix.diagnose.deleted_pairs import wrong_numbers
 from rocmfix.diagnose.fault import Excuse, Fault, errors
-from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
 from rocmfix.diagnose.prober import Prober
@@ -20,7 +20,7 @@ from rocmfix.graph import data_dependence, tensors
 from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS, node_cost
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.migraphx.outcome import Outcome
+from rocmfix.targets.migraphx.outcome import Failure, Outcome
 from rocmfix.targets.reference.reference import CannotRun, Trace
 
 _BUDGET_SHARE = 1 / 8
@@ -44,7 +44,8 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             # A compile is the cost here, so the outputs decide whether there is anything to look for.
             outcome = outcomes.get(words) or harness.run(prober.model, feeds, "run")
             wrong = _wrong_outputs(other, outcome)
-            faults = errors(FusedSearch(other.without_overflows(), has_run=not outcome.failure)) if wrong else []
+            outputs = None if outcome.failure else outcome.outputs
+            faults = errors(wrong_numbers(other.without_overflows(), outputs)) if wrong else []
         elif other.trace.errors:
             continue
         else:
@@ -60,7 +61,7 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             is_run = is_small or (is_cheap and bool(faults))
             wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
         if wrong and not faults and not prober.replaced:
-            faults = _excessive_drift(other, wrong)
+            faults = _unlocated(other, wrong)
         excuse = _excuse(harness, is_seen=wrong is not None)
         prober = prober if excuse and harness.certifies else prober.past(faults)
         yield from (replace(fault, excuse=excuse, shown=words) for fault in faults)
@@ -123,8 +124,7 @@ def _repeated(array: Array) -> Array:
 
 class _Wrong(NamedTuple):
     comparator: Comparator
-    comparison: Comparison | None
-    """None where the run failed."""
+    seen: Comparison | Failure
 
 
 def _wrong_outputs(prober: Prober, outcome: Outcome) -> _Wrong | None:
@@ -139,17 +139,21 @@ def _wrong_outputs(prober: Prober, outcome: Outcome) -> _Wrong | None:
     if outcome.failure and outcome.failure.is_timeout:
         raise OutOfTime
     comparator = harness.comparator(model, feeds, expected)
-    comparison = None if outcome.outputs is None else comparator.compare(outcome.outputs)
-    return _Wrong(comparator, comparison) if comparison is None or comparison.is_different else None
+    if outcome.failure:
+        return _Wrong(comparator, outcome.failure)
+    comparison = comparator.compare(outcome.outputs or [])
+    return _Wrong(comparator, comparison) if comparison.is_different else None
 
 
-def _excessive_drift(prober: Prober, wrong: _Wrong) -> list[Fault]:
-    """No node is wrong, so the one that gives the output is named."""
-    if wrong.comparison is None or wrong.comparator.is_within_noise_floor(wrong.comparison):
+def _unlocated(prober: Prober, wrong: _Wrong) -> list[Fault]:
+    """No node is wrong. A failed run is the whole model's fault, and for wrong numbers the output's node is named."""
+    if isinstance(wrong.seen, Failure):
+        return [prober.fault(None, failure=wrong.seen)]
+    if wrong.comparator.is_within_noise_floor(wrong.seen):
         return []
-    difference = wrong.comparison.differences[0]
+    difference = wrong.seen.differences[0]
     index = prober.model.producer.get(difference.tensor)
-    return [] if index is None else [prober.fault(index, difference=difference, is_excessive_drift=True)]
+    return [prober.fault(index, difference=difference, is_excessive_drift=index is not None)]
 
 
 def _one_of_each_kind(prober: Prober) -> list[int]:

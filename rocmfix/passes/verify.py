@@ -1,6 +1,7 @@
 """The repair loop holds each step against the step before. Here the result is held against the original."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rocmfix.compare.baseline import Differs
 from rocmfix.findings import Finding, Stage
@@ -38,7 +39,8 @@ def verify(draft: Draft, session: Session) -> Draft:
 def departure_from_original(draft: Draft, outputs: Sequence[Output]) -> str | None:
     """How MIGraphX's outputs differ, unless the ties and the drift that the diagnosis found account for it."""
     assert draft.baseline and draft.diagnosis
-    comparison = draft.baseline.comparators[0].compare(outputs)
+    comparator = replace(draft.baseline.comparators[0], may_lose_rounding=draft.diagnosis.may_lose_rounding)
+    comparison = comparator.compare(outputs)
     excuses = {fault.excuse for fault in draft.diagnosis.faults}
     drifts = (draft.is_approximate or "drift" in excuses) and comparison.is_close
     return comparison.summary if comparison.is_different and not drifts and "tie" not in excuses else None

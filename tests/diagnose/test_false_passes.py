@@ -13,7 +13,9 @@ import rocmfix
 from fixtures.cases import CASES
 from rocmfix.compare.layout import Layout, laid_out
 from rocmfix.compare.shrink import smaller_copies
+from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.limits import stage_timeouts
+from rocmfix.diagnose.prober import Prober
 from rocmfix.graph.load import load
 from rocmfix.targets.migraphx.engine import Engine
 from rocmfix.targets.migraphx.outcome import Failure, Outcome
@@ -244,3 +246,20 @@ def test_running_out_of_time_on_another_input_is_no_pass(monkeypatch):
     monkeypatch.setattr(Engine, "run", slow_on_others)
     report = check(text_model("g (float[6] x) => (float[6] y) { y = Selu(x) }"), inputs={"x": x})
     assert (report.exit_status, report.errors) == (3, ())
+
+
+@pytest.mark.parametrize("target", [{}, {"arch": "gfx90a"}])
+def test_a_crash_on_another_input_that_no_piece_shows_is_a_finding(target, monkeypatch, out):
+    x, run, crash = normal(6), Harness.run, Outcome(Failure("run", "crash", "died", "SIGSEGV"))
+    model = text_model("g (float[6] x) => (float[6] y) { y = Neg(x) }")
+
+    def crash_on_zeros(harness, model, feeds, *given, others=(), **job):
+        is_zero = feeds and not feeds["x"].any()
+        return crash if is_zero else run(harness, model, feeds, *given, **job)
+
+    monkeypatch.setattr(Harness, "run", crash_on_zeros)
+    monkeypatch.setattr(Prober, "ask", lambda *_given, **_more: Outcome(shapes=[], outputs=[]))
+    (finding,) = check(model, inputs={"x": x}, try_steps=False, **target).findings
+    assert (finding.stage, finding.node, finding.severity) == ("run", None, "warning")
+    assert shared.fix(model, out, inputs={"x": x}, **target).exit_status == 1
+    assert not out.exists()

@@ -28,6 +28,8 @@ def open_session(proto: ModelProto, feeds: dict[str, Any], *, optimized: bool) -
     options.log_severity_level = 4
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Its fused int8 kernels saturate on some CPUs, which would count as the model's own noise.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     levels = onnxruntime.GraphOptimizationLevel
     options.graph_optimization_level = levels.ORT_ENABLE_ALL if optimized else levels.ORT_DISABLE_ALL
     if sum(getattr(feed, "size", 0) for feed in feeds.values()) < 1 << 12 and len(proto.graph.node) < 32:
