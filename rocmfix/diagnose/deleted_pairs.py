@@ -72,14 +72,17 @@ def _plain_pairs(prober: Prober, counts_rounding: bool) -> Iterator[list[int]]:
 
 
 def _operator_pairs(prober: Prober) -> list[list[int]]:
-    """Those with a half inside a QLinear operator. Products come last: they are slow, and often wrong alone."""
+    """Those with a half inside a QLinear operator, from the end: a float output shows the lost rounding best.
+
+    Products come last, because they are slow and often wrong alone.
+    """
     model, found = prober.model, []
     for first, node in enumerate(model.nodes):
         for last in model.consumers.get(node.output[0], ()) if node.op_type in QUANTIZING else ():
             ops = {node.op_type, model.nodes[last].op_type}
             if model.nodes[last].op_type in DEQUANTIZING and not ops.isdisjoint(REQUANTIZING):
-                found.append((not ops.isdisjoint(("QLinearConv", "QLinearMatMul")), [first, last]))
-    return [nodes for _, nodes in sorted(found)]
+                found.append((not ops.isdisjoint(("QLinearConv", "QLinearMatMul")), -last, [first, last]))
+    return [nodes for *_, nodes in sorted(found)]
 
 
 def _difference(prober: Prober, nodes: list[int]) -> Difference | None:
