@@ -21,6 +21,7 @@ class Patch:
     initializers: list[TensorProto]
     caveat: str | None = None
     imports: dict[str, int] = field(default_factory=dict)
+    note: str | None = None
 
 
 def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
@@ -49,7 +50,7 @@ def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
             builder.nodes.append(helper.make_node("Identity", [source], [name], builder.name("Identity")))
     for node in builder.nodes:
         edit.rename_in_node(node, names)
-    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports)
+    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports, site.note)
 
 
 def _tied_by_containers(site: Site) -> set[int]:

@@ -55,6 +55,8 @@ class Site:
         self.domain = protos.domain_of(self.node)
         self.opset = self.model.opsets.get(self.domain, 0)
         self.caveat: str | None = None
+        self.note: str | None = None
+        """For the report: a limit of the target that remains, although the rewrite is exact."""
 
     @cached_property
     def given(self) -> dict[str, Any]:

@@ -263,10 +263,11 @@ class Round:
             if not set(context) <= set(patch.replaced):
                 self._require_passes_beside(final, context)
         costs = [_operations(harness.reference.trace(each, samples[0])) for each in (before, after)]
+        remarks = dict.fromkeys(filter(None, [*caveats, patch.note]))
         change = Change(
             node=model.origin(index),
             rule=code,
-            description=attempt.description + (f" ({'; '.join(dict.fromkeys(caveats))})" if caveats else ""),
+            description=attempt.description + (f" ({'; '.join(remarks)})" if remarks else ""),
             exactness="approximate" if caveats else "exact",
             max_abs_difference=largest,
             nodes_added=len(final.nodes) - len(patch.replaced),
