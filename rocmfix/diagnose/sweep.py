@@ -128,7 +128,9 @@ class Sweep:
             return prober.fault(index, difference=difference, excuse=excuse)
         inside = set(seen.nodes)
         feeding = [each for each in model.ancestors([index], prober.replaced)[1:] if each in inside]
-        context = grow_and_minimize(feeding, shows) or prober.layout_producers(index) or feeding
+        # An optimizer can also change a node because of the nodes that come after it.
+        company = seen.nodes if prober.harness.target.optimizes else feeding
+        context = grow_and_minimize(feeding, shows) or prober.layout_producers(index) or list(company)
         for each in sorted(context):
             for name in filter(seen.tensors.__contains__, model.writes[each]):
                 malformed = form_difference(name, seen.tensors[name], self._trace.spec(name), strict=True)
