@@ -43,19 +43,21 @@ INTEGERS = Rule(
     code="gpu-int64-precision",
     title="On a GPU, wide integers above 2^24 lose their low digits.",
     what="Hashes, timestamps and large ids come out slightly wrong on a GPU, and right on `ref`.",
-    why="""The GPU target converts int64, uint64 and uint32 to float32 for most operators. rocmfix predicts this from
-        MIGraphX's source, the model's constants and the sample; it has not been observed on hardware.""",
+    why="""The GPU target converts int64, uint64 and uint32 to float32 for most operators. `ref` cannot show
+        that, so there rocmfix predicts it from the model's constants and the sample. It was seen on a
+        simulated gfx90a, where the finding is `gpu-integers-as-floats`.""",
     releases="ROCm 5.2 to 7.2, and for int32 too up to 5.6. The development branch narrows to 32-bit integers instead.",
     at_export="Do this arithmetic on the host, or keep the values in int32.",
-    with_rocmfix="Nothing repairs it. Pass real values with `--inputs` to see whether they are affected.",
+    with_rocmfix="""Run `fix` on a GPU or with `--arch`, and pass real values with `--inputs`. It moves the nodes to
+        int32, which is exact up to 2^31. Larger numbers usually have no repair.""",
     predict=predict_integers,
 )
 DOUBLES = Rule(
     code="gpu-double-narrowed",
     title="On a GPU, float64 is computed as float32.",
     what="A float64 model keeps its input and output types, but has float32's precision and range inside.",
-    why="""The GPU target converts doubles to float32. rocmfix predicts this from MIGraphX's source; it has not been
-        observed on hardware.""",
+    why="""The GPU target converts doubles to float32. `ref` cannot show that, so there rocmfix predicts it from
+        MIGraphX's source. On a GPU or the simulator, it compares the numbers instead.""",
     releases="ROCm 5.2 to 7.2. The development branch does it only under `fast_math`, which is the default.",
     at_export="Export in float32 and test that, or keep the sensitive part on the host.",
     with_rocmfix="Nothing repairs it. Silence it with `--ignore gpu-double-narrowed` if float32 is enough.",

@@ -27,7 +27,8 @@ def wrapped(numbers: Any, dtype: np.dtype[Any]) -> Any:
 
 def is_negative(b: Builder, x: Value) -> Value:
     """1 or 0, in the type of `x`."""
-    return b.cast(b.Less(x, 0), x.dtype)
+    # After a Cast from bool, the GPU target would change the type of the nodes that compute `x`.
+    return b.Where(b.Less(x, 0), 1, x - x)
 
 
 def shifted_right(x: Value, negative: Value, bits: int) -> Value:

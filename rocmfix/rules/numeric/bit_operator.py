@@ -1,49 +1,27 @@
-from collections.abc import Callable
-
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Value, repair, unknown
+from rocmfix.rules import Builder, Replacement, Rule, Site, Value, repair, unknown
+from rocmfix.rules.integers import _formulas as formulas
+from rocmfix.rules.integers._int32 import in_int32
+from rocmfix.rules.integers._ranges import Ranges
+from rocmfix.rules.integers._stretch import can_move
 from rocmfix.rules.numeric._bits import as_signed, is_negative, shifted_right, width, wrapped
 
 _LOGIC = ("BitwiseNot", "BitwiseOr", "BitwiseXor")
 _NIBBLE_AND = np.bitwise_and.outer(np.arange(16), np.arange(16)).reshape(-1)
 
 
-def shift(site: Site, b: Builder) -> Value:
-    dtype, amount = site.input(0).dtype, site.input(1)
-    x, bits = as_signed(b, site.input(0)), width(dtype)
-    # Any amount outside [0, bits) acts as `bits` does.
-    index: Value | None = None
-    if amount.constant is None:
-        signed = as_signed(b, amount)
-        index = b.Where(b.And(b.Greater(signed, -1), b.Less(signed, bits)), signed, bits)
-
-    def per_amount(formula: Callable[[int], int]) -> Value:
-        table = wrapped([formula(each) for each in range(bits + 1)], x.dtype)
-        if index is not None:
-            return b.Gather(table, index)
-        amounts = amount.array.astype(np.int64)
-        return b.const(table[np.where((amounts >= 0) & (amounts < bits), amounts, bits)])
-
-    if site.attr("direction") == "LEFT":
-        return b.cast(x * per_amount(lambda n: 1 << n), dtype)
-    if dtype.kind == "u" and bits < width(x.dtype):
-        return b.cast(x / per_amount(lambda n: 1 << n), dtype)
-    negative = is_negative(b, x)
-    # In two steps, since the largest divisors do not fit the type.
-    quotient = (x + negative) / per_amount(lambda n: 1 << n // 2) / per_amount(lambda n: 1 << (n - n // 2))
-    if dtype.kind == "u":
-        return b.cast(quotient + negative * per_amount(lambda n: (1 << (bits - n)) - 1), dtype)
-    return b.cast(quotient - negative, dtype)
-
-
-def logic(site: Site, b: Builder) -> Value:
+def rewrite(site: Site, b: Builder) -> Replacement:
+    if can_move(site, Ranges(site)):
+        return in_int32(site, b, may_round_outputs=True)
     dtype, x = site.input(0).dtype, as_signed(b, site.input(0))
-    if site.op_type == "BitwiseNot":
-        return b.cast(-1 - x, dtype)
-    y = as_signed(b, site.input(1))
-    both = b.BitwiseAnd(x, y)
-    return b.cast(x - both + (y if site.op_type == "BitwiseOr" else y - both), dtype)
+    if site.op_type == "BitShift":
+        result = formulas.shifted(b, x, site.input(1), site.attr("direction"), dtype)
+    else:
+        result = formulas.logic(b, site.op_type, x, *(as_signed(b, each) for each in site.inputs[1:] if each))
+    if site.op_type == "BitwiseNot" or site.attr("direction") == "LEFT":
+        result = formulas.cut_to(b, result, dtype)
+    return b.cast(result, dtype)
 
 
 def conjunction(site: Site, b: Builder) -> Value:
@@ -81,17 +59,18 @@ RULE = Rule(
     title="MIGraphX lacks most bit operators",
     what="Parsing stops with `Unknown operator` at BitShift, BitwiseNot, BitwiseOr, BitwiseXor or BitwiseAnd.",
     why="Of ONNX's bit operators, the parser knows only BitwiseAnd.",
-    releases="BitwiseAnd exists from ROCm 6.3. The others are missing through 7.2.",
+    releases="BitwiseAnd exists from ROCm 6.3. The others are missing through 7.2, on every target.",
     at_export="Write shifts as multiplication or floor division by a power of two, and keep flags in bool tensors.",
     with_rocmfix="""`fix` computes the same bits by integer arithmetic, for signed and unsigned types and for run-time
-        operands. On a GPU, 64-bit integers are still limited to float32's precision.""",
+        operands. It uses int32, so that a GPU is right too. For 64-bit integers that holds within ±2^31: see
+        `gpu-integers-as-floats`.""",
     detect=unknown(
         "BitShift", "BitwiseAnd", *_LOGIC, message="This MIGraphX has no {op}. Integer arithmetic gives the same bits."
     ),
     log_pattern=r"Unknown operator: Bit(Shift|wise\w+)",
     repairs=(
-        repair(("BitShift",), shift, "multiply or divide by a power of two"),
-        repair(_LOGIC, logic, "compute the bits by subtraction"),
+        repair(("BitShift",), rewrite, "multiply or divide by a power of two"),
+        repair(_LOGIC, rewrite, "compute the bits by subtraction"),
         repair(("BitwiseAnd",), conjunction, "take the bits apart by division"),
     ),
 )

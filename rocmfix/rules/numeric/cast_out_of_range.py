@@ -3,6 +3,7 @@ import numpy as np
 from rocmfix.graph import tensors
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import sample_of
+from rocmfix.rules.integers._formulas import cut_to
 
 _CASTS = ("Cast", "CastLike")
 
@@ -25,10 +26,11 @@ def rewrite(site: Site, b: Builder) -> Value:
     if not _is_to_short_integer(site):
         raise Refusal
     target = site.output().dtype
-    whole = b.cast(site.input(0), np.int32 if target.itemsize < 4 else np.int64)
-    # Two casts in a row would do, but MIGraphX's optimizer joins them into the one that clamps.
-    period = 1 << 8 * target.itemsize
-    return b.cast(whole - whole / period * period, target)
+    if target == np.uint32:
+        whole = b.cast(site.input(0), np.int64)
+        # Two casts in a row would do, but MIGraphX's optimizer joins them into the one that clamps.
+        return b.cast(whole - whole / 2**32 * 2**32, target)
+    return b.cast(cut_to(b, b.cast(site.input(0), np.int32), target), target)
 
 
 RULE = Rule(

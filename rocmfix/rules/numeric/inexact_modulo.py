@@ -3,6 +3,7 @@ import numpy as np
 from rocmfix.graph import tensors
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import reaches
+from rocmfix.rules.integers._formulas import remainder, with_sign_of
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -13,6 +14,8 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     dtype = site.input(0).dtype
     if dtype.kind in "iu" and any(reaches(site, site.input(at), 2**52) for at in (0, 1)):
         return "MIGraphX takes the remainder in floating point, which drops the low bits of integers above 2^53."
+    if dtype == np.int32 and symptom.in_gpu_pipeline and reaches(site, site.input(1), 2**30):
+        return "The GPU kernel adds the divisor to every remainder, which overflows for a divisor above 2^30."
     if tensors.is_float(dtype) and not site.attr("fmod"):
         return "MIGraphX adds the divisor to every remainder, which loses small ones and fails if it is infinite."
     return None
@@ -24,23 +27,12 @@ def rewrite(site: Site, b: Builder) -> Value:
     if tensors.is_float(dtype):
         if truncates:
             raise Refusal("no other operator gives the exact remainder of floats")
-        remainder = b.Mod(x, divisor, fmod=1)
+        rest = b.Mod(x, divisor, fmod=1)
         zero = b.Where(b.Less(divisor, 0), -0.0, b.const(0, dtype))
-        return b.Where(b.Equal(remainder, 0), zero, _with_sign_of(b, divisor, remainder))
+        return b.Where(b.Equal(rest, 0), zero, with_sign_of(b, divisor, rest))
     if dtype.itemsize < 4:
         x, divisor = b.cast(x, np.int32), b.cast(divisor, np.int32)
-    safe = divisor
-    if dtype.kind == "i" and (site.input(1).constant is None or (site.input(1).array == -1).any()):
-        # The lowest integer over -1 traps; over 1 it leaves the same remainder.
-        safe = b.Where(b.Equal(divisor, -1), 1, divisor)
-    remainder = x - x / safe * safe
-    return b.cast(remainder if truncates or dtype.kind == "u" else _with_sign_of(b, divisor, remainder), dtype)
-
-
-def _with_sign_of(b: Builder, divisor: Value, remainder: Value) -> Value:
-    too_low = b.And(b.Less(remainder, 0), b.Greater(divisor, 0))
-    too_high = b.And(b.Greater(remainder, 0), b.Less(divisor, 0))
-    return b.Where(b.Or(too_low, too_high), remainder + divisor, remainder)
+    return b.cast(remainder(b, x, divisor, truncates=truncates or dtype.kind == "u"), dtype)
 
 
 RULE = Rule(
@@ -52,7 +44,7 @@ RULE = Rule(
     releases="Mod exists from ROCm 5.3, with this formula from 5.7 or earlier to 7.2. The errors were seen on 7.1.1.",
     at_export="Reduce hashes and other large integers before they enter the model.",
     with_rocmfix="""`fix` divides, multiplies and subtracts in the integer type, then corrects the sign. On a GPU,
-        64-bit integers are still limited to float32's precision.""",
+        `gpu-integers-as-floats` applies to 64-bit integers.""",
     detect=detector(("Mod",), detect),
     log_pattern=r"Mod operator with float args and fmod=0",
     repairs=(repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
