@@ -20,6 +20,7 @@ from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import Piecewise
 from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.quotients import hidden_quotients
 from rocmfix.diagnose.stages import stages
 from rocmfix.diagnose.whole import malformed_outputs
 from rocmfix.errors import SimulatorGapError
@@ -234,6 +235,7 @@ class _Examination:
         if not errors(self._faults) and not self._unfinished:
             self._merge(latent_faults(Prober(self._harness, self._trace), self._others, outcomes))
             self._merge([] if self._harness.target.optimizes else hidden_selection(self._prober))
+            self._merge(hidden_quotients(self._prober))
         blamed = {fault.index for fault in errors(self._faults)}
         for index, node in enumerate(self._model.nodes):
             if index not in blamed and any(protos.subgraphs(node)) and (inner := self._in_bodies(index, None)):
