@@ -45,7 +45,9 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             outcome = outcomes.get(words) or harness.run(prober.model, feeds, "run")
             wrong = _wrong_outputs(other, outcome)
             outputs = None if outcome.failure else outcome.outputs
-            faults = errors(wrong_numbers(other.without_overflows(), outputs)) if wrong else []
+            found = list(wrong_numbers(other.without_overflows(), outputs)) if wrong else []
+            faults = errors(found)
+            wrong = None if not faults and any(map(_is_close_choice, found)) else wrong
         elif other.trace.errors:
             continue
         else:
@@ -105,6 +107,12 @@ def hidden_selection(prober: Prober) -> Iterator[Fault]:
             if fault.difference and fault.difference.kind == "values":
                 shown, excuse = f"when the values of '{name}' are all different", _excuse(harness, is_seen=True)
                 yield prober.fault(index, difference=fault.difference, shown=shown, excuse=excuse)
+
+
+def _is_close_choice(fault: Fault) -> bool:
+    """Among many scores some are equal up to rounding. Another order of them moves the outputs by any amount."""
+    op_type = None if fault.index is None else fault.model.nodes[fault.index].op_type
+    return fault.is_rounding and op_type in ("TopK", "ArgMax", "ArgMin")
 
 
 def _excuse(harness: Harness, *, is_seen: bool) -> Excuse | None:
