@@ -110,4 +110,5 @@ def constant_bytes(patch: Patch) -> int:
 def _weight(facts: GraphFacts, patch: Patch) -> float:
     piece = as_model(facts, patch)
     operations = model_cost(piece, infer.infer(piece)).operations
-    return operations + _NODE_WEIGHT * len(patch.nodes) + _BYTE_WEIGHT * constant_bytes(patch)
+    nodes = sum(1 for each in patch.nodes for _ in protos.all_nodes_of(each))
+    return operations + _NODE_WEIGHT * nodes + _BYTE_WEIGHT * constant_bytes(patch)
