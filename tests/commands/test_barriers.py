@@ -75,3 +75,11 @@ def test_a_model_that_needs_a_switch_is_not_called_fixed(case, out):
     fixed = json.loads(cli("fix", model, "-o", out, *flags, env=switch).stdout)
     assert [each["rule"] for each in fixed["changes"]] == ["concat-of-mixed-types"]
     assert "without your MIGRAPHX_DISABLE_PASSES" in fixed["notes"][-1]
+
+
+def test_a_reduction_in_a_branch_gets_its_own_copy_of_a_tensor_from_outside(out):
+    model = text_model("""g (float[2,8] x, bool c) => (float[2,8] y) { y = If(c) <
+        then_branch = t () => (float[2,8] a) { a = Relu(x) },
+        else_branch = e () => (float[2,8] b) { s = Mul(x, x) m = ReduceMean <axes = [1]> (s) b = Div(x, m) }> }""")
+    report = fix(model, out, **SIM)
+    assert (report.verdict, [each.rule for each in report.changes]) == ("pass", ["captured-in-fusion"])

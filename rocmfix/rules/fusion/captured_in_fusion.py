@@ -1,0 +1,49 @@
+from onnx import NodeProto
+
+from rocmfix.graph import edit, protos
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules.barriers import gathered
+from rocmfix.rules.structure._flatten import CONTROL_FLOW, flatten
+
+
+def detect(site: Site, symptom: Symptom) -> str | None:
+    failure = symptom.failure
+    if failure and not symptom.group and failure.compiler_pass in ("fuse_reduce", "fuse_pointwise"):
+        return "MIGraphX fails while it fuses nodes of the body that read a tensor from outside."
+    return None
+
+
+def copy_inside(site: Site, b: Builder) -> list[Value]:
+    node = NodeProto()
+    node.CopyFrom(site.node)
+    node.name = b.name(site.op_type)
+    node.output[:] = [name and b.name("result") for name in node.output]
+    is_changed = False
+    for body in protos.subgraphs(node):
+        inner = Builder(site.model.opsets, site.node.name, site.facts.fresh)
+        captured = (name for name in protos.captured_names(body) if name not in site.facts.dependence.fixed)
+        edit.rename_in_graph(body, {name: gathered(inner, site.value(name)).name for name in captured})
+        protos.replace_items(body.node, [*inner.nodes, *body.node])
+        body.initializer.extend(inner.initializers)
+        is_changed |= bool(inner.nodes)
+    if not is_changed:
+        raise Refusal
+    return b.emit(node, site.inputs)
+
+
+RULE = Rule(
+    code="captured-in-fusion",
+    title="A fused kernel in a body reads a tensor from outside",
+    what="The pass `fuse_reduce` or `fuse_pointwise` fails on an If, Loop or Scan. Only the simulator names the pass.",
+    why="""MIGraphX lists the inputs of a fused kernel from the graph that holds the kernel. It misses a tensor that
+        belongs to the graph outside.""",
+    releases="Seen on 7.1.1, on the simulator.",
+    at_export="Compute both values and choose with `torch.where`, or unroll the loop.",
+    with_rocmfix="`rocmfix fix` has the body copy each such tensor first. If that fails, it unrolls a Loop.",
+    detect=detector(CONTROL_FLOW, detect),
+    repairs=(
+        Repair(CONTROL_FLOW, copy_inside, "have its body copy what it reads from outside", speculative=True),
+        Repair(("Loop",), flatten, "unroll the loop", speculative=True),
+    ),
+    spans_nodes=True,
+)
