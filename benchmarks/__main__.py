@@ -11,6 +11,10 @@ import onnx
 
 from benchmarks import models
 from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak_mb, rocmfix, run
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.infer import infer
+from rocmfix.graph.load import load
+from rocmfix.targets.migraphx.engine import Engine, EngineOptions
 from rocmfix.targets.migraphx.installs import runtime_folder
 
 Row = tuple[str, str, str, float, float | None]
@@ -129,6 +133,23 @@ def simulator(folder: Path) -> Iterator[Row]:
     )
 
 
+def bounded(folder: Path) -> Iterator[Row]:
+    """Both models are only written here, and then compiled on the simulator."""
+    engine = Engine(EngineOptions(arch="gfx90a"))
+    for each, ranged, upper in models.RANGED:
+        counts = []
+        for flags in (ranged, upper):
+            path = folder / "frozen.onnx"
+            run(rocmfix("freeze", each.path(), *flags.split(), *REF, "--no-compare", "-o", path, "--force"))
+            model = load(path)
+            counts.append((model_cost(model, infer(model)).operations, engine.run(path, count_kernels=True).kernels))
+        (ours, our_kernels), (theirs, their_kernels) = counts
+        work = f"The arithmetic of {each.name} bounded, beside frozen at the upper size"
+        yield work, f"{ours / 1e6:,.1f} M", f"{theirs / 1e6:,.1f} M", ours / theirs, 1.15
+        yield "The same, in kernels", str(our_kernels), str(their_kernels), our_kernels / their_kernels, None
+    engine.close()
+
+
 def startup(_folder: Path) -> Iterator[Row]:
     for flag in ("--help", "--version"):
         yield timed(
@@ -139,7 +160,8 @@ def startup(_folder: Path) -> Iterator[Row]:
 
 
 BENCHMARKS = {
-    each.__name__: each for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, simulator, startup)
+    each.__name__: each
+    for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, simulator, bounded, startup)
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

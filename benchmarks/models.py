@@ -62,6 +62,21 @@ PIPER = Published(
     {"input": "1,32", "input_lengths": "1"},
     {"input_lengths": "32", "scales": "0,1,0"},
 )
+_DECODING = (
+    "--pin use_cache_branch=true --dim batch_size=1 --dim decoder_sequence_length=1 --keep-outputs logits "
+    "--keep-outputs present.*.decoder.* --dim encoder_sequence_length_out=1500 "
+    "--shape encoder_hidden_states=1,1500,384 --dim past_decoder_sequence_length="
+)
+RANGED = (
+    (HEALTHY[3], "--dim batch_size=1 --dim sequence_length=1..64", "--dim batch_size=1 --dim sequence_length=64"),
+    (
+        Published("whisper_decoder", "Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx", {}),
+        f"{_DECODING}1..64",
+        f"{_DECODING}63",
+    ),
+    (HEALTHY[1], "--shape x=1,3,48,32..640", "--shape x=1,3,48,640"),
+)
+"""Each with the flags for a range, and for its upper size."""
 
 
 def chain(path: Path, nodes: int, faults: int, third: str = "Atan") -> Path:

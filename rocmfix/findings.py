@@ -227,6 +227,8 @@ class Report:
     next_steps: tuple[NextStep, ...] = ()
     error: str | None = None
     """Why the model could not be read, when it is one of several."""
+    usage: str | None = None
+    """For a bounded model: the lines of NumPy that pad the inputs, call it and crop the outputs."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:

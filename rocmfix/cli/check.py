@@ -5,10 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
-from rocmfix.cli.options import MACHINE, SIZES, ReportFormat, check_format, finish, on_terminal, with_options
+from rocmfix.cli.options import INTERFACE, MACHINE, SIZES, ReportFormat, check_format, finish, on_terminal, with_options
 
 
-@with_options(SIZES, MACHINE)
+@with_options(SIZES, INTERFACE, MACHINE)
 def check(
     models: Annotated[
         list[Path], typer.Argument(metavar="MODEL...", help="ONNX files, folders of them, or a bundle.", readable=False)

@@ -8,7 +8,7 @@ from rocmfix.cli import options
 from rocmfix.cli.options import Force, ModelArgument, Output, Pin, ReportFormat
 
 
-@options.with_options(options.SIZES, options.MACHINE)
+@options.with_options(options.SIZES, options.INTERFACE, options.MACHINE)
 def fix(
     model: ModelArgument,
     *,

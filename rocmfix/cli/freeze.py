@@ -9,7 +9,7 @@ from rocmfix.cli import options
 from rocmfix.cli.options import Force, ModelArgument, Output, Pin, ReportFormat
 
 
-@options.with_options(options.SIZES, options.MACHINE)
+@options.with_options(options.SIZES, options.INTERFACE, options.MACHINE)
 def freeze(
     model: ModelArgument,
     *,
@@ -39,6 +39,7 @@ def freeze(
     Examples:
       rocmfix freeze model.onnx --shape x=1,640,84 -o model.static.onnx
       rocmfix freeze model.onnx --dim batch=1,4,8 -o model.static.onnx
+      rocmfix freeze model.onnx --dim sequence_length=1..64 -o model.bounded.onnx
       rocmfix freeze detector.onnx --outputs boxes scores -o head.onnx
     """
     from rocmfix.inputs.settings import Settings

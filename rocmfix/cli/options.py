@@ -36,13 +36,21 @@ SIZES = {
     "shapes": Annotated[
         _Texts, _option("--shape", "--input-dim", metavar="NAME=1,3,640,640", help="One input's shape. Repeatable.")
     ],
-    "dims": Annotated[_Texts, _option("--dim", metavar="NAME=N", help="Every axis with that name.")],
+    "dims": Annotated[_Texts, _option("--dim", metavar="NAME=N", help="Every axis with that name. 1..64 is a range.")],
     "shapes_file": Annotated[str | None, _option("--shapes-file", metavar="FILE", help="Shapes in JSON or TOML.")],
     "inputs": Annotated[
         _Texts,
         _option("--inputs", metavar="PATH", help="Samples, which also give the shapes: .npz, a folder, or NAME=FILE."),
     ],
     "values": Annotated[_Texts, _option("--value", metavar="NAME=V", help="The sample value of a small input.")],
+}
+INTERFACE = {
+    "max_length": Annotated[
+        int | None, _option("--max-length", metavar="N", help="The bound on a length that data decides.")
+    ],
+    "keep_outputs": Annotated[
+        _Texts, _option("--keep-outputs", metavar="PATTERN", help="Keep only these outputs. Repeatable.")
+    ],
 }
 RELEASE = {"rocm": Annotated[str | None, _option("--rocm", metavar="X.Y", help="Also predict for this ROCm release.")]}
 MACHINE = {

@@ -49,6 +49,7 @@ class BundleOptions:
 
 def bundle(session: Session, request: Request, output: Path, **chosen: bool) -> Report:
     options = BundleOptions(**chosen)
+    request.refuse_bounds("bundle")
     files.check_writable(output, force=options.force, protected=request.protected)
     if why := session.unavailable:
         decision = Decision("unknown", f"Nothing was written, since a bundle records what MIGraphX does: {why}.")

@@ -8,8 +8,10 @@ from rocmfix.commands.freeze import Freeze
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import NextStep, Report
 from rocmfix.inputs.request import Request
+from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.half.locate import check_half
+from rocmfix.passes.keep_outputs import keep_outputs
 from rocmfix.passes.repair.repairability import estimate_repairs, marked
 from rocmfix.passes.split import cut_before
 from rocmfix.passes.switches import advise_switches, note_switches
@@ -38,10 +40,12 @@ def checked(
     draft = run(
         session,
         request,
-        [],
+        [keep_outputs, bound_sizes],
         "full" if compare else "quick",
         then=[*[check_half] * fp16, *[_warnings_as_errors] * session.settings.strict, estimate_repairs],
     )
+    if draft.is_refused:
+        return report_on("check", draft, session, replace(decide(draft, session), summary="1 error."), []), draft
     is_quick = not compare or session.settings.fail_fast
     untried = QUICK_MODE if is_quick else None if try_steps else "not tried"
     steps = _half_precision_step(draft, session, untried) if fp16 else []

@@ -51,6 +51,7 @@ def explain(subject: str, model: Path | None, settings: Settings) -> Rule | Expl
         return ExplainedLog(log, next_steps.join(["rocmfix", "check", name, *shape_flags(shapes)]))
     with Session(settings) as session:
         request = read_request(model, settings)
+        request.refuse_bounds("explain")
         report = check(session, request, compare=False)
         if not any(each.node and each.node.op_type in log.onnx_operators for each in report.errors):
             with collecting_crashes() as crashes:

@@ -9,9 +9,11 @@ from rocmfix.findings import Exactness, NextStep, Report
 from rocmfix.inputs.request import Request
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes import sizes
+from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.draft import Draft, Pass
 from rocmfix.passes.half.halve import halve, widen
+from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
 from rocmfix.passes.repair.passes import explain_refusals, repair
@@ -55,12 +57,12 @@ class Fix:
         dynamic = [sizes.trial_sizes, *prepare, record_baseline, *[inline_branches] * bool(self.pin)]
         proving = [repair(allow_approximate=self.allow_approximate), verify]
         passes = [
-            sizes.pin(self.pin),
+            *(sizes.pin(self.pin), keep_outputs, bound_sizes),
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
             *([halve(proving)] if self.fp16 else proving),
         ]
         last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes
-        return run(session, request, passes, "cheap", [explain_refusals, flag_open_outputs, last])
+        return run(session, request, passes, "cheap", [explain_refusals, flag_open_outputs, last, drop_unread_inputs])
 
 
 def fix(
@@ -79,6 +81,8 @@ def fix(
         raise InputError("--fp16 converts only a model with no errors left, so it does not go with --keep-partial")
     destination = Destination(output, force)
     destination.check(request)
+    if keep_dynamic:
+        request.refuse_bounds("--keep-dynamic")
     plan = Fix(allow_approximate, keep_dynamic, pin, fp16)
     draft = plan.run(session, request)
     is_wanted = decide(draft, session).verdict == "pass" or (keep_partial and is_sound(draft))

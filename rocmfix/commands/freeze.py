@@ -12,9 +12,11 @@ from rocmfix.findings import NextStep, Report
 from rocmfix.inputs.request import Request, read_values, read_variants
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes import sizes
+from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.build import build
 from rocmfix.passes.draft import Draft, Pass
+from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
 from rocmfix.passes.repair.repairability import estimate_repairs
@@ -46,13 +48,13 @@ class Freeze:
 
     def run(self, session: Session, request: Request) -> Draft:
         passes = [
-            *(sizes.pin(self.pin), sizes.require_sizes, refuse_invalid),
+            *(sizes.pin(self.pin), keep_outputs, bound_sizes, sizes.require_sizes, refuse_invalid),
             *([split(self.outputs)] if self.outputs else []),
             *(normalise, start_onnxsim, record_baseline, inline_branches, simplify(is_last=True)),
             declare_output_shapes,
             *([verify_halves] if self.outputs else []),
         ]
-        then: list[Pass] = [estimate_repairs, flag_open_outputs]
+        then: list[Pass] = [estimate_repairs, flag_open_outputs, drop_unread_inputs]
         then += [if_accepted(build(fp16=self.fp16, save=self.save))] if self.save or self.fp16 else []
         return run(session, request, passes, self.depth, then)
 
@@ -69,11 +71,14 @@ def freeze(
     save_mxr: Path | None = None,
     fp16: bool = False,
 ) -> Report:
-    """With `compare` unset, the numbers are compared only where that is quick."""
+    """With `compare` unset, the numbers are compared only where that is quick, or for a bounded model."""
     destination = _destination(output, force, outputs, save_mxr)
     destination.check(request)
     if save_mxr:
         _require_mxr_target(session)
+    if outputs:
+        request.refuse_bounds("--outputs")
+    compare = request.is_bounding or None if compare is None else compare
     depth: Depth = "cheap" if compare is None else "full" if compare else "quick"
     draft = Freeze(depth, outputs, pin, fp16, bool(save_mxr)).run(session, request)
     written, steps = () if draft.is_refused else destination.write(draft), list[NextStep]()

@@ -11,5 +11,6 @@ from rocmfix.targets.migraphx import releases
 
 def inspect(path: Path, settings: Settings) -> Overview:
     request = read_request(path, settings)
+    request.refuse_bounds("inspect")
     model = bind(request.model, {name: spec.shape for name, spec in request.sizes.specs.items()})
     return overview(model, request.info, request.release or releases.newest())

@@ -16,6 +16,7 @@ from rocmfix.pipeline.write import Destination
 
 def rename_dims(path: Path, output: Path, texts: Sequence[str], settings: Settings, *, force: bool) -> Report:
     request, destination = read_request(path, settings), Destination(output, force)
+    request.refuse_bounds("rename-dims")
     destination.check(request)
     if not texts and not (settings.shapes or settings.shapes_file or settings.inputs):
         raise InputError("say what to rename: a --shape for each input, or --rename TENSOR:AXIS=NAME")

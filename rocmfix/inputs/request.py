@@ -8,6 +8,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,8 @@ from rocmfix.graph import tensors
 from rocmfix.graph.describe import model_info
 from rocmfix.graph.load import ModelSource, external_files, load
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Feeds, Spec
-from rocmfix.inputs import input_files, input_fit, samples, shape_text, sizes
+from rocmfix.graph.tensors import Array, Feeds, Spec
+from rocmfix.inputs import input_files, input_fit, ranges, samples, shape_text, sizes
 from rocmfix.inputs.settings import Assignments, Settings, texts
 from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules import registry
@@ -40,6 +41,21 @@ class Request:
     """The user's samples. A value of rank 0 fills its input."""
     release: str | None
     ignored: frozenset[str]
+    size_flags: tuple[str, ...] | None = None
+    """Set once `model` is the bounded model: the flags that give the original's sizes."""
+
+    @cached_property
+    def ranges(self) -> ranges.Ranges:
+        return ranges.ranges_in(self.sizes.specs, self.model.input_specs)
+
+    @property
+    def is_bounding(self) -> bool:
+        """Whether the user asks for a bounded model, and `model` is not that one yet."""
+        return self.size_flags is None and (bool(self.ranges) or self.settings.max_length is not None)
+
+    def refuse_bounds(self, what: str) -> None:
+        if self.is_bounding:
+            raise InputError(f"{what} does not go with a range or --max-length; `freeze` the model with those first")
 
     @property
     def is_dynamic(self) -> bool:
@@ -65,7 +81,7 @@ class Request:
             array = made_up[name] if name in made_up else self.given[name]
             if array.shape != shape:
                 tensors.check_generated_size(f"the value of input '{name}'", Spec(array.dtype, shape))
-            feeds[name] = array if array.shape == shape else np.array(np.broadcast_to(array, shape))
+            feeds[name] = array if array.shape == shape else _repeated(array, shape)
         return feeds
 
     def with_all_sizes(self) -> Request:
@@ -81,6 +97,15 @@ class Request:
             shapes[axis.input] = next(iter(shape_text.parse_shapes([answer], [axis.input]).values()))
             request = replace(request, sizes=sizes.resolve(self.model, shapes, request.sizes.named))
         return request
+
+
+def _repeated(array: Array, shape: tuple[int, ...]) -> Array:
+    """One value fills its input. A sample is cut or repeated, for the other sizes of a range."""
+    if not array.size:
+        return np.zeros(shape, array.dtype)
+    for axis in range(array.ndim):
+        array = array.take(np.arange(shape[axis]), axis, mode="wrap")
+    return np.array(np.broadcast_to(array, shape))
 
 
 def read_request(source: ModelSource, settings: Settings) -> Request:
@@ -110,10 +135,12 @@ def _read_inputs(model: Model, settings: Settings, variant: Mapping[str, int]) -
     dims = {name: size for name, (size,) in listed.items()}
     stated = sizes.resolve(model, shapes, dims, carry=False)
     _refuse_all_empty(model, stated)
-    given = read_samples(settings.inputs, stated.specs)
-    specs = sizes.resolve(model, shapes, dims).specs | {name: tensors.spec_of(each) for name, each in given.items()}
+    given = read_samples(settings.inputs, ranges.opened(stated.specs))
+    carried = sizes.resolve(model, shapes, dims).specs
+    specs = ranges.opened(carried) | {name: tensors.spec_of(each) for name, each in given.items()}
     values = read_values(model, settings.values, specs, "--value")
-    shapes |= {name: array.shape for name, array in (given | values).items() if array.ndim or name not in values}
+    sized = {name: array for name, array in (given | values).items() if array.ndim or name not in values}
+    shapes |= {name: ranges.with_ranges(name, array.shape, carried[name]) for name, array in sized.items()}
     return sizes.resolve(model, shapes, dims), given | values
 
 
@@ -170,10 +197,19 @@ def read_values(model: Model, values: Assignments, specs: Mapping[str, Spec], fl
     return input_files.parse_values(spelled, specs)
 
 
-def _whole_numbers(name: str, values: Sequence[int]) -> tuple[int, ...]:
-    if isinstance(values, str) or not all(isinstance(each, int | np.integer) for each in values):
-        raise InputError(f"the sizes of '{name}' must be whole numbers, not {values!r}")
-    return tuple(map(int, values))
+def _whole_numbers(name: str, values: Sequence[Any]) -> tuple[int, ...]:
+    found = [] if isinstance(values, str) else [size for size in map(_whole_number, values) if size is not None]
+    if len(found) < len(values):
+        raise InputError(f"the sizes of '{name}' must be whole numbers, or ranges such as '1..64', not {values!r}")
+    return tuple(found)
+
+
+def _whole_number(value: object) -> int | None:
+    if isinstance(value, range) and value.step == 1:
+        return ranges.span(value.start, value.stop - 1)
+    if isinstance(value, str) and ".." in value:
+        return shape_text.read_size(value)
+    return int(value) if isinstance(value, int | np.integer) else None
 
 
 def read_codes(codes: Sequence[str]) -> frozenset[str]:

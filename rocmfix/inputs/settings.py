@@ -12,6 +12,8 @@ from rocmfix.errors import InputError
 from rocmfix.targets.migraphx.engine import EngineOptions
 
 StrPath = str | os.PathLike[str]
+Size = int | range | str
+"""A size, or a range of sizes: "1..64" is range(1, 65)."""
 Assignments = Mapping[str, Any] | Sequence[str] | str
 """Values by input name, or as the flag spells them."""
 
@@ -19,11 +21,13 @@ Assignments = Mapping[str, Any] | Sequence[str] | str
 class Options(TypedDict, total=False):
     """The keyword arguments of `check`, `freeze`, `fix` and `bundle`. Each is the command-line flag of that name."""
 
-    shapes: Mapping[str, Sequence[int]] | Sequence[str] | str
+    shapes: Mapping[str, Sequence[Size]] | Sequence[str] | str
     shapes_file: StrPath | None
-    dims: Mapping[str, int] | Sequence[str] | str
+    dims: Mapping[str, Size] | Sequence[str] | str
     inputs: Mapping[str, Any] | Sequence[StrPath] | StrPath
     values: Assignments
+    max_length: int | None
+    keep_outputs: Sequence[str] | str
     target: str
     arch: str | None
     device: int | None
@@ -43,11 +47,13 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    shapes: Mapping[str, Sequence[int]] | Sequence[str] | str = ()
+    shapes: Mapping[str, Sequence[Size]] | Sequence[str] | str = ()
     shapes_file: StrPath | None = None
-    dims: Mapping[str, int] | Sequence[str] | str = ()
+    dims: Mapping[str, Size] | Sequence[str] | str = ()
     inputs: Mapping[str, Any] | Sequence[StrPath] | StrPath = ()
     values: Assignments = ()
+    max_length: int | None = None
+    keep_outputs: Sequence[str] | str = ()
     target: str = "auto"
     arch: str | None = None
     device: int | None = None
@@ -69,6 +75,8 @@ class Settings:
     """Puts a question to the user, where there is a terminal."""
 
     def __post_init__(self) -> None:
+        if self.max_length is not None and not (isinstance(self.max_length, int) and 0 < self.max_length < 1 << 24):
+            raise InputError(f"--max-length must be a whole number from 1 to {(1 << 24) - 1}, not {self.max_length}")
         for name in ("timeout", "time_limit", "budget", "rtol", "atol"):
             value, least = getattr(self, name), "0 or more" if name.endswith("tol") else "more than 0"
             if value is not None and not (

@@ -11,6 +11,7 @@ from typing import Any
 
 from rocmfix.errors import InputError
 from rocmfix.files import decode_text, read_bytes
+from rocmfix.inputs.ranges import span
 
 Sizes = tuple[int, ...]
 Table = dict[str, Sizes]
@@ -19,10 +20,11 @@ FORMAT_VERSION = 1
 
 # One character for one, so that a name can be cut from the text as it was written.
 _HALF_WIDTH = str.maketrans(
-    "，、：＝；［］【】（）＠×＊－−＋．“”‘’０１２３４５６７８９",
-    ",,:=;[][]()@x*--+.\"\"''0123456789",
+    "，、：＝；［］【】（）＠×＊－−＋．。“”‘’０１２３４５６７８９",
+    ",,:=;[][]()@x*--+..\"\"''0123456789",
 )
-_SIZE = re.compile(r"[-+]?[0-9]{1,18}(?=$|[\s,;\])}*]|[xX]\s*[-+]?[0-9])(?!\s*[:=])")
+_NUMBERS = r"([-+]?[0-9]{1,18})(?:\s*\.{2,3}\s*([-+]?[0-9]{1,18}))?"
+_SIZE = re.compile(_NUMBERS + r"(?=$|[\s,;\])}*]|[xX]\s*[-+]?[0-9])(?!\s*[:=])")
 _SHAPE_JOINT = re.compile(r"\s*[,xX*]\s*|\s+")
 _LIST_JOINT = re.compile(r"\s*,\s*|\s+")
 _OPENING = re.compile(r"(?:torch\.Size)?(?:[\[({]\s*){1,2}")
@@ -33,7 +35,7 @@ _SPACE = re.compile(r"\s*")
 _DRIVER_NAME = re.compile(r"@([^\s=]+)(?:\s+|$)")
 _NOTHING = re.compile(r"(?:scalar\s*)?(?=$|[,;@])")
 _SHAPE_FORM = "write NAME=1,3,640,640, with a whole number for every axis"
-_DIM_FORM = "write NAME=N, such as batch=1, or batch=1,4,8 for several sizes"
+_DIM_FORM = "write NAME=N, such as batch=1, batch=1,4,8 for several sizes, or length=1..64 for a range"
 
 
 def half_width(text: str) -> str:
@@ -168,7 +170,7 @@ class _Scanner:
     def _numbers(self, at: int) -> tuple[Sizes, int]:
         sizes, end = [], at
         while (size := _SIZE.match(self.text, at)) and not any(self._known_names(at)):
-            sizes.append(int(size[0]))
+            sizes.append(_size(size))
             end = size.end()
             if not (joint := self.joint.match(self.text, end)):
                 break
@@ -180,10 +182,20 @@ class _Scanner:
             return "a bracket is not closed (a shape with spaces needs quotes)"
         start = next((start for _, start in self._names(at)), None)
         for word in re.findall(r"[^\s,;\[\](){}]+", self.text[at if start is None else start :]):
-            if not re.fullmatch(r"[-+]?[0-9]{1,18}", word):
+            if not re.fullmatch(_NUMBERS, word):
                 too_large = word.isascii() and word.isdigit()
                 return f"{excerpt(word)} is {'too large' if too_large else 'not a size'}"
         return "a size or a name is missing"
+
+
+def read_size(text: str) -> int | None:
+    """One size, or a range."""
+    match = _SIZE.fullmatch(half_width(text).strip())
+    return _size(match) if match else None
+
+
+def _size(match: re.Match[str]) -> int:
+    return int(match[1]) if match[2] is None else span(int(match[1]), int(match[2]))
 
 
 def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
@@ -278,8 +290,8 @@ def _file_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Sizes:
 
 
 def _file_size(item: Any, subject: str) -> int:
-    if isinstance(item, str) and _SIZE.fullmatch(half_width(item).strip()):
-        return int(half_width(item))
+    if isinstance(item, str) and (size := read_size(item)) is not None:
+        return size
     if type(item) in (int, float) and abs(item) < 1 << 63 and item == int(item):
         return int(item)
     shown = "a list or a table" if isinstance(item, list | dict | _Document) else json.dumps(item, default=str)[:80]

@@ -13,6 +13,7 @@ from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Change, Finding, HalfPrecision, Stage
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs.extremes import extremes
 from rocmfix.inputs.request import Request
 from rocmfix.rules.builder import Refusal
 from rocmfix.session import Session
@@ -28,6 +29,9 @@ class Draft:
     """The sample, once the input sizes are written into the model."""
     other_sizes: Sequence[Feeds] | None = None
     """For a model that must stay dynamic: samples of other sizes to verify it on."""
+    size_samples: Mapping[str, Feeds] = field(default_factory=dict)
+    """For a bounded model: samples of other true sizes, by the words that follow "It shows"."""
+    usage: str | None = None
     baseline: Baseline | None = None
     """None where the reference cannot run the original. The graph is then left as it is."""
     is_approximate: bool = False
@@ -54,6 +58,10 @@ class Draft:
     def sample(self) -> Feeds:
         assert self.feeds is not None
         return self.feeds
+
+    def other_inputs(self, sample: Feeds) -> dict[str, Feeds]:
+        """What the model is tried on, once it is right on the sample."""
+        return {**self.size_samples, **extremes(self.model, sample)}
 
     def status(self, stage: str) -> str | None:
         return next((each.status for each in self.stages if each.name == stage), None)

@@ -8,7 +8,9 @@ from onnx import numpy_helper
 from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.errors import InputError
 from rocmfix.graph import protos
+from rocmfix.graph.model import Model
 from rocmfix.inputs import samples, sizes
+from rocmfix.inputs.ranges import Span
 from rocmfix.inputs.request import read_values
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes.draft import Draft, Pass
@@ -28,22 +30,29 @@ def pin(pins: Assignments) -> Pass:
         protos.keep_items(proto.graph.input, lambda value: value.name not in values)
         for name, array in values.items():
             shape = array.shape or stated.specs[name].dims
+            if any(isinstance(size, Span) for size in stated.specs[name].shape or ()):
+                raise InputError(f"--pin {name}: the input has a range of sizes, and a constant has one size")
             if shape is None:
                 raise InputError(f"--pin {name}: the input's shape is open; pass --shape for it, or pin a list")
             proto.graph.initializer.append(numpy_helper.from_array(np.array(np.broadcast_to(array, shape)), name))
-        model = request.model.derive(proto)
-        shapes = {name: shape for name, shape in stated.known.items() if name not in values}
-        named = {size for spec in model.input_specs.values() for size in spec.shape or ()}
-        resolved = sizes.resolve(model, shapes, {name: size for name, size in stated.named.items() if name in named})
-        given = {name: array for name, array in request.given.items() if name not in values}
-        return replace(draft, model=model, request=replace(request, model=model, sizes=resolved, given=given))
+        return with_model(draft, request.model.derive(proto))
 
     return run
 
 
+def with_model(draft: Draft, model: Model) -> Draft:
+    """As if the user had given this model, which has some of the first one's inputs."""
+    request, stated = draft.request, draft.request.sizes
+    shapes = {name: shape for name, shape in stated.known.items() if name in model.inputs}
+    named = {size for spec in model.input_specs.values() for size in spec.shape or ()}
+    resolved = sizes.resolve(model, shapes, {name: size for name, size in stated.named.items() if name in named})
+    given = {name: array for name, array in request.given.items() if name in model.inputs}
+    return replace(draft, model=model, request=replace(request, model=model, sizes=resolved, given=given))
+
+
 def require_sizes(draft: Draft, _session: Session) -> Draft:
     """Writes every input size into the model. Those that are missing are asked for."""
-    return bound(replace(draft, request=draft.request.with_all_sizes()))
+    return with_sizes(replace(draft, request=draft.request.with_all_sizes()))
 
 
 def trial_sizes(draft: Draft, session: Session) -> Draft:
@@ -58,7 +67,8 @@ def trial_sizes(draft: Draft, session: Session) -> Draft:
     doubled = {axis: 2 * shapes[axis.input][axis.axis] for axis in declared.open_axes if axis.axis is not None}
     larger = [declared.filled(doubled), declared.filled({a: n if a.is_batch else n // 2 for a, n in doubled.items()})]
     others = [samples.generate(model, each, seed=1) for each in larger if each != shapes and doubled]
-    return bound(replace(draft, request=replace(request, sizes=sizes.resolve(model, shapes, {})), other_sizes=others))
+    request = replace(request, sizes=sizes.resolve(model, shapes, {}))
+    return with_sizes(replace(draft, request=request, other_sizes=others))
 
 
 def reopen_sizes(draft: Draft, _session: Session) -> Draft:
@@ -69,7 +79,7 @@ def reopen_sizes(draft: Draft, _session: Session) -> Draft:
     return replace(draft, model=draft.model.derive(proto))
 
 
-def bound(draft: Draft) -> Draft:
+def with_sizes(draft: Draft) -> Draft:
     """With the sizes that the user gave, and 1 for the others, as MIGraphX has it."""
     shapes = draft.request.sizes.filled()
     return replace(draft, model=sizes.bind(draft.model, shapes), feeds=draft.request.sample(shapes))

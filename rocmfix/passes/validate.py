@@ -56,7 +56,8 @@ def record_baseline(draft: Draft, session: Session) -> Draft:
 def _varied(draft: Draft, feeds: Feeds) -> list[Feeds]:
     is_heavy = model_cost(draft.model, infer.infer(draft.model)).operations > _HEAVY_OPERATIONS
     departures = itertools.islice(samples.departures(feeds), 1 if is_heavy else None)
-    return samples.distinct([feeds, samples.nearby(feeds), *(draft.other_sizes or ()), *departures])
+    resized = draft.other_sizes or draft.size_samples.values()
+    return samples.distinct([feeds, samples.nearby(feeds), *resized, *departures])
 
 
 def _without_baseline(draft: Draft, session: Session, error: CannotRun) -> Draft:

@@ -13,7 +13,6 @@ from rocmfix.diagnose.rejection import objection_findings, sizes_are_at_fault, w
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Stage
 from rocmfix.graph import infer
-from rocmfix.inputs.extremes import extremes
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft, since
 from rocmfix.rules.rule import Deployment
@@ -31,7 +30,7 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
         return _with_predictions(_with_faults(draft, draft.diagnosis), session, draft.diagnosis.trace)
     trace = session.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
     start = time.perf_counter()
-    others = extremes(draft.model, draft.sample) if depth == "full" else {}
+    others = draft.other_inputs(draft.sample) if depth == "full" else {}
     session.start_attempt(draft.model, draft.sample, depth, others.values())
     objected = objections(draft.model)
     seconds, is_wired = since(start), not any(each.fatal for each in objected)
@@ -39,7 +38,7 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
     if session.engine and is_wired and (depth != "quick" or session.settings.fail_fast):
         trace = _with_usable_sample(draft.request, trace)
     first = session.take(draft.model)
-    others = others if trace.feeds is draft.sample or not others else extremes(draft.model, trace.feeds)
+    others = others if trace.feeds is draft.sample or not others else draft.other_inputs(trace.feeds)
     invalid = list(objection_findings(draft.request, trace, objected))
     if not draft.status("validate"):
         is_valid = all(each.severity != "error" for each in invalid)
@@ -56,7 +55,7 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
 
 
 def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
-    located = [*draft.located, *_located(draft.request, diagnosis)]
+    located = [*draft.located, *_located(draft, diagnosis)]
     gaps = filter(None, [explain.unexamined(diagnosis)])
     return draft.adding(
         *diagnosis.stages,
@@ -67,9 +66,11 @@ def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
     )
 
 
-def _located(request: Request, diagnosis: Diagnosis) -> Iterator[Located]:
-    known: dict[Trace, GraphFacts] = {}
-    for fault in (leaf for each in diagnosis.faults for leaf in each.leaves()):
+def _located(draft: Draft, diagnosis: Diagnosis) -> Iterator[Located]:
+    request, known = draft.request, dict[Trace, GraphFacts]()
+    for seen in (leaf for each in diagnosis.faults for leaf in each.leaves()):
+        # The user asked for every size in the range, so none of them is an unlikely input.
+        fault = replace(seen, excuse=None) if seen.shown in draft.size_samples else seen
         facts = known.setdefault(fault.trace, GraphFacts(fault.model, fault.trace))
         by_size = fault.index in fault.trace.errors and sizes_are_at_fault(request, fault.model, fault.index)
         finding = with_size_advice(request, explain.to_finding(fault, facts, sizes_given=by_size))

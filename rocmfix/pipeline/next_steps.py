@@ -32,6 +32,8 @@ def inspect(request: Request) -> list[NextStep]:
 
 
 def bundle(request: Request, shapes: Shapes) -> list[NextStep]:
+    if request.size_flags is not None:
+        return []  # it has to be made from the bounded model, once that is written
     return step(request, "Make a bug report for MIGraphX's maintainers:", "bundle", shapes)
 
 
@@ -47,7 +49,12 @@ def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Seq
     sampled = {name for name, array in request.given.items() if array.ndim} if files and not is_sized else set()
     needed = {name: shape for name, shape in shapes.items() if request.model.input_specs[name].dims != shape}
     words = ["rocmfix", command, _argument(path)]
-    words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
+    if request.size_flags is None:
+        words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
+    elif command != "inspect":
+        words += [*request.size_flags, *["--max-length", str(settings.max_length)] * bool(settings.max_length)]
+    if command in ("check", "freeze", "fix"):
+        words += [word for each in texts(settings.keep_outputs) for word in ("--keep-outputs", each)]
     words += [
         word for flag, items in (("--inputs", files), ("--value", values)) for each in items for word in (flag, each)
     ]

@@ -8,7 +8,7 @@ from rocmfix.diagnose.explain import Located
 from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.inputs.sizes import Sizes, bind
 from rocmfix.passes.draft import Draft
-from rocmfix.passes.sizes import bound
+from rocmfix.passes.sizes import with_sizes
 from rocmfix.pipeline.diagnose import diagnose
 from rocmfix.session import Session
 
@@ -17,9 +17,9 @@ def diagnose_open(draft: Draft, session: Session, depth: Depth) -> Draft:
     """Ask twice: with the 1s that MIGraphX would take, and with realistic sizes. What only the 1s break is theirs."""
     request, sizes = draft.request, draft.request.sizes
     if not sizes.is_open:
-        draft = diagnose(bound(draft), session, depth)
+        draft = diagnose(with_sizes(draft), session, depth)
         return replace(draft, located=tuple(_blaming_the_batch(each, sizes) for each in draft.located))
-    at_ones = diagnose(bound(draft), session, "compile")
+    at_ones = diagnose(with_sizes(draft), session, "compile")
     session.settings.progress("trying realistic input sizes")
     guessed = guess_sizes(draft.model, sizes, session.reference, request.sample)
     if guessed is None:

@@ -56,6 +56,7 @@ def report_on(
         half_precision=draft.half_precision,
         changes=draft.changes,
         written=tuple(written or ()),
+        usage=draft.usage if written else None,
         notes=(*draft.notes, *(session.engine.notes if session.engine else ())),
         next_steps=tuple(steps),
     )

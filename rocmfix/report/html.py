@@ -53,6 +53,9 @@ def _header(report: Report) -> Iterator[str]:
         yield f"<p>{_prose(wording.lead_in(step.reason))}</p>"
         yield f'<pre class="command">{_text(pasteable(step.command))}</pre>'
     yield from (f'<p class="quiet">Note: {_prose(note)}</p>' for note in report.notes)
+    if report.usage:
+        lines = "\n".join(map(_text, report.usage.splitlines()))
+        yield f'<p>{wording.USAGE}</p><pre class="command">{lines}</pre>'
     yield "</section>"
 
 

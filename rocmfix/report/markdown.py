@@ -68,6 +68,7 @@ def _conclusion(report: Report, encoding: str) -> Iterator[str]:
     for file in report.written:
         yield "\n".join([f"Wrote {code(file.path)} ({file.role})", *(f"- {_text(item)}" for item in file.contents)])
     yield from (f"**Note:** {_text(note)}" for note in report.notes)
+    yield from (wording.USAGE, fenced(report.usage, "python")) if report.usage else ()
     for step in report.next_steps:
         yield _text(wording.lead_in(step.reason))
         yield fenced(pasteable(step.command, encoding), "sh")

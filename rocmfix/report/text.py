@@ -83,6 +83,11 @@ def _files_and_notes(report: Report, out: Terminal) -> None:
             out.line(f"  {item}")
     for note in report.notes:
         out.paragraph(f"note: {note}")
+    if report.usage:
+        out.gap()
+        out.paragraph(wording.USAGE)
+        for line in report.usage.splitlines():
+            out.line("  ", (line, "command"))
 
 
 def _conclusion(report: Report, out: Terminal) -> None:

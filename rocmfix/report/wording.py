@@ -11,6 +11,7 @@ from rocmfix.targets.target import Target
 Row = tuple[str, ...]
 
 NAMES_SHOWN = 4
+USAGE = "Call the bounded model like this:"
 
 
 def count(number: int, noun: str) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -66,8 +66,8 @@ class Error(NamedTuple):
         return f"{self.what} {self.case.words}"
 
 
-def cases(model: Model, sample: Feeds) -> list[Case]:
-    """The sample, then the others by their worth."""
+def cases(model: Model, sample: Feeds, size_samples: Mapping[str, Feeds]) -> list[Case]:
+    """The sample, then the others by their worth. `size_samples` are those of a bounded model."""
     others = extremes(model, sample)
     free = {name for feeds in others.values() for name, array in feeds.items() if array is not sample[name]}
     floats = [name for name in free if tensors.is_float(sample[name].dtype)]
@@ -77,6 +77,7 @@ def cases(model: Model, sample: Feeds) -> list[Case]:
     padded = {name: _padded(sample[name]) for name in masks}
     found = [
         Case("on the sample", sample, is_made_up=False),
+        *(Case(words, feeds) for words, feeds in size_samples.items()),
         Case(f"when the inputs are {HEADROOM} times as large as in the sample", sample | larger),
         Case("when the second half of each mask is zero", sample | padded),
         *(

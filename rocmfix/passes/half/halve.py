@@ -37,7 +37,7 @@ def widen(draft: Draft, session: Session) -> Draft:
     converter = Converter(model, Survey.of(session.reference, model, draft.sample).types, session.scratch)
     widened = converter.convert(())
     note = "The model has float16 tensors already. Its own graph, computed in float32, was taken as the original."
-    accuracy = Accuracy(session.reference, widened, cases(widened, draft.sample)[:1], session.tolerance)
+    accuracy = Accuracy(session.reference, widened, cases(widened, draft.sample, {})[:1], session.tolerance)
     for error in accuracy.on_reference(model) if accuracy.cases else ():
         note += f" In the file as it is, {error.summary}." * (error.excess > 1)
     return draft.adding(model=widened, notes=[note])
@@ -90,7 +90,7 @@ class _Halving:
         assert draft.baseline
         self._draft, self._session, self._start = draft, session, time.perf_counter()
         resized = [Case("at another size", feeds) for feeds in draft.other_sizes or ()]
-        tried = [*cases(draft.model, draft.sample), *resized]
+        tried = [*cases(draft.model, draft.sample, draft.size_samples), *resized]
         self._original = Accuracy(session.reference, draft.baseline.comparators[0].model, tried, session.tolerance)
         self._cases = [each for each in self._original.cases if not any(each is other for other in resized)]
         self._plan = Plan(draft.model, self._original.cases, session)

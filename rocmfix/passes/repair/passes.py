@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Stage
-from rocmfix.inputs.extremes import extremes
 from rocmfix.passes.draft import Draft, Pass, since
 from rocmfix.passes.repair import upgrade
 from rocmfix.passes.repair.loop import OpenShapes, Policy, Repairer
@@ -26,7 +25,7 @@ def repair(*, allow_approximate: bool) -> Pass:
         specs = {} if draft.other_sizes is None else request.model.input_specs
         open_shapes: OpenShapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
         repairer = Repairer(replace(session.harness(), certifies=True), Policy(allow_approximate, request.release))
-        samples, others = baseline.samples[:_SAMPLES], extremes(draft.model, draft.sample)
+        samples, others = baseline.samples[:_SAMPLES], draft.other_inputs(draft.sample)
         done = repairer.repair(draft.model, samples, open_shapes, others)
         remedies = {each.remedy for refusals in done.refusals.values() for each in refusals}
         if not done.clean and Remedy.NEWER_OPSET in remedies:

@@ -52,3 +52,13 @@ IMPOSSIBLE_SIZE = Rule(
     at_export="Use sizes that the model was designed for, or pad the input to them.",
     with_rocmfix="Pass other sizes with `--shape` or `--dim`. `check` with none suggests some that it has tried.",
 )
+CANNOT_BOUND = Rule(
+    code="cannot-bound",
+    title="One static model cannot serve this range of sizes.",
+    what="rocmfix refuses a range or `--max-length`, and names the node, the axis and the reason. Nothing is written.",
+    why="""A bounded model computes on padded tensors. rocmfix must know how an operator's result depends on the true
+        size, and which padding it ignores. It does not know that of every operator.""",
+    releases="Any. It is a limit of rocmfix, not of MIGraphX.",
+    at_export="Keep the varying axis out of this node, or export one model for each size.",
+    with_rocmfix="A list of sizes, as in `--dim length=16,32,64`, gives one model for each and needs no padding.",
+)

@@ -1,5 +1,6 @@
 """MIGraphX's generated kernels against ONNX Runtime and NumPy, at both wave sizes."""
 
+import pickle
 import subprocess
 
 import ml_dtypes
@@ -107,7 +108,7 @@ def test_a_saved_program_runs_in_another_process_with_no_compiler(simulator, tmp
     saved = tmp_path / "model.mxr"
     saved.write_bytes(simulator().run(forms.model().SerializeToString(), until="compile", save=True).saved)
     command, environment = client("mxr_client.py", loader="/nonexistent", cache=tmp_path / "empty")
-    feed = forms.feeds["input0"].tobytes()
-    done = subprocess.run([*command, saved, "input0"], input=feed, stdout=subprocess.PIPE, env=environment, check=True)
+    feed = pickle.dumps({"input0": forms.feeds["input0"].tobytes()})
+    done = subprocess.run([*command, saved], input=feed, stdout=subprocess.PIPE, env=environment, check=True)
     expected = forms.on_onnx_runtime()["softmax"]
-    np.testing.assert_allclose(np.frombuffer(done.stdout, np.float32), expected.ravel(), rtol=1e-5)
+    np.testing.assert_allclose(np.frombuffer(pickle.loads(done.stdout)[0], np.float32), expected.ravel(), rtol=1e-5)

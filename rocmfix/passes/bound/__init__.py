@@ -1,0 +1,1 @@
+"""Turns a model whose sizes vary into one static model that serves every size up to a bound."""

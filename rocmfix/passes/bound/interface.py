@@ -1,0 +1,57 @@
+"""How a bounded model is called: pad the inputs, give the true sizes, and crop the outputs."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Array, Feeds
+
+_SIZE_NAME = re.compile(r"(.*)\.size(\d+)", re.DOTALL)
+_USAGE = """\
+# `shapes` has the model's input shapes. `run` takes and returns arrays by name.
+padded = {{name: np.zeros(shapes[name], x.dtype) for name, x in feeds.items() if name in shapes}}
+for name in padded:
+    padded[name][tuple(map(slice, feeds[name].shape))] = feeds[name]
+{sizes}outputs = run(padded)
+for key in [key for key in outputs if ".size" in key]:
+    name, axis = key.rsplit(".size", 1)
+    outputs[name] = outputs[name].take(range(outputs.pop(key)[0]), int(axis))  # IndexError: past the bound"""
+
+
+def size_name(tensor: str, axis: int) -> str:
+    return f"{tensor}.size{axis}"
+
+
+def place_of(name: str) -> tuple[str, int] | None:
+    """The tensor and the axis whose true size this input or output holds."""
+    match = _SIZE_NAME.fullmatch(name)
+    return (match[1], int(match[2])) if match else None
+
+
+def padded(model: Model, feeds: Feeds) -> Feeds:
+    result = {}
+    for name, spec in model.input_specs.items():
+        if name in feeds:
+            result[name] = np.zeros(spec.dims or (), spec.dtype)
+            result[name][tuple(map(slice, feeds[name].shape))] = feeds[name]
+        elif place := place_of(name):
+            result[name] = np.array([feeds[place[0]].shape[place[1]]], np.int32)
+    return result
+
+
+def cropped(model: Model, outputs: Sequence[Array], count: int) -> list[Array] | None:
+    """The original's `count` outputs. None if the buffers were too small for this input."""
+    results = dict(zip(model.outputs[:count], outputs, strict=False))
+    for key, length in zip(model.outputs[count:], outputs[count:], strict=True):
+        name, axis = place_of(key) or (key, 0)
+        if length.item() > results[name].shape[axis]:
+            return None
+        results[name] = results[name].take(range(length.item()), axis)
+    return list(results.values())
+
+
+def usage(places: Sequence[tuple[str, int]]) -> str:
+    lines = (f"padded[{size_name(*each)!r}] = np.int32([feeds[{each[0]!r}].shape[{each[1]}]])\n" for each in places)
+    return _USAGE.format(sizes="".join(lines))

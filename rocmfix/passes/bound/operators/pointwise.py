@@ -1,0 +1,85 @@
+"""Operators that never read one element's neighbours along a ranged axis, so that padding stays padding."""
+
+import numpy as np
+
+from rocmfix.passes.bound import size
+from rocmfix.passes.bound.bounder import Bounder, Handler, Results
+from rocmfix.passes.bound.tensor import Node, Tensor, objects
+
+_UNARY = (
+    "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Bernoulli", "BitwiseNot", "Cast", "CastLike", "Ceil",
+    "Celu", "Clip", "Cos", "Cosh", "Dropout", "Elu", "Erf", "Exp", "Expm1", "EyeLike", "Floor", "Gelu", "HardSigmoid",
+    "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log", "Log1p", "Mish", "Neg", "Not", "RandomNormalLike",
+    "RandomUniformLike", "Reciprocal", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh",
+    "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu", "Trilu",
+)  # fmt: skip
+_BROADCASTING = (
+    "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater", "GreaterOrEqual",
+    "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "PRelu", "Sub", "Sum", "Where", "Xor",
+)  # fmt: skip
+_VENDORS = ("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
+
+
+def shape(c: Bounder, node: Node) -> Results:
+    sizes = node[0].sizes[node.attr("start", 0) : node.attr("end")]
+    entries = objects(sizes, [len(sizes)]) if node.op_type == "Shape" else objects([size.product(sizes)], [])
+    return c.computed(entries, np.dtype(np.int64))
+
+
+def unary(c: Bounder, node: Node) -> Results:
+    x = node[0]
+    return [Tensor.of(each, x.sizes) if each.name else None for each in c.copy(node, leading=x.value.shape)]
+
+
+def broadcasting(c: Bounder, node: Node) -> Results:
+    inputs = [each for each in node.inputs if each]
+    sizes = c.broadcast_sizes([each.sizes for each in inputs])
+    if node.op_type in ("Div", "Mod") and inputs[1].dtype.kind in "iu":
+        inputs[1] = Tensor.of(c.filled(inputs[1], neutral=1), inputs[1].sizes)
+    return c.tensor(c.copy(node, *(c.stretched(each, sizes) for each in inputs))[0], sizes)
+
+
+def by_channel(c: Bounder, node: Node) -> Results:
+    if node.attr("training_mode"):
+        node.require_fixed(node[0], None, "it takes its statistics from the input")
+    node.require_fixed(node[0], [1], "it works across the channels")
+    return unary(c, node)
+
+
+def quantizing(c: Bounder, node: Node) -> Results:
+    node.require_fixed(node[1], None, "each of its scales would need padding too")
+    return unary(c, node)
+
+
+def dynamic_quantizing(c: Bounder, node: Node) -> Results:
+    """Its range always includes 0."""
+    values, *parameters = c.copy(node, c.filled(node[0]))
+    return [Tensor.of(values, node[0].sizes), *map(Tensor.of, parameters)]
+
+
+def by_row(c: Bounder, node: Node) -> Results:
+    """Each row is computed alone. Inputs of the first one's rank have the same rows."""
+    x = node[0]
+    count = {"Det": x.rank - 2, "GridSample": 1}.get(node.op_type, x.rank - 1)
+    rows, inputs = x.sizes[:count], node.values
+    for position, each in enumerate(node.inputs):
+        if each and each.ranged():
+            node.require_fixed(each, range(count * (each.rank == x.rank), each.rank), "it works across that axis")
+            rows = tuple(map(c.matched, rows, each.sizes))
+            value = c.filled(each) if node.op_type in ("GridSample", "DynamicQuantizeMatMul") else each.value
+            inputs[position] = c.fit(value, [*rows, *each.sizes[count:]])
+    results = c.copy(node, *inputs, leading=list(map(c.domain.most, rows)))
+    return [c.tensor(each, [*rows, *each.shape[count:]]) if each.name else None for each in results]
+
+
+HANDLERS: dict[str, Handler] = {
+    "Identity": lambda _c, node: node[0],
+    **dict.fromkeys(("Shape", "Size"), shape),
+    **dict.fromkeys(_UNARY, unary),
+    **dict.fromkeys(_BROADCASTING, broadcasting),
+    **dict.fromkeys(("BatchNormalization", "LRN"), by_channel),
+    **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), quantizing),
+    "DynamicQuantizeLinear": dynamic_quantizing,
+    **dict.fromkeys(("Det", "GridSample"), by_row),
+    **{f"com.microsoft:{name}": by_row for name in (*_VENDORS, "MatMulNBits", "DynamicQuantizeMatMul")},
+}

@@ -1,0 +1,38 @@
+"""Recurrent layers. They are told the true length, so the last state and the backward pass start at the true end."""
+
+import numpy as np
+
+from rocmfix.graph.tensors import Spec
+from rocmfix.passes.bound.bounder import Bounder, Handler, Results
+from rocmfix.passes.bound.padding import replaced
+from rocmfix.passes.bound.tensor import Node, Tensor
+
+_LENGTHS, _STATES = 4, (5, 6)
+
+
+def recurrent(c: Bounder, node: Node) -> Results:
+    x, b, layout = node[0], c.b, node.attr("layout", 0)
+    node.require_fixed(x, [2], "its weights do not")
+    steps, batch = x.sizes[layout], x.sizes[1 - layout]
+    for state in filter(None, map(node.optional, _STATES)):
+        batch = c.matched(batch, state.sizes[1 - layout])
+    x = c.tensor(x.value, replaced(x.sizes, 1 - layout, batch))
+    inputs = node.values + [None] * (_LENGTHS + 1 - len(node.inputs))
+    inputs[0] = c.filled(x)
+    for position in _STATES:
+        if given := node.optional(position):
+            inputs[position] = c.fit(c.filled(given), replaced(given.sizes, 1 - layout, batch))
+    if lengths := node.optional(_LENGTHS):
+        inputs[_LENGTHS] = c.fit(c.filled(lengths, neutral=1), [batch])
+    elif x.ranged([layout]) and (node.attr("direction", "forward") != "forward" or node.wants(1) or node.wants(2)):
+        inputs[_LENGTHS] = b.integer(steps) + np.zeros(c.domain.most(batch), np.int32)
+    ways, width = 1 + (node.attr("direction") == "bidirectional"), node.attr("hidden_size") or node[2].value.dim(-1)
+    whole, last = ([batch, steps, ways], [batch, ways]) if layout else ([steps, ways, batch], [ways, batch])
+    results: list[Tensor | None] = []
+    for each, sizes in zip(c.copy(node, *inputs), (whole, last, last), strict=False):
+        each.spec = Spec(x.dtype, (*map(c.domain.most, sizes), width))
+        results.append(c.tensor(each, [*sizes, width]) if each.name else None)
+    return results
+
+
+HANDLERS: dict[str, Handler] = dict.fromkeys(("GRU", "LSTM", "RNN", "com.microsoft:DynamicQuantizeLSTM"), recurrent)

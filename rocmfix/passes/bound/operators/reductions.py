@@ -1,0 +1,97 @@
+"""Operators that read a whole axis. Its padding gets the value that they ignore."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from rocmfix.passes.bound import size
+from rocmfix.passes.bound.bounder import Bounder, Handler, Results
+from rocmfix.passes.bound.padding import extreme, replaced
+from rocmfix.passes.bound.size import Number
+from rocmfix.passes.bound.tensor import Node, Tensor, objects
+from rocmfix.rules import Value
+
+_REDUCE = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+
+
+def reduce(c: Bounder, node: Node) -> Results:
+    x, op = node[0], node.op_type
+    if op.startswith("Global"):
+        axes = list(range(2, x.rank))
+    else:
+        listed = [node.axis()] if op.startswith("Arg") else node.constants("axes")
+        axes = [each % x.rank for each in listed or (() if node.attr("noop_with_empty_axes") else range(x.rank))]
+    neutral = extreme(x.dtype, is_low="Min" not in op) if any(map(op.count, ("Max", "Min", "Exp"))) else "Prod" in op
+    if op in ("ReduceMean", "GlobalAveragePool") and x.ranged(axes):
+        result = _mean(c, x, axes, keepdims=node.attr("keepdims", 1))
+    else:
+        result = c.copy(node, c.filled(x, axes, neutral))[0]
+    if node.attr("select_last_index") and x.ranged(axes):
+        last = c.written(objects([x.sizes[axes[0]] - 1], []), result.dtype)
+        result = c.b.Where(c.b.Less(result, last), result, last)
+    kept = [1 if axis in axes else n for axis, n in enumerate(x.sizes) if node.attr("keepdims", 1) or axis not in axes]
+    return c.tensor(result, kept)
+
+
+def _mean(c: Bounder, x: Tensor, axes: Sequence[int], keepdims: int = 1) -> Value:
+    b, count = c.b, size.maximum(size.product([x.sizes[axis] for axis in axes]), 1)
+    # A sum overflows float16 long before a mean does.
+    wide = np.dtype(np.float32) if x.dtype.kind not in "iu" and x.dtype.itemsize < 4 else x.dtype
+    total = b.ReduceSum(b.cast(c.filled(x, axes), wide), axes=list(axes), keepdims=keepdims)
+    return b.cast(total / c.written(objects([count], []), wide), x.dtype)
+
+
+def normalizing(c: Bounder, node: Node) -> Results:
+    x, axis, is_softmax = node[0], node.axis(), node.op_type.endswith("max")
+    axes = range(axis, x.rank) if is_softmax and node.opsets[""] < 13 else [axis]
+    result = c.copy(node, c.filled(x, axes, -np.inf if is_softmax else 0))[0]
+    return Tensor.of(result, x.sizes, zero_axis=axis if node.op_type == "Softmax" and len(axes) == 1 else None)
+
+
+def layer_normalization(c: Bounder, node: Node) -> Results:
+    x, axis = node[0], node.axis(-1)
+    if any(each.ranged(range(axis, x.rank) if each is x else None) for each in node.inputs if each):
+        return c.expand(node)
+    results = c.copy(node, leading=x.value.shape[:axis])
+    return [Tensor.of(each, [*x.sizes[:axis], *each.shape[axis:]]) if each.name else None for each in results]
+
+
+def instance_normalization(c: Bounder, node: Node) -> Results:
+    x, b, axes = node[0], c.b, range(2, node[0].rank)
+    if not x.ranged(axes):
+        return Tensor.of(c.copy(node)[0], x.sizes)
+    wide = np.dtype(np.float32) if x.dtype.itemsize < 4 else x.dtype
+    value = b.cast(x.value, wide)
+    centred = value - _mean(c, Tensor.of(value, x.sizes), axes)
+    deviation = b.Sqrt(_mean(c, Tensor.of(centred * centred, x.sizes), axes) + node.attr("epsilon"))
+    scale, bias = (b.along(node[position].value, 1, x.rank) for position in (1, 2))
+    return Tensor.of(b.cast(centred / deviation, x.dtype) * scale + bias, x.sizes)
+
+
+def cumulative(c: Bounder, node: Node) -> Results:
+    x = node[0]
+    axes = [each % x.rank for each in node.constants("axis") or ()] if node.attr("reverse") else []
+    return Tensor.of(c.copy(node, c.filled(x, axes, node.op_type == "CumProd"))[0], x.sizes)
+
+
+def top_k(c: Bounder, node: Node) -> Results:
+    """Of equal values the first wins, so padding loses even against a real infinity."""
+    x, axis = node[0], node.axis(-1)
+    room = x.value.dim(axis)
+    count: Number = c.length((node.listed("K") or node.listed("k") or [])[0], room)
+    c.domain.require(size.less(count - 1, x.sizes[axis]), "it has fewer than K values")
+    value = c.filled(x, [axis], extreme(x.dtype, is_low=bool(node.attr("largest", 1))))
+    most = [c.b.const([c.domain.most(count)], np.int64)] * (len(node.inputs) > 1)
+    results = c.copy(node, value, *most, sorted=1 if "sorted" in node.given else None)
+    return [c.tensor(each, replaced(x.sizes, axis, count)) if each.name else None for each in results]
+
+
+HANDLERS: dict[str, Handler] = {
+    **{f"Reduce{name}": reduce for name in _REDUCE},
+    **dict.fromkeys(("ArgMax", "ArgMin", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"), reduce),
+    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax", "LpNormalization"), normalizing),
+    **dict.fromkeys(("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"), layer_normalization),
+    "InstanceNormalization": instance_normalization,
+    **dict.fromkeys(("CumSum", "CumProd"), cumulative),
+    "TopK": top_k,
+}

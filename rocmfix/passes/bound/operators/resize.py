@@ -1,0 +1,91 @@
+"""Resize. Where it samples depends on the true sizes, so the graph works out each axis's places and gathers."""
+
+from typing import Any
+
+import numpy as np
+
+from rocmfix.passes.bound import size
+from rocmfix.passes.bound.bounder import Bounder, Handler, Results
+from rocmfix.passes.bound.padding import replaced
+from rocmfix.passes.bound.size import Number
+from rocmfix.passes.bound.tensor import Element, Node, Tensor, objects
+from rocmfix.rules import Refusal, Value
+
+_UNSUPPORTED = ("antialias", "exclude_outside")
+
+
+def resize(c: Bounder, node: Node) -> Results:
+    x, scales, lengths = node[0], node.listed("scales"), node.listed("sizes")
+    axes = [each % x.rank for each in node.attr("axes") or range(x.rank)]
+    for name in (*_UNSUPPORTED, "keep_aspect_ratio_policy"):
+        if node.attr(name, 0) not in (0, "stretch"):
+            raise Refusal(f"its size varies, and rocmfix cannot pad a Resize with {name}")
+    for axis, entry in zip(axes, scales or lengths or (), strict=True):
+        length = x.sizes[axis]
+        if not scales:
+            wanted = c.length(entry)
+            scale = size.compute(lambda a, b: np.float32(a) / np.maximum(b, 1).astype(np.float32), wanted, length)
+        elif isinstance(entry, Element):
+            raise Refusal("data decides its scales")
+        else:
+            scale = entry
+            wanted = size.compute(lambda n, by: (np.float32(n) * np.float32(by)).astype(np.int64), length, scale)
+        if not c.domain.same(wanted, length) or (scales and scale != 1):
+            x = c.tensor(_resampled(c, node, x, axis, wanted, scale), replaced(x.sizes, axis, wanted))
+    return x
+
+
+def _resampled(c: Bounder, node: Node, x: Tensor, axis: int, wanted: Number, scale: Number) -> Value:
+    b, mode, last = c.b, node.attr("mode"), x.sizes[axis] - 1
+    place = _places(c, node, x.sizes[axis], wanted, scale)
+
+    def tap(at: Value) -> Value:
+        return c.take(x.value, axis, b.minimum(b.cast(at, np.int32), last))
+
+    if mode == "nearest":
+        rounding = node.attr("nearest_mode")
+        if rounding is None:  # before opset 11
+            return tap(b.Where(b.Less(_float(c, scale), 1), b.Ceil(place), b.Floor(place)))
+        shifted = place + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
+        return tap(b.Ceil(shifted) if rounding in ("ceil", "round_prefer_floor") else b.Floor(shifted))
+    if x.dtype.kind in "iu":
+        raise Refusal("its size varies, and it interpolates integers")
+    first = b.Floor(place)
+    part, total = place - first, None
+    for offset in (-1, 0, 1, 2) if mode == "cubic" else (0, 1):
+        far, a = b.Abs(part - offset), node.attr("cubic_coeff_a")
+        if mode != "cubic":
+            weight = 1 - far
+        elif offset in (0, 1):
+            weight = ((a + 2) * far - (a + 3)) * far * far + 1
+        else:
+            weight = ((a * far - 5 * a) * far + 8 * a) * far - 4 * a
+        term = tap(first + offset) * b.along(b.cast(weight, x.dtype), axis, x.rank)
+        total = term if total is None else total + term
+    assert total
+    return total
+
+
+def _places(c: Bounder, node: Node, length: Number, wanted: Number, scale: Number) -> Value:
+    """In ONNX Runtime's order of operations, because a place that rounds the other way picks another element."""
+    b, how = c.b, node.attr("coordinate_transformation_mode", "asymmetric")
+    at, factor = b.const(np.arange(c.domain.most(wanted)), np.float32), _float(c, scale)
+    if how == "asymmetric":
+        return at / factor
+    if how == "align_corners":
+        return at * _float(c, length - 1) / _float(c, size.maximum(wanted - 1, 1))
+    if how == "tf_half_pixel_for_nn":
+        return (at + 0.5) / factor
+    centred = (at + 0.5) / factor - 0.5
+    if how == "half_pixel":
+        return centred
+    if how == "pytorch_half_pixel":
+        return b.where(size.less(1, wanted), centred, b.const(0, np.float32))
+    raise Refusal(f"its size varies, and rocmfix cannot pad a Resize with {how}")
+
+
+def _float(c: Bounder, number: Any) -> Value:
+    return c.written(objects([number], [1]), np.dtype(np.float32))
+
+
+HANDLERS: dict[str, Handler] = {"Resize": resize, "Upsample": resize}

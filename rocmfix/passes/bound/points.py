@@ -1,0 +1,36 @@
+"""The sizes at which a bounded model is verified."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from rocmfix.passes.bound.size import Domain, Variable
+
+Point = dict[Variable, int]
+# The first becomes the sample, so it has padding on every axis.
+FRACTIONS = (0.61, 0.0, 1.0, 0.23, 0.87)
+
+
+def candidates(variables: Sequence[Variable], domain: Domain, fraction: float) -> Iterator[Point]:
+    """A point about that far into every range. Then others near it, should the original refuse it."""
+    if 0 < fraction < 1:  # equal sizes would hide two axes that are mixed up
+        yield _point(variables, domain, {each: (fraction + 0.3 * at) % 1 for at, each in enumerate(variables)})
+    yield _point(variables, domain, dict.fromkeys(variables, fraction))
+    for each in variables if len(variables) > 1 else ():
+        yield _point(variables, domain, {**dict.fromkeys(variables, fraction), each: 1.0})
+
+
+def _point(variables: Sequence[Variable], domain: Domain, fractions: Mapping[Variable, float]) -> Point:
+    point: Point = {}
+    for each in variables:
+        allowed = domain.values(each.size, point)
+        if not allowed.size:
+            allowed = domain.values(each.size)
+        odd = allowed[1:-1][allowed[1:-1] % 2 == 1]
+        choices = odd if odd.size and 0 < fractions[each] < 1 else allowed
+        point[each] = int(choices[int(np.round(fractions[each] * (choices.size - 1)))])
+    return point
+
+
+def words(point: Point) -> str:
+    return ", ".join(f"{variable.name}={value}" for variable, value in point.items())

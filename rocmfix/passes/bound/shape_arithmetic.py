@@ -1,0 +1,113 @@
+"""Follows sizes through the nodes that compute with them, so that a Reshape or a Slice knows what it is given."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto, ValueInfoProto
+
+from rocmfix.graph import protos, tensors
+from rocmfix.graph.tensors import Array
+from rocmfix.passes.bound import size
+from rocmfix.passes.bound.tensor import Element, Node, objects
+
+# For each, the inputs whose elements it moves. None stands for all of them.
+_MOVING: dict[str, tuple[int, ...] | None] = {
+    **dict.fromkeys(("Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile"), (0,)),
+    **dict.fromkeys(("Transpose", "Unsqueeze"), (0,)),
+    "Concat": None,
+    "ScatterND": (0, 2),
+    "ScatterElements": (0, 2),
+}
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "Abs": np.abs, "Add": np.add, "And": np.logical_and, "Ceil": np.ceil, "Div": np.divide, "Equal": np.equal,
+    "Floor": np.floor, "Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less,
+    "LessOrEqual": np.less_equal, "Max": np.maximum, "Min": np.minimum, "Mod": np.mod, "Mul": np.multiply,
+    "Neg": np.negative, "Not": np.logical_not, "Or": np.logical_or, "Pow": np.power, "Reciprocal": np.reciprocal,
+    "Round": np.round, "Sqrt": np.sqrt, "Sub": np.subtract, "Where": np.where, "Xor": np.logical_xor,
+}  # fmt: skip
+_IN_THE_GRAPH = ("Add", "And", "Equal", "Greater", "Less", "Mul", "Not", "Or", "Sub")
+_REDUCING = {"ReduceProd": "Mul", "ReduceSum": "Add", "ReduceMax": "Max", "ReduceMin": "Min"}
+
+
+def evaluate(node: Node) -> list[tuple[Array, np.dtype[Any]]] | None:
+    """The entries and the type of each output. An entry is None where it depends on the data."""
+    op, inputs = node.op_type, [each for each in node.inputs if each]
+    if protos.domain_of(node.proto) or not inputs or not all(each.is_small for each in inputs):
+        return None
+    dtype = inputs[-1 if op == "Where" else 0].dtype
+    if not any(each.known is not None for each in inputs) and dtype.kind != "i":
+        return None
+    if op in _MOVING and "reduction" not in node.given:
+        moved = _moved(node, _MOVING[op] or range(len(inputs)))
+        return None if moved is None else [(each, dtype) for each in moved]
+    if op == "Cast" and (to := tensors.numpy_type(node.attr("to"))) is not None and to.kind in "ifb":
+        return [(_each(functools.partial(_cast, dtype, to), [inputs[0].entries]), to)]
+    if op in _REDUCING and inputs[0].rank == 1 and inputs[0].sizes[0] and not node.attr("noop_with_empty_axes"):
+        total = functools.reduce(functools.partial(_apply, _REDUCING[op], dtype), inputs[0].entries)
+        return [(objects([total], [1] * node.attr("keepdims")), dtype)]
+    if op in _FUNCTIONS and not node.attr("fmod") and (op not in ("Max", "Min") or len(inputs) == 2):
+        is_test = op.startswith(("Equal", "Greater", "Less"))
+        entries = _each(functools.partial(_apply, op, dtype), [each.entries for each in inputs])
+        return [(entries, np.dtype(bool) if is_test else dtype)]
+    return None
+
+
+def run_node(node: NodeProto, arrays: Mapping[str, Array], opsets: dict[str, int]) -> list[Array] | None:
+    from onnx.reference import ReferenceEvaluator  # slow to import
+
+    graph = GraphProto(node=[node], output=[ValueInfoProto(name=name) for name in node.output if name])
+    try:
+        with np.errstate(all="ignore"):
+            return [np.asarray(each) for each in ReferenceEvaluator(graph, opsets=opsets).run(None, dict(arrays))]
+    except Exception:  # It raises anything; the values then stay unknown.
+        return None
+
+
+def _moved(node: Node, positions: Sequence[int]) -> list[Array] | None:
+    """The node is run on the elements' numbers, which shows where each goes."""
+    pool, arrays = list[Any](), {}
+    for position, (name, tensor) in enumerate(zip(node.proto.input, node.inputs, strict=True)):
+        if tensor and position in positions:
+            arrays[name] = np.arange(tensor.entries.size).reshape(tensor.entries.shape) + len(pool)
+            pool += list(tensor.entries.ravel())
+        elif tensor and (not tensor.is_constant or name in arrays):
+            return None
+        elif tensor:
+            arrays[name] = tensor.value.array
+    results = run_node(node.proto, arrays, node.opsets)
+    if results is None or any(each.size > 1024 for each in results):
+        return None
+    return [objects([pool[at] for at in each.ravel()], each.shape) for each in results]
+
+
+def _each(function: Callable[..., Any], operands: Sequence[Array]) -> Array:
+    together = np.broadcast_arrays(*operands)
+    return objects(list(map(function, *(each.flat for each in together))), together[0].shape)
+
+
+def _cast(source: np.dtype[Any], to: np.dtype[Any], entry: Any) -> Any:
+    if source == to or (source.kind == to.kind == "i" and to.itemsize >= 4):
+        return entry
+    if isinstance(entry, Element):
+        return None
+    return size.compute(lambda x: np.asarray(x).astype(to).astype(np.int64 if to.kind == "i" else to), entry)
+
+
+def _apply(op: str, dtype: np.dtype[Any], *entries: Any) -> Any:
+    if op == "Where" and isinstance(entries[0], bool):
+        return entries[1] if entries[0] else entries[2]
+    if any(each is None or isinstance(each, Element) for each in entries):
+        return None
+    if dtype.kind == "f":
+        return size.compute(lambda *given: _FUNCTIONS[op](*(np.asarray(each, dtype) for each in given)), *entries)
+    if op in ("Div", "Mod"):
+        a, b = entries
+        if op == "Mod":
+            return a - size.divide(a, b) * b
+        is_negative = size.less(a * b, 0)
+        return size.where(is_negative, 0 - size.divide(0 - a, b), size.divide(a, b))
+    if op in ("Max", "Min", "Where"):
+        return {"Max": size.maximum, "Min": size.minimum, "Where": size.where}[op](*entries)  # type: ignore[operator]
+    return size.compute(_FUNCTIONS[op], *entries, op=op if op in _IN_THE_GRAPH else None)
