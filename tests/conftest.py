@@ -6,6 +6,7 @@ from hypothesis.internal.conjecture import providers
 
 from fixtures.cases import write_case
 from rocmfix.targets.migraphx import installs
+from rocmfix.targets.migraphx.worker import places
 from tests import shared
 from tests.machine.support import REAL_PLACE, launcher
 
@@ -64,13 +65,13 @@ def machine(tmp_path, monkeypatch):
     """The root of a made-up machine with nothing installed, and an empty cache folder."""
     root = tmp_path / "machine"
     root.mkdir()
-    monkeypatch.setattr(installs, "_OPT", root / "opt")
+    monkeypatch.setattr(places, "OPT", str(root / "opt"))
     monkeypatch.setattr(installs, "_loader_may_find_it", lambda: False)
     monkeypatch.setattr("rocmfix.machine.runtime.sources._HOST_ROOT", root)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in (
         *("ROCMFIX_MIGRAPHX", "ROCMFIX_MIRROR", "ROCM_PATH", "DTKROOT", "PYTHONPATH", "HSA_OVERRIDE_GFX_VERSION"),
-        *("ROCMFIX_ARCH", "MIGRAPHX_PROBLEM_CACHE"),
+        *("ROCMFIX_ARCH", "MIGRAPHX_PROBLEM_CACHE", "MIGRAPHX_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"),
         *("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "http_proxy", "HTTP_PROXY"),
     ):
         monkeypatch.delenv(name, raising=False)

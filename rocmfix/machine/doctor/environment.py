@@ -14,7 +14,7 @@ from pathlib import Path
 
 from rocmfix._version import VERSION
 from rocmfix.machine.doctor.devices import Gpu, read_gpus, read_text
-from rocmfix.targets.migraphx.installs import prefixes
+from rocmfix.targets.migraphx.worker import places
 
 VARIABLES = (
     "CUDA_VISIBLE_DEVICES", "DTKROOT", "GPU_DEVICE_ORDINAL", "HIP_PATH", "HIP_VISIBLE_DEVICES", "HSA_ENABLE_SDMA",
@@ -64,7 +64,8 @@ def toolkit_folders(root: Path, family: str) -> list[Path]:
     """The ROCm or the DTK installs, the one in use first. DTK's env.sh sets ROCM_PATH too."""
     named = [Path(value) for value in map(os.environ.get, ("ROCM_PATH", "DTKROOT")) if value]
     of_family = [folder for folder in named if ("dtk" in Path(os.path.realpath(folder)).name) == (family == "dtk")]
-    folders = [*of_family, *prefixes(root / "opt", family)]
+    prefixes = [*map(str, of_family), *places.prefixes(str(root / "opt"), family)]
+    folders = [Path(each) for prefix in prefixes for each in places.with_cores(prefix)]
     # Debian's and Fedora's ROCM_PATH is /usr, which says nothing of a toolkit.
     return [folder for folder in folders if os.path.isdir(folder) and folder != Path("/usr")]
 

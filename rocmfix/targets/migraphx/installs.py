@@ -1,4 +1,4 @@
-"""Where MIGraphX may be on this machine, in the order that it is tried."""
+"""The installs of MIGraphX on this machine, in the order that they are tried, and how each is started."""
 
 from __future__ import annotations
 
@@ -8,18 +8,17 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from rocmfix.errors import InputError
+from rocmfix.targets.migraphx.worker import places
 
-SONAME = "libmigraphx_c.so.3"
+SONAME = places.SONAME
 BACKENDS = ("auto", "c", "python")
-_OPT = Path("/opt")
 _LOADER_CACHE = Path("/etc/ld.so.cache")
-_LIBRARY_FOLDERS = ("lib", "lib64", "lib/*-linux-gnu", "usr/lib", "usr/lib64", "usr/lib/*-linux-gnu")
+_LOADER, _PYTHON, _RUNTIME = "the loader's path", "Python's path", "rocmfix's runtime"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +41,7 @@ class Install:
 
     def surely_lacks(self, target: str) -> bool:
         """An install with its own loader has all its libraries in its own folders, so no process need be started."""
-        return self.loader is not None and _first(list(self.library_path), f"libmigraphx_{target}.so*") is None
+        return self.loader is not None and not _holds(self.library_path, f"libmigraphx_{target}.so*")
 
     @property
     def identity(self) -> tuple[str, str]:
@@ -73,7 +72,7 @@ def candidates(migraphx: str | None = None, backend: str = "auto", python: str |
         return
     wanted = _backends(backend, python)
     found_by = "--migraphx" if migraphx else "ROCMFIX_MIGRAPHX"
-    there = _under(Path(os.path.expanduser(named)), found_by, _interpreter(python))
+    there = _under(named, found_by, _interpreter(python))
     found = [each for each in there if each.backend in wanted]
     if not found:
         what = " or ".join({"c": SONAME, "python": "migraphx module"}[each] for each in sorted(wanted))
@@ -90,10 +89,14 @@ def discovered(backend: str = "auto", python: str | None = None) -> Iterator[Ins
             yield install
 
 
-def prefixes(opt: Path, family: str) -> list[Path]:
-    """The folders of one family, `rocm` or `dtk`, the preferred one first."""
-    names = [name for name in glob.glob(f"{family}*", root_dir=opt) if not name.startswith("rocmfix")]
-    return sorted((opt / name for name in sorted(names)), key=_newest_first)
+def searched(python: str | None = None) -> dict[str, list[str]]:
+    """Where `discovered` looks, by the name that an install from there has as `found_by`."""
+    return {
+        **dict(places.search(_other(_interpreter(python)))),
+        _LOADER: [],
+        _PYTHON: [],
+        _RUNTIME: [str(runtime_folder())],
+    }
 
 
 def _backends(backend: str, python: str | None) -> set[str]:
@@ -105,17 +108,15 @@ def _backends(backend: str, python: str | None) -> set[str]:
 
 
 def _search(interpreter: str) -> Iterator[Install]:
-    if rocm_path := os.environ.get("ROCM_PATH"):
-        yield from _under(Path(rocm_path), "ROCM_PATH", interpreter)
-    for family in ("rocm", "dtk"):
-        for prefix in prefixes(_OPT, family):
-            yield from _under(prefix, f"/opt/{family}*", interpreter)
+    for found_by, folders in places.search(_other(interpreter)):
+        for folder in folders:
+            yield from _under(folder, found_by, interpreter)
     # Each try costs a process, so the two that plainly have nothing to find are left out.
     if _loader_may_find_it():
-        yield Install(path=SONAME, found_by="the loader's path", speculative=True)
-    if interpreter != sys.executable or _python_may_find_it():
-        yield Install(path="migraphx", found_by="Python's path", backend="python", python=interpreter, speculative=True)
-    yield from _under(runtime_folder(), "rocmfix's runtime", interpreter)
+        yield Install(path=SONAME, found_by=_LOADER, speculative=True)
+    if _other(interpreter) or _python_may_find_it():
+        yield Install(path="migraphx", found_by=_PYTHON, backend="python", python=interpreter, speculative=True)
+    yield from _under(str(runtime_folder()), _RUNTIME, interpreter)
 
 
 def _loader_may_find_it() -> bool:
@@ -124,9 +125,7 @@ def _loader_may_find_it() -> bool:
             return True
     except OSError:
         return True
-    listed = re.split("[:;]", os.environ.get("LD_LIBRARY_PATH", ""))
-    defaults = [folder for root in ("/", sys.base_prefix) for folder in _library_folders(Path(root))]
-    return any(os.path.exists(os.path.join(folder, SONAME)) for folder in [*listed, *defaults])
+    return any(os.path.exists(os.path.join(folder, SONAME)) for folder in places.loader_folders())
 
 
 def _python_may_find_it() -> bool:
@@ -134,46 +133,18 @@ def _python_may_find_it() -> bool:
     if "migraphx" in sys.modules or importlib.util.find_spec("migraphx"):
         return True
     listed = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
-    return _first([Path(folder) for folder in listed], "migraphx.*", "migraphx/__init__.py") is not None
+    return _holds(map(Path, listed), "migraphx.*", "migraphx/__init__.py")
 
 
-def _newest_first(prefix: Path) -> tuple[bool, list[int]]:
-    """The name with no version is the administrator's choice."""
-    numbers = [-int(number) for number in re.findall(r"\d+", prefix.name)]
-    return bool(numbers), [*numbers, 1]
+def _under(place: str, found_by: str, interpreter: str) -> Iterator[Install]:
+    for library in places.libraries_under(place):
+        yield _library(Path(library), found_by)
+    for module in places.modules_under(place, for_this_python=not _other(interpreter)):
+        yield _module(Path(module), found_by, interpreter)
 
 
-def _under(place: Path, found_by: str, interpreter: str) -> Iterator[Install]:
-    """`place` is a library, a module, their folder, an install prefix or an unpacked root."""
-    place = place.absolute()
-    if os.path.isfile(place):
-        is_module = place.name.startswith("migraphx.")
-        yield _module(place, found_by, interpreter) if is_module else _library(place, found_by)
-        return
-    if not os.path.isdir(place):
-        return
-    folders = _library_folders(place)
-    if library := _first(folders, SONAME, "libmigraphx_c.so*"):
-        yield _library(library, found_by)
-    own_build = [f"migraphx{EXTENSION_SUFFIXES[0]}"] if interpreter == sys.executable else []
-    if module := _first(folders, *own_build, "migraphx.*.so", "migraphx.so", "migraphx.py"):
-        yield _module(module, found_by, interpreter)
-
-
-def _library_folders(place: Path) -> list[Path]:
-    # glob.glob, unlike Path.glob, passes over a folder that may not be read.
-    found = (sorted(glob.glob(pattern, root_dir=place)) for pattern in _LIBRARY_FOLDERS)
-    return [place, *(place / name for names in found for name in names)]
-
-
-def _first(folders: list[Path], *patterns: str) -> Path | None:
-    matches = (
-        folder / name
-        for folder in folders
-        for pattern in patterns
-        for name in sorted(glob.glob(pattern, root_dir=folder))
-    )
-    return next(filter(os.path.isfile, matches), None)
+def _holds(folders: Iterable[Path], *patterns: str) -> bool:
+    return any(glob.glob(pattern, root_dir=folder) for folder in folders for pattern in patterns)
 
 
 def _library(library: Path, found_by: str) -> Install:
@@ -186,7 +157,7 @@ def _library(library: Path, found_by: str) -> Install:
     return Install(
         path=str(library),
         found_by=found_by,
-        library_path=_library_path(folder),
+        library_path=_library_path(library),
         loader=loader,
         preload=tuple(filter(Path.exists, preload)),
     )
@@ -197,15 +168,18 @@ def _module(module: Path, found_by: str, interpreter: str) -> Install:
         path=str(module),
         found_by=found_by,
         backend="python",
-        library_path=_library_path(module.parent),
+        library_path=_library_path(module),
         python=interpreter,
-        module_path=(module.parent,),
+        module_path=(Path(places.module_folder(str(module))),),
     )
 
 
-def _library_path(folder: Path) -> tuple[Path, ...]:
-    # Since ROCm 6.2 most libraries sit in migraphx/lib, which the loader does not always search.
-    return tuple(filter(os.path.isdir, (folder, folder / "migraphx/lib")))
+def _library_path(file: Path) -> tuple[Path, ...]:
+    return tuple(map(Path, places.library_path(str(file))))
+
+
+def _other(interpreter: str) -> str | None:
+    return None if interpreter == sys.executable else interpreter
 
 
 def _interpreter(python: str | None) -> str:
