@@ -1,5 +1,6 @@
 """`inspect`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from rocmfix.diagnose.overview import Overview, overview
@@ -13,4 +14,4 @@ def inspect(path: Path, settings: Settings) -> Overview:
     request = read_request(path, settings)
     request.refuse_bounds("inspect")
     model = bind(request.model, {name: spec.shape for name, spec in request.sizes.specs.items()})
-    return overview(model, request.info, request.release or releases.newest())
+    return replace(overview(model, request.info, request.release or releases.newest()), notes=request.notes)

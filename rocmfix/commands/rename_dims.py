@@ -25,4 +25,5 @@ def rename_dims(path: Path, output: Path, texts: Sequence[str], settings: Settin
     written = destination.write(draft)
     summary = f"Renamed {len(renames)} axes." if renames else "No shared name has two sizes, so none was changed."
     decision = Decision("pass", f"{summary} The model is still dynamic, and was not tried on MIGraphX.")
-    return new_report("rename-dims", request.info, decision, result=result_info(draft, written), written=written)
+    result = result_info(draft, written)
+    return new_report("rename-dims", request.info, decision, result=result, written=written, notes=request.notes)

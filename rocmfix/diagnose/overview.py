@@ -45,6 +45,7 @@ class Overview:
     """The ROCm release that `supported` speaks of."""
     operators: tuple[Operator, ...]
     data_dependent: tuple[DataDependent, ...]
+    notes: tuple[str, ...] = ()
 
 
 def overview(model: Model, info: ModelInfo, release: str) -> Overview:

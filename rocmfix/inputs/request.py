@@ -43,6 +43,8 @@ class Request:
     ignored: frozenset[str]
     size_flags: tuple[str, ...] | None = None
     """Set once `model` is the bounded model: the flags that give the original's sizes."""
+    notes: tuple[str, ...] = ()
+    """What every report says of how the options were taken."""
 
     @cached_property
     def ranges(self) -> ranges.Ranges:
@@ -115,7 +117,7 @@ def read_request(source: ModelSource, settings: Settings) -> Request:
 def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> list[tuple[dict[str, int], Request]]:
     """A request for each combination of the sizes in `--dim batch=1,4,8`, with the sizes that tell it apart."""
     ignored = read_codes(settings.ignore)
-    release = settings.rocm and releases.parse(settings.rocm)
+    release = releases.parse(settings.rocm) if settings.rocm else None
     settings.progress("reading the model")
     model = load(source)
     info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
@@ -126,7 +128,8 @@ def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> 
     for chosen in itertools.product(*varying.values()):
         variant = dict(zip(varying, chosen, strict=True))
         stated, given = _read_inputs(model, settings, variant)
-        requests.append((variant, Request(settings, model, info, stated, given, release, ignored)))
+        notes = tuple(releases.notes(release))
+        requests.append((variant, Request(settings, model, info, stated, given, release, ignored, notes=notes)))
     return requests
 
 

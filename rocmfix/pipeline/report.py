@@ -57,7 +57,7 @@ def report_on(
         changes=draft.changes,
         written=tuple(written or ()),
         usage=draft.usage if written else None,
-        notes=(*draft.notes, *(session.engine.notes if session.engine else ())),
+        notes=(*draft.request.notes, *draft.notes, *(session.engine.notes if session.engine else ())),
         next_steps=tuple(steps),
     )
 

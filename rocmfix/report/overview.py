@@ -33,6 +33,9 @@ def write_overview(overview: Overview, format: str, stream: TextIO) -> None:
         out.gap()
         out.line((heading, "bold"))
         out.table(rows or [("none",)], {"unsupported": "bad"})
+    out.gap()
+    for note in overview.notes:
+        out.paragraph(f"note: {note}")
 
 
 def _operator(each: Operator) -> tuple[str, ...]:

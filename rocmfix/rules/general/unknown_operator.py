@@ -31,7 +31,8 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     support = (
         "It is a function of the model's own." if local_function(site) else releases.support_sentence(site.op_type)
     )
-    return f"The MIGraphX of ROCm {deployment.release} has no parser for {site.op_type}. {support}"
+    basis = ", going by the nearest operator table" if releases.notes(deployment.release) else ""
+    return f"The MIGraphX of ROCm {deployment.release} has no parser for {site.op_type}{basis}. {support}"
 
 
 def fold(site: Site, b: Builder) -> list[Value | None]:
