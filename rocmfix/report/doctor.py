@@ -18,7 +18,7 @@ def as_json(checkup: Checkup) -> str:
 
 
 def as_text(checkup: Checkup) -> str:
-    blocks = [environment_lines(checkup.environment), *map(_install_lines, checkup.installs)]
+    blocks = [environment_lines(checkup.environment), _search_lines(checkup), *map(_install_lines, checkup.installs)]
     blocks += [iter([f"{each.severity}[{each.code}]: {each.message}", f"  {each.remedy}"]) for each in checkup.faults]
     blocks.append(iter([_conclusion(checkup)]))
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
@@ -42,6 +42,16 @@ def environment_lines(environment: Environment) -> Iterator[str]:
 def _gpu(gpu: Gpu) -> str:
     memory = f"{gpu.memory_mb / 1024:.1f} GiB" if gpu.memory_mb else None
     return ", ".join(filter(None, [gpu.gfx, gpu.name or gpu.vendor, memory]))
+
+
+def _search_lines(checkup: Checkup) -> Iterator[str]:
+    yield "Looked for MIGraphX, in this order:"
+    width = max((len(each.place) for each in checkup.searched), default=0)
+    for each in checkup.searched:
+        result = f"{each.found} found" if each.found else "none"
+        yield f"  {each.place:<{width}}  {result:<7}  {', '.join(each.folders)}".rstrip()
+    if checkup.migraphx_package:
+        yield f"AMD's package for this ROCm: {checkup.migraphx_package}"
 
 
 def _install_lines(install: TriedInstall) -> Iterator[str]:

@@ -108,6 +108,7 @@ def test_not_in_the_group(machine, monkeypatch, extra, remedy):
         ("HSA_OVERRIDE_GFX_VERSION", "10.3.0", "gfx-override"),
         ("HIP_VISIBLE_DEVICES", "-1", "devices-hidden"),
         ("ROCMFIX_MIGRAPHX", "/no/such/place", "bad-variable"),
+        ("MIGRAPHX_PATH", "/no/such/place", "bad-variable"),
     ],
 )
 def test_variable_faults(machine, monkeypatch, name, value, code):
@@ -169,3 +170,35 @@ def test_no_migraphx_is_still_a_job_done(machine):
     assert result.exit_code == 0
     assert "error[no-migraphx]" in result.stdout
     assert "rocmfix runtime install" in result.stdout
+
+
+WHEEL = "venv/lib/python3.12/site-packages/rocm_sdk_core-10.0.0.dist-info/METADATA"
+
+
+@pytest.mark.parametrize(
+    ("files", "package", "words"),
+    [
+        ({"opt/rocm/.info/version": "7.2.4-93"}, "migraphx", "2.15 for ROCm 7.2: AMD's package `migraphx`."),
+        ({"opt/rocm/core-7.14/.info/version": "7.14.1"}, "amdrocm-migraphx", "2.16 for ROCm 7.14"),
+        ({"opt/rocm/core-10.0/lib/x": ""}, "amdrocm-migraphx", "2.17 for ROCm 10.0"),
+        ({"opt/rocm/core-10.0/x": "", "opt/rocm/core-10.1/x": ""}, "amdrocm10-migraphx", "`amdrocm10-migraphx`"),
+        ({WHEEL: "Name: rocm-sdk-core\nVersion: 10.0.0\n"}, "migraphx (pip)", "2.17 for ROCm 10.0 with pip"),
+        (DTK, None, "Hygon's MIGraphX for DTK 25.04.2"),
+    ],
+)
+def test_the_package_fits_the_release(machine, monkeypatch, files, package, words):
+    monkeypatch.setenv("VIRTUAL_ENV", str(machine / "venv"))
+    checkup = examine(EngineOptions(), write(machine, files))
+    assert checkup.migraphx_package == package
+    assert words in next(each.remedy for each in checkup.faults if each.code == "no-migraphx")
+
+
+def test_every_place_that_was_searched_is_listed(machine, real, monkeypatch):
+    write(machine, {"opt/rocm/extras-10/lib/x": ""})
+    monkeypatch.setenv("MIGRAPHX_PATH", real.path)
+    searched = {each["place"]: each for each in json.loads(invoke("--format", "json").stdout)["searched"]}
+    assert list(searched)[:5] == ["MIGRAPHX_PATH", "ROCM_PATH", "AMD's pip wheels", "/opt/rocm*", "/opt/dtk*"]
+    assert [each["found"] for each in searched.values()] == [1, 0, 0, 0, 0, 0, 0, 0]
+    assert searched["/opt/rocm*"]["folders"][0].endswith("opt/rocm")
+    narrowed = invoke("--migraphx", real.path).stdout
+    assert "  --migraphx  1 found  " in narrowed and "/opt/dtk*" not in narrowed

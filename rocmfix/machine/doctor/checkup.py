@@ -8,12 +8,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
-from rocmfix.machine.doctor.environment import Environment, read_environment
-from rocmfix.machine.doctor.faults import Fault, find_faults
+from rocmfix.machine.doctor.environment import Environment, read_environment, without_names
+from rocmfix.machine.doctor.faults import Fault, find_faults, migraphx_package
 from rocmfix.machine.doctor.trials import TriedInstall, try_install, try_own_install
 from rocmfix.targets.migraphx.engine import EngineOptions, wanted_targets
-from rocmfix.targets.migraphx.installs import candidates, discovered
+from rocmfix.targets.migraphx.installs import candidates, discovered, named_place, searched
 from rocmfix.targets.target import Target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Searched:
+    place: str
+    """What an install from there has as `found_by`."""
+    folders: tuple[str, ...]
+    found: int
+    """An install that several places lead to counts for the first."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +30,8 @@ class Checkup:
     environment: Environment
     installs: tuple[TriedInstall, ...]
     faults: tuple[Fault, ...]
+    searched: tuple[Searched, ...] = ()
+    migraphx_package: str | None = None
 
 
 def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
@@ -44,7 +55,21 @@ def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
     found = [*tried.values(), *_simulators(targets, options.migraphx, faults)]
     environment, installs = read_environment(root), _with_one_in_use(found, targets)
     faults += find_faults(root, environment, installs)
-    return Checkup(environment=environment, installs=installs, faults=tuple(faults))
+    return Checkup(
+        environment=environment,
+        installs=installs,
+        faults=tuple(faults),
+        searched=tuple(_searched(options, installs)),
+        migraphx_package=migraphx_package(environment),
+    )
+
+
+def _searched(options: EngineOptions, installs: tuple[TriedInstall, ...]) -> Iterator[Searched]:
+    named = named_place(options.migraphx)
+    places = {"--migraphx" if options.migraphx else "ROCMFIX_MIGRAPHX": [named]} if named else {}
+    for place, folders in (places if options.migraphx else places | searched(options.python)).items():
+        found = sum(each.found_by == place for each in installs)
+        yield Searched(place=place, folders=tuple(map(without_names, folders)), found=found)
 
 
 def _simulators(targets: list[Target], migraphx: str | None, faults: list[Fault]) -> Iterator[TriedInstall]:

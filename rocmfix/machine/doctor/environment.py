@@ -20,10 +20,10 @@ VARIABLES = (
     "CUDA_VISIBLE_DEVICES", "DTKROOT", "GPU_DEVICE_ORDINAL", "HIP_PATH", "HIP_VISIBLE_DEVICES", "HSA_ENABLE_SDMA",
     "HSA_OVERRIDE_GFX_VERSION", "HSA_XNACK", "LD_LIBRARY_PATH", "MIGRAPHX_DISABLE_MLIR", "MIGRAPHX_DISABLE_PASSES",
     "MIGRAPHX_DYNAMIC_SHAPE", "MIGRAPHX_ENABLE_CK", "MIGRAPHX_ENABLE_NHWC", "MIGRAPHX_MLIR_USE_SPECIFIC_OPS",
-    "MIOPEN_FIND_MODE", "PYTHONPATH", "ROCMFIX_ARCH", "ROCMFIX_MEMORY_MB", "ROCMFIX_MIGRAPHX", "ROCM_PATH",
-    "ROCR_VISIBLE_DEVICES",
+    "MIGRAPHX_PATH", "MIOPEN_FIND_MODE", "PYTHONPATH", "ROCMFIX_ARCH", "ROCMFIX_MEMORY_MB", "ROCMFIX_MIGRAPHX",
+    "ROCM_PATH", "ROCR_VISIBLE_DEVICES",
 )  # fmt: skip
-_PACKAGES = ("onnx", "onnxruntime", "onnxsim", "numpy", "protobuf", "ml_dtypes")
+_PACKAGES = ("onnx", "onnxruntime", "onnxsim", "numpy", "protobuf", "ml_dtypes", "migraphx", "migraphx-libs")
 _CONTAINER_MARKS = (".dockerenv", "run/.containerenv", ".singularity.d")
 
 
@@ -51,7 +51,7 @@ def read_environment(root: Path = Path("/")) -> Environment:
         architecture=platform.machine(),
         cpu=_match(r"^model name\s*: *(.+)", read_text(root / "proc/cpuinfo")),
         container=_in_container(root),
-        rocm_version=_toolkit_version(root, "rocm", "version", "version-dev"),
+        rocm_version=_toolkit_version(root, "rocm", "version", "version-dev") or rocm_wheel_version(),
         dtk_version=_toolkit_version(root, "dtk", "rocm_version", "version"),
         gpus=read_gpus(root),
         python=platform.python_version(),
@@ -68,6 +68,13 @@ def toolkit_folders(root: Path, family: str) -> list[Path]:
     folders = [Path(each) for prefix in prefixes for each in places.with_cores(prefix)]
     # Debian's and Fedora's ROCM_PATH is /usr, which says nothing of a toolkit.
     return [folder for folder in folders if os.path.isdir(folder) and folder != Path("/usr")]
+
+
+def rocm_wheel_version() -> str | None:
+    """The ROCm that pip installed."""
+    return next(
+        (each.version for each in metadata.distributions(name="rocm-sdk-core", path=places.site_folders())), None
+    )
 
 
 def without_names(paths: str) -> str:

@@ -11,12 +11,15 @@ from pathlib import Path
 from typing import Literal
 
 from rocmfix.machine.doctor.devices import has_card, matching
-from rocmfix.machine.doctor.environment import Environment, toolkit_folders
+from rocmfix.machine.doctor.environment import Environment, rocm_wheel_version, toolkit_folders
 from rocmfix.machine.doctor.trials import TriedInstall
 from rocmfix.targets.gpu import Gpu as GpuTarget
+from rocmfix.targets.migraphx import releases
+from rocmfix.targets.migraphx.worker import places
 
 _DOCKER_DEVICES = "--device /dev/kfd --device /dev/dri --group-add video"
 _DTK_MOUNT = "-v /opt/hyhal:/opt/hyhal:ro"
+_WHEEL = "migraphx (pip)"
 
 
 @dataclass(frozen=True)
@@ -30,17 +33,45 @@ class Fault:
 def find_faults(root: Path, environment: Environment, installs: Sequence[TriedInstall]) -> list[Fault]:
     faults = [fault for install in installs for fault in _install_faults(install)]
     if not any(trial.works for install in installs for trial in install.targets):
-        remedy = "Install ROCm's or DTK's MIGraphX, or run `rocmfix runtime install` for a CPU-only one."
+        remedy = f"{_how_to_install(environment)} Or run `rocmfix runtime install` for a CPU-only one."
         message = "no MIGraphX here works" if installs else "no MIGraphX was found"
         faults.append(Fault("no-migraphx", "error", message, remedy))
     if not any(install.works_on(GpuTarget) for install in installs):
         causes = [*_device_faults(root, environment), *_dtk_faults(root, environment), *_hidden_devices()]
         faults += causes or _unexplained_gpu(environment, installs)
+    if (named := os.environ.get("MIGRAPHX_PATH")) and not [
+        *places.libraries_under(named),
+        *places.modules_under(named),
+    ]:
+        message = f"MIGRAPHX_PATH names {named}, but there is no MIGraphX there"
+        faults.append(Fault("bad-variable", "warning", message, "Correct MIGRAPHX_PATH, or unset it."))
     if override := os.environ.get("HSA_OVERRIDE_GFX_VERSION"):
         message = f"HSA_OVERRIDE_GFX_VERSION={override} makes ROCm run code built for another GPU"
         remedy = "It can cause crashes and wrong numbers. Unset it if ROCm supports the card; else name it in reports."
         faults.append(Fault("gfx-override", "warning", message, remedy))
     return list(dict.fromkeys(faults))
+
+
+def migraphx_package(environment: Environment) -> str | None:
+    """AMD's package of MIGraphX for the ROCm that is here."""
+    release = releases.named_in(environment.rocm_version or "")
+    if release is None:
+        return None
+    return _WHEEL if environment.rocm_version == rocm_wheel_version() else releases.package(release)
+
+
+def _how_to_install(environment: Environment) -> str:
+    package, release = migraphx_package(environment), releases.named_in(environment.rocm_version or "")
+    if package is None or release is None:
+        if environment.dtk_version:
+            return f"Install Hygon's MIGraphX for DTK {environment.dtk_version}, which comes apart from DTK."
+        return "Install ROCm's or DTK's MIGraphX."
+    version = releases.version_in(release)
+    what = f"MIGraphX {version}" if version else "MIGraphX"
+    if package == _WHEEL:
+        return f"Install {what} for ROCm {release} with pip, from AMD's own index: the one on PyPI is empty."
+    apart = "" if package == "migraphx" else ', which comes apart from ROCm: see "Install MIGraphX" in its manual'
+    return f"Install {what} for ROCm {release}: AMD's package `{package}`{apart}."
 
 
 def _install_faults(install: TriedInstall) -> Iterator[Fault]:
@@ -54,7 +85,7 @@ def _install_faults(install: TriedInstall) -> Iterator[Fault]:
     elif "empty placeholder" in problems:
         remedy = (
             f"Run `{install.python} -m pip uninstall migraphx`. "
-            "The real module comes with ROCm or DTK: put its lib folder on PYTHONPATH."
+            "The real module is in AMD's own wheel, or comes with ROCm or DTK: put its lib folder on PYTHONPATH."
         )
         yield Fault("placeholder-module", "warning", "the migraphx module here is PyPI's empty placeholder", remedy)
     elif built := re.search(r"was built for Python ([\d.]+\d)", problems):
@@ -76,7 +107,9 @@ def _device_faults(root: Path, environment: Environment) -> Iterator[Fault]:
     is_dtk = bool(toolkit_folders(root, "dtk"))
     if not absent:
         yield from _permission_faults(root, kfd, renderers, environment.container)
-    elif not (environment.gpus or is_dtk or toolkit_folders(root, "rocm") or has_card(root)):
+    elif not (
+        environment.gpus or is_dtk or environment.rocm_version or toolkit_folders(root, "rocm") or has_card(root)
+    ):
         remedy = (
             "None is needed. The simulator (`rocmfix runtime install --simulator`) shows the GPU compiler's faults."
         )
@@ -139,5 +172,5 @@ def _unexplained_gpu(environment: Environment, installs: Sequence[TriedInstall])
     if not environment.gpus or not any(install.targets for install in installs):
         return []
     cards = ", ".join(dict.fromkeys(gpu.gfx or gpu.vendor for gpu in environment.gpus))
-    remedy = f"Install the MIGraphX of a ROCm or DTK release that supports {cards}. rocmfix's own runtime is CPU-only."
+    remedy = f"{_how_to_install(environment)} Use a release that supports {cards}. rocmfix's own runtime is CPU-only."
     return [Fault("gpu-target-fails", "warning", "there is a GPU, but no MIGraphX here works on it", remedy)]
