@@ -46,6 +46,8 @@ class Deb:
     """A string is a symbolic link's target."""
     depends: str = ""
     provides: str = ""
+    replaces: str = ""
+    description: str = ""
     version: str = "1.0-1"
     compression: str = ".xz"
     architecture: str = field(default_factory=architecture)
@@ -55,7 +57,7 @@ class Deb:
         return f"pool/{self.name}_{self.version}.deb"
 
     def control(self) -> str:
-        names = ("version", "architecture", "depends", "provides")
+        names = ("version", "architecture", "depends", "provides", "replaces", "description")
         stated = "".join(f"{name.title()}: {getattr(self, name)}\n" for name in names if getattr(self, name))
         return f"Package: {self.name}\n{stated}"
 

@@ -15,11 +15,11 @@ from typer.testing import CliRunner
 
 from rocmfix.cli.runtime import app
 from rocmfix.errors import InputError, UnavailableError
-from rocmfix.machine.runtime import commands, mirror, signature, store
+from rocmfix.machine.runtime import commands, mirror, resolve, signature, store, tested
 from rocmfix.targets.migraphx.engine import Engine, EngineOptions
 from rocmfix.targets.migraphx.installs import runtime_folder
 from tests.machine.openpgp import Key, armor
-from tests.machine.repository import KEY, LIB, Deb, packages, publish, serve
+from tests.machine.repository import KEY, LIB, Deb, elf, packages, publish, serve
 from tests.machine.support import write
 
 PROVE = commands._prove
@@ -104,7 +104,7 @@ def test_real_libraries_install_and_are_found(real, tmp_path, monkeypatch):
 
 def test_libraries_that_do_not_load_never_appear(repo, monkeypatch):
     monkeypatch.setattr(commands, "_prove", PROVE)
-    refused("do not work here, so nothing was installed", "--mirror", repo)
+    refused("do not work here, so nothing was installed(?s:.*)libprotobuf77x64 1.0 is new", "--mirror", repo)
 
 
 def test_second_install_needs_no_mirror_and_force_replaces(repo):
@@ -189,7 +189,57 @@ def test_no_verifier(repo, monkeypatch):
 
 def test_a_library_that_no_package_holds(tmp_path):
     debs = [each for each in packages() if each.name != "zlib1g"]
-    refused("holds libz.so.1", "--mirror", publish(tmp_path, debs))
+    words = r"holds libz.so.1 \(which libmigraphx.so.9 needs\)(?s:.*)libc6 is 2.50, was(?s:.*)--allow-expired"
+    refused(words, "--mirror", publish(tmp_path, debs))
+
+
+def moved(change):
+    """The small repository after one of Debian's changes, and the package that the install must come to."""
+    debs = {each.name: each for each in packages() if each.files}
+    api, core, protobuf = debs["libmigraphx-c3t64"], debs["migraphx-core"], debs["libprotobuf77x64"]
+    if change == "a newer C API":
+        api.name, api.files = "libmigraphx-c4", {f"{LIB}/libmigraphx_c.so.4": elf("libmigraphx.so.9")}
+        return debs, api
+    if change == "a C API in a package of another name":
+        api.name = "migraphx-runtime"
+        return debs, api
+    if change == "a target that is only recommended":
+        target = f"{LIB}/migraphx/lib/libmigraphx_ref.so.9"
+        debs["plugin"] = Deb("migraphx-targets", {target: core.files.pop(target)})
+        return debs, debs["plugin"]
+    core.depends = core.depends.replace(protobuf.name, "protobuf-runtime")
+    if change == "a large dependency of another name":
+        protobuf.name = "protobuf-runtime"
+        protobuf.files["usr/share/padding"] = os.urandom(resolve._LARGEST_GUESS)
+    return debs, protobuf
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "a newer C API",
+        "a C API in a package of another name",
+        "a target that is only recommended",
+        "a large dependency of another name",
+        "a dependency that is not listed",
+    ],
+)
+def test_the_install_follows_debian(tmp_path, change):
+    debs, expected = moved(change)
+    result = rocmfix("install", "--mirror", publish(tmp_path, list(debs.values())))
+    taken = {each["name"] for each in manifest()["packages"]}
+    assert expected.name in taken and "libamdhip64-8" not in taken
+    assert f"MIGraphX 9.0.0, and rocmfix was tested with {tested.MIGRAPHX}" in result.stderr
+
+
+def test_a_migraphx_that_links_its_gpu_code_is_named_as_the_cause(tmp_path):
+    debs = packages()
+    debs[0].files[f"{LIB}/libmigraphx_c.so.3.0"] = elf("libmigraphx_gpu.so.9")
+    refused(r"without its GPU code: libmigraphx_gpu.so.9 \(which libmigraphx_c", "--mirror", publish(tmp_path, debs))
+
+
+def test_a_suite_without_migraphx(tmp_path):
+    refused("has no package of libmigraphx_c.*snapshot", "--mirror", publish(tmp_path, packages()[2:]))
 
 
 def test_mirror_from_the_variable(repo, monkeypatch):

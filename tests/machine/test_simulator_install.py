@@ -138,7 +138,7 @@ def test_download_then_install_offline(repo, tmp_path):
 
 def test_a_download_made_without_the_flag_is_named_as_the_cause(repo, tmp_path):
     rocmfix("install", "--mirror", repo, "--download-to", tmp_path / "saved")
-    with pytest.raises(UnavailableError, match=r"libhiprtc.*--simulator --download-to"):
+    with pytest.raises(UnavailableError, match=r"(?s)libhiprtc.*--simulator --download-to"):
         rocmfix("install", "--simulator", "--from", tmp_path / "saved")
 
 
@@ -146,3 +146,31 @@ def test_another_kind_of_cpu_is_refused_before_any_download(monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "aarch64")
     with pytest.raises(UnavailableError, match="only on x86-64, not on arm64"):
         rocmfix("install", "--simulator")
+
+
+def test_renamed_packages_are_followed(tmp_path):
+    debs = {each.name: each for each in with_simulator()}
+    renamed = {
+        "migraphx-dev": "libmigraphx-dev",
+        "libopenblas0-serial": "libopenblas1-serial",
+        "libhiprtc-builtins8": "libhiprtc-builtins8t64",
+        "libmiopen-dev": "rocm-dnn-dev",
+        "librocblas-dev": "rocm-blas-dev",
+    }
+    for old, new in renamed.items():
+        debs[old].name = new
+    debs["libmiopen-dev"].replaces = "libmiopen-dev (<< 9)"
+    debs["empty"] = Deb("librocblas-dev", {}, "rocm-blas-dev", description="transitional package")
+    target = f"{LIB}/migraphx/lib/libmigraphx_gpu.so.9"
+    debs["split"] = Deb("migraphx-gpu", {target: debs["migraphx-core"].files.pop(target)})
+    rocmfix("install", "--simulator", "--mirror", publish(tmp_path, list(debs.values())))
+    taken = {each["name"] for each in json.loads((root() / "manifest.json").read_text())["packages"]}
+    assert taken >= {*renamed.values(), "migraphx-gpu"} and not taken & UNWANTED
+
+
+def test_a_compiler_of_another_version_is_no_substitute(tmp_path):
+    repo = publish(tmp_path, [each for each in with_simulator() if each.name != "clang-30"])
+    with pytest.raises(
+        UnavailableError, match=r"(?s)no package clang-30, and none that replaces it.*libhiprtc8 1\.0 is new"
+    ):
+        rocmfix("install", "--simulator", "--mirror", repo)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
 from rocmfix.files import atomic_write, check_writable
-from rocmfix.machine.runtime import progress, simulator, store
+from rocmfix.machine.runtime import progress, simulator, store, tested
 from rocmfix.machine.runtime.release import architecture
 from rocmfix.machine.runtime.resolve import unpack_runtime
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
@@ -58,7 +58,10 @@ def _install_runtime(source: Source, runtime: Path, work: Path) -> str:
         try:
             version = _prove(staged)
         except RocmfixError as error:
-            raise UnavailableError(f"the packages do not work here, so nothing was installed: {error}") from None
+            problem = f"the packages do not work here, so nothing was installed: {error}"
+            raise UnavailableError(problem + tested.differences(packages)) from None
+    if note := tested.note(version):
+        progress.say(note)
     store.write_manifest(staged, version, source, packages)
     if (runtime / installation.FOLDER).is_dir():
         # It needs nothing of the runtime around it. Moved by copying where it is in a lower layer of a container.

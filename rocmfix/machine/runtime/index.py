@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 _FIELD = re.compile(r"^([^\s:#]+):[ \t]*(.*(?:\n[ \t].*)*)", re.MULTILINE)
@@ -30,6 +30,9 @@ class Package:
     filename: str
     size: int
     sha256: str
+    replaces: tuple[str, ...] = ()
+    is_transitional: bool = False
+    """An empty package under an old name, which depends on the new one."""
 
 
 class Index:
@@ -46,16 +49,28 @@ class Index:
         if name in self._entries:
             found = [_package(entry) for entry in self._entries[name]]
         else:
-            mentions = (entry for entries in self._entries.values() for entry in entries if f" {name}" in entry)
-            found = [each for each in map(_package, filter(_has_provides, mentions)) if name in each.provides]
+            found = [each for each in self._mentioning("Provides", name) if name in each.provides]
         return max(found, key=lambda package: version_key(package.version), default=None)
 
-    def names(self) -> Iterable[str]:
-        return self._entries
+    def matching(self, pattern: str) -> list[Package]:
+        """The packages whose whole name matches."""
+        return [
+            package for name in filter(re.compile(pattern).fullmatch, self._entries) if (package := self.find(name))
+        ]
 
+    def successor(self, name: str) -> Package | None:
+        """What a package that is gone is called now: Debian may say so, or the name may be much the same."""
+        stem, suffix = re.findall(r"(?:lib)?(.*?)(\d*-(?:dev|serial))?$", name)[0]
+        # A number at the very end is a version that matters, as in clang-21.
+        numbered = rf"[\d.-]*(t64)?-{suffix.rpartition('-')[2]}" if suffix else ""
+        alike = self.matching(rf"(lib)?{re.escape(stem)}{numbered}(t64|v\d+)?")
+        replacing = [each for each in self._mentioning("Replaces", name) if name in each.replaces]
+        same_kind = [each for each in replacing if each.name.endswith("-dev") == name.endswith("-dev")]
+        return max(alike or same_kind, key=lambda package: version_key(package.version), default=None)
 
-def _has_provides(entry: str) -> bool:
-    return "\nProvides:" in entry
+    def _mentioning(self, field: str, name: str) -> Iterator[Package]:
+        entries = itertools.chain.from_iterable(self._entries.values())
+        return (_package(entry) for entry in entries if f" {name}" in entry and f"\n{field}:" in entry)
 
 
 def _package(entry: str) -> Package:
@@ -69,6 +84,8 @@ def _package(entry: str) -> Package:
         filename=values.get("filename", ""),
         size=int(size) if size.isdecimal() else 0,
         sha256=values.get("sha256", ""),
+        replaces=_names(values.get("replaces", "")),
+        is_transitional="transitional" in values.get("description", "").partition("\n")[0].lower(),
     )
 
 

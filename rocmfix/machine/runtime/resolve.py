@@ -11,15 +11,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 
 from rocmfix.errors import UnavailableError
-from rocmfix.machine.runtime import deb, progress
+from rocmfix.machine.runtime import deb, progress, tested
 from rocmfix.machine.runtime.index import Package
 from rocmfix.machine.runtime.sources import Source
 from rocmfix.targets.migraphx.installs import SONAME
 from rocmfix.targets.simulator.elf import needed_libraries
 
+_C_API = SONAME.rpartition(".")[0]
+"""With no version, so that a newer one is tried. A tiny model has to run before it is kept."""
 # Targets are loaded by name at run time, so nothing links to this one.
 _REF_TARGET = "libmigraphx_ref.so"
 _GPU_CODE = re.compile(r"libmigraphx_(gpu|device)\b")
+_OWN_PACKAGE = r"(?!python).*migraphx.*(?<!-dev)(?<!-doc)(?<!-dbgsym)(?<!-tests)"
 _LARGEST_GUESS = 3_000_000
 """In bytes. Without a limit, the search for a library that no package holds would download every GPU library."""
 
@@ -45,27 +48,39 @@ class Unpacker:
 
     def take_migraphx(self) -> None:
         index = self._source.index
-        named = (name for name in index.names() if _is_named_for(name, SONAME))
-        first = index.find(min(named, key=len, default=policy_name(SONAME)))
-        if first is None:
+        named = index.matching(_name_pattern(SONAME)) or index.matching(r"libmigraphx-c\d.*")
+        if not named and not index.matching(_OWN_PACKAGE):
             raise UnavailableError(
-                f"{self._source.name} has no package of {SONAME}, MIGraphX's C API, for this machine"
+                f"{self._source.name} has no package of {SONAME}, MIGraphX's C API, for this machine. "
+                f"{tested.HOW_TO_GO_BACK}"
             )
-        self._take(first)
-        self.take_libraries([SONAME, _REF_TARGET])
+        if named:
+            self._take(min(named, key=lambda package: len(package.name)))
+        self.take_libraries([_C_API, _REF_TARGET])
 
     def take_named(self, name: str) -> Package:
-        package = self._source.index.find(name)
+        """The package that holds the files now, if Debian has renamed it."""
+        index = self._source.index
+        package = index.find(name) or index.successor(name)
         if package is None:
-            raise UnavailableError(f"{self._source.name} has no package {name}")
-        if package not in self.packages:
-            self._take(package)
-        return package
+            raise self.failure(f"{self._source.name} has no package {name}, and none that replaces it")
+        if package in self.packages:
+            return package
+        self._take(package)
+        return self.take_named(package.depends[0]) if package.is_transitional and package.depends else package
+
+    def failure(self, what: str) -> UnavailableError:
+        return UnavailableError(what + tested.differences(self.packages))
 
     def take_libraries(self, sonames: list[str]) -> None:
         """These, and all that they link, from the dependencies of the packages taken so far."""
         while missing := self._missing(sonames):
             self._take(self._likeliest_holder(missing))
+
+    def take_library(self, soname: str) -> None:
+        """Without what it links."""
+        while soname in self._missing([soname]):
+            self._take(self._likeliest_holder({soname: "rocmfix"}))
 
     def _take(self, package: Package) -> None:
         file = self._source.file(package)
@@ -73,26 +88,42 @@ class Unpacker:
             deb.unpack(file, self._root, self._wanted)
         self.packages.append(package)
 
-    def _missing(self, sonames: list[str]) -> list[str]:
+    def _missing(self, sonames: list[str]) -> dict[str, str]:
+        """Each with what needs it."""
         present = {file.name: file for file in self._root.rglob("*.so*") if file.is_file()}
         # A name with no version stands for whichever version there is.
         wanted = [min((name for name in present if name.startswith(each)), default=each) for each in sonames]
+        needed_by = dict.fromkeys(wanted, "rocmfix")
         for name in wanted:  # grows as it is walked
-            if name in present:
-                wanted += [each for each in needed_libraries(present[name]) if each not in wanted]
-        return [name for name in wanted if name not in present]
+            for each in needed_libraries(present[name]) if name in present else ():
+                if each not in needed_by:
+                    needed_by[each] = name
+                    wanted.append(each)
+        return {name: user for name, user in needed_by.items() if name not in present}
 
-    def _likeliest_holder(self, missing: list[str]) -> Package:
-        choices = list(self._dependencies())
-        if named := next((each for each in choices if _holds_any(each, missing)), None):
-            return named
-        choices = [each for each in choices if "migraphx" in each.name or each.size <= _LARGEST_GUESS]
-        if not choices:
-            raise UnavailableError(
-                f"no package in {self._source.name} that MIGraphX depends on holds {', '.join(missing)}"
-            )
-        # No name gives it away. Look in MIGraphX's own packages first, then where a wrong guess costs least.
-        return min(choices, key=lambda package: ("migraphx" not in package.name, package.size))
+    def _likeliest_holder(self, missing: dict[str, str]) -> Package:
+        # Some of these are never unpacked, so no download could supply them.
+        hopeless = [name for name in missing if not self._wanted(PurePosixPath("usr/lib", name))]
+        for choices in () if hopeless else self._choices(list(missing)):
+            if untried := [each for each in choices if each not in self.packages]:
+                return untried[0]
+        listed = ", ".join(f"{name} (which {missing[name]} needs)" for name in hopeless or missing)
+        if hopeless:
+            raise self.failure(f"this MIGraphX no longer loads without its GPU code: {listed}")
+        raise self.failure(f"no package in {self._source.name} that MIGraphX depends on holds {listed}")
+
+    def _choices(self, missing: list[str]) -> Iterator[list[Package]]:
+        """From the surest sign to a guess. Where no name gives it away, a wrong guess should cost least."""
+        index, near = self._source.index, list(self._dependencies())
+        yield [each for each in near if _holds_any(each, missing)]
+        near.sort(key=lambda package: package.size)
+        yield [each for each in near if "migraphx" in each.name]
+        yield index.matching("|".join(map(_name_pattern, missing)))
+        if any("migraphx" in name for name in missing):
+            yield sorted(index.matching(_OWN_PACKAGE), key=lambda package: package.size)
+        words = [word[1] for name in missing if (word := re.match(r"lib([a-z]{4,})", name.lower()))]
+        yield [each for each in near if any(word in each.name for word in words)]
+        yield [each for each in near if each.size <= _LARGEST_GUESS]
 
     def _dependencies(self) -> Iterator[Package]:
         for name in dict.fromkeys(name for package in self.packages for name in package.depends):
@@ -107,10 +138,12 @@ def policy_name(soname: str) -> str:
 
 
 def _holds_any(package: Package, sonames: list[str]) -> bool:
-    return any(_is_named_for(name, soname) for name in (package.name, *package.provides) for soname in sonames)
+    return any(
+        re.fullmatch(_name_pattern(each), name) for name in (package.name, *package.provides) for each in sonames
+    )
 
 
-def _is_named_for(package: str, soname: str) -> bool:
+def _name_pattern(soname: str) -> str:
     """A transition adds a suffix to the name, as in libprotobuf32t64, and LLVM leaves out its minor version."""
-    names = {policy_name(soname), re.sub(r"\.\d+$", "", policy_name(soname))}
-    return any(re.fullmatch(re.escape(name) + r"([a-z][a-z0-9]*)?", package) for name in names)
+    names = (policy_name(soname), re.sub(r"\.\d+$", "", policy_name(soname)))
+    return f"({'|'.join(map(re.escape, names))})([a-z][a-z0-9]*)?"

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from rocmfix.errors import RocmfixError, UnavailableError
-from rocmfix.machine.runtime import progress, store
+from rocmfix.machine.runtime import progress, store, tested
 from rocmfix.machine.runtime.release import architecture
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
 from rocmfix.machine.runtime.sources import FolderSource, Source
@@ -34,13 +34,14 @@ def install(source: Source, runtime: Path, work: Path) -> str:
     except UnavailableError as error:
         if not isinstance(source, FolderSource):
             raise
-        raise UnavailableError(f"{error}. `--simulator --download-to DIR` saves all that it needs") from None
+        raise UnavailableError(f"{error}\n`--simulator --download-to DIR` saves all that it needs") from None
     _share_files(runtime, staged)
     try:
         Toolchain(staged).write_launchers()
         version = _prove(staged)
     except RocmfixError as error:
-        raise UnavailableError(f"the simulator does not work here, so it was not installed: {error}") from None
+        problem = f"the simulator does not work here, so it was not installed: {error}"
+        raise UnavailableError(problem + tested.differences(packages)) from None
     store.write_manifest(staged, version, source, packages)
     store.publish(staged, runtime / FOLDER)
     return f"Installed the simulated GPU in {runtime / FOLDER}"

@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from pathlib import Path, PurePosixPath
 
-from rocmfix.errors import UnavailableError
 from rocmfix.machine.runtime.index import Package
 from rocmfix.machine.runtime.resolve import Unpacker, policy_name
 from rocmfix.machine.runtime.sources import Source
@@ -36,6 +35,19 @@ def unpack_simulator(source: Source, root: Path) -> list[Package]:
     """Returns the packages that it took. The runtime's are among them."""
     tree = Unpacker(source, root, _is_wanted)
     tree.take_migraphx()
+    try:
+        _take_compilers(tree, root)
+    except _Unexpected as error:
+        raise tree.failure(str(error)) from None
+    return tree.packages
+
+
+class _Unexpected(Exception):
+    """The packages are not laid out as the simulator needs them."""
+
+
+def _take_compilers(tree: Unpacker, root: Path) -> None:
+    tree.take_library("libmigraphx_gpu.so")
     gpu_needs = needed_libraries(_one(root, "libmigraphx_gpu.so.*"))
     stood_in_for = [soname for soname in gpu_needs if soname.partition(".so")[0] in {each.stem for each in LIBRARIES}]
     hiprtc = _only([soname for soname in gpu_needs if soname.startswith("libhiprtc.")], "the hiprtc that MIGraphX uses")
@@ -57,7 +69,6 @@ def unpack_simulator(source: Source, root: Path) -> list[Package]:
     programs = [_one(root, f"llvm-{llvm}/bin/{name}") for name in ("clang", "lld")]
     for_programs = [soname for program in programs for soname in needed_libraries(program)]
     tree.take_libraries([comgr, _one(root, "libopenblas.so.*").name, *for_programs])
-    return tree.packages
 
 
 def _is_wanted(path: PurePosixPath) -> bool:
@@ -67,10 +78,10 @@ def _is_wanted(path: PurePosixPath) -> bool:
 def _one(root: Path, pattern: str) -> Path:
     for file in sorted(root.rglob(pattern)):
         return file
-    raise UnavailableError(f"Debian's packages hold no {pattern}, which the simulator needs")
+    raise _Unexpected(f"Debian's packages hold no {pattern}, which the simulator needs")
 
 
 def _only(names: list[str], what: str) -> str:
     if len(set(names)) != 1:
-        raise UnavailableError(f"cannot tell {what} from Debian's packages; a newer rocmfix may know them")
+        raise _Unexpected(f"cannot tell {what}: Debian's packages name {', '.join(sorted(set(names))) or 'none'}")
     return names[0]
