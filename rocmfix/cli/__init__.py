@@ -1,30 +1,17 @@
 """The command line: options in, report out. Commands import their work late, so that --help stays quick."""
 
 import gc
-import io
 import os
-import signal
 import sys
-from types import FrameType
 
+from rocmfix.cli.interrupts import stopping_quietly
 from rocmfix.errors import Exit, RocmfixError
 
 
 def main() -> None:
-    # A command is short and makes few cycles, and it does no linear algebra worth a pool of spinning threads.
-    gc.set_threshold(100_000)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:
-            signal.signal(number, _unwind)
-    from rocmfix.cli.app import app
-    from rocmfix.cli.arguments import regroup
-
     try:
-        app(regroup(sys.argv[1:]), prog_name="rocmfix")
+        with stopping_quietly():
+            _run()
     except RocmfixError as error:
         _fail(f"error: {error}", error.exit_status)
     except OSError as error:
@@ -39,9 +26,20 @@ def main() -> None:
         gc.freeze()  # spares the collection at exit
 
 
-def _unwind(number: int, _frame: FrameType | None) -> None:
-    """Leave through the `finally` blocks, which stop the workers and remove partial files."""
-    raise SystemExit(128 + number)
+def _run() -> None:
+    # A command is short and makes few cycles, and it does no linear algebra worth a pool of spinning threads.
+    gc.set_threshold(100_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from rocmfix.cli import streams
+
+    streams.protect()
+    from rocmfix.cli.app import app
+    from rocmfix.cli.arguments import regroup
+
+    try:
+        app(regroup(sys.argv[1:]), prog_name="rocmfix")
+    finally:
+        sys.stdout.flush()  # here, a failure can still be reported
 
 
 def _fail(message: str, status: int) -> None:

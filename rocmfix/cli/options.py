@@ -148,5 +148,4 @@ def finish(reports: "Sequence[Report]", report_format: str, *, several: bool = F
     from rocmfix.report.render import write
 
     write(reports, report_format, sys.stdout, several=several)
-    sys.stdout.flush()
     raise typer.Exit(worst_status(reports))
