@@ -14,14 +14,13 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from rocmfix.errors import InputError
 from rocmfix.findings import NodeRef
-from rocmfix.graph import protos, tensors
+from rocmfix.graph import protos, tensors, text_forms
 from rocmfix.graph.model import Model
 from rocmfix.graph.sniff import what_it_is
 
 MAX_NESTING = 24
 """Bodies within bodies. Protobuf itself gives up at about 32."""
 _MEASURED_BYTES = 16 << 20
-_TEXT_SUFFIXES = (".onnxtxt", ".onnxtext")
 _STACK_TRACE_KEY = "pkg.torch.onnx.stack_trace"
 
 ModelSource = str | os.PathLike[str] | ModelProto
@@ -33,8 +32,7 @@ def load(source: ModelSource) -> Model:
         model, label = Model(Model(source).copy_proto()), "the model"
     else:
         path = Path(source)
-        is_text = path.suffix.lower() in _TEXT_SUFFIXES
-        model, label = Model(_read(path, is_text), path.absolute().parent, file=None if is_text else path), str(path)
+        model, label = _read(path), str(path)
     try:
         _check_structure(model.proto)
         _check_tensors(model)
@@ -77,24 +75,25 @@ def sort_nodes(graph: GraphProto) -> bool:
     return True
 
 
-def _read(path: Path, is_text: bool) -> ModelProto:
+def _read(path: Path) -> Model:
     if path.is_dir():
         raise InputError(f"{path} is a folder; give the .onnx file in it")
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is not a regular file")
     try:
         with path.open("rb") as file:
-            if kind := what_it_is(path, file.read(512)):
+            if kind := what_it_is(path, head := file.read(512)):
                 raise InputError(f"{path} is not an ONNX model: it is {kind}.")
             if path.stat().st_size >= 1 << 31:
                 raise InputError(f"{path} is over protobuf's 2 GB limit; export it with external data")
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if form := text_forms.form_of(path, head):
+        # MIGraphX cannot read this file, so the model has none.
+        return Model(text_forms.parse(path, data[:], form), path.absolute().parent)
     try:
-        return onnx.parser.parse_model(data[:].decode("utf-8-sig")) if is_text else _parse(data)
-    except (onnx.parser.ParseError, UnicodeDecodeError, RuntimeError, IndexError) as error:
-        raise InputError(f"{path} is not valid ONNX text: {error}") from None
+        return Model(_parse(data), path.absolute().parent, file=path)
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise InputError(f"{path}: subgraphs are nested deeper than the limit of {MAX_NESTING}") from None
