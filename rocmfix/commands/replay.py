@@ -43,11 +43,12 @@ def replay(path: Path, settings: Settings) -> Report:
                 whole = _whole_model(archive, scratch) if len(unpacked) < len(manifest.failures) else None
         except InputError as error:
             raise InputError(f"cannot replay {path}: {error}") from None
-        unpacked = [_with_given_inputs(each, settings, alone=len(unpacked) == 1) for each in unpacked]
+        notes: list[str] = []
+        unpacked = [_with_given_inputs(each, settings, notes, alone=len(unpacked) == 1) for each in unpacked]
         info = ModelInfo(path=str(path), nodes=manifest.model_nodes, opset=manifest.model_opset, bytes=size)
         with Session(_as_recorded(settings, manifest), reference=True) as session, collecting_crashes() as crashes:
             report = _report(session, manifest, info, unpacked, whole)
-        return replace(report, findings=(*report.findings, *crashes.values()))
+        return replace(report, findings=(*report.findings, *crashes.values()), notes=(*report.notes, *notes))
 
 
 def _unpacked(archive: Archive, scratch: Scratch) -> Iterator[_Unpacked]:
@@ -89,14 +90,15 @@ def _as_recorded(settings: Settings, manifest: Manifest) -> Settings:
     )
 
 
-def _with_given_inputs(unpacked: _Unpacked, settings: Settings, *, alone: bool) -> _Unpacked:
+def _with_given_inputs(unpacked: _Unpacked, settings: Settings, notes: list[str], *, alone: bool) -> _Unpacked:
     entry, case, _ = unpacked
     if not settings.inputs and not settings.values:
         return unpacked
     if not alone:
         raise InputError("--inputs and --value fit one reproducer; unzip the bundle and check that one's model.onnx")
     specs = case.model.input_specs
-    given = read_samples(settings.inputs, specs) | read_values(case.model, settings.values, specs, "--value")
+    given = read_samples(settings.inputs, specs, notes, settings.values)
+    given |= read_values(case.model, settings.values, specs, "--value")
     feeds = {name: np.array(np.broadcast_to(array, case.feeds[name].shape)) for name, array in given.items()}
     return entry, replace(case, feeds=case.feeds | feeds), []
 

@@ -7,7 +7,7 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -34,18 +34,30 @@ def read_npy(path: Path) -> Array:
         return _array(stream, path.stat().st_size, str(path))
 
 
-def read_npz(path: Path) -> dict[str, Array]:
+def read_npz(path: Path, wanted: Container[str] | None = None) -> dict[str, Array]:
+    """An array that is not wanted is not read, so it may be of any kind and size."""
     arrays = {}
-    with _reading(path, ".npz", "numpy.savez"), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        if any(member.filename.endswith(".pkl") for member in members):
-            raise InputError(f"{path} is a PyTorch file; save the tensors with numpy.savez(file, NAME=x.numpy())")
-        check_size(str(path), sum(member.file_size for member in members))
-        for member in members:
-            name = member.filename.removesuffix(".npy")
+    with _archive(path) as (archive, members):
+        chosen = {name: member for name, member in members.items() if wanted is None or name in wanted}
+        check_size(str(path), sum(member.file_size for member in chosen.values()))
+        for name, member in chosen.items():
             with archive.open(member) as stream:
                 arrays[name] = _array(stream, member.file_size, f"{name!r} in {path}")
     return arrays
+
+
+def npz_names(path: Path) -> list[str]:
+    with _archive(path) as (_, members):
+        return list(members)
+
+
+@contextlib.contextmanager
+def _archive(path: Path) -> Iterator[tuple[zipfile.ZipFile, dict[str, zipfile.ZipInfo]]]:
+    with _reading(path, ".npz", "numpy.savez"), zipfile.ZipFile(path) as archive:
+        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist() if not each.is_dir()}
+        if any(member.filename.endswith(".pkl") for member in members.values()):
+            raise InputError(f"{path} is a PyTorch file; save the tensors with numpy.savez(file, NAME=x.numpy())")
+        yield archive, members
 
 
 def read_pb(path: Path) -> tuple[str, Array]:

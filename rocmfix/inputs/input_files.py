@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,48 @@ _RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _VALUE_FORM = "write a number, true or false, a list such as [1,2,3], or a .npy or .pb file"
 
 
-def read_inputs(sources: Sequence[str], specs: Mapping[str, Spec]) -> Feeds:
-    """The samples in every `--inputs`, checked against the model. Some inputs may be left without one."""
+Spare = dict[str, list[str]]
+"""The names of the arrays that match no input, by where they are."""
+
+
+def read_inputs(
+    sources: Sequence[str], specs: Mapping[str, Spec], notes: list[str] | None = None, valued: Collection[str] = ()
+) -> Feeds:
+    """The samples in every `--inputs`, checked against the model. Some inputs may be left without one.
+
+    What was passed over is added to `notes`. The inputs in `valued` get their samples elsewhere.
+    """
     feeds: Feeds = {}
+    spare: Spare = {}
     for source in sources:
-        for name, array, origin in _read_source(source, specs):
+        for name, array, origin in _read_source(source, specs, spare):
             if name in feeds:
                 raise InputError(f"--inputs gives {name!r} twice, the second time in {origin}; keep one")
             feeds[name] = input_fit.fitted(array, name, specs[name], str(origin))
+    pass_over(spare, list(specs), [*feeds, *valued], notes)
     return feeds
+
+
+def pass_over(spare: Spare, inputs: list[str], given: Collection[str], notes: list[str] | None) -> None:
+    """Beside a missing input, a spare array is probably that input under a wrong name."""
+    missing = [name for name in inputs if name not in given]
+    for origin, names in spare.items():
+        if names and missing:
+            raise InputError(
+                f"{origin} holds {_listed(names)}, but {list_inputs(inputs)}, and nothing gives {_listed(missing)}; "
+                "give each array its input's name, as in numpy.savez(file, NAME=array)"
+            )
+        if names and notes is not None:
+            notes.append(f"Ignored {_listed(names)} in {origin}: the model has no such input.")
+
+
+def named_inputs(texts: Sequence[str], inputs: Iterable[str]) -> list[str]:
+    """The input of each NAME=VALUE."""
+    return [named[0] for text in texts if (named := _split(text.strip(), inputs))]
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(map(excerpt, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def parse_values(texts: Sequence[str], specs: Mapping[str, Spec]) -> Feeds:
@@ -71,7 +104,7 @@ def _path(text: str) -> Path:
     return path
 
 
-def _read_source(source: str, specs: Mapping[str, Spec]) -> Iterator[tuple[str, Array, Path]]:
+def _read_source(source: str, specs: Mapping[str, Spec], spare: Spare) -> Iterator[tuple[str, Array, Path]]:
     if not os.path.exists(source):
         if named := _split(source, specs):
             path = _path(named[1])
@@ -81,11 +114,11 @@ def _read_source(source: str, specs: Mapping[str, Spec]) -> Iterator[tuple[str, 
             raise _unknown_name(source, specs, "FILE")
     path = _path(source)
     if path.is_dir():
-        yield from _read_folder(path, list(specs))
+        yield from _read_folder(path, list(specs), spare)
         return
     kind = _kind(path)
     if kind == ".npz":
-        yield from ((name, array, path) for name, array in _read_archive(path, list(specs)).items())
+        yield from ((name, array, path) for name, array in _read_archive(path, list(specs), spare).items())
     elif kind == ".pb" and (tensor := array_files.read_pb(path))[0] in specs:
         yield *tensor, path
     elif len(specs) == 1:
@@ -127,28 +160,30 @@ def _read_one(path: Path, name: str, spec: Spec) -> Array:
     if kind == ".pb":
         return array_files.read_pb(path)[1]
     if kind == ".npz":
-        arrays = array_files.read_npz(path)
-        if name not in arrays and len(arrays) != 1:
+        held = array_files.npz_names(path)
+        if name not in held and len(held) != 1:
             raise InputError(f"{path} has no array {name!r}; save it with numpy.savez(file, **{{{name!r}: array}})")
-        return arrays[name] if name in arrays else next(iter(arrays.values()))
+        chosen = name if name in held else held[0]
+        return array_files.read_npz(path, [chosen])[chosen]
     size = path.stat().st_size
     shape = input_fit.raw_shape(size, name, spec, str(path))
     array_files.check_size(str(path), size)
     return np.frombuffer(read_bytes(path), spec.dtype).reshape(shape).copy()
 
 
-def _read_archive(path: Path, inputs: list[str]) -> Feeds:
-    arrays = array_files.read_npz(path)
-    unknown = [name for name in arrays if name not in inputs]
-    if unknown and list(arrays) == [f"arr_{position}" for position in range(len(inputs))]:
-        return dict(zip(inputs, arrays.values(), strict=True))
-    if unknown or (inputs and not arrays):
-        held = f"holds {', '.join(map(excerpt, unknown[:5]))}" if unknown else "is empty"
-        raise InputError(f"{path} {held}, but {list_inputs(inputs)}; save it with numpy.savez(file, NAME=array)")
-    return arrays
+def _read_archive(path: Path, inputs: list[str], spare: Spare) -> Feeds:
+    held = array_files.npz_names(path)
+    if inputs and not held:
+        raise InputError(f"{path} is empty, but {list_inputs(inputs)}; save it with numpy.savez(file, NAME=array)")
+    unnamed = [name for name in held if re.fullmatch(r"arr_[0-9]+", name)]
+    # With more unnamed arrays than inputs, nothing says which are the inputs.
+    by_position = set(held).isdisjoint(inputs) and unnamed == [f"arr_{position}" for position in range(len(inputs))]
+    taken = dict(zip(unnamed, inputs, strict=True)) if by_position else {name: name for name in inputs}
+    spare[str(path)] = [name for name in held if name not in taken]
+    return {taken[name]: array for name, array in array_files.read_npz(path, taken).items()}
 
 
-def _read_folder(folder: Path, inputs: list[str]) -> Iterator[tuple[str, Array, Path]]:
+def _read_folder(folder: Path, inputs: list[str], spare: Spare) -> Iterator[tuple[str, Array, Path]]:
     try:
         entries = sorted(folder.iterdir())
     except OSError as error:
@@ -160,12 +195,13 @@ def _read_folder(folder: Path, inputs: list[str]) -> Iterator[tuple[str, Array, 
         if len(sets) != 1:
             remedy = f"choose one of its sets, such as {sets[0]}" if sets else "give a test_data_set folder, or files"
             raise InputError(f"{folder} holds no input_0.pb; {remedy}")
-        yield from _read_folder(sets[0], inputs)
+        yield from _read_folder(sets[0], inputs, spare)
     for position, file in files:
         name, array = array_files.read_pb(file)
         if name not in inputs and position >= len(inputs):
-            raise InputError(f"{file} matches no input by name or position: {list_inputs(inputs)}; remove it")
-        yield (name if name in inputs else inputs[position]), array, file
+            spare.setdefault(str(folder), []).append(file.name)
+        else:
+            yield (name if name in inputs else inputs[position]), array, file
 
 
 def _literal(text: str, name: str, spec: Spec) -> Array:

@@ -127,18 +127,18 @@ def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> 
     requests = []
     for chosen in itertools.product(*varying.values()):
         variant = dict(zip(varying, chosen, strict=True))
-        stated, given = _read_inputs(model, settings, variant)
-        notes = tuple(releases.notes(release))
-        requests.append((variant, Request(settings, model, info, stated, given, release, ignored, notes=notes)))
+        notes = releases.notes(release)
+        stated, given = _read_inputs(model, settings, variant, notes)
+        requests.append((variant, Request(settings, model, info, stated, given, release, ignored, notes=tuple(notes))))
     return requests
 
 
-def _read_inputs(model: Model, settings: Settings, variant: Mapping[str, int]) -> tuple[Sizes, Feeds]:
+def _read_inputs(model: Model, settings: Settings, variant: Mapping[str, int], notes: list[str]) -> tuple[Sizes, Feeds]:
     shapes, listed = read_sizes(model, settings, variant)
     dims = {name: size for name, (size,) in listed.items()}
     stated = sizes.resolve(model, shapes, dims, carry=False)
     _refuse_all_empty(model, stated)
-    given = read_samples(settings.inputs, ranges.opened(stated.specs))
+    given = read_samples(settings.inputs, ranges.opened(stated.specs), notes, settings.values)
     carried = sizes.resolve(model, shapes, dims).specs
     specs = ranges.opened(carried) | {name: tensors.spec_of(each) for name, each in given.items()}
     values = read_values(model, settings.values, specs, "--value")
@@ -180,12 +180,20 @@ def read_sizes(model: Model, settings: Settings, variant: Mapping[str, int] | No
     return shapes, dims
 
 
-def read_samples(inputs: Any, specs: Mapping[str, Spec]) -> Feeds:
+def read_samples(
+    inputs: Any, specs: Mapping[str, Spec], notes: list[str] | None = None, values: Assignments = ()
+) -> Feeds:
+    """Arrays that match no input are named in `notes`. They are refused if an input has no sample and no value."""
+    valued = list(values) if isinstance(values, Mapping) else input_files.named_inputs(texts(values), specs)
     if not isinstance(inputs, Mapping):
-        return input_files.read_inputs(texts(inputs), specs)
-    if unknown := inputs.keys() - specs.keys():
-        raise InputError(f"inputs: there is no input {min(unknown)!r}; {shape_text.list_inputs(list(specs))}")
-    return {name: input_fit.fitted(np.asarray(data), name, specs[name], "inputs") for name, data in inputs.items()}
+        return input_files.read_inputs(texts(inputs), specs, notes, valued)
+    spare = [str(name) for name in inputs if name not in specs]
+    input_files.pass_over({"`inputs`": spare}, list(specs), [*inputs, *valued], notes)
+    return {
+        name: input_fit.fitted(np.asarray(inputs[name]), name, specs[name], "inputs")
+        for name in inputs
+        if name in specs
+    }
 
 
 def read_values(model: Model, values: Assignments, specs: Mapping[str, Spec], flag: str) -> Feeds:
