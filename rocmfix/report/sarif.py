@@ -1,7 +1,10 @@
 """The report as SARIF 2.1.0, for code scanning."""
 
 import hashlib
+import os
 import re
+import textwrap
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -15,6 +18,8 @@ from rocmfix.report.json import dump
 from rocmfix.rules.registry import BY_CODE
 
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+_LONGEST_DESCRIPTION = 1000
+"""GitHub's limit."""
 
 
 def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
@@ -23,10 +28,12 @@ def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
     # With no verdict, an empty list of results must not read as a clean bill.
     undecided = [report for report in reports if report.error or report.verdict == "unknown"]
     invocation = {"executionSuccessful": not undecided, "toolExecutionNotifications": list(map(_notice, undecided))}
+    seen = Counter[str]()
+    results = [_result(each, report, codes.index(each.code), seen) for report in reports for each in report.findings]
     run = {
         "tool": {"driver": {"name": "rocmfix", "version": VERSION, "rules": list(map(_rule, codes))}},
         "invocations": [invocation],
-        "results": [_result(each, report, codes.index(each.code)) for report in reports for each in report.findings],
+        "results": results,
         "properties": {"verdict": wording.worst_verdict(reports), "models": list(map(_model, reports))},
     }
     dump({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, stream)
@@ -40,12 +47,12 @@ def _rule(code: str) -> dict[str, Any]:
     return {
         "id": code,
         "shortDescription": _message(rule.title),
-        "fullDescription": _message(f"{rule.what} {rule.why}"),
+        "fullDescription": _description(f"{rule.what} {rule.why}"),
         "help": {**_message(remedy), "markdown": _without_placeholders(rule.page)},
     }
 
 
-def _result(finding: Finding, report: Report, rule_index: int) -> dict[str, Any]:
+def _result(finding: Finding, report: Report, rule_index: int, seen: Counter[str]) -> dict[str, Any]:
     location = _location(report)
     chain = [*finding.node.parents, finding.node] if finding.node else []
     names = [printable(node.name or f"{node.op_type}#{node.index}") for node in chain]
@@ -65,9 +72,23 @@ def _result(finding: Finding, report: Report, rule_index: int) -> dict[str, Any]
         "level": finding.severity,
         "message": _message(" ".join(sentences)),
         "locations": [location],
-        "partialFingerprints": {"rocmfixNode/v1": hashlib.sha256(identity.encode()).hexdigest()},
+        "partialFingerprints": {
+            "primaryLocationLineHash": _alert_identity(finding, report, seen),
+            "rocmfixNode/v1": hashlib.sha256(identity.encode()).hexdigest(),
+        },
         "properties": {name: plain(getattr(finding, name)) for name in ("evidence", "stage", "cause", "fix", "node")},
     }
+
+
+def _alert_identity(finding: Finding, report: Report, seen: Counter[str]) -> str:
+    """The only fingerprint that GitHub reads. Left out, it is a hash of the file's start, the same for every finding.
+
+    It holds nothing that a new export or other sizes would change, such as a node's position. Equal ones are numbered.
+    """
+    chain = [*finding.node.parents, finding.node] if finding.node else []
+    identity = ascii([_uri(report), finding.code, [(node.op_type, node.name) for node in chain]])
+    seen[identity] += 1
+    return f"{hashlib.sha256(identity.encode()).hexdigest()[:16]}:{seen[identity]}"
 
 
 def _notice(report: Report) -> dict[str, Any]:
@@ -85,12 +106,23 @@ def _model(report: Report) -> dict[str, Any]:
 
 
 def _location(report: Report) -> dict[str, Any]:
-    path = Path(report.model.path)
+    # A model has no lines, but code scanning wants a whole region to hang the alert on.
+    region = {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1}
+    return {"physicalLocation": {"artifactLocation": {"uri": _uri(report)}, "region": region}}
+
+
+def _uri(report: Report) -> str:
+    """The same however the path was typed."""
+    path = Path(os.path.abspath(report.model.path))
     if path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
-    uri = ("file://" if path.is_absolute() else "") + quote(path.as_posix(), errors="surrogateescape")
-    # A model has no lines, but code scanning wants one to hang the alert on.
-    return {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": 1}}}
+    elif not os.path.isabs(report.model.path):
+        path = Path(os.path.normpath(report.model.path))
+    return ("file://" if path.is_absolute() else "") + quote(path.as_posix(), errors="surrogateescape")
+
+
+def _description(text: str) -> dict[str, str]:
+    return {"text": textwrap.shorten(_message(text)["text"], _LONGEST_DESCRIPTION, placeholder=" …")}
 
 
 def _message(text: str) -> dict[str, str]:

@@ -81,3 +81,34 @@ def test_sarif_does_not_pass_off_no_verdict_as_success():
 def test_sarif_messages_hold_no_links_or_placeholders():
     (run,) = document([replace(FAILED, findings=(replace(CONCAT, message="[a](b) {0}"),))], "sarif")["runs"]
     assert r"\[a\](b) {{0}}" in run["results"][0]["message"]["text"]
+
+
+def alerts(path, *findings):
+    report = replace(FAILED, model=replace(FAILED.model, path=path), findings=findings)
+    results = document([report], "sarif")["runs"][0]["results"]
+    return [each["partialFingerprints"]["primaryLocationLineHash"] for each in results]
+
+
+def test_sarif_alerts_keep_their_identity_between_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    unnamed, whole = replace(CONCAT, node=replace(CONCAT.node, name="")), replace(CONCAT, node=None)
+    findings = [CONCAT, unnamed, unnamed, whole, replace(CONCAT, code="pad-mode")]
+    first = alerts("m.onnx", *findings)
+    assert len({*first, *alerts("other.onnx", *findings)}) == 2 * len(findings)
+    exported_again = [
+        replace(each, headline="other", node=each.node and replace(each.node, index=99)) for each in findings
+    ]
+    for path in ("./m.onnx", "a/../m.onnx", str(tmp_path / "m.onnx")):
+        assert alerts(path, *exported_again) == first
+    assert alerts("m.onnx", *findings[1:]) == first[1:]
+
+
+def test_sarif_has_what_github_requires():
+    (run,) = document([replace(FAILED, findings=tuple(replace(CONCAT, code=each.code) for each in RULES))], "sarif")[
+        "runs"
+    ]
+    for rule in run["tool"]["driver"]["rules"]:
+        assert all(0 < len(rule[key]["text"]) <= 1000 for key in ("shortDescription", "fullDescription"))
+        assert rule["help"]["text"]
+    region = run["results"][0]["locations"][0]["physicalLocation"]["region"]
+    assert region.keys() == {"startLine", "startColumn", "endLine", "endColumn"}
