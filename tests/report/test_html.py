@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html.parser import HTMLParser
 from itertools import combinations
 from xml.etree import ElementTree
@@ -33,6 +34,8 @@ function measure(page) {
     labels: all("svg text").filter((each) => box(each).width > 0).map((each) => each.textContent),
     spilled: all("svg text").filter((each) => !within(box(each), box(each.parentNode.querySelector("rect")))).length,
     blamedStandsOut: fill(".blamed rect") !== fill(".node:not(.blamed) rect"),
+    commandsFit: all(".command").map((each) => each.scrollWidth <= each.clientWidth),
+    commands: all(".command").map((each) => each.innerText),
     scrollsSideways: page.documentElement.scrollWidth > page.documentElement.clientWidth,
   });
 }
@@ -82,7 +85,8 @@ def test_in_a_browser(tmp_path):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    report = rendered([FAILED, with_suffix(FAILED, INJECTION)], "html")
+    long = replace(FAILED.next_steps[0], command=f"rocmfix fix {'folder/' * 40}model.onnx{' --dim n=1' * 20}")
+    report = rendered([replace(FAILED, next_steps=(long,)), with_suffix(FAILED, INJECTION)], "html")
     (page := tmp_path / "page.html").write_text(MEASURING_PAGE.replace("REPORT", html.escape(report)))
     as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
     command = [chromium, *BROWSER_FLAGS, *as_root, f"--user-data-dir={tmp_path}/profile", "--dump-dom", page.as_uri()]
@@ -92,4 +96,5 @@ def test_in_a_browser(tmp_path):
     assert seen["stages"][:3] == ["validate", "parse", "compile"]
     assert {"Concat", "/Concat_1", "int64[0]", "float32[batch,640,84]"} <= set(seen["labels"])
     assert seen["blamedStandsOut"]
+    assert long.command in seen["commands"] and all(seen["commandsFit"])
     assert (seen["active"], seen["spilled"], seen["scrollsSideways"]) == (0, 0, False)
