@@ -21,12 +21,14 @@ def explain(
 ) -> None:
     """Show a rule's page, or what a crash log means.
 
-    The log may come from another machine.
+    The log may come from another machine. rocmfix says whose problem it is, quotes the line that matters, and gives
+    the next command.
 
     \b
     Examples:
       rocmfix explain                       # list the rules
       rocmfix explain empty-concat-input
+      docker logs server 2>&1 | rocmfix explain -
       rocmfix explain crash.log --model model.onnx
     """
     from rocmfix.commands import explain as command
@@ -39,6 +41,6 @@ def explain(
         return
     result = command.explain(subject, model, Settings(**shared))
     if isinstance(result, command.ExplainedLog):
-        crash_log.write_log(result.log, report_format, sys.stdout, result.next_command, result.report)
+        crash_log.write_log(result.log, report_format, sys.stdout, result.next_steps, result.report)
     else:
         rules.write_rule(result, report_format, sys.stdout)

@@ -9,7 +9,7 @@ Numbering = Literal["upstream", "hygon", "unknown"]
 _NAMESPACE = re.compile(r"migraphx::(version_([0-9]{1,3}(?:_[0-9]{1,3}){0,2}))")
 _PRINTED_VERSION = re.compile(r"MIGraphX Version: ([0-9]{1,3}\.[0-9]{1,3}\.[0-9]{1,3})")
 _SONAME = re.compile(r"libmigraphx\w{0,10}\.so\.([0-9])([0-9]{3})([0-9]{3})\b")
-_ROCM_IN_PATH = re.compile(r"[/-]rocm-([0-9]\.[0-9]{1,2})\.[0-9]")
+_ROCM_IN_PATH = re.compile(r"[/-](?:rocm-|rocm/core-)([0-9]{1,2}\.[0-9]{1,2})(?:\.[0-9]|/)")
 _HYGON_PATH = re.compile(r"/dtk[-/]|/hyhal/")
 # The first ROCm release whose source prints each of these.
 _SPELLINGS = (
@@ -59,7 +59,7 @@ def _version(text: str) -> str | None:
 
 def _rocm_release(minor: int) -> str | None:
     if minor > 15:
-        return None
+        return {16: "7.14", 17: "10.0", 18: "10.1", 19: "10.2"}.get(minor)
     major, first = (7, 13) if minor >= 13 else (6, 8) if minor >= 8 else (5, 0)
     return f"{major}.{minor - first}"
 

@@ -7,9 +7,11 @@ import pytest
 
 import fixtures
 from fixtures.cases import CASES
+from rocmfix.crashlog.check import FailedCheck
 from rocmfix.crashlog.program import TracedNode
-from rocmfix.crashlog.reader import FailedCheck, read_log
+from rocmfix.crashlog.reader import read_log
 from rocmfix.errors import InputError
+from rocmfix.findings import NextStep, Stage
 from rocmfix.report.crash_log import write_log
 from tests.inputs.mutation import mutants, survivors
 from tests.report.samples import CONCAT, FAILED, FIXED, NO_MIGRAPHX, tensor
@@ -70,7 +72,8 @@ PASTES = {
 
 
 def explained(log, format="text", report=None):
-    write_log(log, format, stream := io.StringIO(), "rocmfix check model.onnx", report)
+    step = NextStep(reason="To find the node, run this on any machine", command="rocmfix check model.onnx")
+    write_log(log, format, stream := io.StringIO(), [step], report)
     return stream.getvalue()
 
 
@@ -146,7 +149,6 @@ def test_the_words_of_every_case_are_read():
         "",
         "Segmentation fault (core dumped)",
         "what():  /torch/csrc/module.cpp:12: bad\nAborted",
-        "ModuleNotFoundError: No module named 'migraphx'",
         DRIVER.partition("terminate")[0],
     ],
 )
@@ -160,7 +162,8 @@ def test_text_with_no_migraphx_failure(text):
     [
         (FAILED, "The same failure happens here, at Concat '/Concat_1' (node 38 of 40).", ["/Concat_1"]),
         (replace(FAILED, findings=(replace(CONCAT, migraphx_error="other"),)), "The likeliest node", ["/Concat_1"]),
-        (FIXED, "did not happen here", []),
+        (replace(FIXED, stages=(Stage(name="parse", status="passed"),)), "did not happen here", []),
+        (replace(FIXED, stages=()), "was not tried here", []),
         (NO_MIGRAPHX, "reached no verdict", []),
     ],
 )
