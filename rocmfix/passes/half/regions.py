@@ -1,55 +1,28 @@
 """Joins float32 nodes into regions, so that casts are few. That is a minimum cut between the two precisions."""
 
-import math
-from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection
 
 from rocmfix.graph import protos, tensors
 from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.operators import HALF, HEAVY, MOVES, SINGLE
+from rocmfix.search.min_cut import TwoSides
 
 _CAST_COST = 4
 """In cheap nodes that go to float32."""
 _LARGE_WEIGHT_BYTES = 1 << 14
-_Network = dict[Hashable, dict[Hashable, float]]
 
 
 def joined(converter: Converter, half: Collection[str]) -> set[str]:
     """The nodes of `half` that are better off in float32. No product and no reader of a large weight is."""
     light = {name for name in half if _is_light(converter, name)}
-    network: _Network = defaultdict(lambda: defaultdict(float))
+    sides = TwoSides(SINGLE, HALF)
     for name in light:
-        network[name][HALF] = converter.nodes[name].op_type not in MOVES
+        sides.charge(name, HALF, converter.nodes[name].op_type not in MOVES)
     # With nothing heavy, saving the casts at the model's own ends would leave nothing in float16.
-    for tensor, ends in _ends(converter, with_model_ends=len(light) < len(half)).items():
-        network[tensor, "in"][tensor, "out"] = _CAST_COST
-        for end in ends:
-            place = end if end in light or isinstance(end, int) else HALF if end in half else SINGLE
-            network[place][tensor, "in"] = network[tensor, "out"][place] = math.inf
-    return light & _source_side(network, list(network.pop(SINGLE, ())), HALF)
-
-
-def _source_side(network: _Network, sources: Iterable[Hashable], sink: Hashable) -> set[Hashable]:
-    """Pushes flow a unit at a time. What a source reaches once no path is left lies on its side of the cut."""
-    side: set[Hashable] = set()
-    for source in sources:
-        while source not in side:
-            came_from, queue = {source: source}, [source]
-            for place in queue:
-                onward = [to for to, room in network[place].items() if room and to not in came_from and to not in side]
-                came_from |= dict.fromkeys(onward, place)
-                queue += onward
-                if sink in came_from:
-                    break
-            else:
-                side.update(queue)
-                break
-            place = sink
-            while place != source:
-                place, to = came_from[place], place
-                network[place][to] -= 1
-                network[to][place] += 1
-    return side
+    for ends in _ends(converter, with_model_ends=len(light) < len(half)).values():
+        places = (end if end in light or isinstance(end, int) else HALF if end in half else SINGLE for end in ends)
+        sides.charge_if_apart(places, _CAST_COST)
+    return light & sides.first_side()
 
 
 def _ends(converter: Converter, *, with_model_ends: bool) -> dict[str, list[str | int]]:
