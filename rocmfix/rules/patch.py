@@ -30,7 +30,8 @@ def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
     builder, model = site.builder, facts.model
     result = repair.rewrite(site, builder)
     if isinstance(result, Mapping):
-        values = dict(result)
+        if not (values := dict(result)):
+            raise Refusal
         replaced = tuple(sorted({model.producer[name] for name in values} | _tied_by_containers(site)))
     else:
         listed = [result] if isinstance(result, Value) else result
