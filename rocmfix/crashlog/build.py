@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from rocmfix.targets.migraphx import releases
+
 Numbering = Literal["upstream", "hygon", "unknown"]
 
 _NAMESPACE = re.compile(r"migraphx::(version_([0-9]{1,3}(?:_[0-9]{1,3}){0,2}))")
@@ -37,10 +39,10 @@ class Build:
 
 def read_build(text: str) -> Build:
     namespace, version = _NAMESPACE.search(text), _version(text)
-    major, minor = map(int, version.split(".")[:2]) if version else (0, 0)
+    major = int(version.partition(".")[0]) if version else 0
     # Upstream has stayed at major version 2 since ROCm 5.0.
     numbering: Numbering = "hygon" if major > 2 or _HYGON_PATH.search(text) else "upstream" if version else "unknown"
-    rocm = _rocm_release(minor) if numbering == "upstream" and major == 2 else None
+    rocm = releases.of_version(version) if numbering == "upstream" else None
     if not rocm and numbering != "hygon" and (path := _ROCM_IN_PATH.search(text)):
         rocm = path[1]
     base, clues = _base(text, unversioned=namespace is not None and namespace[2] == "1")
@@ -55,13 +57,6 @@ def _version(text: str) -> str | None:
         return namespace[2].replace("_", ".")
     soname = _SONAME.search(text)
     return ".".join(str(int(part)) for part in soname.groups()) if soname else None
-
-
-def _rocm_release(minor: int) -> str | None:
-    if minor > 15:
-        return {16: "7.14", 17: "10.0", 18: "10.1", 19: "10.2"}.get(minor)
-    major, first = (7, 13) if minor >= 13 else (6, 8) if minor >= 8 else (5, 0)
-    return f"{major}.{minor - first}"
 
 
 def _base(text: str, *, unversioned: bool) -> tuple[str | None, tuple[str, ...]]:
