@@ -16,7 +16,7 @@ runtime: $(VENV)/.installed
 	$(BIN)/python -m compileall -q rocmfix
 	$(BIN)/rocmfix runtime install --simulator
 
-# Two models. One aborts in MIGraphX's parser: check it, run the command that the check prints, and check the result.
+# Two models. One aborts in MIGraphX's parser: check it, run the command that the check prints, then deploy and run it.
 # The other passes on ref, and gives wrong labels only in the GPU pipeline.
 demo: runtime
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
@@ -24,7 +24,8 @@ demo: runtime
 	cd $(DEMO) && mv torch_slice_assign_concat.onnx model.onnx && mv topk_labels_int64.onnx detector.onnx
 	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check model.onnx --shape x=1,640,84 >report.txt; test $$? = 1; } && cat report.txt
 	cd $(DEMO) && PATH="$(abspath $(BIN)):$$PATH" sh -exc "$$(tail -n 1 report.txt)"
-	cd $(DEMO) && $(abspath $(BIN))/rocmfix check model.static.onnx
+	cd $(DEMO) && $(abspath $(BIN))/rocmfix deploy model.onnx --shape x=1,640,84 -o package
+	cd $(DEMO) && $(abspath $(BIN))/rocmfix run package --inputs torch_slice_assign_concat.inputs.npz -o outputs.npz
 	cd $(DEMO) && $(abspath $(BIN))/rocmfix check detector.onnx --target ref
 	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check detector.onnx --arch MI210; test $$? = 1; }
 

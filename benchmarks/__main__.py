@@ -10,7 +10,7 @@ from pathlib import Path
 import onnx
 
 from benchmarks import models
-from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak_mb, rocmfix, run
+from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak_mb, rocmfix, run, script_with_migraphx
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.infer import infer
 from rocmfix.graph.load import load
@@ -150,6 +150,16 @@ def bounded(folder: Path) -> Iterator[Row]:
     engine.close()
 
 
+def package(folder: Path) -> Iterator[Row]:
+    each, ranged, _ = models.RANGED[0]
+    run(rocmfix("deploy", each.path(), *ranged.split(), "--arch", "gfx90a", "-o", folder / "package"))
+    seconds = json.loads(run([*script_with_migraphx("warm_runs.py", "gfx90a"), folder / "package"]).stdout)
+    theirs = seconds.pop("bare")
+    for name, ours in seconds.items():
+        work = f"A warm run of {each.name}'s package by `{name}`, beside MIGraphX's own call"
+        yield work, f"{ours * 1000:.1f} ms", f"{theirs * 1000:.1f} ms", ours / theirs, 1.05
+
+
 def startup(_folder: Path) -> Iterator[Row]:
     for flag in ("--help", "--version"):
         yield timed(
@@ -161,7 +171,7 @@ def startup(_folder: Path) -> Iterator[Row]:
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, simulator, bounded, startup)
+    for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, simulator, bounded, package, startup)
 }
 
 if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():

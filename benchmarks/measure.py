@@ -87,13 +87,19 @@ def bare(
     until: str, model: object, shapes: dict[str, str], arch: str | None = None, kernels: Path | None = None
 ) -> Command:
     """bare.py, on the `ref` target that rocmfix finds, or on its simulator."""
+    words = ["gpu" if arch else "ref", until, model, *(f"{name}={shape}" for name, shape in shapes.items())]
+    return [*script_with_migraphx("bare.py", arch, kernels), *words]
+
+
+def script_with_migraphx(script: str, arch: str | None, kernels: Path | None = None) -> Command:
+    """In a Python that can load MIGraphX itself. The script's first argument is the library."""
     found = (each for each in candidates(backend="c") if not each.speculative)
     install = simulator_install(simulator_root(None), find_card(arch), kernels) if arch else next(found)
     libraries = os.pathsep.join(map(str, install.library_path))
     python: Command = [f"LD_LIBRARY_PATH={libraries}", sys.executable]
     if install.loader:
         loader = [install.loader, "--library-path", libraries, "--preload", " ".join(map(str, install.preload))]
-        python = [f"PYTHONPATH={sysconfig.get_path('purelib')}", *loader, os.path.realpath(sys.executable)]
+        path = os.pathsep.join([str(Path(__file__).parents[1]), sysconfig.get_path("purelib")])
+        python = [f"PYTHONPATH={path}", *loader, os.path.realpath(sys.executable)]
     variables = [f"{name}={value}" for name, value in install.environment]
-    script = [Path(__file__).with_name("bare.py"), install.path, "gpu" if arch else "ref", until, model]
-    return ["env", *variables, *python, *script, *(f"{name}={shape}" for name, shape in shapes.items())]
+    return ["env", *variables, *python, Path(__file__).with_name(script), install.path]

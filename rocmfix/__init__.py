@@ -10,7 +10,7 @@ from rocmfix._version import VERSION as __version__
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
 
 if TYPE_CHECKING:
-    from rocmfix.api import bundle, check, fix, freeze
+    from rocmfix.api import bundle, check, deploy, fix, freeze, load
     from rocmfix.findings import Change, Finding, NodeRef, Report, Stage
 
 __all__ = [
@@ -25,8 +25,10 @@ __all__ = [
     "__version__",
     "bundle",
     "check",
+    "deploy",
     "fix",
     "freeze",
+    "load",
 ]
 
 

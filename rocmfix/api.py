@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from onnx import ModelProto
     from typing_extensions import Unpack
 
+    from rocmfix.packages.runner.session import Session as PackageSession
+
 
 def check(
     model: StrPath | ModelProto,
@@ -106,6 +108,42 @@ def fix(
             keep_dynamic=keep_dynamic,
             fp16=fp16,
         )
+
+
+def deploy(
+    model: StrPath | ModelProto,
+    output: StrPath,
+    *,
+    force: bool = False,
+    pin: Mapping[str, Any] | Sequence[str] = (),
+    **options: Unpack[Options],
+) -> Report:
+    """Write a package that gives the model's outputs, with as much as possible on MIGraphX and the rest on the host."""
+    with Session(Settings(**options), reference=True, simplifier=True) as session:
+        from rocmfix.commands.deploy import deploy
+
+        return deploy(session, model, Path(output), force=force, pin=pin)
+
+
+def load(
+    folder: StrPath,
+    *,
+    target: str = "auto",
+    arch: str | None = None,
+    device: int | None = None,
+    timeout: float | None = None,
+    migraphx: StrPath | None = None,
+    backend: str = "auto",
+    python: str | None = None,
+    cache: StrPath | None = None,
+) -> PackageSession:
+    """Open a package. The result is its runner's `Session`, on any MIGraphX that rocmfix can use."""
+    from rocmfix.packages.loading import LoadedSession
+
+    settings = Settings(
+        target=target, arch=arch, device=device, timeout=timeout, migraphx=migraphx, backend=backend, python=python
+    )
+    return LoadedSession(folder, settings.engine, cache, is_isolated=False)
 
 
 def bundle(

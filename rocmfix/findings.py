@@ -17,6 +17,7 @@ Cause = Literal["migraphx", "model", "sizes", "unknown"]
 Float32Reason = Literal[
     "overflow", "underflow", "constant", "integers", "rounding", "operator", "untested", "target", "region"
 ]
+HostCause = Literal["fault", "size", "unbounded", "random", "type", "copies"]
 Dim = int | str | None
 """A size, the name of an open dimension, or None for an open one with no name."""
 
@@ -188,6 +189,40 @@ class HalfPrecision:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HostNode:
+    """Why a node of a package is on the host."""
+
+    node: NodeRef
+    cause: HostCause
+    detail: str
+    code: str | None = None
+    """The rule that explains MIGraphX's fault."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    """One program of a package."""
+
+    file: str
+    device: Literal["migraphx", "host"]
+    nodes: int
+    share: float
+    """Its part of the profile's arithmetic, from 0 to 1."""
+    inputs: tuple[TensorInfo, ...] = ()
+    outputs: tuple[TensorInfo, ...] = ()
+    host_nodes: tuple[HostNode, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    """The parts of a package for one set of sizes, in the order that they run."""
+
+    sizes: str
+    migraphx_share: float
+    parts: tuple[Part, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class NextStep:
     reason: str
     command: str
@@ -197,14 +232,14 @@ class NextStep:
 @dataclass(frozen=True, kw_only=True)
 class WrittenFile:
     path: str
-    role: Literal["model", "weights", "tail", "mxr", "bundle"]
+    role: Literal["model", "weights", "tail", "mxr", "bundle", "package", "outputs"]
     contents: tuple[str, ...] = ()
     """For a bundle, what went in."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """The result of `check`, `freeze`, `fix` or `bundle` on one model."""
+    """The result of one command on one model or package."""
 
     command: str
     verdict: Verdict
@@ -229,6 +264,9 @@ class Report:
     """Why the model could not be read, when it is one of several."""
     usage: str | None = None
     """For a bounded model: the lines of NumPy that pad the inputs, call it and crop the outputs."""
+    profiles: tuple[Profile, ...] = ()
+    migraphx_share: float | None = None
+    """The part of the arithmetic that MIGraphX does, from 0 to 1: in this run, or in a package's worst profile."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:

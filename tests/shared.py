@@ -83,15 +83,20 @@ def _session(engine_options):
     return started
 
 
-def _run(command, model, *output, **options):
-    """The commands' own code on children that stay warm, since starting them takes longer than most tests."""
-    own = {name: options.pop(name) for name in inspect.signature(command).parameters.keys() & options.keys()}
+def warm_session(**options):
+    """Its children stay warm, since starting them takes longer than most tests."""
     settings = Settings(**{"target": "sim" if "arch" in options else "ref", **options})
     session = _session(EngineOptions(target=settings.target, arch=settings.arch))
     session.settings = settings
     session.engine.optimize = settings.optimize and not session.engine.target.optimizes
     session.engine.timeout, session.engine.has_own_timeout = settings.timeout or 60, settings.timeout is not None
-    return command(session, read_request(model, settings), *output, **own)
+    return session
+
+
+def _run(command, model, *output, **options):
+    own = {name: options.pop(name) for name in inspect.signature(command).parameters.keys() & options.keys()}
+    session = warm_session(**options)
+    return command(session, read_request(model, session.settings), *output, **own)
 
 
 check = functools.partial(_run, check_command.check)

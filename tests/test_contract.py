@@ -24,7 +24,7 @@ def flags(command, path):
 
 
 def surface():
-    functions = {name: getattr(rocmfix, name) for name in ("check", "freeze", "fix", "bundle")}
+    functions = {name: getattr(rocmfix, name) for name in ("check", "freeze", "fix", "bundle", "deploy", "load")}
     results = {name: each for name, each in vars(findings).items() if dataclasses.is_dataclass(each)}
     return {
         "names": rocmfix.__all__,

@@ -15,17 +15,18 @@ ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
 
 
-@pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
+@pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md", "docs/dcu.zh-CN.md"])
 def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, tmp_path):
-    case("torch_slice_assign_concat")[0].rename(tmp_path / "model.onnx")
+    for file, name in zip(case("torch_slice_assign_concat"), ("model.onnx", "inputs.npz"), strict=True):
+        file.rename(tmp_path / name)
     case("topk_labels_int64")[0].rename(tmp_path / "detector.onnx")
     shutil.copy(ROOT / "fixtures" / "dcu-concat-abort.log", tmp_path / "crash.log")
     text = (ROOT / readme).read_text(encoding="utf-8")
     sessions = re.findall(r"^\$ rocmfix (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE)
     listed = [(each, None) for each in re.findall(r"^rocmfix (.*)", text, re.MULTILINE)]
-    assert len(sessions) >= 2 and listed
+    assert len(sessions) >= 4
     for command, shown in (*sessions, *listed):
-        done = cli(*shlex.split(command, comments=True), cwd=tmp_path)
+        done = cli(*shlex.split(command, comments=True), cwd=tmp_path, env={"ROCMFIX_CACHE": str(tmp_path)})
         assert done.returncode == (1 if command.startswith("check") else 0), (command, done.stderr)
         for line in (shown or "").splitlines():
             assert all(" ".join(part.split()) in " ".join(done.stdout.split()) for part in line.split("…"))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from rocmfix._version import VERSION
-from rocmfix.cli import bundle, check, doctor, explain, fix, freeze, inspect, rename_dims, runtime
+from rocmfix.cli import bundle, check, deploy, doctor, explain, fix, freeze, inspect, rename_dims, run, runtime
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -35,6 +35,7 @@ def _root(
       rocmfix check model.onnx
       rocmfix freeze model.onnx --shape x=1,3,640,640 -o model.static.onnx
       rocmfix fix model.onnx --shape x=1,3,640,640 -o model.fixed.onnx
+      rocmfix deploy model.onnx --shape x=1,3,640,640 -o package
       rocmfix bundle model.onnx -o report.zip
 
     \b
@@ -43,8 +44,9 @@ def _root(
     """
 
 
-for command in (check.check, freeze.freeze, fix.fix, bundle.bundle, explain.explain, inspect.inspect):
+for command in (check.check, freeze.freeze, fix.fix, deploy.deploy, run.run, bundle.bundle, explain.explain):
     app.command()(command)
+app.command()(inspect.inspect)
 app.command("rename-dims")(rename_dims.rename_dims)
 app.command()(doctor.doctor)
 app.add_typer(runtime.app, name="runtime")

@@ -95,6 +95,7 @@ def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Dr
             return draft, trials.step(reason, plan)
     draft, steps = offer_fix(draft, trials, f"Repair {{}}{guess}", Fix())
     left = [each for each in decide(draft, session).errors if not each.fix]
+    draft = draft.adding(notes=[next_steps.DEPLOY_NOTE] * any(each.cause == "migraphx" for each in left))
     unsized = [each for each in draft.located if each.finding in left and each.finding.code == _UNSIZED]
     reason = "Cut the model before the size depends on data, and do the rest on the host"
     offers = (trials.step_if_it_passes(reason, Freeze("full", names)) for names in _cuts(unsized))

@@ -1,5 +1,6 @@
 """`fix`: freeze, repair what is left, and prove the result."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -51,13 +52,13 @@ class Fix:
         }
         return [flag for flag, is_given in given.items() if is_given]
 
-    def run(self, session: Session, request: Request) -> Draft:
+    def run(self, session: Session, request: Request, first: Sequence[Pass] = ()) -> Draft:
         prepare: list[Pass] = [refuse_invalid, normalise, *[widen] * self.fp16]
         static = [sizes.require_sizes, *prepare, start_onnxsim, record_baseline, inline_branches]
         dynamic = [sizes.trial_sizes, *prepare, record_baseline, *[inline_branches] * bool(self.pin)]
         proving = [repair(allow_approximate=self.allow_approximate), verify]
         passes = [
-            *(sizes.pin(self.pin), keep_outputs, bound_sizes),
+            *(*first, sizes.pin(self.pin), keep_outputs, bound_sizes),
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
             *([halve(proving)] if self.fp16 else proving),
         ]
@@ -89,6 +90,8 @@ def fix(
     written = destination.write(draft) if is_wanted else ()
     draft, steps = _next_steps(draft, session, replace(plan, pin=()))
     draft = note_unused_switches(advise_switches(draft, session))
+    if any(each.cause == "migraphx" and not each.fix for each in decide(draft, session).errors):
+        draft = draft.adding(notes=[next_steps.DEPLOY_NOTE])
     decision, count = decide(draft, session), len(draft.changes)
     if not draft.is_refused:
         done = f"{count or 'No'} repair{'s' * (count != 1)}." if written else "Nothing was written."

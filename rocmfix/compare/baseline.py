@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 
-from onnx import helper
-
 from rocmfix.compare.comparator import Comparator
 from rocmfix.compare.tolerance import Tolerance
-from rocmfix.graph import protos
 from rocmfix.graph.model import Model
+from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Feeds
 from rocmfix.targets.reference.reference import CannotRun, Reference
 
@@ -20,12 +18,12 @@ class Baseline:
     """The original's outputs on several samples. The first must run; the graph may refuse the others."""
 
     def __init__(self, reference: Reference, model: Model, samples: Sequence[Feeds], tolerance: Tolerance) -> None:
-        self._reference, seeded = reference, _seeded(model)
-        results = reference.run_each(seeded, samples)
+        self._reference, original = reference, seeded(model)
+        results = reference.run_each(original, samples)
         if isinstance(results[0], CannotRun):
             raise results[0]
         self.comparators = [
-            Comparator(reference, tolerance, seeded, feeds, outputs)
+            Comparator(reference, tolerance, original, feeds, outputs)
             for feeds, outputs in zip(samples, results, strict=True)
             if not isinstance(outputs, CannotRun)
         ]
@@ -34,7 +32,7 @@ class Baseline:
 
     def check(self, changed: Model, *, approximate: bool = False) -> float:
         """The largest absolute difference. Raises Differs."""
-        results, largest = self._reference.run_each(_seeded(changed), self.samples), 0.0
+        results, largest = self._reference.run_each(seeded(changed), self.samples), 0.0
         for number, (got, comparator) in enumerate(zip(results, self.comparators, strict=True)):
             if isinstance(got, CannotRun):
                 problem = f"the reference cannot run it: {got}"
@@ -48,15 +46,3 @@ class Baseline:
             if not approximate or number < 2:
                 raise Differs(problem)
         return largest
-
-
-def _seeded(model: Model) -> Model:
-    """With one seed in both, random operators draw the same numbers."""
-    drawing = {*protos.RANDOM_OPS, "Dropout"} if model.opsets.get("", 0) >= 12 else protos.RANDOM_OPS
-    if not any(node.op_type in drawing for node in protos.all_nodes(model.proto.graph)):
-        return model
-    proto = model.copy_proto()
-    for node in protos.all_nodes(proto.graph):
-        if node.op_type in drawing and "seed" not in protos.attributes(node):
-            node.attribute.append(helper.make_attribute("seed", 1 if node.op_type == "Dropout" else 1.0))
-    return model.derive(proto)

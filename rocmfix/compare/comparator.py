@@ -139,6 +139,13 @@ class Comparator:
                 pairs.append(_Pair(position, name, got, expected))
         return self._decide(pairs, same_runtime=True)
 
+    def compare_package(self, results: Sequence[Any]) -> Comparison:
+        """For a package's results. They have the original's forms, and MIGraphX's rounding."""
+        comparison = self.compare_rewritten(results)
+        if comparison.is_different and comparison.pairs and self.tolerance.is_automatic and self._is_tipped(comparison):
+            return replace(comparison, agreement=Agreement.ROUNDING)
+        return comparison
+
     def is_within_noise_floor(self, comparison: Comparison) -> bool:
         """Whether rounding, tipped over a tie or a step, can move the model's outputs this far."""
         wrong = {each.tensor for each in comparison.differences}

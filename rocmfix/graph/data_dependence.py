@@ -18,6 +18,8 @@ SIZING_INPUTS = {
     "Unsqueeze": (1,), "Upsample": (1,),
 }  # fmt: skip
 """For each operator, the inputs whose values set its output's shape."""
+SELECTORS = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
+"""They keep some of their input, so they cannot give more than it has."""
 _MOST_TRIPS = 1 << 16
 
 
@@ -59,7 +61,7 @@ def analyse(model: Model, static: Values, *, inputs_fixed: bool = True) -> Depen
             unsure.update(open_outputs)
         elif node.op_type in ("SequenceAt", "SequenceInsert") and node.input[-1] not in fixed:
             unsure.update(open_outputs if len(node.input) == 2 + (node.op_type == "SequenceInsert") else ())
-        elif node.op_type in ("If", "Loop") and not _has_fixed_course(node, fixed):
+        elif node.op_type in ("If", "Loop") and not has_fixed_course(node, fixed):
             unsure.update(open_outputs)
     return Dependence(roots, frozenset(unsure), frozenset(fixed))
 
@@ -91,7 +93,7 @@ def _may_vary(node: NodeProto) -> bool:
     return any(each.op_type in ("NonZero", "NonMaxSuppression", "Unique", "Compress", "Range") for each in inner)
 
 
-def _has_fixed_course(node: NodeProto, fixed: set[str]) -> bool:
+def has_fixed_course(node: NodeProto, fixed: set[str]) -> bool:
     """Whether the same branch runs, or the same number of trips, whatever the data."""
     if not fixed.issuperset(filter(None, node.input[: 1 if node.op_type == "If" else 2])):
         return False

@@ -1,11 +1,12 @@
 """Writes a model atomically, with its external data beside it."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
-from onnx import ModelProto, TensorProto
+from onnx import ModelProto, TensorProto, numpy_helper
 
 from rocmfix import files
 from rocmfix.graph import protos, tensors
@@ -51,6 +52,31 @@ def save(model: Model, path: Path, *, force: bool, protected: Iterable[Path] = (
         stream.write(proto.SerializeToString())
         stream.flush()
     return written
+
+
+class SharedWeights:
+    """One file for the weights of several models. Equal contents are stored once."""
+
+    def __init__(self, stream: BinaryIO, location: str) -> None:
+        self._stream, self._location, self._offsets = stream, location, dict[bytes, int]()
+
+    def without_weights(self, model: Model) -> ModelProto:
+        """A copy that points into the file."""
+        proto = model.copy_proto()
+        for tensor in protos.all_tensors(proto):
+            if tensors.stored_bytes(tensor) <= _INLINE_BYTES or tensor.data_type == TensorProto.STRING:
+                tensors.inline(tensor, model.folder)
+                continue
+            if not tensors.is_external(tensor) and not tensor.HasField("raw_data"):
+                tensor.CopyFrom(numpy_helper.from_array(tensors.to_array(tensor, model.folder), tensor.name))
+            data = tensors.external_bytes(tensor, model.folder).data if tensors.is_external(tensor) else tensor.raw_data
+            if (digest := hashlib.sha256(data).digest()) not in self._offsets:
+                self._stream.write(bytes(-self._stream.tell() % _ALIGNMENT))
+                self._offsets[digest] = self._stream.tell()
+                self._stream.write(data)
+            tensor.ClearField("raw_data")
+            _point(tensor, self._location, self._offsets[digest])
+        return proto
 
 
 def order_external_keys(proto: ModelProto) -> bool:

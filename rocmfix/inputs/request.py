@@ -116,21 +116,26 @@ def read_request(source: ModelSource, settings: Settings) -> Request:
 
 def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> list[tuple[dict[str, int], Request]]:
     """A request for each combination of the sizes in `--dim batch=1,4,8`, with the sizes that tell it apart."""
-    ignored = read_codes(settings.ignore)
-    release = releases.parse(settings.rocm) if settings.rocm else None
-    settings.progress("reading the model")
-    model = load(source)
-    info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
+    model = read_model(source, settings)
     varying = {name: choices for name, choices in read_sizes(model, settings)[1].items() if len(choices) > 1}
     if varying and not several:
-        raise InputError(f"--dim {next(iter(varying))} has several sizes, which only `rocmfix freeze` can take")
-    requests = []
-    for chosen in itertools.product(*varying.values()):
-        variant = dict(zip(varying, chosen, strict=True))
-        notes = releases.notes(release)
-        stated, given = _read_inputs(model, settings, variant, notes)
-        requests.append((variant, Request(settings, model, info, stated, given, release, ignored, notes=tuple(notes))))
-    return requests
+        raise InputError(f"--dim {next(iter(varying))} has several sizes, which only `freeze` and `deploy` can take")
+    variants = (dict(zip(varying, chosen, strict=True)) for chosen in itertools.product(*varying.values()))
+    return [(each, request_for(source, model, settings, each)) for each in variants]
+
+
+def read_model(source: ModelSource, settings: Settings) -> Model:
+    settings.progress("reading the model")
+    return load(source)
+
+
+def request_for(source: ModelSource, model: Model, settings: Settings, variant: Mapping[str, int]) -> Request:
+    """`variant` has one size, or one range, for each name that the user gave a list for."""
+    ignored, release = read_codes(settings.ignore), releases.parse(settings.rocm) if settings.rocm else None
+    info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
+    notes = releases.notes(release)
+    stated, given = _read_inputs(model, settings, variant, notes)
+    return Request(settings, model, info, stated, given, release, ignored, notes=tuple(notes))
 
 
 def _read_inputs(model: Model, settings: Settings, variant: Mapping[str, int], notes: list[str]) -> tuple[Sizes, Feeds]:

@@ -19,7 +19,7 @@ Assignments = Mapping[str, Any] | Sequence[str] | str
 
 
 class Options(TypedDict, total=False):
-    """The keyword arguments of `check`, `freeze`, `fix` and `bundle`. Each is the command-line flag of that name."""
+    """The keyword arguments of the functions that take a model. Each is the command-line flag of that name."""
 
     shapes: Mapping[str, Sequence[Size]] | Sequence[str] | str
     shapes_file: StrPath | None

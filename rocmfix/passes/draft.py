@@ -31,6 +31,8 @@ class Draft:
     """For a model that must stay dynamic: samples of other sizes to verify it on."""
     size_samples: Mapping[str, Feeds] = field(default_factory=dict)
     """For a bounded model: samples of other true sizes, by the words that follow "It shows"."""
+    reachable: Mapping[str, Feeds] | None = None
+    """For a part of a model: what reaches it on the whole model's other inputs. Then no others are made up."""
     usage: str | None = None
     baseline: Baseline | None = None
     """None where the reference cannot run the original. The graph is then left as it is."""
@@ -61,7 +63,7 @@ class Draft:
 
     def other_inputs(self, sample: Feeds) -> dict[str, Feeds]:
         """What the model is tried on, once it is right on the sample."""
-        return {**self.size_samples, **extremes(self.model, sample)}
+        return {**self.size_samples, **(extremes(self.model, sample) if self.reachable is None else self.reachable)}
 
     def status(self, stage: str) -> str | None:
         return next((each.status for each in self.stages if each.name == stage), None)

@@ -63,7 +63,10 @@ def flag_open_outputs(draft: Draft, _session: Session) -> Draft:
                 stage="validate",
                 headline="sizes an output by data",
                 message=f"The shape of '{names[0]}' depends on the values in '{cause}', so it cannot be static.",
-                advice=f"Cut the model with --outputs {cut_at}, or --pin the input that sets the size.",
+                advice=(
+                    f"Use `rocmfix deploy`, bound the size with --max-length, cut the model with --outputs {cut_at}, "
+                    "or --pin the input that sets the size."
+                ),
                 **node_details(model, static, index),
             )
         )

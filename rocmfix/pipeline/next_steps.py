@@ -18,7 +18,8 @@ INSTALL_SIMULATOR = NextStep(
     reason="Get the simulated GPU, then run this again:", command=f"{INSTALL.command} --simulator"
 )
 DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")
-_SUFFIXES = {"freeze": ".static.onnx", "fix": ".fixed.onnx", "bundle": ".report.zip"}
+DEPLOY_NOTE = "`rocmfix deploy` runs the nodes that have no repair on the host, and the rest on MIGraphX."
+_SUFFIXES = {"freeze": ".static.onnx", "fix": ".fixed.onnx", "bundle": ".report.zip", "deploy": ".package"}
 
 
 def without_migraphx(unavailable: UnavailableError) -> list[NextStep]:
@@ -48,23 +49,23 @@ def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Seq
     is_sized = settings.shapes or settings.dims or settings.shapes_file
     sampled = {name for name, array in request.given.items() if array.ndim} if files and not is_sized else set()
     needed = {name: shape for name, shape in shapes.items() if request.model.input_specs[name].dims != shape}
-    words = ["rocmfix", command, _argument(path)]
+    words = ["rocmfix", command, argument(path)]
     if request.size_flags is None:
         words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
     elif command != "inspect":
         words += [*request.size_flags, *["--max-length", str(settings.max_length)] * bool(settings.max_length)]
-    if command in ("check", "freeze", "fix"):
+    if command in ("check", "freeze", "fix", "deploy"):
         words += [word for each in texts(settings.keep_outputs) for word in ("--keep-outputs", each)]
     words += [
         word for flag, items in (("--inputs", files), ("--value", values)) for each in items for word in (flag, each)
     ]
     words += machine_flags(settings)
-    if command in ("freeze", "fix"):
+    if command in ("freeze", "fix", "deploy"):
         words += [word for code in sorted(request.ignored) for word in ("--ignore", code)]
         words += ["--budget", f"{settings.budget:g}"] * (settings.budget != Settings.budget)
     words += extra
     if command in _SUFFIXES:
-        words += ["-o", _argument(_unused_name(path, _SUFFIXES[command]))]
+        words += ["-o", argument(_unused_name(path, _SUFFIXES[command]))]
     return [NextStep(reason=reason, command=join(words))]
 
 
@@ -89,7 +90,7 @@ def _quote(word: str) -> str:
     return f"$'{''.join(spelled)}'"
 
 
-def _argument(path: Path) -> str:
+def argument(path: Path) -> str:
     return f"./{path}" if str(path).startswith("-") else str(path)
 
 

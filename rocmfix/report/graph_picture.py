@@ -1,4 +1,4 @@
-"""An SVG picture of the graph around a blamed node.
+"""SVG pictures of the graph around a blamed node, and of a package's parts.
 
 Nodes and tensors take alternate rows, so that the shape written on an edge has room of its own.
 """
@@ -11,10 +11,11 @@ from html import escape
 from itertools import pairwise
 from statistics import fmean
 
-from rocmfix.findings import NearbyNode, TensorInfo
+from rocmfix.findings import NearbyNode, Profile, TensorInfo
+from rocmfix.report import package_wording
 from rocmfix.report.escape import columns, printable
 from rocmfix.report.finding_wording import telling_inputs
-from rocmfix.report.wording import count, tensor_type
+from rocmfix.report.wording import count, percent, some_of, tensor_type
 
 _CHARACTER_WIDTH = 6.7
 _LINE_HEIGHT = 14
@@ -55,14 +56,39 @@ class _Box:
 
 
 def picture(nearby: Sequence[NearbyNode]) -> str:
-    boxes = _boxes(nearby)
+    blamed = next((node for node in nearby if node.blamed), nearby[0])
+    return _drawn(_boxes(nearby), f"The graph around {blamed.op_type} {blamed.name}")
+
+
+def package_picture(profile: Profile) -> str:
+    """Each part is drawn as a node. The reasons for a host part point at it."""
+    nodes = [
+        NearbyNode(
+            name=part.file,
+            op_type=f"{package_wording.device(part)}: {percent(part.share)}",
+            inputs=part.inputs,
+            outputs=part.outputs,
+            blamed=part.device == "host",
+        )
+        for part in profile.parts
+    ]
+    boxes = _boxes(nodes)
+    for part, box in zip(profile.parts, [each for each in boxes if each.is_node], strict=True):
+        for group in package_wording.alike(part.host_nodes)[:_TENSORS_DRAWN]:
+            first = group[0]
+            lines = [package_wording.brief(first), some_of([each.node.op_type for each in group], 1)]
+            boxes.append(_Box("tensor noted", lines, f"{package_wording.names(group)}: {first.detail}"))
+            _link(boxes[-1], box)
+    return _drawn(boxes, package_wording.title(profile)) if boxes else ""
+
+
+def _drawn(boxes: list[_Box], description: str) -> str:
     _assign_rows(boxes)
     boxes += _route_long_edges(boxes)
     _assign_columns(boxes)
     width = max(box.x + box.width / 2 for box in boxes) + _GAP
     height = (max(box.row for box in boxes) + 1) * _ROW_HEIGHT
-    blamed = next((node for node in nearby if node.blamed), nearby[0])
-    label = escape(printable(f"The graph around {blamed.op_type} {blamed.name}"))
+    label = escape(printable(description))
     size = f'width="{width:.0f}" height="{height}" viewBox="0 0 {width:.0f} {height}"'
     edges = [_draw_edge(source, box) for box in boxes for source in box.above]
     return "\n".join([f'<svg {size} role="img" aria-label="{label}">', *edges, *map(_draw_box, boxes), "</svg>"])

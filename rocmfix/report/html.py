@@ -8,9 +8,9 @@ from typing import TextIO
 
 from rocmfix._version import VERSION
 from rocmfix.findings import Finding, Report
-from rocmfix.report import finding_wording, wording
+from rocmfix.report import finding_wording, package_wording, wording
 from rocmfix.report.escape import pasteable, printable, prose
-from rocmfix.report.graph_picture import picture
+from rocmfix.report.graph_picture import package_picture, picture
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -26,7 +26,7 @@ def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
         *(_overview(reports) if several else ()),
     ]
     for number, report in enumerate(reports):
-        sections = (line for section in (_header, _stages, _findings, _results) for line in section(report))
+        sections = (line for section in (_header, _parts, _stages, _findings, _results) for line in section(report))
         lines += [f'<article id="model-{number}">', *sections, "</article>"]
     lines.append(f"<footer>rocmfix {VERSION}</footer>\n</body>\n</html>\n")
     # ASCII, so that the page is the UTF-8 that it declares under any locale.
@@ -57,6 +57,14 @@ def _header(report: Report) -> Iterator[str]:
         lines = "\n".join(map(_text, report.usage.splitlines()))
         yield f'<p>{wording.USAGE}</p><pre class="command">{lines}</pre>'
     yield "</section>"
+
+
+def _parts(report: Report) -> Iterator[str]:
+    for profile in report.profiles:
+        yield f"<h2>{_text(package_wording.title(profile))}</h2>"
+        yield f'<figure class="scroll">{package_picture(profile)}</figure>'
+        yield _table(package_wording.HEADINGS, [list(map(_text, row)) for row in package_wording.rows(profile)])
+        yield from (f"<p>{_prose(line)}</p>" for line in package_wording.reasons(profile))
 
 
 def _stages(report: Report) -> Iterator[str]:

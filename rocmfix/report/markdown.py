@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from rocmfix.findings import Report
-from rocmfix.report import finding_wording, wording
+from rocmfix.report import finding_wording, package_wording, wording
 from rocmfix.report.escape import encodable, encoding_of, pasteable, printable, prose
 from rocmfix.report.terminal import labelled
 
@@ -54,6 +54,10 @@ def _results(report: Report) -> Iterator[str]:
     if report.changes:
         yield "### Changes"
         yield _table(("rule", "change", "cost"), wording.change_entries(report))
+    for profile in report.profiles:
+        yield f"### {_text(package_wording.title(profile))}"
+        yield _table(package_wording.HEADINGS, package_wording.rows(profile))
+        yield from map(_text, package_wording.reasons(profile))
     if report.result:
         yield "### Before and after"
         yield _table(("", "before", "after"), wording.before_after_rows(report))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TextIO
 
 from rocmfix.findings import Report
-from rocmfix.report import finding_wording, wording
+from rocmfix.report import finding_wording, package_wording, wording
 from rocmfix.report.escape import prose
 from rocmfix.report.terminal import Terminal
 
@@ -27,7 +27,7 @@ def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
 
 
 def write_report(report: Report, out: Terminal) -> None:
-    for section in (_header, _findings, _stages, _changes, _before_after, _files_and_notes, _conclusion):
+    for section in (_header, _findings, _stages, _changes, _parts, _before_after, _files_and_notes, _conclusion):
         out.gap()
         section(report, out)
 
@@ -64,6 +64,14 @@ def _changes(report: Report, out: Terminal) -> None:
     for rule, what, cost in wording.change_entries(report):
         out.line((f"changed[{rule}]", "good"), f": {prose(what)}")
         out.paragraph(cost, "  ")
+
+
+def _parts(report: Report, out: Terminal) -> None:
+    for profile in report.profiles:
+        out.line((prose(package_wording.title(profile)), "bold"))
+        out.table(package_wording.rows(profile), {"MIGraphX": "good", "host": "doubt"})
+        for line in package_wording.reasons(profile):
+            out.paragraph(line, "  ")
 
 
 def _before_after(report: Report, out: Terminal) -> None:

@@ -18,6 +18,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def percent(share: float) -> str:
+    """Rounded toward the middle, so that 0% is nothing and 100% is everything."""
+    return "under 0.1%" if 0 < share < 0.001 else f"{int(share * 1000 + 1e-9) / 10:g}%"
+
+
 def byte_size(size: int) -> str:
     for unit, scale in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if abs(size) >= scale:
@@ -60,6 +65,8 @@ def facts(report: Report) -> list[str]:
     model = report.model
     if report.error:
         return []
+    if report.command == "run":
+        return [_target(report.migraphx)]
     opset = [f"opset {model.opset}"] if model.opset else []
     return [count(model.nodes, "node"), *opset, _target(report.migraphx)]
 

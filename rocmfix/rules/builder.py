@@ -31,6 +31,10 @@ class Remedy(Enum):
     MORE_TIME = auto()
 
 
+ON_THE_HOST = "`rocmfix deploy` runs it on the host, and `freeze --outputs` cuts the graph before it"
+"""What to do about a node whose size data decides."""
+
+
 class Refusal(Exception):
     """Why a rewrite does not apply. Users read it, so say what is in the way and what would work.
 

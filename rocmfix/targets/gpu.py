@@ -1,12 +1,7 @@
 """A real card."""
 
-import contextlib
-import re
-from pathlib import Path
-
+from rocmfix.targets.migraphx.worker.card import card_facts
 from rocmfix.targets.target import Target
-
-_NODES = Path("/sys/class/kfd/kfd/topology/nodes")
 
 
 class Gpu(Target):
@@ -17,8 +12,4 @@ class Gpu(Target):
     memory_resource = None
 
     def hardware(self) -> str:
-        facts = []
-        for file in sorted(_NODES.glob("*/properties")):
-            with contextlib.suppress(OSError):  # a container may not read the cards that it was not given
-                facts += re.findall(r"^(?:gfx_target_version|device_id|simd_count) \d+", file.read_text(), re.MULTILINE)
-        return " ".join(facts)
+        return card_facts()

@@ -73,7 +73,7 @@ def test_an_empty_output_is_refused_with_a_way_out(out):
     model, feeds = node_model("Slice", X["x"], Const([1]), Const([1]))
     (finding,) = fix(model, out, inputs=feeds, arch="gfx90a").errors
     assert finding.code == "empty-tensor" and "cannot return" in finding.message
-    assert "freeze --outputs" in finding.advice and not out.exists()
+    assert "--keep-outputs" in finding.advice and not out.exists()
 
 
 @given(shape=shapes(1, 3), data=st.data())

@@ -49,6 +49,9 @@ class Bounder(Padding):
         self._done: MutableMapping[Hashable, Sequence[Tensor | None]] = {}
         self.scope: Scope = {name: self._stored(name, each) for name, each in model.initializers.items()}
 
+    def play_main(self) -> None:
+        self.play(self._model.nodes)
+
     def play(self, nodes: Sequence[NodeProto]) -> None:
         for proto in nodes:
             node = Node(proto, [self.scope[name] if name else None for name in proto.input], self._model.opsets)
@@ -122,8 +125,18 @@ class Bounder(Padding):
             if name and (value.spec is None or value.spec.dims is None):
                 if (seen := self._seen(name)) is None or seen.dims is None:
                     raise Refusal(f"'{name}' is not a tensor of a known shape")
+                if self._may_grow(node, name, seen):
+                    raise Refusal(f"the size of '{name}' depends on how often the Loop runs, which data decides")
                 value.spec = Spec(seen.dtype, (*leading, *seen.dims[len(leading) :]))
         return results
+
+    def _may_grow(self, node: Node, output: str, seen: Spec) -> bool:
+        """One run tells a Loop's shapes only if its trips are fixed, or for a state that kept its shape."""
+        if node.op_type != "Loop":
+            return False
+        constants = {name for name in protos.names_read(node.proto) if self.scope[name].is_constant}
+        state = node.optional(2 + list(node.proto.output).index(output))
+        return not data_dependence.has_fixed_course(node.proto, constants) and not (state and state.sizes == seen.dims)
 
     def _once(self, node: Node) -> Sequence[Tensor | None]:
         """Two nodes that select by the same mask have to give one size, not two that may differ."""

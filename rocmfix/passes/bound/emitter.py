@@ -51,6 +51,9 @@ class Emitter(Builder):
         dtype = "bool" if isinstance(number, bool) else "int32"
         return self.shared((dtype, number), lambda: self.const([max(min(number, LARGEST), -LARGEST)], dtype))
 
+    def can_compute(self, size: Size) -> bool:
+        return all(each.size.key in self._shared for each in size.variables)
+
     def positions(self, count: int) -> Value:
         return self.shared(("positions", count), lambda: self.const(np.arange(count, dtype=np.int32)))
 

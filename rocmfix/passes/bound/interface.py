@@ -45,7 +45,11 @@ def cropped(model: Model, outputs: Sequence[Array], count: int) -> list[Array] |
     """The original's `count` outputs. None if the buffers were too small for this input."""
     results = dict(zip(model.outputs[:count], outputs, strict=False))
     for key, length in zip(model.outputs[count:], outputs[count:], strict=True):
-        name, axis = place_of(key) or (key, 0)
+        if (place := place_of(key)) is None:  # a package's overflow
+            if length.item():
+                return None
+            continue
+        name, axis = place
         if length.item() > results[name].shape[axis]:
             return None
         results[name] = results[name].take(range(length.item()), axis)

@@ -2,48 +2,62 @@
 
 import functools
 import time
-from collections.abc import Iterator
-from dataclasses import replace
-
-from onnx import helper
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 
 from rocmfix.compare.comparator import Comparator
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Finding, NodeRef, Stage
-from rocmfix.graph import protos
+from rocmfix.graph import infer
 from rocmfix.graph.model import Model
+from rocmfix.graph.randomness import steady
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
+from rocmfix.inputs.samples import distinct, nearby
 from rocmfix.passes.bound import interface, points
 from rocmfix.passes.bound.bounder import CannotBound
+from rocmfix.passes.bound.hosting import Host
 from rocmfix.passes.bound.rewrite import Rewritten, bounded
 from rocmfix.passes.bound.size import Domain, Variable
 from rocmfix.passes.draft import Draft, Refused, since
 from rocmfix.passes.validate import refuse_invalid
 from rocmfix.rules import Refusal
 from rocmfix.rules.general import input_sizes
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun, Trace
 
-_STEADY = {"Normal": {"mean": 0.5, "scale": 1e-30}, "Uniform": {"low": 0.5, "high": 0.5}}
+
+@dataclass(frozen=True)
+class Bounded:
+    draft: Draft
+    rewritten: Rewritten
+    samples: dict[str, Feeds]
+    """The original's inputs on which the two agree, by their sizes."""
 
 
 def bound_sizes(draft: Draft, session: Session) -> Draft:
-    if not draft.request.is_bounding:
-        return draft
+    return bound(draft, session).draft if draft.request.is_bounding else draft
+
+
+def bound(
+    draft: Draft, session: Session, hosted: Collection[str] | None = None, *, crops_outputs: bool = False
+) -> Bounded:
+    """`hosted` is for a package. It names nodes that stay as they are, as do those that cannot be bounded."""
     request, start = draft.request.with_all_sizes(), time.perf_counter()
     draft = replace(draft, request=request)
     session.settings.progress("bounding the sizes")
-    rewritten = _rewritten(draft, session)
+    rewritten = _rewritten(draft, session, hosted, crops_outputs)
     session.settings.progress("verifying the bounded model against the original")
-    samples, largest, too_long = _verified(draft, session, rewritten)
+    unpadded, largest, too_long = _verified(draft, session, rewritten)
+    samples = {words: interface.padded(rewritten.model, feeds) for words, feeds in unpadded.items()}
     model, (first, *others) = rewritten.model, samples
     notes = [f"The bounded model gives the original's outputs at {'; '.join(samples)}."] if request.ranges else []
     if too_long and request.ranges:
         notes.append(f"The samples at {'; '.join(too_long)} need a larger --max-length, and the model's sizes say so.")
-    return draft.adding(
+    draft = draft.adding(
         Stage(name="bound", status="passed", seconds=since(start)),
         request=replace(
             request, model=model, sizes=sizes.resolve(model, {}, {}), given=samples[first], size_flags=_flags(request)
@@ -55,9 +69,10 @@ def bound_sizes(draft: Draft, session: Session) -> Draft:
         usage=interface.usage([each.places[0] for each in request.ranges]),
         notes=[*notes, *_limits(rewritten)],
     )
+    return Bounded(draft, rewritten, unpadded)
 
 
-def _rewritten(draft: Draft, session: Session) -> Rewritten:
+def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
     request, model = draft.request, draft.model
     variables = [Variable(each.name, each.low, each.high) for each in request.ranges]
     guesses = [point for fraction in points.FRACTIONS for point in points.candidates(variables, Domain(), fraction)]
@@ -72,6 +87,27 @@ def _rewritten(draft: Draft, session: Session) -> Rewritten:
     def seen(name: str) -> Spec | None:
         return trace().spec(name)
 
+    @functools.cache
+    def runs() -> list[Trace]:
+        chosen = list({points.words(each): each for each in guesses}.values()) if variables else guesses
+        samples = [_sample(request, each, seed) for seed, each in enumerate(chosen)]
+        traces = (
+            session.reference.trace(model, each, keep_large=False) for each in distinct([*samples, nearby(samples[0])])
+        )
+        return [each for each in traces if not each.errors] or [trace()]
+
+    @functools.cache
+    def facts() -> GraphFacts:
+        return GraphFacts(static := sizes.bind(model, uppers), infer.infer(static))
+
+    def decided_by_data(name: str) -> list[int]:
+        spec, rank = facts().values.spec(name), len(getattr(seen(name), "shape", ()))
+        shape = spec.shape if spec and spec.shape is not None else (None,) * rank
+        return [axis for axis, n in enumerate(shape) if not isinstance(n, int) and name in facts().dependence.unsure]
+
+    def observed(name: str) -> list[Spec | None]:
+        return [each.spec(name) for each in runs()]
+
     def refuse_an_invalid_original() -> None:
         shapes = {name: array.shape for name, array in trace().feeds.items()}
         refuse_invalid(replace(draft, model=sizes.bind(model, shapes), feeds=trace().feeds), session)
@@ -80,7 +116,8 @@ def _rewritten(draft: Draft, session: Session) -> Rewritten:
         refuse_an_invalid_original()
     uppers = {name: tuple(map(int, shape)) for name, shape in request.sizes.filled().items()}
     try:
-        return bounded(model, uppers, request.ranges, request.settings.max_length, seen)
+        host = None if hosted is None else Host(hosted, observed, decided_by_data, crops_outputs)
+        return bounded(model, uppers, request.ranges, request.settings.max_length, seen, host)
     except (CannotBound, Refusal) as reason:
         if trace().errors:
             refuse_an_invalid_original()
@@ -89,12 +126,12 @@ def _rewritten(draft: Draft, session: Session) -> Rewritten:
 
 
 def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dict[str, Feeds], float, list[str]]:
-    """The padded samples on which the two models agree, by their sizes; the largest difference; those left out."""
-    original, model, reference = _steady(draft.model), _steady(rewritten.model), session.reference
+    """The samples on which the two models agree, by their sizes; the largest difference; those left out."""
+    original, model, reference = steady(draft.model), steady(rewritten.model), session.reference
     runs = list(_runs(draft.request, session, original, rewritten))
     inputs = [interface.padded(model, each.feeds) for _, each in runs]
     samples, largest = {}, 0.0
-    for (words, comparator), feeds, got in zip(runs, inputs, reference.run_each(model, inputs), strict=True):
+    for (words, comparator), got in zip(runs, reference.run_each(model, inputs), strict=True):
         at = f" at {words}" * bool(words)
         if isinstance(got, CannotRun):
             node = None if got.node is None else model.origin(got.node)
@@ -104,7 +141,7 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
         comparison = comparator.compare_rewritten(outputs)
         if comparison.is_different:
             raise _refused(f"the bounded model differs from the original{at}: {comparison.summary}")
-        samples[words], largest = feeds, max(largest, comparison.largest_gap)
+        samples[words], largest = comparator.feeds, max(largest, comparison.largest_gap)
     if not samples:
         raise _refused("every sample needs a longer tensor than --max-length allows; raise it, or pass --inputs")
     return samples, largest, [words for words, _ in runs if words not in samples]
@@ -118,7 +155,7 @@ def _runs(request: Request, session: Session, model: Model, rewritten: Rewritten
         variable: request.given[name].shape[axis]
         for variable, each in zip(variables, request.ranges, strict=True)
         for name, axis in each.places
-        if name in request.given and request.given[name].ndim
+        if name in request.given and request.given[name].ndim and request.given[name].shape[axis] <= each.high
     }
     tried: dict[str, CannotRun | None] = {}
     for near in ([each | given for each in choices[0]], *choices):
@@ -146,18 +183,6 @@ def _sample(request: Request, point: points.Point, seed: int = 0, *, gentle: boo
     shapes = request.sizes.filled().items()
     sized = {name: tuple(chosen.get((name, axis), n) for axis, n in enumerate(shape)) for name, shape in shapes}
     return request.sample(sized, seed, gentle=gentle)
-
-
-def _steady(model: Model) -> Model:
-    """Random numbers depend on the buffer's shape even with one seed, so the comparison takes a constant for them."""
-    if not model.is_random:
-        return model
-    proto = model.copy_proto()
-    for node in protos.all_nodes(proto.graph):
-        if steady := _STEADY.get(node.op_type.removeprefix("Random").removesuffix("Like")):
-            protos.keep_items(node.attribute, lambda each: each.name in ("dtype", "shape"))
-            node.attribute.extend(helper.make_attribute(*each) for each in steady.items())
-    return model.derive(proto)
 
 
 def _limits(rewritten: Rewritten) -> Iterator[str]:

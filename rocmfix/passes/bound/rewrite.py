@@ -2,8 +2,8 @@
 
 import functools
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from onnx import helper
@@ -17,6 +17,7 @@ from rocmfix.inputs.ranges import Ranges
 from rocmfix.inputs.sizes import Shapes
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Seen
+from rocmfix.passes.bound.hosting import Host, HostingBounder
 from rocmfix.passes.bound.interface import size_name
 from rocmfix.passes.bound.operators import HANDLERS
 from rocmfix.passes.bound.size import Domain, Number, Variable
@@ -35,6 +36,10 @@ class Rewritten:
     domain: Domain
     caches: dict[str, str]
     """For each cache output, its input."""
+    hosted: dict[str, str | None] = field(default_factory=dict)
+    """For a package: the host's nodes, each with why it could not be bounded."""
+    overflow: str | None = None
+    """For a package: the output that is not 0 in a run that the model cannot serve."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,9 @@ class _Cache:
     axis: int
 
 
-def bounded(model: Model, shapes: Shapes, ranges: Ranges, max_length: int | None, seen: Seen) -> Rewritten:
+def bounded(
+    model: Model, shapes: Shapes, ranges: Ranges, max_length: int | None, seen: Seen, host: Host | None = None
+) -> Rewritten:
     """`shapes` has the upper sizes. Raises CannotBound for a node, and Refusal for the model as a whole."""
     if others := model.inputs.keys() - shapes.keys():
         raise Refusal(f"its input '{min(others)}' is not a tensor")
@@ -54,15 +61,17 @@ def bounded(model: Model, shapes: Shapes, ranges: Ranges, max_length: int | None
     specs, domain = {name: Spec(model.input_specs[name].dtype, shape) for name, shape in shapes.items()}, Domain()
 
     def walk() -> Bounder:
-        c = Bounder(model, HANDLERS, domain, max_length, seen)
+        parts = model, HANDLERS, domain, max_length, seen
+        c = Bounder(*parts) if host is None else HostingBounder(*parts, host)
         for name, variable in variables.items():
             given = Value(c.b, name, _SIZE)
             c.b.define(variable, clamped := c.b.clamp(given, variable.low, variable.high))
-            c.overflows.append(c.b.Or(c.b.less(given, clamped), c.b.less(clamped, given)))
+            if host is None:  # a package's runner tests the sizes itself
+                c.overflows.append(c.b.Or(c.b.less(given, clamped), c.b.less(clamped, given)))
         for name, shape in shapes.items():
             sizes = [placed[name, axis].size if (name, axis) in placed else n for axis, n in enumerate(shape)]
             c.scope[name] = Tensor.of(Value(c.b, name, specs[name]), sizes)
-        c.play(model.nodes)
+        c.play_main()
         return c
 
     c = walk()
@@ -71,19 +80,19 @@ def bounded(model: Model, shapes: Shapes, ranges: Ranges, max_length: int | None
             room = shapes[cache.input][cache.axis]
             domain.require(size.less(c.scope[name].sizes[cache.axis], room + 1), f"'{name}' does not fit in its cache")
         c = walk()  # the buffers are smaller now
-    return Rewritten(
-        _assembled(c, model, specs | dict.fromkeys(variables, _SIZE), _outputs(c, model, caches)),
-        variables,
-        domain,
-        {name: cache.input for name, cache in caches.items()},
-    )
+    inputs, named = specs | dict.fromkeys(variables, _SIZE), {name: cache.input for name, cache in caches.items()}
+    if not isinstance(c, HostingBounder):
+        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named)
+    results, overflow = _package_outputs(c, model, caches, crops=bool(host and host.crops_outputs))
+    return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, c.hosted, overflow)
 
 
 def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
     """A cache output is an input with more positions. Its name says so, or the model reads what it appended to."""
     found: dict[str, _Cache] = {}
     for name in model.outputs:
-        result = c.scope[name]
+        if (result := c.scope.get(name)) is None:
+            continue
         for source in sorted(model.inputs, key=lambda each: c.scope[each] is not result.extends):
             x, is_named = c.scope[source], _CACHE_NAME.search(source) and _CACHE_NAME.search(name)
             is_likely = is_named or (result.extends is x and result.is_read)
@@ -95,10 +104,12 @@ def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
     return found
 
 
-def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str, Value]:
-    """The original's, with zeros in their padding. Then their sizes, which are past the bound after an overflow."""
+def _padded_outputs(
+    c: Bounder, model: Model, names: Iterable[str], caches: Mapping[str, _Cache]
+) -> tuple[dict[str, Value], dict[str, tuple[Number, int]]]:
+    """The outputs, with zeros in their padding. Then the true size and the room of each axis that varies."""
     b, results, lengths = c.b, dict[str, Value](), dict[str, tuple[Number, int]]()
-    for name in model.outputs:
+    for name in names:
         x = c.scope[name]
         with b.writing(name):
             if cache := caches.get(name):
@@ -108,6 +119,28 @@ def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str
                 x = c.tensor(x.value, x.sizes)
             results[name] = x.value if name in model.inputs else c.filled(x)
         lengths |= {size_name(name, axis): (x.sizes[axis], x.value.dim(axis)) for axis in x.ranged()}
+    return results, lengths
+
+
+def _package_outputs(
+    c: HostingBounder, model: Model, caches: Mapping[str, _Cache], *, crops: bool
+) -> tuple[dict[str, Value], str | None]:
+    """Sizes that the original refuses count as an overflow too, so that a run on them gets the original's error."""
+    b = c.b
+    whole = [name for name in model.outputs if crops or name not in c.scope]
+    results, lengths = _padded_outputs(c, model, (name for name in model.outputs if name not in whole), caches)
+    results = {name: c.at_true_size(name) if name in whole else results[name] for name in model.outputs}
+    results |= {name: b.integer(length) for name, (length, _) in lengths.items()}
+    unmet = [b.Not(b.integer(each)) for each in c.domain.requirements if b.can_compute(each)]
+    if not (signs := [*c.overflows, *unmet]):
+        return results, None
+    name = b.name("overflow")
+    return results | {name: b.cast(functools.reduce(b.Or, signs), np.int32)}, name
+
+
+def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str, Value]:
+    """The original's, and then their sizes, which are past the bound after an overflow."""
+    b, (results, lengths) = c.b, _padded_outputs(c, model, model.outputs, caches)
     if c.may_cut_short and not lengths:
         if not (shaped := [name for name, each in results.items() if each.rank]):
             raise Refusal("every output is a scalar, so none could tell when --max-length is too small")
@@ -119,11 +152,19 @@ def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str
 def _assembled(c: Bounder, model: Model, inputs: Mapping[str, Spec], results: Mapping[str, Value]) -> Model:
     b, proto = c.b, model.copy_proto()
     graph = proto.graph
-    for name in (name for name in results if name not in inputs and name not in model.initializers):
-        b.nodes.append(helper.make_node("Identity", [results[name].name], [name], b.name("Identity")))
+    made = {name: x for name, x in results.items() if name not in inputs and name not in model.initializers}
+    # Identity takes no map, and no sequence in old opsets. So a host node's output is renamed.
+    renamed = {x.name: name for name, x in made.items() if x.spec is None}
+    for node in b.nodes if renamed else ():
+        edit.rename_in_node(node, renamed)
+    for name in (name for name in made if name not in renamed.values()):
+        source = renamed.get(made[name].name, made[name].name)
+        b.nodes.append(helper.make_node("Identity", [source], [name], b.name("Identity")))
     protos.replace_items(graph.node, b.nodes)
     protos.replace_items(graph.input, [spec.value_info(name) for name, spec in inputs.items()])
-    protos.replace_items(graph.output, [Spec(x.dtype, x.shape).value_info(name) for name, x in results.items()])
+    given = {value.name: value for value in model.proto.graph.output}
+    outputs = [x.spec.value_info(n) if x.spec and x.spec.dims is not None else given[n] for n, x in results.items()]
+    protos.replace_items(graph.output, outputs)
     graph.initializer.extend(b.initializers)
     del graph.value_info[:]
     proto.ir_version = max(proto.ir_version, 4)

@@ -140,6 +140,8 @@ class Domain:
 
     def __init__(self) -> None:
         self._conditions: dict[tuple[Variable, ...], Array] = {}
+        self.requirements: list[Size] = []
+        """The conditions that narrowed it."""
 
     def require(self, condition: Number, what: str = "its inputs' shapes do not fit together") -> None:
         holds = self.values(condition)
@@ -147,16 +149,26 @@ class Domain:
             raise Refusal(f"{what} at any size in the range")
         if isinstance(condition, Size) and not holds.all():
             self._conditions[condition.variables] = self._conditions.get(condition.variables, True) & condition.table
+            self.requirements.append(condition)
 
     @contextlib.contextmanager
     def assuming(self, condition: Number) -> Iterator[None]:
         """What is required inside is forgotten afterwards."""
-        outer = dict(self._conditions)
+        restore = self.checkpoint()
         self.require(condition)
         try:
             yield
         finally:
-            self._conditions = outer
+            restore()
+
+    def checkpoint(self) -> Callable[[], None]:
+        """The function forgets what is required from now on."""
+        conditions, requirements = dict(self._conditions), list(self.requirements)
+
+        def restore() -> None:
+            self._conditions, self.requirements = conditions, requirements
+
+        return restore
 
     def values(self, number: Number, given: Mapping[Variable, int] | None = None) -> Array:
         """What it can be. Conditions are taken one at a time, so this may hold more than is really possible."""

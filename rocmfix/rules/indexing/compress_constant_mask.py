@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules.builder import ON_THE_HOST
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -14,8 +15,8 @@ def gather_kept(site: Site, b: Builder) -> Value:
     x, mask, axis = site.input(0), site.input(1).constant, site.attr("axis")
     if mask is None:
         raise Refusal(
-            "its length depends on a mask known only at run time; --pin the input that the mask comes from, or cut "
-            "the graph before it with `rocmfix freeze --outputs`",
+            "its length depends on a mask known only at run time; --pin the input that the mask comes from. "
+            f"Otherwise {ON_THE_HOST}",
             Remedy.PIN,
         )
     if axis is None:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Site, Value
+from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.maths import reduced_axes, restated
 from rocmfix.rules.shapes.layout import sizes
 
@@ -10,7 +11,6 @@ _ELEMENTWISE = frozenset({
     "Abs", "Add", "Cast", "Ceil", "Clip", "Cos", "Div", "Erf", "Exp", "Floor", "Identity", "LeakyRelu", "Log", "Max",
     "Min", "Mul", "Neg", "Pow", "Reciprocal", "Relu", "Sigmoid", "Sin", "Softplus", "Sqrt", "Sub", "Tanh",
 })  # fmt: skip
-_CUT = "cut the graph before it with `rocmfix freeze --outputs`, and finish on the host"
 
 
 def mask_instead(site: Site, b: Builder) -> dict[str, Value]:
@@ -22,7 +22,7 @@ def mask_instead(site: Site, b: Builder) -> dict[str, Value]:
             members.append(Site(site.facts, index, b))
             region.take(members[-1])
     if any(region.varies(name) for name in site.model.outputs):
-        raise Refusal(f"the length of a model output depends on it; {_CUT}")
+        raise Refusal(f"the length of a model output depends on it; {ON_THE_HOST}")
     site.cluster = members
     return region.results
 
@@ -52,7 +52,9 @@ class _Region:
             operands = [value and self._dense.get(value.name, value) for value in site.inputs]
             (self._dense[name],) = restated(site, b, operands)
         else:
-            raise Refusal(f"its length depends on the data and reaches {site.op_type} '{site.node.name}'; {_CUT}")
+            raise Refusal(
+                f"its length depends on the data and reaches {site.op_type} '{site.node.name}'; {ON_THE_HOST}"
+            )
 
     def _is_indexed(self, site: Site) -> bool:
         shape = sizes(site.input(0)) or ()
@@ -84,7 +86,7 @@ class _Region:
         total = b.ReduceSum(b.Where(mask, dense, 0), axes=axes)
         if site.op_type == "ReduceMean":
             if dense.dtype != np.float32:
-                raise Refusal(f"a masked mean is rewritten only for float32; {_CUT}")
+                raise Refusal(f"a masked mean is rewritten only for float32; {ON_THE_HOST}")
             count = b.ReduceSum(b.cast(mask, np.float32)) * int(np.prod([dense.dim(axis) for axis in others]))
             # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
             total = total / b.Max(count, 1)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from rocmfix.graph import data_dependence, protos, tensors
+from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.model import is_random
 from rocmfix.rules import Site, Symptom
 
-SELECTORS = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
 """Their output holds whatever passed a test."""
 _LARGEST_SETTING = 16
 """Enough for the pads of a tensor of rank 8."""

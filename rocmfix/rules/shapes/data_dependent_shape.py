@@ -2,7 +2,9 @@ import math
 
 import numpy as np
 
+from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.shapes import _masking, _sources
 from rocmfix.rules.shapes.layout import sizes
 from rocmfix.rules.shapes.non_constant_argument import has_fixed_length
@@ -18,7 +20,7 @@ def detect(symptom: Symptom) -> str | None:
     arguments = _sources.run_time_arguments(site)
     if not arguments or not _sources.is_about_size(symptom):
         return None
-    if site.op_type in _sources.SELECTORS:
+    if site.op_type in SELECTORS:
         cause = "the data"
     else:
         sources = _sources.trace(site, list(arguments))
@@ -28,8 +30,8 @@ def detect(symptom: Symptom) -> str | None:
         cause = f"the data: its {formal} ('{name}') is computed by the network from {sources.listed}"
     padding = f" ({_PADDING[site.op_type]})" if site.op_type in _PADDING and symptom.difference else ""
     return (
-        f"The length of its output depends on {cause}. No static graph can hold that{padding}, so cut the graph "
-        f"before it with `rocmfix freeze --outputs` and compute the rest on the host."
+        f"The length of its output depends on {cause}. MIGraphX needs a fixed length{padding}. "
+        f"With --max-length, `rocmfix fix` bounds it. Otherwise {ON_THE_HOST}."
     )
 
 
@@ -45,9 +47,7 @@ def unique_of_one(site: Site, b: Builder) -> list[Value]:
 def unique_on_first_axis(site: Site, b: Builder) -> list[Value]:
     x, axis = site.input(0), site.attr("axis")
     if not axis:
-        raise Refusal(
-            "its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`", Remedy.CUT
-        )
+        raise Refusal(f"its length depends on the data; {ON_THE_HOST}", Remedy.CUT)
     axis %= x.rank
     order = [axis, *(each for each in range(x.rank) if each != axis)]
     found, *others = b.multi("Unique", len(site.node.output), b.transpose(x, order), axis=0, sorted=site.attr("sorted"))
@@ -65,7 +65,9 @@ RULE = Rule(
     releases="NonZero and NonMaxSuppression are padded from ROCm 5.4 to 7.2. No release up to 7.2 has Compress.",
     at_export="""Export the model without its post-processing, or as two models that meet where the length is decided.
         Replace `x[mask]` with `torch.where`, or compute a fixed maximum length and return the true length too.""",
-    with_rocmfix="""`rocmfix freeze --outputs TENSOR` keeps the part of the model before the node. `rocmfix fix` repairs
+    with_rocmfix="""`rocmfix deploy` keeps the model's inputs and outputs, and runs the node on the host or bounds it.
+        With `--max-length` or a range, `fix` writes one static model that also gives the true length. `rocmfix freeze
+        --outputs TENSOR` keeps the part of the model before the node. With none of these, `rocmfix fix` repairs
         a NonZero if the selected values are only summed, averaged or written back. No output then depends on their
         number. `fix` also moves Unique's axis to the front, because MIGraphX accepts only the first axis. That result
         is still dynamic. A Unique of one item is removed.""",

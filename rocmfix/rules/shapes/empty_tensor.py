@@ -35,7 +35,7 @@ def empty_constants(site: Site, b: Builder) -> list[Value | None]:
     if not outputs or not all(map(is_empty, outputs)):
         raise Refusal("its result is not always empty")
     if is_op(site, "Identity") and site.node.input[0] in site.model.stored and outputs[0].name in site.model.outputs:
-        raise Refusal("leave this output out with `rocmfix freeze --outputs`; it never has elements", Remedy.CUT)
+        raise Refusal("leave this output out with --keep-outputs; it never has elements", Remedy.CUT)
     made = {value.name: b.const(np.zeros(value.shape, value.dtype)) for value in outputs}
     return [made.get(name) for name in site.node.output]
 
@@ -92,7 +92,7 @@ RULE = Rule(
     at_export="Skip the empty branch in Python, for example with `if x.numel():`, and export with fixed sizes.",
     with_rocmfix="""`rocmfix fix` looks for results that are always empty, or that come only from an empty tensor. It
         replaces each with a constant. Then it removes the empty tensor from the nodes that read it. For the GPU
-        target, an empty output must be left out of the model: name the others in `rocmfix freeze --outputs`.""",
+        target, leave an empty output out with `--keep-outputs`, or let `rocmfix deploy` give it from the host.""",
     detect=detect,
     log_pattern=(
         r"PARSE_SHAPE: ending axis <= starting axis|elements whereas the input has 0\b|num_elements > 0"

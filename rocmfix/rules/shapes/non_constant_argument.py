@@ -3,6 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.shapes import _distance, _sources
 from rocmfix.rules.shapes.layout import from_start, packed
 
@@ -81,9 +82,7 @@ def _is_fixed(site: Site, start: Value, end: Value) -> bool:
 def _varying_length(site: Site) -> Refusal:
     sources = _sources.trace(site, list(_sources.run_time_arguments(site)))
     if sources.is_data:
-        return Refusal(
-            "its length depends on the data; cut the graph before it with `rocmfix freeze --outputs`", Remedy.CUT
-        )
+        return Refusal(f"its length depends on the data; {ON_THE_HOST}", Remedy.CUT)
     return Refusal(f"its length depends on {sources.listed}; if that never changes, use {sources.pins}")
 
 

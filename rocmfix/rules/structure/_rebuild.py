@@ -9,6 +9,7 @@ from onnx import GraphProto, helper
 from rocmfix.graph import edit
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
+from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
 from rocmfix.rules.structure._flatten import Flattener, outer_scope
@@ -58,8 +59,8 @@ def steady_loop(
     for each in results[1 + len(state) :]:
         if trips is None:
             raise Refusal(
-                "the length of its stacked output depends on the number of trips; --pin the input that sets it, or "
-                "cut the graph before it with `rocmfix freeze --outputs`",
+                "the length of its stacked output depends on the number of trips; --pin the input that sets it. "
+                f"Otherwise {ON_THE_HOST}",
                 Remedy.PIN,
             )
         specs.append(Spec(each.dtype, (trips, *each.shape)))

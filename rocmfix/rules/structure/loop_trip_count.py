@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.structure._flatten import bodies, renamed_copy
 
 UNBOUNDED = np.iinfo(np.int64).max
@@ -28,9 +29,7 @@ def lift_limit(site: Site, b: Builder) -> list[Value]:
         raise Refusal("it has a trip count")
     carried = len(site.inputs) - 2
     if any(site.wants(position) for position in range(carried, len(site.node.output))):
-        raise Refusal(
-            "the length of its stacked output depends on the data; cut the graph with `freeze --outputs`", Remedy.CUT
-        )
+        raise Refusal(f"the length of its stacked output depends on the data; {ON_THE_HOST}", Remedy.CUT)
     loop = renamed_copy(b, site.node, {})
     loop.input[0] = b.const(UNBOUNDED, np.int64).name
     del loop.output[carried:]

@@ -48,7 +48,7 @@ class Engine:
         self.optimize = options.optimize and not self.target.optimizes
         self._hangs: dict[object, Outcome] = {}
         self.operators = self._worker.operators
-        install = self._worker.install
+        self.install = install = self._worker.install
         self.info = MigraphxInfo(
             version=self._worker.version,
             target=self.target.name,

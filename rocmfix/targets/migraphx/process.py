@@ -23,6 +23,7 @@ from rocmfix.targets.migraphx import tuning
 from rocmfix.targets.migraphx.installs import Install
 from rocmfix.targets.migraphx.outcome import Outcome, Output, error_text, read_failure, signal_name
 from rocmfix.targets.migraphx.worker import wire
+from rocmfix.targets.migraphx.worker.card import CARD_VARIABLES
 from rocmfix.targets.target import Target
 
 Until = Literal["parse", "compile", "run"]
@@ -31,7 +32,6 @@ _START_SECONDS = 120
 _CLEAR_UP_SECONDS = 5
 _PLAIN_FIELDS = ("timeout", "stage_timeouts", "until", "optimize", "fp16", "switches", "count_kernels", "save")
 _PASS_FILE = "ROCMFIX_PASS_FILE"
-_CARD_VARIABLES = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "HSA_OVERRIDE_GFX_VERSION")
 # The working folder comes off the path: a stray json.py or migraphx/ there must not be imported.
 # This package's folder goes first for one import only, to outrank any other package called `worker`.
 _BOOTSTRAP = (
@@ -68,6 +68,7 @@ class Worker:
 
     _process: subprocess.Popen[bytes]
     _ready: bool
+    _resident: dict[str, Any] | None = None
 
     def __init__(self, install: Install, device: int | None = None) -> None:
         self.install = install
@@ -98,10 +99,7 @@ class Worker:
         self.version, self.operators, self._ready = hello["version"], hello["operators"], True
 
     def run(self, job: Job) -> Outcome:
-        if self._process.poll() is not None and self._ready:
-            self.close()
-            self._start()
-        self.wait_ready()
+        self._revive()
         assert self._process.stdin and self._process.stdout
         tuned = self._tuning_cache(job)
         scratch_files = {tuning.VARIABLE: tuned.read()} if tuned else {}
@@ -130,13 +128,19 @@ class Worker:
                 assert stream
                 stream.close()
 
+    def _revive(self) -> None:
+        if self._process.poll() is not None and self._ready:
+            self.close()
+            self._start()
+        self.wait_ready()
+
     def _tuning_cache(self, job: Job) -> tuning.TuningCache | None:
         """None where nothing is tuned, or where the user keeps the results."""
         if not job.target.is_gpu_pipeline or job.until == "parse" or tuning.VARIABLE in self._environment:
             return None
         built = os.path.getmtime(self.path) if os.path.exists(self.path) else None
         build = (os.path.realpath(self.path), self.version, built, self.install.library_path)
-        return tuning.TuningCache([*build, job.target.hardware(), *map(self._environment.get, _CARD_VARIABLES)])
+        return tuning.TuningCache([*build, job.target.hardware(), *map(self._environment.get, CARD_VARIABLES)])
 
     def _abandon_job(self) -> None:
         """Let the worker stop the job's compilers and remove their files. The next job gets a new worker."""
@@ -151,7 +155,7 @@ class Worker:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         try:
             self._process = subprocess.Popen(
-                _command(self.install),
+                _command(self.install, self._resident),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
@@ -162,17 +166,21 @@ class Worker:
             self._log.close()
             raise UnavailableError(f"cannot start {error.filename}: {error.strerror}") from None
 
+    def _printed(self) -> str:
+        self._log.seek(0)
+        return self._log.read().decode(errors="replace")
+
     def _cause_of_death(self) -> str:
         status = self._process.wait()
-        self._log.seek(0)
-        said = error_text(self._log.read().decode(errors="replace"))
+        said = error_text(self._printed())
         ending = f"died with {signal_name(-status)}" if status < 0 else f"exited with status {status}"
         return f"it {ending}: {said}" if said else f"it {ending}"
 
 
-def _command(install: Install) -> list[str]:
+def _command(install: Install, resident: dict[str, Any] | None) -> list[str]:
     settings = {
         "parent": os.getpid(),
+        "resident": resident,
         "backend": install.backend,
         "library": install.path,
         "required_target": install.required_target,

@@ -32,8 +32,9 @@ class ChildFailed(Exception):
 class Child:
     """Serves the functions of one module. It starts on first use, and again after a crash."""
 
-    def __init__(self, module: str) -> None:
-        self._module = module
+    def __init__(self, module: str, *, limits_memory: bool = True) -> None:
+        """A child that starts MIGraphX gets no limit, since a GPU runtime reserves far more than it uses."""
+        self._module, self._limits_memory = module, limits_memory
         self._starting = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -44,7 +45,7 @@ class Child:
 
     def _spawn(self) -> subprocess.Popen[bytes]:
         path = [os.path.abspath(entry) for entry in sys.path]
-        arguments = [json.dumps(path), self._module, str(os.getpid()), str(memory_limit_mb())]
+        arguments = [json.dumps(path), self._module, str(os.getpid()), str(memory_limit_mb() * self._limits_memory)]
         self._process = subprocess.Popen(
             [sys.executable, "-c", _BOOTSTRAP, *arguments],
             stdin=subprocess.PIPE,

@@ -108,6 +108,7 @@ class _Evaluator:
             self._run([index], on_onnx_reference)
         except Unsupported as error:
             return first or NodeError(str(error), rejected=False)
+        self._result.without_onnxruntime.add(index)
         return None
 
     def _onnxruntime(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:

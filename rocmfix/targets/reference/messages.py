@@ -45,4 +45,6 @@ class Evaluation:
     errors: dict[int, NodeError] = field(default_factory=dict)
     peaks: dict[str, float] = field(default_factory=dict)
     """The largest magnitude in each tensor, where large ones are kept."""
+    without_onnxruntime: set[int] = field(default_factory=set)
+    """The nodes that only onnx.reference could run."""
     made_up: set[str] = field(default_factory=set)

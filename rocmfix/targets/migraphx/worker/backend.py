@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Dict, Protocol
+import ctypes
+from typing import Any, Dict, Mapping, Protocol
 
 Shape = Dict[str, Any]
 """`dtype` (a NumPy name or None), `lens` (None if dynamic) and `strides` in elements."""
+Buffer = Any
+"""Bytes, or a flat view of them. Python 3.8 has no name for that type."""
 
 
 class CallFailed(Exception):
@@ -25,17 +28,18 @@ class Backend(Protocol):
     def output_shapes(self, program: Any) -> list[Shape]: ...
     def to_fp16(self, program: Any, operators: list[str] | None) -> None: ...
     def compile(self, program: Any, target: str) -> None: ...
-    def run(self, program: Any, feeds: dict[str, bytes]) -> list[tuple[Shape, bytes]]: ...
+    def run(self, program: Any, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]: ...
     def print(self, program: Any) -> None: ...
     def save(self, program: Any, path: str) -> None: ...
     def load(self, path: str) -> Any: ...
     def release(self, program: Any) -> None: ...
 
 
-def feed_for(feeds: dict[str, bytes], name: str, size: int) -> bytes:
+def feed_for(feeds: Mapping[str, Buffer], name: str, size: int) -> ctypes.Array[ctypes.c_char]:
     """MIGraphX reads `size` bytes whatever it is handed, so a mismatch must stop here."""
     if name not in feeds:
         raise CallFailed(f"the compiled program wants an input '{name}' that the model does not have")
     if len(feeds[name]) != size:
         raise CallFailed(f"the compiled program wants {size} bytes for input '{name}', which has {len(feeds[name])}")
-    return feeds[name]
+    kind = ctypes.c_char * size
+    return kind.from_buffer_copy(feeds[name]) if memoryview(feeds[name]).readonly else kind.from_buffer(feeds[name])

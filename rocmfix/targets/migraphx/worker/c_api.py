@@ -1,4 +1,4 @@
-"""MIGraphX through its C API, from ROCm 5.2 on. Each job has its own process, so few handles need freeing."""
+"""MIGraphX through its C API, from ROCm 5.2 on. Only `run` is called again and again, so it frees its handles."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ import contextlib
 import ctypes
 import os
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
-from typing import Any
+from typing import Any, Mapping
 
-from . import tiny
-from .backend import CallFailed, Shape, feed_for
+from .backend import Buffer, CallFailed, Shape, feed_for
+from .tiny import COMMON_TYPES, NEWER_TYPES, inputs_only
 from .version import loaded_libraries, loaded_version
 
 
 class CApi:
     def __init__(self, library: str) -> None:
         self._library = ctypes.CDLL(library)
+        self._inputs: dict[int | None, dict[str, tuple[c_void_p, int]]] = {}
         # The numbers moved in 7.1 and are unknown on vendors' forks, so ask.
-        self._dtypes = self._calibrate(tiny.COMMON_TYPES)
-        for name, number in tiny.NEWER_TYPES.items():
+        self._dtypes = self._calibrate(COMMON_TYPES)
+        for name, number in NEWER_TYPES.items():
             with contextlib.suppress(CallFailed):
                 self._dtypes = {**self._calibrate({name: number}), **self._dtypes}
 
@@ -70,18 +71,21 @@ class CApi:
         self._call("compile_options_set_offload_copy", options, c_bool(True))
         self._call("program_compile", program, self.target(target), options)
 
-    def run(self, program: c_void_p, feeds: dict[str, bytes]) -> list[tuple[Shape, bytes]]:
+    def run(self, program: c_void_p, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
+        if program.value not in self._inputs:
+            shapes = self._parameters(program).items()
+            self._inputs[program.value] = {name: (shape, self._size("shape_bytes", shape)) for name, shape in shapes}
         parameters = self._new("program_parameters_create")
         buffers = []
-        for name, shape in self._parameters(program).items():
-            data = feed_for(feeds, name, self._size("shape_bytes", shape))
-            buffers.append(ctypes.create_string_buffer(data, len(data)))
+        for name, (shape, size) in self._inputs[program.value].items():
+            buffers.append(feed_for(feeds, name, size))
             argument = self._new("argument_create", shape, buffers[-1])
             self._call("program_parameters_add", parameters, name.encode(), argument)
+            self._call("argument_destroy", argument)
         results = self._new("program_run", program, parameters)
-        count = self._size("arguments_size", results)
-        outputs = [self._read(self._new("arguments_get", results, c_size_t(index))) for index in range(count)]
+        outputs = [self._read(results, index) for index in range(self._size("arguments_size", results))]
         self._call("arguments_destroy", results)
+        self._call("program_parameters_destroy", parameters)
         return outputs
 
     def print(self, program: c_void_p) -> None:
@@ -94,6 +98,7 @@ class CApi:
         return self._new("load", os.fsencode(path), self._file_options())
 
     def release(self, program: c_void_p) -> None:
+        self._inputs.pop(program.value, None)
         self._call("program_destroy", program)
 
     def _file_options(self) -> c_void_p:
@@ -102,7 +107,7 @@ class CApi:
         return options
 
     def _calibrate(self, types: dict[str, int]) -> dict[int, str]:
-        program = self.parse(tiny.inputs_only(types), {})
+        program = self.parse(inputs_only(types), {})
         return {self._type_number(shape): name for name, shape in self._parameters(program).items()}
 
     def _parameters(self, program: c_void_p) -> dict[str, c_void_p]:
@@ -112,7 +117,8 @@ class CApi:
             self._call("program_parameter_shapes_names", names, shapes)
         return {name.decode(): self._new("program_parameter_shapes_get", shapes, name) for name in names if name}
 
-    def _read(self, argument: c_void_p) -> tuple[Shape, bytes]:
+    def _read(self, results: c_void_p, index: int) -> tuple[Shape, Buffer]:
+        argument = self._new("arguments_get", results, c_size_t(index))
         shape = self._new("argument_shape", argument)
         described = self._describe(shape)
         if described["lens"] is None or described["dtype"] is None:
@@ -120,7 +126,7 @@ class CApi:
         # For an empty slice of a larger tensor, the size in bytes wraps around to a huge number.
         size = 0 if 0 in described["lens"] else self._size("shape_bytes", shape)
         address = self._new("argument_buffer", argument).value if size else None
-        data = bytes((ctypes.c_char * size).from_address(address)) if address else b""
+        data = bytearray((ctypes.c_char * size).from_address(address)) if address else b""
         return described, data
 
     def _describe(self, shape: c_void_p) -> Shape:
@@ -140,9 +146,10 @@ class CApi:
         return hasattr(self._library, "migraphx_" + name)
 
     def _call(self, name: str, *arguments: Any) -> None:
-        if not self._has(name):
+        function = getattr(self._library, "migraphx_" + name, None)
+        if function is None:
             raise CallFailed(f"this MIGraphX has no function migraphx_{name}")
-        if getattr(self._library, "migraphx_" + name)(*arguments):
+        if function(*arguments):
             raise CallFailed
 
     def _new(self, name: str, *arguments: Any) -> c_void_p:

@@ -9,9 +9,9 @@ import os
 import re
 import sys
 from importlib.machinery import PathFinder
-from typing import Any
+from typing import Any, Mapping
 
-from .backend import Shape, Unsupported, feed_for
+from .backend import Buffer, Shape, Unsupported, feed_for
 from .tiny import NEWER_TYPES
 from .version import loaded_version
 
@@ -57,11 +57,10 @@ class PythonApi:
     def compile(self, program: Any, target: str) -> None:
         program.compile(self.target(target), offload_copy=True)
 
-    def run(self, program: Any, feeds: dict[str, bytes]) -> list[tuple[Shape, bytes]]:
+    def run(self, program: Any, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
         buffers, arguments = [], {}
         for name, shape in program.get_parameter_shapes().items():
-            data = feed_for(feeds, name, shape.bytes())
-            buffers.append(ctypes.create_string_buffer(data, len(data)))
+            buffers.append(feed_for(feeds, name, shape.bytes()))
             arguments[name] = self._argument(shape, buffers[-1])
         return [_read(result) for result in program.run(arguments)]
 

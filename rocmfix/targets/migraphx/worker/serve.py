@@ -43,6 +43,11 @@ def main() -> None:
         if settings["required_target"]:
             sys.exit(1)  # MIGraphX has printed the cause
     wire.send(replies, {"version": backend.version(), "location": backend.location(), "operators": backend.operators()})
+    if settings["resident"]:
+        from .resident import serve_programs
+
+        serve_programs(backend, settings["resident"], replies)
+        return
     # From here on this process only waits, so it can be asked to leave, and clear up after a job as it goes.
     signal.signal(signal.SIGTERM, _leave)
     limits.die_with_parent(settings["parent"], signal.SIGTERM)

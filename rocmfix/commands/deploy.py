@@ -1,0 +1,115 @@
+"""`deploy`: a package that gives the model's outputs, with as much as possible on MIGraphX."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rocmfix.commands.fix import Fix
+from rocmfix.compare.baseline import Differs
+from rocmfix.errors import UnavailableError
+from rocmfix.findings import Finding, NextStep, Report, Stage, WrittenFile
+from rocmfix.graph.load import ModelSource
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs.settings import Assignments
+from rocmfix.packages import folder
+from rocmfix.packages.contents import write_contents
+from rocmfix.packages.placing import Undecided
+from rocmfix.packages.planning import Plan, plan
+from rocmfix.packages.profiles import narrowed, read_profiles
+from rocmfix.packages.summary import profile_summary
+from rocmfix.packages.verifying import Verifier
+from rocmfix.passes import sizes
+from rocmfix.passes.draft import Draft, Refused, since
+from rocmfix.passes.keep_outputs import keep_outputs
+from rocmfix.pipeline import next_steps
+from rocmfix.pipeline.decide import Decision, decide
+from rocmfix.pipeline.report import report_on
+from rocmfix.report.wording import count, percent
+from rocmfix.rules.general import unexplained
+from rocmfix.session import Session
+from rocmfix.targets.reference.reference import CannotRun
+
+
+def deploy(
+    session: Session, source: ModelSource, output: Path, *, force: bool = False, pin: Assignments = ()
+) -> Report:
+    request, profiles = read_profiles(source, session.settings)
+    folder.check_destination(output, force=force, protected=request.protected)
+    draft = Draft(request=request, model=request.model)
+    original = keep_outputs(draft, session).model
+    prepared = keep_outputs(sizes.pin(pin)(draft, session), session)
+    pinned = {name: value for name in original.inputs if (value := prepared.model.stored_array(name)) is not None}
+    complete = prepared.request.with_all_sizes()
+    if session.unavailable:
+        return report_on("deploy", draft, session, decide(draft, session), [])
+    try:
+        start = time.perf_counter()
+        requests = [narrowed(complete, each) for each in profiles]
+        plans = [plan(Draft(request=each, model=each.model), session, Fix().run) for each in requests]
+        draft = _with_plans(draft, plans).adding(Stage(name="partition", status="passed", seconds=since(start)))
+        draft = _written(draft, session, output, force, original, pinned, plans)
+    except Refused as refused:
+        failed = Stage(name=refused.finding.stage, status="failed")
+        draft = draft.adding(failed, findings=[refused.finding], is_refused=True)
+    except Undecided as stop:
+        draft = replace(stop.draft, request=request, changes=())
+    except (CannotRun, UnavailableError) as error:
+        draft = replace(draft, inconclusive=str(error))
+    else:
+        return _report(draft, session, output, plans)
+    decision = decide(draft, session)
+    if not draft.is_refused:
+        decision = replace(decision, summary=f"Nothing was written. {decision.summary}")
+    return report_on("deploy", draft, session, decision, [])
+
+
+def _with_plans(draft: Draft, plans: Sequence[Plan]) -> Draft:
+    """Profiles have the same nodes, so each repair and each note is listed once."""
+    placers = [each.placer for each in plans]
+    changes = {(change.node, change.rule): change for each in placers for change in each.changes}
+    notes = dict.fromkeys(note for each in placers for note in each.notes)
+    return draft.adding(findings=[w for each in placers for w in each.warnings], changes=changes.values(), notes=notes)
+
+
+def _written(
+    draft: Draft, session: Session, output: Path, force: bool, original: Model, pinned: Feeds, plans: Sequence[Plan]
+) -> Draft:
+    assert session.engine
+    with folder.staged(output, force=force) as partial:
+        session.settings.progress(f"writing {output}")
+        write_contents(partial, original, pinned, plans, session.engine)
+        start, verifier = time.perf_counter(), Verifier(session, partial)
+        try:
+            verifier.verify(plans)
+        except Differs as reason:
+            raise Refused(
+                Finding(
+                    code=unexplained.WRONG_RESULT.code,
+                    severity="error",
+                    evidence="observed",
+                    stage="verify",
+                    node=None,
+                    headline="The package does not give the original's numbers",
+                    message=f"Each part held on its own, but {reason}.",
+                )
+            ) from None
+    verified = Stage(name="verify", status="passed", seconds=since(start))
+    return draft.adding(verified, notes=dict.fromkeys(verifier.notes), max_abs_difference=verifier.largest)
+
+
+def _report(draft: Draft, session: Session, output: Path, plans: Sequence[Plan]) -> Report:
+    assert session.engine
+    profiles = tuple(profile_summary(number, each) for number, each in enumerate(plans))
+    share, runs = min(each.migraphx_share for each in profiles), sum(len(each.samples) for each in plans)
+    summary = (
+        f"The package gives the original's outputs on {count(runs, 'input')}, with {'at least ' * (len(plans) > 1)}"
+        f"{percent(share)} of the arithmetic on MIGraphX. {session.engine.target.disclaimer}"
+    )
+    decision = Decision("pass", summary.strip(), decide(draft, session).findings)
+    words = ["rocmfix", "run", next_steps.argument(output), "--inputs", "INPUTS.npz", "-o", "outputs.npz"]
+    steps = [NextStep(reason="Run it on your inputs:", command=next_steps.join(words))]
+    report = report_on("deploy", draft, session, decision, steps)
+    written = WrittenFile(path=str(output), role="package")
+    return replace(report, written=(written,), profiles=profiles, migraphx_share=share)

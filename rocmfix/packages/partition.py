@@ -1,0 +1,125 @@
+"""Divides a graph between the host and a device, by cost. It knows nothing of ONNX, or of why a node is refused.
+
+Work and prices have one unit: what the host takes for a multiply-add, which is about what a copy takes for a byte.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rocmfix.search.min_cut import TwoSides
+
+_HOST, _DEVICE, _EARLY, _LATE = "host", "device", "early", "late"
+_CROSSING_PRICE = 200_000
+"""For the wait that a copy takes, whatever its size."""
+_MOST_CROSSING_SHARE = 1e-3
+"""By the price above, a small model would be best on the host whole. Its user has asked for the device, though."""
+
+
+@dataclass(frozen=True)
+class Edge:
+    """One tensor. The graph's inputs and outputs are on the host."""
+
+    writer: int | None
+    readers: Sequence[int]
+    bytes: float
+    """Infinite for a tensor that cannot be copied."""
+    is_output: bool = False
+
+    @property
+    def nodes(self) -> list[int]:
+        return [*self.readers] if self.writer is None else [self.writer, *self.readers]
+
+    @property
+    def touches_host(self) -> bool:
+        return self.writer is None or self.is_output
+
+
+@dataclass(frozen=True)
+class Part:
+    is_on_device: bool
+    nodes: list[int]
+
+
+def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Callable[[int], bool]) -> list[Part]:
+    """The parts, in an order in which they can run. `work` has the nodes, each after those that it reads."""
+    hosted = {node for node in work if not is_supported(node)}
+    if not hosted:
+        return [Part(True, list(work))]
+    fixed_price = min(_CROSSING_PRICE, int(_MOST_CROSSING_SHARE * sum(work.values())))
+    prices = [(edge, edge.bytes + fixed_price) for edge in edges if edge.readers or edge.is_output]
+    while True:
+        hosted = _cheapest_hosted(work, prices, hosted)
+        stages = _earliest_stages(work, edges, hosted)
+        _merge_host_stages(stages, edges)
+        for stage in range(1, max(stages.values()) - 1, 2):
+            stages |= dict.fromkeys(_better_later(stage, stages, prices), stage + 2)
+        parts: dict[int, list[int]] = defaultdict(list)
+        for node in work:
+            parts[stages[node]].append(node)
+        # The cut does not see that a tensor between two device parts is copied too.
+        islands = [
+            nodes
+            for stage, nodes in parts.items()
+            if stage % 2 and sum(work[node] for node in nodes) <= _copying(set(nodes), prices)
+        ]
+        if not islands:
+            return [Part(bool(stage % 2), nodes) for stage, nodes in sorted(parts.items())]
+        hosted.update(node for nodes in islands for node in nodes)
+
+
+def _cheapest_hosted(work: Mapping[int, float], prices: Sequence[tuple[Edge, float]], hosted: set[int]) -> set[int]:
+    sides = TwoSides(_HOST, _DEVICE)
+    for node, amount in work.items():
+        sides.charge(node, _DEVICE, round(amount))
+    for node in hosted:
+        sides.charge(_HOST, node)
+    for edge, price in prices:
+        sides.charge_if_apart([*edge.nodes, *[_HOST] * edge.touches_host], price)
+    return work.keys() & sides.first_side()
+
+
+def _earliest_stages(work: Mapping[int, float], edges: Sequence[Edge], hosted: set[int]) -> dict[int, int]:
+    """Even stages are the host's. No node is in an earlier stage than one that it reads, so there is no cycle."""
+    writers: dict[int, list[int]] = defaultdict(list)
+    for edge in edges:
+        for reader in edge.readers if edge.writer is not None else ():
+            writers[reader].append(edge.nodes[0])
+    stages: dict[int, int] = {}
+    for node in work:
+        ready = max((stages[each] for each in writers[node]), default=0)
+        stages[node] = ready + (ready % 2 == (node in hosted))
+    return stages
+
+
+def _merge_host_stages(stages: dict[int, int], edges: Sequence[Edge]) -> None:
+    """Each host node waits for the last host stage that is early enough. A stage that empties is one call less."""
+    readers: dict[int | None, list[int]] = defaultdict(list)
+    for edge in edges:
+        readers[edge.writer] += edge.readers
+    last = max(stage for stage in stages.values() if not stage % 2)
+    for node in reversed([node for node, stage in stages.items() if not stage % 2]):
+        stages[node] = min([last, *(stages[each] for each in readers[node])]) // 2 * 2
+
+
+def _better_later(stage: int, stages: Mapping[int, int], prices: Sequence[tuple[Edge, float]]) -> set[int]:
+    """The nodes of a device stage that the next device stage takes with fewer copies, such as those of a mask."""
+
+    def side(node: int) -> int | str:
+        return node if stages[node] == stage else _EARLY if stages[node] <= stage + 1 else _LATE
+
+    sides, own = TwoSides(_EARLY, _LATE), {node for node, each in stages.items() if each == stage}
+    if stage + 2 not in stages.values():
+        return set()
+    for edge, price in prices:
+        if not own.isdisjoint(edge.nodes):
+            finite = min(price, 1 << 50)
+            sides.charge_if_apart([*map(side, edge.nodes), *[_EARLY] * (edge.writer is None)], finite)
+            for reader in edge.readers if edge.writer in own else ():
+                sides.charge(side(reader), edge.writer)
+    return own - sides.first_side()
+
+
+def _copying(nodes: set[int], prices: Sequence[tuple[Edge, float]]) -> float:
+    touching = (each for each in prices if not nodes.isdisjoint(each[0].nodes))
+    return sum(price for edge, price in touching if edge.touches_host or not nodes.issuperset(edge.nodes))

@@ -1,0 +1,237 @@
+"""Takes a static model apart until MIGraphX is right on each part that it has."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rocmfix.findings import Change, Finding
+from rocmfix.graph import edit, protos
+from rocmfix.graph.cost import model_cost
+from rocmfix.graph.model import Model
+from rocmfix.graph.randomness import seeded
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import sizes
+from rocmfix.inputs.request import Request
+from rocmfix.packages import cutting, refusals
+from rocmfix.packages.refusals import Reason, Reasons
+from rocmfix.passes.bound import passes as bounding
+from rocmfix.passes.draft import Draft, Pass, Refused
+from rocmfix.passes.normalise import fold_constants
+from rocmfix.pipeline.decide import decide
+from rocmfix.pipeline.trial import is_sound
+from rocmfix.rules.site import GraphFacts
+from rocmfix.session import Session
+from rocmfix.targets.reference.reference import CannotRun
+
+Repair = Callable[[Session, Request, Sequence[Pass]], Draft]
+"""All that `fix` does, after the given passes."""
+
+_MOST_ROUNDS = 12
+_MOST_GROWTH = 32
+"""How many times the sample's arithmetic a natural bound may cost. Past that, the host is quicker."""
+
+
+class Undecided(Exception):
+    """A part has no verdict, or the model is not valid. The draft says why."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What a model is tried on."""
+
+    sample: Feeds
+    other_sizes: Mapping[str, Feeds]
+    extremes: Mapping[str, Feeds]
+
+    def of(self, model: Model) -> Inputs:
+        def own(feeds: Feeds) -> Feeds:
+            return {name: feeds[name] for name in model.inputs}
+
+        sizes, extremes = ({words: own(each) for words, each in group.items()} for group in self._others)
+        return Inputs(own(self.sample), sizes, extremes)
+
+    def after(self, model: Model, session: Session) -> Inputs:
+        """With the model's outputs too. Those that it refuses are left out. Raises CannotRun for the sample."""
+        every = [self.sample, *(each for group in self._others for each in group.values())]
+        results = session.reference.run_each(seeded(model), every)
+        if isinstance(results[0], CannotRun):
+            raise results[0]
+        known = {
+            id(feeds): {**feeds, **dict(zip(model.outputs, outputs, strict=True))}
+            for feeds, outputs in zip(every, results, strict=True)
+            if not isinstance(outputs, CannotRun)
+        }
+        sizes, extremes = (
+            {w: known[id(each)] for w, each in group.items() if id(each) in known} for group in self._others
+        )
+        return Inputs(known[id(self.sample)], sizes, extremes)
+
+    @property
+    def _others(self) -> tuple[Mapping[str, Feeds], ...]:
+        return self.other_sizes, self.extremes
+
+
+@dataclass(frozen=True)
+class Placed:
+    model: Model
+    operations: float
+    reasons: Reasons | None = None
+    """None for a part on MIGraphX."""
+
+    @classmethod
+    def of(cls, facts: GraphFacts, reasons: Reasons | None = None) -> Placed:
+        """A part that only hands out a constant counts too, so that shares add up."""
+        return cls(facts.model, max(model_cost(facts.model, facts.values).operations, 1), reasons)
+
+
+@dataclass
+class Placer:
+    """It gathers what the report has to say of one profile."""
+
+    session: Session
+    request: Request
+    repair: Repair
+    overflows: list[str] = field(default_factory=list)
+    changes: list[Change] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    has_tie: bool = False
+    """Whether MIGraphX chose among equal values in another way, in some part."""
+    _names: set[str] = field(default_factory=set)
+
+    def place(
+        self, model: Model, inputs: Inputs, refused: Reasons, *, may_bound: bool, rounds: int = 0
+    ) -> list[Placed]:
+        """`refused` are the nodes that are known to belong on the host."""
+        if refused:
+            return self._divide(model, inputs, refused, may_bound, rounds)
+        draft = self._repaired(model, inputs)
+        decision = decide(draft, self.session)
+        if decision.verdict == "unknown" or draft.is_refused:
+            raise Undecided(draft)
+        if is_sound(draft):
+            model = _without_unread_inputs(draft.model)
+            self.changes += draft.changes
+            self.notes += draft.notes
+        facts, refused = self._facts(model, inputs), refusals.blamed(draft, model)
+        if decision.verdict == "pass" and not refused and not (refused := _unfit_for_a_program(facts)):
+            self.warnings += decision.findings
+            self.has_tie |= any(fault.excuse == "tie" for fault in (draft.diagnosis.faults if draft.diagnosis else ()))
+            return [Placed.of(facts)]
+        if may_bound and refusals.has_heavy_open_sizes(facts) and (parts := self._bounded_again(facts, inputs, rounds)):
+            return parts
+        refused = refusals.not_static(facts) | refused
+        if refused and rounds < _MOST_ROUNDS:
+            return self._divide(model, inputs, refused, may_bound, rounds)
+        # No node has the blame, or there is no end to them.
+        reason = next(iter(refused.values()), None) or refusals.of_finding(decision.errors[0])
+        model = self._with_own_names(model)
+        pieces = cutting.halves(self._facts(model, inputs)) if rounds < _MOST_ROUNDS else [cutting.Piece(model, False)]
+        return self._each(pieces, inputs, dict.fromkeys((node.name for node in model.nodes), reason), False, rounds)
+
+    def _divide(self, model: Model, inputs: Inputs, refused: Reasons, may_bound: bool, rounds: int) -> list[Placed]:
+        self.session.settings.progress("dividing the model between MIGraphX and the host")
+        model = fold_constants(self._facts(model, inputs))
+        model = self._with_own_names(cutting.with_free_noise(self._facts(model, inputs)))
+        return self._each(cutting.pieces(self._facts(model, inputs), refused), inputs, refused, may_bound, rounds)
+
+    def _each(
+        self, pieces: Sequence[cutting.Piece], inputs: Inputs, refused: Reasons, may_bound: bool, rounds: int
+    ) -> list[Placed]:
+        placed = []
+        for piece in pieces:
+            model, own = piece.model, inputs.of(piece.model)
+            if piece.is_on_device:
+                placed += self.place(model, own, {}, may_bound=may_bound, rounds=rounds + 1)
+            else:
+                facts = self._facts(model, own)
+                moving = (
+                    node.name
+                    for node, writes in zip(model.nodes, model.writes, strict=True)
+                    if not model.constants.issuperset(writes)
+                )
+                reasons = dict.fromkeys(moving, refusals.NOT_WORTH_COPYING) | refusals.not_static(facts)
+                reasons |= {node.name: refused[node.name] for node in model.nodes if node.name in refused}
+                placed.append(Placed.of(facts, reasons))
+            if piece is not pieces[-1]:
+                inputs = inputs.after(model, self.session)
+        return placed
+
+    def _bounded_again(self, facts: GraphFacts, inputs: Inputs, rounds: int) -> list[Placed] | None:
+        """With the sizes that data decides bounded. The model keeps its inputs and outputs, and gains an overflow."""
+        model, hosted = facts.model, refusals.light_selections(facts) | refusals.suppressions(facts.model)
+        draft = Draft(request=self._request_for(model, inputs), model=model)
+        with contextlib.suppress(Refused):
+            rewritten = bounding.bound(draft, self.session, hosted, crops_outputs=True).rewritten
+            bounded = self._facts(rewritten.model, inputs)
+            before, after = (model_cost(each.model, each.values).operations for each in (facts, bounded))
+            if after > _MOST_GROWTH * before:
+                self.notes.append(
+                    f"At its natural bound, a size that data decides would cost {after / before:,.0f} times the "
+                    "sample's arithmetic, so its nodes are on the host. With --max-length they go to MIGraphX."
+                )
+                return None
+            model = rewritten.model
+            if rewritten.overflow:
+                model = _renamed(model, {rewritten.overflow: self._fresh(model)(rewritten.overflow)})
+                self.overflows.append(model.outputs[-1])
+            refused = refusals.left_by_bounding(self._facts(model, inputs), rewritten.hosted, hosted)
+            return self.place(model, inputs, refused, may_bound=False, rounds=rounds + 1)
+        return None
+
+    def _repaired(self, model: Model, inputs: Inputs) -> Draft:
+        own = inputs.of(model)
+
+        def with_samples(draft: Draft, _session: Session) -> Draft:
+            return replace(draft, size_samples=own.other_sizes, reachable=own.extremes)
+
+        return self.repair(self.session, self._request_for(model, inputs), [with_samples])
+
+    def _request_for(self, model: Model, inputs: Inputs) -> Request:
+        settings = replace(self.request.settings, keep_outputs=(), max_length=None)
+        given, resolved = inputs.of(model).sample, sizes.resolve(model, {}, {})
+        return replace(self.request, settings=settings, model=model, sizes=resolved, given=given, size_flags=None)
+
+    def _facts(self, model: Model, inputs: Inputs) -> GraphFacts:
+        return GraphFacts(model, self.session.reference.trace(seeded(model), inputs.of(model).sample))
+
+    def _fresh(self, model: Model) -> edit.Namer:
+        return edit.Namer(self._names.union(*map(protos.defined_names, protos.all_graphs(model.proto.graph))))
+
+    def _with_own_names(self, model: Model) -> Model:
+        """A run keeps all its tensors under their names, and two parts' repairs may have chosen the same."""
+        fresh, inner = self._fresh(model), model.producer.keys() - model.output_set
+        model = _renamed(model, {name: fresh(name) for name in sorted(inner & self._names)})
+        self._names.update(model.inputs, model.producer)
+        return model
+
+
+def _unfit_for_a_program(facts: GraphFacts) -> Reasons:
+    """MIGraphX may be right on these, but a program has fixed sizes, and needs no option for an empty input."""
+    model, unsure = facts.model, facts.dependence.unsure
+    reasons = refusals.not_static(facts) if not unsure.isdisjoint(model.outputs) else {}
+    for name in (name for name, spec in model.input_specs.items() if not spec.size):
+        reason = Reason("type", f"its input '{name}' is empty")
+        reasons |= {model.nodes[index].name: reason for index in model.consumers.get(name, ())}
+    return reasons
+
+
+def _renamed(model: Model, names: Mapping[str, str]) -> Model:
+    if not names:
+        return model
+    proto = model.copy_proto()
+    edit.rename_in_graph(proto.graph, names)
+    return model.derive(proto)
+
+
+def _without_unread_inputs(model: Model) -> Model:
+    if all(map(model.is_used, model.inputs)):
+        return model
+    proto = model.copy_proto()
+    protos.keep_items(proto.graph.input, lambda value: model.is_used(value.name))
+    return model.derive(proto)

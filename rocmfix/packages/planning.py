@@ -1,0 +1,103 @@
+"""From the user's model and one set of sizes to the parts of one profile."""
+
+from dataclasses import dataclass, replace
+
+from rocmfix.compare.baseline import Baseline
+from rocmfix.graph.data_dependence import SELECTORS
+from rocmfix.graph.tensors import Feeds
+from rocmfix.inputs import samples, sizes
+from rocmfix.inputs.request import Request
+from rocmfix.packages import refusals
+from rocmfix.packages.placing import Inputs, Placed, Placer, Repair, Undecided
+from rocmfix.passes.bound.passes import Bounded, bound
+from rocmfix.passes.bound.rewrite import Rewritten
+from rocmfix.passes.draft import Draft, Refused
+from rocmfix.passes.normalise import normalise
+from rocmfix.passes.repair.upgrade import to_newer_opset
+from rocmfix.passes.sizes import with_model, with_sizes
+from rocmfix.passes.validate import record_baseline, refuse_invalid
+from rocmfix.rules.site import GraphFacts
+from rocmfix.session import Session
+
+_OPSET_WITH_RUN_TIME_PADS = 11
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request
+    """With this profile's sizes."""
+    parts: list[Placed]
+    samples: dict[str, Feeds]
+    """The original's inputs to verify it on, by the words that describe them."""
+    rewritten: Rewritten | None
+    placer: Placer
+
+
+def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
+    """`draft` has the original, pinned. Raises Refused and Undecided."""
+    placer = Placer(session, draft.request, repair)
+    if draft.request.is_bounding:
+        try:
+            return _bounded(draft, session, placer)
+        except Refused as refused:
+            if refused.finding.stage != "bound":
+                raise
+            reason = refused.finding.message.rstrip(".")
+            placer.notes.append(
+                f"The model is not bounded, so other sizes than the upper ones run on the host. {reason}."
+            )
+            shapes = {name: tuple(map(int, shape)) for name, shape in draft.request.sizes.known.items()}
+            draft = replace(draft, request=replace(draft.request, sizes=sizes.resolve(draft.model, shapes, {})))
+    static = _static(draft, session)
+    facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample))
+    refused_nodes = refusals.light_selections(facts) | refusals.random_nodes(static.model)
+    inputs = Inputs(static.sample, {}, static.other_inputs(static.sample))
+    placer.changes += static.changes
+    parts = placer.place(static.model, inputs, refused_nodes, may_bound=True)
+    return Plan(draft.request, parts, _with_nearby({"the sample": static.sample}), None, placer)
+
+
+def _static(draft: Draft, session: Session) -> Draft:
+    static = record_baseline(normalise(refuse_invalid(with_sizes(draft), session), session), session)
+    if static.baseline is None:
+        raise Undecided(replace(static, inconclusive="the reference cannot run the model"))
+    return static
+
+
+def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
+    hosted = _hosted_from_the_start(draft, session)
+    done = bound(draft, session, hosted)
+    if done.rewritten.hosted and (newer := _with_newer_opset(draft, session, done)):
+        hosted = _hosted_from_the_start(newer, session)
+        done = bound(newer, session, hosted)
+    rewritten, static = done.rewritten, normalise(done.draft, session)
+    facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample))
+    placer.overflows += filter(None, [rewritten.overflow])
+    placer.changes += static.changes
+    others = replace(static, size_samples={}).other_inputs(static.sample)
+    refused = refusals.left_by_bounding(facts, rewritten.hosted, hosted)
+    parts = placer.place(static.model, Inputs(static.sample, static.size_samples, others), refused, may_bound=False)
+    named = {words or "the sample": feeds for words, feeds in done.samples.items()}
+    return Plan(draft.request, parts, _with_nearby(named), rewritten, placer)
+
+
+def _hosted_from_the_start(draft: Draft, session: Session) -> refusals.Reasons:
+    if not any(node.op_type in SELECTORS for node in draft.model.nodes):
+        return {}
+    static = with_sizes(draft)
+    facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample, keep_large=False))
+    return refusals.light_selections(facts) | refusals.suppressions(draft.model)
+
+
+def _with_newer_opset(draft: Draft, session: Session, done: Bounded) -> Draft | None:
+    if draft.model.opsets.get("", _OPSET_WITH_RUN_TIME_PADS) >= _OPSET_WITH_RUN_TIME_PADS:
+        return None
+    baseline = Baseline(session.reference, draft.model, list(done.samples.values()), session.tolerance)
+    upgraded = to_newer_opset(draft.model, baseline, approximate=False)
+    return upgraded and with_model(draft, upgraded[0]).adding(changes=[upgraded[1]])
+
+
+def _with_nearby(named: dict[str, Feeds]) -> dict[str, Feeds]:
+    (words, first), *_ = named.items()
+    other = samples.distinct([first, samples.nearby(first)])[1:]
+    return named | {f"{words} with other values": each for each in other}

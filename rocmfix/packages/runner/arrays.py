@@ -1,0 +1,93 @@
+"""Checks a run's inputs, pads them for a profile, and crops its outputs."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from typing import Any, Dict, Mapping
+
+import numpy as np
+
+from rocmfix.errors import InputError, UnavailableError
+from rocmfix.packages.runner.manifest import Package, Port, Profile
+
+Tensors = Dict[str, Any]
+
+
+@functools.lru_cache(maxsize=None)
+def numpy_dtype(name: str) -> Any:
+    try:
+        return np.dtype(getattr(np, name + "_", None) or getattr(np, name, None) or _narrow_type(name))
+    except (ImportError, AttributeError):
+        raise UnavailableError(f"a tensor of {name} needs the package ml_dtypes; install it with pip") from None
+
+
+def _narrow_type(name: str) -> Any:
+    return getattr(importlib.import_module("ml_dtypes"), name)
+
+
+def checked_inputs(package: Package, given: Mapping[str, Any]) -> Tensors:
+    if not isinstance(given, Mapping):
+        raise InputError(f"the inputs must be a dict of arrays by name, not a {type(given).__name__}")
+    names = [each.name for each in package.inputs]
+    unknown = [name for name in given if name not in names]
+    missing = [name for name in names if name not in given and name not in package.pinned]
+    if unknown or missing:
+        problem = f"the model has no input {unknown[0]!r}" if unknown else f"the input {missing[0]!r} is missing"
+        raise InputError(f"{problem}. Its inputs: {', '.join(names) or 'none'}")
+    return {
+        port.name: _checked(port, given[port.name] if port.name in given else package.pinned[port.name])
+        for port in package.inputs
+    }
+
+
+def _checked(port: Port, value: Any) -> Any:
+    if port.dtype is None:
+        return value
+    dtype = numpy_dtype(port.dtype)
+    try:
+        is_typed = isinstance(value, (np.ndarray, np.generic)) and np.asarray(value).dtype.kind != "U"
+        array = np.asarray(value, None if is_typed or (dtype.kind != "O" and hasattr(value, "dtype")) else dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"input {port.name!r} cannot be made an array of {port.dtype}: {error}") from None
+    if array.dtype != dtype:
+        raise InputError(f"input {port.name!r}: the model takes {port.dtype}, and this is {array.dtype}")
+    if port.shape is not None:
+        if len(port.shape) != array.ndim:
+            both = f"rank {len(port.shape)}, as in {port.shape}, and this has rank {array.ndim}"
+            raise InputError(f"input {port.name!r}: the model takes {both}")
+        for axis, size in enumerate(port.shape):
+            if isinstance(size, int) and size != array.shape[axis]:
+                raise InputError(f"input {port.name!r}: axis {axis} must be {size}, not {array.shape[axis]}")
+    return array
+
+
+def true_sizes(profile: Profile, feeds: Tensors) -> Tensors | None:
+    """The profile's size inputs. None if these inputs do not fit it."""
+    wanted, sizes = {name: list(shape) for name, shape in profile.shapes.items()}, {}
+    if any(feeds[name].ndim != len(shape) for name, shape in wanted.items()):
+        return None
+    for span in profile.ranges:
+        size = feeds[span.places[0][0]].shape[span.places[0][1]]
+        if not span.low <= size <= span.high:
+            return None
+        sizes[span.input] = np.array([size], np.int32)
+        for name, axis in span.places:
+            wanted[name][axis] = size
+    return sizes if all(list(feeds[name].shape) == shape for name, shape in wanted.items()) else None
+
+
+def padded(array: Any, shape: list[int]) -> Any:
+    if list(array.shape) == shape:
+        return array
+    buffer = np.full(shape, "", object) if array.dtype.kind == "O" else np.zeros(shape, array.dtype)
+    buffer[tuple(map(slice, array.shape))] = array
+    return buffer
+
+
+def cropped(profile: Profile, values: Tensors, name: str) -> Any:
+    """A view of the padded output."""
+    array = values[name]
+    for axis, size in profile.crops.get(name, ()):
+        array = array[(*[slice(None)] * axis, slice(values[size].item()))]
+    return array

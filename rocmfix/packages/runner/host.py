@@ -1,0 +1,39 @@
+"""Runs a program on the CPU, with ONNX Runtime."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Callable
+
+from rocmfix.errors import InputError, UnavailableError
+from rocmfix.packages.runner.arrays import Tensors
+
+Step = Callable[[Tensors], "list[Any]"]
+"""From all the values that are known so far to one program's outputs."""
+
+
+def on_host(path: str, inputs: list[str], need: str) -> Step:
+    """`need` says why the host is needed. The step raises InputError for inputs that the model refuses."""
+    try:
+        runtime = importlib.import_module("onnxruntime")
+    except ImportError:
+        raise UnavailableError(f"{need}, which needs ONNX Runtime; run `pip install onnxruntime`") from None
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    # Its threads would spin while MIGraphX works.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Without these, int8 sums saturate on a CPU that has no VNNI.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    try:
+        session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise UnavailableError(f"{need}, and ONNX Runtime {runtime.__version__} cannot load it: {error}") from None
+
+    def step(values: Tensors) -> list[Any]:
+        try:
+            return list(session.run(None, {name: values[name] for name in inputs}))
+        except Exception as error:
+            raise InputError(f"the model cannot take these inputs: {error}") from None
+
+    return step

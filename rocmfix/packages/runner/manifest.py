@@ -1,0 +1,193 @@
+"""Reads a package's manifest.json, and checks the files that it names."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rocmfix.errors import InputError
+from rocmfix.targets.migraphx.worker.programs import sha256_of
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+CACHE_FOLDER = "cache"
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or an output. `name`, `type` and `shape` are as in ONNX Runtime's NodeArg."""
+
+    name: str
+    type: str
+    dtype: str | None
+    """NumPy's name for the element type. None for what is not a tensor."""
+    shape: list[Any] | None
+
+
+@dataclass(frozen=True)
+class Program:
+    file: str
+    device: str
+    inputs: list[str]
+    outputs: list[Port]
+    operations: float
+
+
+@dataclass(frozen=True)
+class SizeRange:
+    input: str
+    """The input that takes the true size."""
+    low: int
+    high: int
+    places: list[list[Any]]
+    """Each input and axis that has this size."""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The programs for one set of sizes, in the order that they run."""
+
+    programs: list[Program]
+    shapes: dict[str, list[int]]
+    """Each input, at its upper size."""
+    ranges: list[SizeRange]
+    crops: dict[str, list[list[Any]]]
+    """For each padded output: its axes that vary, each with the tensor that has its true size."""
+    caches: list[str]
+    """The outputs that have an input's shape, and zeros in their padding."""
+    overflows: list[str]
+    """Tensors that are not 0 in a run that these programs cannot serve."""
+
+    @property
+    def migraphx_share(self) -> float:
+        total = sum(each.operations for each in self.programs)
+        return sum(each.operations for each in self.programs if each.device == "migraphx") / total if total else 0.0
+
+
+@dataclass(frozen=True)
+class Package:
+    folder: Path
+    inputs: list[Port]
+    outputs: list[Port]
+    pinned: dict[str, Any]
+    """The values of the inputs that became constants."""
+    original: Program
+    """The whole model, for the inputs that no profile serves."""
+    profiles: list[Profile]
+    """The smallest first."""
+    files: dict[str, str]
+    """The SHA-256 of each file."""
+    weights: str
+    target: str
+    """MIGraphX's name for the target that it was verified on."""
+    arch: str | None
+
+    def path(self, program: Program) -> str:
+        return str(self.folder / program.file)
+
+    def digest(self, program: Program) -> str:
+        return self.files[program.file] + self.files[self.weights]
+
+
+def read_package(place: str | os.PathLike[str]) -> Package:
+    folder = Path(os.path.realpath(place))
+    manifest = read_manifest(folder)
+    try:
+        package = _package(folder, manifest)
+        named = [package.weights, package.original.file, *(each["file"] for each in manifest["programs"])]
+        paths = {name: Path(os.path.realpath(folder / name)) for name in (*named, *package.files)}
+        for name, path in paths.items():
+            if folder not in path.parents or os.path.isabs(name):
+                raise InputError(f"{folder / MANIFEST} names {name!r}, which is outside the package")
+        for name in dict.fromkeys(named):
+            _check_file(folder / name, package.files.get(name))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise InputError(f"{folder / MANIFEST} is damaged ({problem}); copy or deploy the package again") from None
+    return package
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    try:
+        manifest = json.loads(path.read_bytes())
+    except OSError as error:
+        problem = f"cannot read {path}: {error.strerror}"
+        raise InputError(f"{folder} is not a package that `rocmfix deploy` wrote ({problem})") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON ({error}); copy or deploy the package again") from None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} has package format {version}, which is newer than the format {FORMAT_VERSION} that this "
+            "release reads; use the package's own runner.py, or a newer rocmfix"
+        )
+    if version != FORMAT_VERSION or "programs" not in manifest:
+        raise InputError(f"{path} is not the manifest of a package: it needs a format_version and programs")
+    return dict(manifest)
+
+
+def _package(folder: Path, manifest: dict[str, Any]) -> Package:
+    inputs, outputs = (_ports(manifest[side]) for side in ("inputs", "outputs"))
+    programs = [
+        Program(each["file"], each["device"], each["inputs"], _ports(each["outputs"]), float(each["operations"]))
+        for each in manifest["programs"]
+    ]
+    profiles = [
+        Profile(
+            [programs[index] for index in each["programs"]],
+            dict(each["shapes"]),
+            [SizeRange(span["input"], int(span["low"]), int(span["high"]), span["places"]) for span in each["ranges"]],
+            dict(each["crops"]),
+            list(each["caches"]),
+            list(each["overflows"]),
+        )
+        for each in manifest["profiles"]
+    ]
+    _check_wiring(profiles, inputs, outputs)
+    original = Program(manifest["original"], "host", [each.name for each in inputs], outputs, 0)
+    verified, pinned, files = manifest["verified_on"], dict(manifest["pinned"]), dict(manifest["files"])
+    return Package(
+        folder,
+        inputs,
+        outputs,
+        pinned,
+        original,
+        profiles,
+        files,
+        manifest["weights"],
+        verified["target"],
+        verified["arch"],
+    )
+
+
+def _ports(entries: list[dict[str, Any]]) -> list[Port]:
+    return [Port(each["name"], each["type"], each["dtype"], each["shape"]) for each in entries]
+
+
+def _check_wiring(profiles: list[Profile], inputs: list[Port], outputs: list[Port]) -> None:
+    for profile in profiles:
+        known = {*(each.name for each in inputs), *(each.input for each in profile.ranges)}
+        for program in profile.programs:
+            if program.device not in ("migraphx", "host"):
+                raise ValueError(f"{program.file} has the device {program.device!r}")
+            if not known.issuperset(program.inputs):
+                raise ValueError(f"nothing gives {program.file} its input {min(set(program.inputs) - known)!r}")
+            known.update(each.name for each in program.outputs)
+        sizes = (size for axes in profile.crops.values() for _, size in axes)
+        if missing := {*(each.name for each in outputs), *profile.overflows, *sizes} - known:
+            raise ValueError(f"no program gives {min(missing)!r}")
+
+
+def _check_file(path: Path, digest: str | None) -> None:
+    """Weights that were cut short or changed would give wrong numbers, and no error."""
+    try:
+        with open(path, "rb") as file:
+            is_whole = sha256_of(file) == digest
+    except OSError as error:
+        raise InputError(f"the package is not whole: cannot read {path}: {error.strerror}") from None
+    if not is_whole:
+        raise InputError(f"{path} is damaged, or was changed: its checksum differs; copy or deploy the package again")

@@ -1,0 +1,49 @@
+"""What the formats for people say about a package's parts."""
+
+from rocmfix.findings import HostNode, Part, Profile
+from rocmfix.report.wording import Row, count, node_name, operator, percent, some_of
+
+HEADINGS = ("part", "runs on", "arithmetic", "size")
+_CAUSES = {
+    "fault": "MIGraphX fails on it",
+    "size": "size known only at run time",
+    "unbounded": "cannot be bounded",
+    "random": "draws random numbers",
+    "type": "not a plain tensor",
+    "copies": "not worth the copies",
+}
+
+
+def title(profile: Profile) -> str:
+    return f"Parts{f' for {profile.sizes}' if profile.sizes else ''}: {percent(profile.migraphx_share)} on MIGraphX"
+
+
+def device(part: Part) -> str:
+    return "MIGraphX" if part.device == "migraphx" else "host"
+
+
+def rows(profile: Profile) -> list[Row]:
+    return [(part.file, device(part), percent(part.share), count(part.nodes, "node")) for part in profile.parts]
+
+
+def alike(nodes: tuple[HostNode, ...]) -> list[list[HostNode]]:
+    groups: dict[tuple[str, str | None], list[HostNode]] = {}
+    for each in nodes:
+        groups.setdefault((each.detail, each.code), []).append(each)
+    return list(groups.values())
+
+
+def names(group: list[HostNode], shown: int = 4) -> str:
+    return some_of([f"{operator(each.node)} {node_name(each.node)}" for each in group], shown)
+
+
+def brief(node: HostNode) -> str:
+    return node.code or _CAUSES[node.cause]
+
+
+def reasons(profile: Profile) -> list[str]:
+    """Why each node of the host is there."""
+    return [
+        f"On the host, {names(group)}: {group[0].detail.rstrip('.')}{f' ({group[0].code})' if group[0].code else ''}."
+        for group in alike(tuple(each for part in profile.parts for each in part.host_nodes))
+    ]
