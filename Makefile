@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 NATIVE := $(wildcard rocmfix/targets/simulator/native/*/*.[ch]pp)
 
-.PHONY: demo test lint gpu-test bench docs runtime
+.PHONY: demo test test-all lint gpu-test bench docs runtime
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV) || { tools/install-system-packages python3-venv && $(PYTHON) -m venv $(VENV); }
@@ -32,6 +32,9 @@ demo: runtime
 test: runtime
 	$(BIN)/pytest -n auto --dist worksteal -q -rs
 
+test-all: runtime
+	$(BIN)/pytest -n auto --dist worksteal -q -rs --all
+
 # The C++ is checked by the compiler that builds it, which comes with the simulator.
 lint: runtime
 	$(BIN)/ruff check .
@@ -42,7 +45,7 @@ lint: runtime
 	$(BIN)/python tools/lint_native.py
 
 gpu-test: $(VENV)/.installed
-	$(BIN)/pytest -m gpu -ra --junitxml build/gpu-results.xml
+	$(BIN)/pytest --all -m gpu -ra --junitxml build/gpu-results.xml
 
 bench: runtime
 	$(BIN)/pip install --quiet --editable '.[bench]'

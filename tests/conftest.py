@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +21,22 @@ settings.register_profile(
 )
 settings.register_profile("wide", settings.get_profile("seeded"), max_examples=200)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run every case of the tests that are marked `sampled`")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Each kernel takes seconds to compile, so the usual run takes every Nth case of the slowest tables."""
+    seen, left_out = Counter(), set()
+    for item in () if config.getoption("--all") else items:
+        if marker := item.get_closest_marker("sampled"):
+            table = item.nodeid.partition("[")[0]
+            left_out |= {item} if seen[table] % marker.args[0] else set()
+            seen[table] += 1
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(autouse=True)

@@ -16,7 +16,7 @@ PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
 
 
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md", "docs/dcu.zh-CN.md"])
-def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, tmp_path):
+def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, real, tmp_path):
     for file, name in zip(case("torch_slice_assign_concat"), ("model.onnx", "inputs.npz"), strict=True):
         file.rename(tmp_path / name)
     case("topk_labels_int64")[0].rename(tmp_path / "detector.onnx")
@@ -26,7 +26,9 @@ def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, tmp_path
     listed = [(each, None) for each in re.findall(r"^rocmfix (.*)", text, re.MULTILINE)]
     assert len(sessions) >= 4
     for command, shown in (*sessions, *listed):
-        done = cli(*shlex.split(command, comments=True), cwd=tmp_path, env={"ROCMFIX_CACHE": str(tmp_path)})
+        # Naming the plain library hides the simulator, which is slow, from the commands that do not ask for it.
+        variables = {"ROCMFIX_CACHE": str(tmp_path)} | ({} if "--arch" in command else {"ROCMFIX_MIGRAPHX": real.path})
+        done = cli(*shlex.split(command, comments=True), cwd=tmp_path, env=variables)
         assert done.returncode == (1 if command.startswith("check") else 0), (command, done.stderr)
         for line in (shown or "").splitlines():
             assert all(" ".join(part.split()) in " ".join(done.stdout.split()) for part in line.split("…"))

@@ -11,7 +11,7 @@ from rocmfix.graph.cost import node_cost
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec
-from rocmfix.packages.partition import Edge, Part, partition
+from rocmfix.packages.partition import Edge, Part, halve, partition
 from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.reference.reference import Trace
 
@@ -34,8 +34,7 @@ def pieces(facts: GraphFacts, refused: Collection[str]) -> list[Piece]:
 def halves(facts: GraphFacts) -> list[Piece]:
     """Two device pieces, or one for the host if there is only one node."""
     graph = _Graph(facts, ())
-    nodes, middle = list(graph.work), len(graph.work) // 2
-    return graph.cut([Part(True, nodes[:middle]), Part(True, nodes[middle:])] if middle else [Part(False, nodes)])
+    return graph.cut(halve(graph.work, graph.edges))
 
 
 def with_free_noise(facts: GraphFacts) -> Model:

@@ -3,6 +3,7 @@
 Work and prices have one unit: what the host takes for a multiply-add, which is about what a copy takes for a byte.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -42,7 +43,7 @@ class Part:
 
 
 def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Callable[[int], bool]) -> list[Part]:
-    """The parts, in an order in which they can run. `work` has the nodes, each after those that it reads."""
+    """The parts, in an order in which they can run. `work` has the nodes in rising order, each after those it reads."""
     hosted = {node for node in work if not is_supported(node)}
     if not hosted:
         return [Part(True, list(work))]
@@ -66,6 +67,18 @@ def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Ca
         if not islands:
             return [Part(bool(stage % 2), nodes) for stage, nodes in sorted(parts.items())]
         hosted.update(node for nodes in islands for node in nodes)
+
+
+def halve(work: Mapping[int, float], edges: Sequence[Edge]) -> list[Part]:
+    """Two device parts, cut where the middle third is cheapest to copy. If it cannot be cut, one host part."""
+    nodes, prices = list(work), [(edge, edge.bytes + _CROSSING_PRICE) for edge in edges if edge.writer is not None]
+    spans = [(edge.nodes[0], max(edge.nodes), price) for edge, price in prices]
+    places = range(max(len(nodes) // 3, 1), min(len(nodes) * 2 // 3 + 1, len(nodes)))
+    crossing = {at: sum(price for first, last, price in spans if first < nodes[at] <= last) for at in places}
+    best = min(crossing, key=crossing.__getitem__, default=None)
+    if best is None or math.isinf(crossing[best]):
+        return [Part(False, nodes)]
+    return [Part(True, nodes[:best]), Part(True, nodes[best:])]
 
 
 def _cheapest_hosted(work: Mapping[int, float], prices: Sequence[tuple[Edge, float]], hosted: set[int]) -> set[int]:

@@ -29,6 +29,7 @@ Repair = Callable[[Session, Request, Sequence[Pass]], Draft]
 """All that `fix` does, after the given passes."""
 
 _MOST_ROUNDS = 12
+_MOST_SIMULATED_NODES = 1200
 _MOST_GROWTH = 32
 """How many times the sample's arithmetic a natural bound may cost. Past that, the host is quicker."""
 
@@ -110,6 +111,8 @@ class Placer:
         """`refused` are the nodes that are known to belong on the host."""
         if refused:
             return self._divide(model, inputs, refused, may_bound, rounds)
+        if parts := self._in_shorter_programs(model, inputs, may_bound, rounds):
+            return parts
         draft = self._repaired(model, inputs)
         decision = decide(draft, self.session)
         if decision.verdict == "unknown" or draft.is_refused:
@@ -133,6 +136,20 @@ class Placer:
         model = self._with_own_names(model)
         pieces = cutting.halves(self._facts(model, inputs)) if rounds < _MOST_ROUNDS else [cutting.Piece(model, False)]
         return self._each(pieces, inputs, dict.fromkeys((node.name for node in model.nodes), reason), False, rounds)
+
+    def _in_shorter_programs(self, model: Model, inputs: Inputs, may_bound: bool, rounds: int) -> list[Placed] | None:
+        """The simulator's compile time grows with the square of a model's length, and each repair needs another."""
+        engine, count = self.session.engine, sum(not model.constants.issuperset(each) for each in model.writes)
+        if count <= _MOST_SIMULATED_NODES or not (engine and engine.target.is_simulated):
+            return None
+        model = self._with_own_names(fold_constants(self._facts(model, inputs)))
+        if len(pieces := cutting.halves(self._facts(model, inputs))) < 2:
+            return None
+        self.notes.append(
+            f"A part of more than {_MOST_SIMULATED_NODES:,} nodes was cut into shorter programs, because the "
+            "simulator is slow to compile it. On a card, `deploy` keeps it whole."
+        )
+        return self._each(pieces, inputs, {}, may_bound, rounds - 1)
 
     def _divide(self, model: Model, inputs: Inputs, refused: Reasons, may_bound: bool, rounds: int) -> list[Placed]:
         self.session.settings.progress("dividing the model between MIGraphX and the host")

@@ -99,6 +99,7 @@ def within(outputs):
     return outputs
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     "sizes",
     [

@@ -50,6 +50,7 @@ def test_check_blames_the_culprits_and_a_rule_explains_each(name, case):
         assert {finding.fix for finding in report.errors} == {"exact"}
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", FAILING)
 def test_the_culprits_are_found_with_every_rule_switched_off(name, case, monkeypatch):
     blind = tuple(dataclasses.replace(rule, detect=None, predict=None, repairs=()) for rule in registry.RULES)
@@ -89,17 +90,26 @@ def gpu_pipeline():
     return "gpu"
 
 
+def on_a_gpu(name, sample, target):
+    return {**options(name, sample), "target": target, "timeout": 10 if "tile" in name else 300}
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", CASES)
-def test_on_a_gpu_a_model_passes_or_a_node_is_named_and_a_repair_holds(name, case, out, gpu_pipeline):
+def test_on_a_gpu_a_model_passes_or_a_node_is_named(name, case, gpu_pipeline):
     """The labels are those of 7.1.1 on `ref`. Another release may mend a case, but may not break a healthy one."""
     model, sample = case(name)
-    given = {**options(name, sample), "target": gpu_pipeline, "timeout": 10 if "tile" in name else 300}
-    report = shared.check(model, try_steps=False, **given)
+    report = shared.check(model, try_steps=False, **on_a_gpu(name, sample, gpu_pipeline))
     assert report.migraphx.gpu_tested == (gpu_pipeline == "gpu")
     assert all(finding.node for finding in report.errors)
     labels = CASES[name] | CASES[name].get("on_gpu", {})
     assert set(labels["culprits"]) >= set(shared.blamed(report)) or CASES[name]["culprits"]
     assert labels["culprits"] or report.verdict == "pass"
-    if labels.get("repairable"):
-        assert shared.fix(model, out, **given).verdict == "pass"
+
+
+@pytest.mark.gpu
+@pytest.mark.sampled(8)
+@pytest.mark.parametrize("name", [n for n, each in CASES.items() if (each | each.get("on_gpu", {})).get("repairable")])
+def test_on_a_gpu_a_repair_holds(name, case, out, gpu_pipeline):
+    model, sample = case(name)
+    assert shared.fix(model, out, **on_a_gpu(name, sample, gpu_pipeline)).verdict == "pass"

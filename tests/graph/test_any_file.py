@@ -191,6 +191,7 @@ MUTATED = ["pad_wrap", "four_blockers_in_a_row", "loop_growing_state", "function
            "topk_runtime_k", "if_squeeze_on_shape", "gemm_column_bias"]  # fmt: skip
 
 
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("seed", range(int(os.environ.get("MUTATIONS", "64"))))
 def test_a_mutated_model_gets_a_report_or_a_clear_error(seed, tmp_path):
     rng = random.Random(seed)

@@ -50,6 +50,13 @@ def test_a_detector_gives_the_originals_boxes_on_the_simulated_gpu(folder):
     assert "MIGraphX: 9" in picture and "host: " in picture and "NonMaxSuppression" in picture
 
 
+def test_a_long_model_is_cut_into_programs_for_the_simulator(folder, monkeypatch):
+    monkeypatch.setattr("rocmfix.packages.placing._MOST_SIMULATED_NODES", 2)
+    model = weighted("g (float[8,32] x) => (float[8,32] y) { a = MatMul(x, w1)  b = MatMul(a, w2)  y = MatMul(b, w3) }")
+    assert devices(deployed(model, folder, arch="gfx90a")) == ["migraphx", "migraphx"]
+    assert shares(model, folder, *rows(8), target="sim") == [1]
+
+
 def test_a_node_with_no_repair_goes_to_the_host_and_the_rest_returns(folder):
     model = weighted("""g (float[8,32] x, int64[1] k) => (float[8,32] y) {
         a = MatMul(x, w1)  top, places = TopK(a, k)  mean = ReduceMean <axes = [1]> (top)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rocmfix.packages.partition import Edge, partition
+from rocmfix.packages.partition import Edge, halve, partition
 
 
 def chain(work, sizes):
@@ -41,6 +41,12 @@ def test_a_large_mask_is_made_in_the_part_that_reads_it():
     work = {0: 1e7, 1: 1e6, 2: 5, 3: 1e7}
     edges = [Edge(None, [0], 40), Edge(None, [1], 4), Edge(0, [2], 40), Edge(1, [3], 1e5), Edge(2, [3], 40)]
     assert layout((work, [*edges, Edge(3, [], 40, True)]), {2}) == [(True, [0]), (False, [2]), (True, [1, 3])]
+
+
+def test_halves_meet_at_the_narrowest_place_near_the_middle():
+    first, second = halve(*chain([1] * 9, [4, 4, 4, 900, 900, 40, 900, 4, 4, 4]))
+    assert (first.nodes[-1], second.nodes[0]) == (4, 5)
+    assert [part.is_on_device for part in halve(*chain([1], [4, 4]))] == [False]
 
 
 @pytest.mark.parametrize("seed", range(40))

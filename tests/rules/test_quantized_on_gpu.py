@@ -93,6 +93,7 @@ BODIES = {
 }
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("holder", BODIES)
 def test_pairs_in_bodies_are_kept(holder, mend):
     assert set(mend(model_of(BODIES[holder], ", int64 n = {2}, bool yes = {1}"))) == {CODE}
@@ -107,6 +108,7 @@ FORMS = {
 }
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("form", FORMS)
 def test_other_forms_of_the_fault(form, mend):
     assert mend(model_of(FORMS[form], ", int64[1] a = {1}, int64[1] b = {3}")) == [CODE]

@@ -122,6 +122,7 @@ def test_changed_sources_get_a_build_and_kernels_of_their_own(installed, tmp_pat
     assert folders()[1] != before[1]
 
 
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("arch", CARDS)
 def test_every_architecture_runs_a_model(simulator, arch):
     with started(arch=arch) as engine:
