@@ -25,7 +25,8 @@ demo: runtime
 	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check model.onnx --shape x=1,640,84 >report.txt; test $$? = 1; } && cat report.txt
 	cd $(DEMO) && PATH="$(abspath $(BIN)):$$PATH" sh -exc "$$(tail -n 1 report.txt)"
 	cd $(DEMO) && $(abspath $(BIN))/rocmfix deploy model.onnx --shape x=1,640,84 -o package
-	cd $(DEMO) && $(abspath $(BIN))/rocmfix run package --inputs torch_slice_assign_concat.inputs.npz -o outputs.npz
+	cd $(DEMO) && $(abspath $(BIN))/python -c 'import numpy; numpy.savez("inputs.npz", x=numpy.ones((1, 640, 84), "f"))'
+	cd $(DEMO) && $(abspath $(BIN))/rocmfix run package --inputs inputs.npz -o outputs.npz
 	cd $(DEMO) && $(abspath $(BIN))/rocmfix check detector.onnx --target ref
 	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check detector.onnx --arch MI210; test $$? = 1; }
 

@@ -5,10 +5,11 @@ import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from rocmfix.report.rules import manual
-from tests.shared import cli
+from tests.shared import cli, normal
 from tests.test_contract import surface
 
 ROOT = Path(__file__).parent.parent
@@ -17,8 +18,8 @@ PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
 
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md", "docs/dcu.zh-CN.md"])
 def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, real, tmp_path):
-    for file, name in zip(case("torch_slice_assign_concat"), ("model.onnx", "inputs.npz"), strict=True):
-        file.rename(tmp_path / name)
+    case("torch_slice_assign_concat")[0].rename(tmp_path / "model.onnx")
+    np.savez(tmp_path / "inputs.npz", x=normal(1, 640, 84))
     case("topk_labels_int64")[0].rename(tmp_path / "detector.onnx")
     shutil.copy(ROOT / "fixtures" / "dcu-concat-abort.log", tmp_path / "crash.log")
     text = (ROOT / readme).read_text(encoding="utf-8")

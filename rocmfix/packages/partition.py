@@ -13,6 +13,8 @@ from rocmfix.search.min_cut import TwoSides
 _HOST, _DEVICE, _EARLY, _LATE = "host", "device", "early", "late"
 _CROSSING_PRICE = 200_000
 """For the wait that a copy takes, whatever its size."""
+_CALL_CROSSINGS = 4
+"""The price of one more host part, in such waits."""
 _MOST_CROSSING_SHARE = 1e-3
 """By the price above, a small model would be best on the host whole. Its user has asked for the device, though."""
 
@@ -44,8 +46,8 @@ class Part:
 
 def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Callable[[int], bool]) -> list[Part]:
     """The parts, in an order in which they can run. `work` has the nodes in rising order, each after those it reads."""
-    hosted = {node for node in work if not is_supported(node)}
-    if not hosted:
+    hosted = refused = {node for node in work if not is_supported(node)}
+    if not refused:
         return [Part(True, list(work))]
     fixed_price = min(_CROSSING_PRICE, int(_MOST_CROSSING_SHARE * sum(work.values())))
     prices = [(edge, edge.bytes + fixed_price) for edge in edges if edge.readers or edge.is_output]
@@ -65,8 +67,20 @@ def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Ca
             if stage % 2 and sum(work[node] for node in nodes) <= _copying(set(nodes), prices)
         ]
         if not islands:
-            return [Part(bool(stage % 2), nodes) for stage, nodes in sorted(parts.items())]
+            found = [Part(bool(stage % 2), nodes) for stage, nodes in sorted(parts.items())]
+            return _without_idle_start(found, refused, prices, _CALL_CROSSINGS * fixed_price)
         hosted.update(node for nodes in islands for node in nodes)
+
+
+def _without_idle_start(
+    parts: list[Part], refused: set[int], prices: Sequence[tuple[Edge, float]], call_price: float
+) -> list[Part]:
+    """A first host part that nothing forces there has to save more copying than its own call costs."""
+    if len(parts) < 2 or parts[0].is_on_device or not parts[1].is_on_device or not refused.isdisjoint(parts[0].nodes):
+        return parts
+    joined = {*parts[0].nodes, *parts[1].nodes}
+    saved = _copying(joined, prices) - _copying(set(parts[1].nodes), prices)
+    return parts if saved > call_price else [Part(True, sorted(joined)), *parts[2:]]
 
 
 def halve(work: Mapping[int, float], edges: Sequence[Edge]) -> list[Part]:

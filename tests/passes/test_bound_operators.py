@@ -39,15 +39,6 @@ def pick(rng, *choices):
 
 @pytest.mark.parametrize("op", ["L1", "L2", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"])
 @seeds(3)
-def test_a_loop_whose_trips_data_decides_is_not_given_the_samples_shape():
-    loop = """y, z = Loop(count, go, s) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w, float[2] o) {
-        d = Identity(c)  w = Neg(v)  o = Abs(v) }>"""
-    ends = "(float[n] x, int64 count, float[2] s) => (float[n] r, float[2] y, float[?,2] z)"
-    model = shared.text_model(f"g {ends} <bool go = {{1}}> {{ r = Neg(x) {loop} }}")
-    (finding,) = shared.check(model, dims={"n": "1..4"}).errors
-    assert (finding.code, finding.node.op_type) == ("cannot-bound", "Loop") and "how often" in finding.message
-
-
 def test_reductions(op, rng):
     axes, dtype = rng.permutation(3)[: rng.integers(1, 4)] - pick(rng, 0, 3), pick(rng, "float", "float", "int32")
     dtype = dtype if op in ("Max", "Min", "Sum", "Mean") else "float"
@@ -278,3 +269,12 @@ def test_what_cannot_be_bounded_is_refused_with_the_node_the_axis_and_the_reason
     with pytest.raises(CannotBound, match=reason) as refusal:
         bound(inputs, body)
     assert refusal.value.node.name == "it"
+
+
+def test_a_loop_whose_trips_data_decides_is_not_given_the_samples_shape():
+    loop = """y, z = Loop(count, go, s) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w, float[2] o) {
+        d = Identity(c)  w = Neg(v)  o = Abs(v) }>"""
+    ends = "(float[n] x, int64 count, float[2] s) => (float[n] r, float[2] y, float[?,2] z)"
+    model = shared.text_model(f"g {ends} <bool go = {{1}}> {{ r = Neg(x) {loop} }}")
+    (finding,) = shared.check(model, dims={"n": "1..4"}).errors
+    assert (finding.code, finding.node.op_type) == ("cannot-bound", "Loop") and "how often" in finding.message
