@@ -17,7 +17,7 @@ Place = Literal["ref", "sim", "gpu"]
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    code: str
+    name: str
     owner: Owner | None
     title: str
     meaning: str
@@ -58,7 +58,7 @@ _KERNEL_SWITCHES = {
 }
 
 _KERNEL = Kind(
-    code="kernel-compiler",
+    name="kernel-compiler",
     owner="migraphx",
     title="AMD's compiler rejects a kernel that MIGraphX generated",
     meaning="""MIGraphX writes C++ for each group of fused operators, and compiles it with hiprtc. The compiler's first
@@ -74,7 +74,7 @@ _KERNEL = Kind(
     rules={"tile-too-large": r"local memory \([0-9]+\) exceeds limit"},
 )
 _HOST_MEMORY = Kind(
-    code="host-out-of-memory",
+    name="host-out-of-memory",
     owner="machine",
     is_certain=False,
     title="the process ran out of main memory",
@@ -86,7 +86,7 @@ _HOST_MEMORY = Kind(
     command=("See how much memory is free", "free -h"),
 )
 _STALE = Kind(
-    code="stale-mxr",
+    name="stale-mxr",
     owner="installation",
     title="a saved program does not fit this MIGraphX",
     meaning="""A `.mxr` file works only with the MIGraphX release and the card that compiled it, and only if it
@@ -99,7 +99,7 @@ _STALE = Kind(
     command=("Compile it again", "migraphx-driver compile model.onnx --gpu --binary --output model.mxr"),
 )
 _VENDOR = Kind(
-    code="vendor-library",
+    name="vendor-library",
     owner="installation",
     is_certain=False,
     title="MIOpen or a BLAS library refuses a call from MIGraphX",
@@ -119,7 +119,7 @@ _VENDOR = Kind(
     command=_DOCTOR,
 )
 COMPILER_PASS = Kind(
-    code="compiler-pass",
+    name="compiler-pass",
     owner="migraphx",
     title="a compiler pass fails on a model that MIGraphX had read without error",
     meaning="""A pass rewrote a group of operators into something that is not valid. Each of them may work alone. The
@@ -138,7 +138,7 @@ COMPILER_PASS = Kind(
     rules={"concat-of-mixed-types": "concat: Types do not match"},
 )
 OPERATOR_CHECK = Kind(
-    code="operator-check",
+    name="operator-check",
     owner="migraphx",
     is_certain=False,
     title="an operator refuses the shapes or types of its inputs",
@@ -153,7 +153,7 @@ OPERATOR_CHECK = Kind(
     rules={"empty-tensor": r"\{(?:[0-9]{1,18}, ){0,8}0(?:, [0-9]{1,18}){0,8}\}.{0,80}(?:broadcast|mismatch)"},
 )
 UNKNOWN = Kind(
-    code="unknown",
+    name="unknown",
     owner=None,
     title="rocmfix does not know this failure",
     meaning="With the model, rocmfix can still look for the node that causes it.",
@@ -163,7 +163,7 @@ UNKNOWN = Kind(
 
 KINDS = (
     Kind(
-        code="unsupported-card",
+        name="unsupported-card",
         owner="installation",
         title="this build has no code for the card",
         meaning="""MIGraphX and the libraries under it are built for a list of architectures. Install a ROCm release
@@ -180,7 +180,7 @@ KINDS = (
         command=("See the card's architecture, and whether MIGraphX can use it", "rocmfix doctor"),
     ),
     Kind(
-        code="no-gpu",
+        name="no-gpu",
         owner="machine",
         title="the process cannot see a GPU",
         meaning="""The `amdgpu` driver must be loaded, and the user must be in the `render` and `video` groups. A
@@ -194,7 +194,7 @@ KINDS = (
         command=("See why the card is out of reach", "rocmfix doctor"),
     ),
     Kind(
-        code="missing-target",
+        name="missing-target",
         owner="installation",
         title="this MIGraphX cannot load the target that was asked for",
         meaning="""Each target is a library of its own. A build may have no `cpu` target: use `gpu`, or `ref` for a
@@ -208,7 +208,7 @@ KINDS = (
         command=("See which targets work", "rocmfix doctor"),
     ),
     Kind(
-        code="mixed-libraries",
+        name="mixed-libraries",
         owner="installation",
         title="the libraries come from different releases",
         meaning="""A library was found, but it lacks a function that another one needs. MIGraphX, ROCm and ONNX Runtime
@@ -222,7 +222,7 @@ KINDS = (
         command=_DOCTOR,
     ),
     Kind(
-        code="missing-library",
+        name="missing-library",
         owner="installation",
         title="a library is not installed, or the loader does not find it",
         meaning="""Install the package that has the file, or add its folder to `LD_LIBRARY_PATH` (`PATH` on Windows).
@@ -237,7 +237,7 @@ KINDS = (
         command=_DOCTOR,
     ),
     Kind(
-        code="missing-python-module",
+        name="missing-python-module",
         owner="installation",
         title="Python does not find MIGraphX's module",
         meaning="""The module is in ROCm's `lib` folder, with one file for each Python version. Add that folder to
@@ -247,7 +247,7 @@ KINDS = (
         command=_DOCTOR,
     ),
     Kind(
-        code="provider-setup",
+        name="provider-setup",
         owner="installation",
         title="this ONNX Runtime lacks the MIGraphX provider, or one of the options given to it",
         meaning="""Only a build for MIGraphX has the provider, and the plain `onnxruntime` package hides that build if
@@ -262,7 +262,7 @@ KINDS = (
         command=_DOCTOR,
     ),
     Kind(
-        code="compiler-setup",
+        name="compiler-setup",
         owner="installation",
         title="the kernel compiler is not set up correctly",
         meaning="""MIGraphX and MIOpen compile kernels on the machine that runs them. So that machine needs ROCm's
@@ -276,7 +276,7 @@ KINDS = (
     ),
     _STALE,
     Kind(
-        code="gpu-out-of-memory",
+        name="gpu-out-of-memory",
         owner="machine",
         is_certain=False,
         title="the GPU has too little free memory",
@@ -294,7 +294,7 @@ KINDS = (
     ),
     _HOST_MEMORY,
     Kind(
-        code="memory-access-fault",
+        name="memory-access-fault",
         owner="migraphx",
         is_certain=False,
         title="a kernel read or wrote outside its memory",
@@ -312,7 +312,7 @@ KINDS = (
         probes=("MIGRAPHX_TRACE_EVAL=1",),
     ),
     Kind(
-        code="gpu-hang",
+        name="gpu-hang",
         owner="machine",
         is_certain=False,
         title="the GPU stopped, and the driver gave up on it",
@@ -331,7 +331,7 @@ KINDS = (
         command=("Test the card and the driver with a very small model", "rocmfix doctor"),
     ),
     Kind(
-        code="mlir",
+        name="mlir",
         owner="migraphx",
         title="MLIR cannot compile a convolution or a matrix product",
         meaning="""AMD's builds compile convolutions, matrix products and attention with rocMLIR. MIGraphX can use
@@ -347,7 +347,7 @@ KINDS = (
         switches={"MIGRAPHX_DISABLE_MLIR=1": ""},
     ),
     Kind(
-        code="file-access",
+        name="file-access",
         owner="machine",
         title="a file cannot be read or written",
         meaning="""Check that the path exists in the container, that the user may use it, and that the disk has room.
@@ -361,7 +361,7 @@ KINDS = (
     ),
     _KERNEL,
     Kind(
-        code="tuning",
+        name="tuning",
         owner="migraphx",
         title="no version of a kernel could be compiled",
         meaning="""MIGraphX compiles several versions of a kernel to keep the fastest. Here all of them failed, and it
@@ -376,7 +376,7 @@ KINDS = (
     ),
     _VENDOR,
     Kind(
-        code="unreadable-model",
+        name="unreadable-model",
         owner="model",
         title="the file is not a whole, valid ONNX model",
         meaning="""The path may be wrong, or the download cut short, or the file a Git LFS pointer. An editing tool may
@@ -386,7 +386,7 @@ KINDS = (
         shows_on="ref",
     ),
     Kind(
-        code="wrong-inputs",
+        name="wrong-inputs",
         owner="model",
         is_certain=False,
         title="the inputs do not fit the compiled model",
@@ -401,7 +401,7 @@ KINDS = (
         shows_on="ref",
     ),
     Kind(
-        code="dynamic-shape",
+        name="dynamic-shape",
         owner="migraphx",
         title="an operator needs fixed sizes, and got a size that varies",
         meaning="""Only some of MIGraphX's operators take dynamic shapes. Give every input a fixed size. `rocmfix fix`
@@ -411,7 +411,7 @@ KINDS = (
     ),
     COMPILER_PASS,
     Kind(
-        code="parser",
+        name="parser",
         owner="migraphx",
         title="its parser cannot read a node of the model",
         meaning="MIGraphX covers only a part of ONNX's operators, attributes and types. The model may well be valid.",
@@ -422,7 +422,7 @@ KINDS = (
     ),
     OPERATOR_CHECK,
     Kind(
-        code="assertion",
+        name="assertion",
         owner="migraphx",
         title="one of MIGraphX's internal checks fails",
         meaning="Only builds with assertions stop here. A build without them may crash later, or give wrong numbers.",
@@ -430,7 +430,7 @@ KINDS = (
         shows_on="sim",
     ),
     Kind(
-        code="gpu-target",
+        name="gpu-target",
         owner="migraphx",
         is_certain=False,
         title="the GPU target cannot build or start one of the model's kernels",
@@ -442,7 +442,7 @@ KINDS = (
         shows_on="sim",
     ),
     Kind(
-        code="crash",
+        name="crash",
         owner="migraphx",
         is_certain=False,
         is_weak=True,
@@ -459,7 +459,7 @@ KINDS = (
         probes=("MIGRAPHX_TIME_PASSES=1", "MIGRAPHX_TRACE_EVAL=1"),
     ),
     Kind(
-        code="compiler-option",
+        name="compiler-option",
         owner="installation",
         is_certain=False,
         is_weak=True,
@@ -482,7 +482,7 @@ KINDS = (
     replace(_STALE, is_weak=True, is_certain=False, signs=(r"MXR File was created using MIGraphX version",)),
     replace(_HOST_MEMORY, is_weak=True, signs=(r"\bKilled\b|已杀死|SIGKILL|(?:code|status):? (?:137|-9)\b",)),
     Kind(
-        code="hidden-error",
+        name="hidden-error",
         owner="migraphx",
         is_certain=False,
         is_weak=True,
@@ -493,7 +493,7 @@ KINDS = (
         shows_on="sim",
     ),
     Kind(
-        code="saved-program-missing",
+        name="saved-program-missing",
         owner="machine",
         is_certain=False,
         is_weak=True,
@@ -504,7 +504,7 @@ KINDS = (
         stage="load",
     ),
     Kind(
-        code="unfinished-compile",
+        name="unfinished-compile",
         owner="migraphx",
         is_certain=False,
         is_weak=True,

@@ -40,7 +40,7 @@ def _document(log: CrashLog, steps: Sequence[NextStep], report: Report | None) -
     return {
         "schema_version": SCHEMA_VERSION,
         **plain(log),
-        "kind": kind.code if kind.owner else None,
+        "kind": kind.name if kind.owner else None,
         "owner": kind.owner,
         "owner_is_certain": kind.is_certain if kind.owner else None,
         "summary": _verdict(log),
@@ -129,7 +129,7 @@ def _build(build: Build) -> str:
 
 
 def _rows(log: CrashLog) -> list[Row]:
-    rows: list[Row] = [("kind", log.kind.code)] if log.kind.owner else []
+    rows: list[Row] = [("kind", log.kind.name)] if log.kind.owner else []
     if log.stage:
         rows.append(("failed while", ", in the pass ".join(filter(None, [_STAGES[log.stage], log.compiler_pass]))))
     if log.build.version or log.build.rocm or log.build.numbering == "hygon":

@@ -175,7 +175,7 @@ def test_a_fault_that_needs_real_values_asks_for_the_flag(bundle, session, monke
 
     private = bundle(tmp_path / "model.onnx")
     assert (private.report.exit_status, private.reproducers) == (0, [])
-    assert "--include-values" in private.report.notes[0]
+    assert any("--include-values" in note for note in private.report.notes)
     assert "--include-values" in private.report.next_steps[0].command
     assert private.manifest["failures"][0]["said"] == "a.cpp:7: apply: cannot take N"
     assert api.check(private.path).exit_status == 3

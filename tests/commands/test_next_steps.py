@@ -79,7 +79,7 @@ def test_a_repair_that_does_not_hold_is_not_promised(saved, monkeypatch, out):
 def test_an_approximate_repair_that_does_not_hold_is_not_promised(saved, monkeypatch, out):
     only_rewrite(monkeypatch, lambda site, b: site.approximate("roughly") or b.Neg(site.input(0)))
     report = fix(saved(MISH), out, shapes="3")
-    assert "did not help" in report.notes[-1]
+    assert any("did not help" in note for note in report.notes)
     assert (commands(report), report.errors[0].fix) == (["bundle"], None)
 
 

@@ -38,7 +38,7 @@ def settings(text):
 
 
 def test_every_kind_has_a_log_and_a_row_in_the_manual():
-    kinds = {(kind.code, kind.owner) for kind in KINDS if kind is not UNKNOWN}
+    kinds = {(kind.name, kind.owner) for kind in KINDS if kind is not UNKNOWN}
     assert kinds == {each[:2] for each in LOGS}
     assert {code for code, _ in kinds} == set(
         re.findall(r"^\| `([a-z-]+)` \| [A-Z]", PAGE.partition("## JSON")[0], re.M)
@@ -66,7 +66,7 @@ def test_owner_then_line_then_command(kind, owner, words, text, said):
 def test_every_kind_in_every_wrapping(wrapping):
     for kind, _, words, text in LOGS:
         log = read_log(WRAPPINGS[wrapping](text))
-        assert log.kind.code == kind, text
+        assert log.kind.name == kind, text
         assert words in log.quote.replace("\\", "/")
         if wrapping not in ("windows", "one line", "in a cut dump"):
             assert log.quote == read_log(text).quote
@@ -85,7 +85,7 @@ def test_a_message_that_a_logger_wrapped():
 @pytest.mark.parametrize("harmless", [logs.OPTION, logs.CACHE_MISS], ids=["option", "cache"])
 def test_an_often_harmless_error_hides_no_other(harmless):
     log = read_log(harmless + logs.FAULT)
-    assert (log.kind.code, log.arch, log.rule, log.other_lines) == ("memory-access-fault", None, None, ())
+    assert (log.kind.name, log.arch, log.rule, log.other_lines) == ("memory-access-fault", None, None, ())
     assert "a new complaint" in read_log(harmless + api("program_run", "a new complaint")).quote
 
 
