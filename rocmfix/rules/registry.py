@@ -17,7 +17,7 @@ _FAMILIES = {
     "shapes": ("empty-concat-input", "data-dependent-shape", "non-constant-argument"),
     "imaging": ("folded-pad", "resize-too-large", "resize-mode", "resize-spelling", "resize-old-opset"),
     "signal": (),
-    "indexing": ("scatter-mean",),
+    "indexing": ("scatter-mean", "strided-indices"),
     "quantized": ("unsupported-element-type",),
     "vendor": (),
     "integers": (),

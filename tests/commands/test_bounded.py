@@ -213,6 +213,13 @@ def test_migraphx_runs_what_replaces_a_selection(graph, options, out):
     assert fix(text_model(f"g {graph}"), out, dims="n=1..6", **options).verdict == "pass"
 
 
+def test_a_masked_update_is_right_on_a_gpu_with_no_repair(out):
+    model = text_model("""g (float[2,n] x) => (float[2,n] y) <float zero = {0}> {
+        m = Greater(x, zero) z = NonZero(m) i = Transpose(z) v = GatherND(x, i) u = Neg(v) y = ScatterND(x, i, u) }""")
+    report = fix(model, out, dims="n=1..6", arch="gfx90a")
+    assert (report.verdict, list(report.changes)) == ("pass", [])
+
+
 def test_keep_outputs_drops_the_inputs_that_nothing_then_reads(out):
     model = text_model("g (float[2] a, float[k] b) => (float[2] y, float[k] z) { y = Neg(a) z = Neg(b) }")
     assert freeze(model, out, keep_outputs="y").verdict == "pass"

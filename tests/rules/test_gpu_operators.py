@@ -41,6 +41,23 @@ FAULTS = {
             {"x": normal(2), "s": normal()},
         ),
     ),
+    "transposed indices": (
+        "strided-indices",
+        (
+            text_model("g (float[4,5] x, int64[2,3] i) => (float[3] y) { t = Transpose(i)  y = GatherND(x, t) }"),
+            {"x": normal(4, 5), "i": np.int64([[0, 1, 3], [2, 0, 1]])},
+        ),
+    ),
+    "sliced indices": (
+        "strided-indices",
+        (
+            text_model(
+                """g (float[4,5] x, int64[3,3] i, float[3] u) => (float[4,5] y) <int64[1] s = {1}, int64[1] e = {3}> {
+                t = Slice(i, s, e, s)  y = ScatterND(x, t, u) }"""
+            ),
+            {"x": normal(4, 5), "i": np.int64([[3, 0, 1], [1, 2, 0], [0, 3, 2]]), "u": normal(3)},
+        ),
+    ),
     "empty part": (
         "empty-tensor",
         graph("<int64[3] s = {1,0,1}> { a, e, c = Split <axis = 1> (x, s) y = Sub(c, a) }"),

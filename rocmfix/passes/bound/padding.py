@@ -67,6 +67,9 @@ class Padding:
     def select(self, condition: Value, chosen: Value, other: Value | Any) -> Value:
         """Where, also for the types that ONNX Runtime's lacks."""
         b, dtype = self.b, chosen.dtype
+        if dtype.kind == "b" and not isinstance(other, Value):
+            # An And with a constant stops MIGraphX's pointwise fusion with an assertion.
+            return b.Or(b.Not(condition), chosen) if other else b.And(condition, chosen)
         other = other if isinstance(other, Value) else b.const(other, dtype)
         if dtype.kind == "b":
             return b.Or(b.And(condition, chosen), b.And(b.Not(condition), other))

@@ -10,6 +10,7 @@ from rocmfix.passes.bound.padding import replaced
 from rocmfix.passes.bound.size import Number
 from rocmfix.passes.bound.tensor import Node, Tensor, objects
 from rocmfix.rules import Value
+from rocmfix.rules.barriers import gathered
 
 
 def _from_start(c: Bounder, indices: Tensor, lengths: Sequence[Number], extents: Sequence[int]) -> Value:
@@ -21,6 +22,11 @@ def _from_start(c: Bounder, indices: Tensor, lengths: Sequence[Number], extents:
     shape = [len(lengths)] * (len(lengths) > 1)
     narrow, ends = b.cast(value, np.int32), c.written(objects(lengths, shape), np.dtype(np.int32))
     return b.cast(b.Where(b.Less(narrow, 0), narrow + ends, narrow), value.dtype)
+
+
+def _in_plain_order(c: Bounder, at: Value, indices: Tensor) -> Value:
+    """The indices of a mask come transposed, and the GPU kernels ignore that (the rule `strided-indices`)."""
+    return at if indices.is_constant else gathered(c.b, at)
 
 
 def gather(c: Bounder, node: Node) -> Results:
@@ -42,8 +48,9 @@ def gather_nd(c: Bounder, node: Node) -> Results:
     end = first + indices.value.dim(-1)
     batch = list(map(c.matched, x.sizes[:first], indices.sizes))
     at = _from_start(c, indices, x.sizes[first:end], x.value.shape[first:end])
-    inputs = [c.fit(each, [*batch, *each.shape[first:]]) for each in (x.value, at)]
-    return c.tensor(c.copy(node, *inputs)[0], [*batch, *indices.sizes[first:-1], *x.sizes[end:]])
+    data, at = (c.fit(each, [*batch, *each.shape[first:]]) for each in (x.value, at))
+    result = c.copy(node, data, _in_plain_order(c, at, indices))[0]
+    return c.tensor(result, [*batch, *indices.sizes[first:-1], *x.sizes[end:]])
 
 
 def scatter_elements(c: Bounder, node: Node) -> Results:
@@ -64,7 +71,7 @@ def scatter_nd(c: Bounder, node: Node) -> Results:
     data = c.fit(x.value, [spare + bool(indices.ranged()), *x.value.shape[1:count], *sizes[indices.rank - 1 :]])
     at = _from_start(c, indices, x.sizes[:count], data.shape[:count])
     at = c.filled(Tensor.of(at, indices.sizes), neutral=c.b.const([spare] + [0] * (count - 1), at.dtype))
-    at = c.fit(at, [*sizes[: indices.rank - 1], count])
+    at = _in_plain_order(c, c.fit(at, [*sizes[: indices.rank - 1], count]), indices)
     return c.tensor(c.copy(node, data, at, c.fit(updates.value, sizes))[0], x.sizes)
 
 
