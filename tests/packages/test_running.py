@@ -79,6 +79,7 @@ def test_a_package_runs_with_no_rocmfix(stored, alone, tmp_path, runner):
     variables = {"ROCMFIX_MIGRAPHX": str(STANDIN)} if "module" in runner else {}
     done = alone(stored, FEEDS, "numpy", "onnxruntime", **variables)
     assert done.returncode == 0 and float(done.stdout.split()[0]) > 0.9, done.stderr
+    assert runner == "stored" or "parse_onnx" not in done.stderr
     assert_same_numbers(list(np.load(tmp_path / "out.npz").values()), on_onnxruntime(weighted(STORED_MODEL), FEEDS))
 
 

@@ -19,9 +19,13 @@ class CApi:
         self._inputs: dict[int | None, dict[str, tuple[c_void_p, int]]] = {}
         # The numbers moved in 7.1 and are unknown on vendors' forks, so ask.
         self._dtypes = self._calibrate(COMMON_TYPES)
-        for name, number in NEWER_TYPES.items():
+        self._untried = list(NEWER_TYPES.items())
+
+    def learn_newer_types(self) -> None:
+        """It waits until it is needed, because MIGraphX prints an error for each type that it lacks."""
+        while self._untried:
             with contextlib.suppress(CallFailed):
-                self._dtypes = {**self._calibrate({name: number}), **self._dtypes}
+                self._dtypes = {**self._calibrate(dict([self._untried.pop(0)])), **self._dtypes}
 
     def version(self) -> str | None:
         return loaded_version()
@@ -135,7 +139,9 @@ class CApi:
             self._call("shape_dynamic", byref(dynamic), shape)
         lens = None if dynamic.value else self._sizes("shape_lengths", shape)
         strides = self._sizes("shape_strides", shape) if lens else None
-        return {"dtype": self._dtypes.get(self._type_number(shape)), "lens": lens, "strides": strides}
+        if (number := self._type_number(shape)) not in self._dtypes:
+            self.learn_newer_types()
+        return {"dtype": self._dtypes.get(number), "lens": lens, "strides": strides}
 
     def _type_number(self, shape: c_void_p) -> int:
         number = c_int()

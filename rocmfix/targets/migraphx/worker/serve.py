@@ -106,7 +106,9 @@ def _load(settings: dict[str, Any]) -> Backend:
         return PythonApi(settings["module_path"])
     from .c_api import CApi
 
-    return CApi(settings["library"])
+    api = CApi(settings["library"])
+    api.learn_newer_types()  # now, so that its errors are in no job's log
+    return api
 
 
 def _supervise(
