@@ -74,6 +74,11 @@ def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
     facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample))
     placer.overflows += filter(None, [rewritten.overflow])
     placer.changes += static.changes
+    if any(done.too_long):
+        placer.notes.append(
+            f"The samples at {'; '.join(done.too_long)} need longer tensors than the programs have, and run on the "
+            "host. So the programs were not verified at those sizes. A larger --max-length may help."
+        )
     others = replace(static, size_samples={}).other_inputs(static.sample)
     refused = refusals.left_by_bounding(facts, rewritten.hosted, hosted)
     parts = placer.place(static.model, Inputs(static.sample, static.size_samples, others), refused, may_bound=False)

@@ -13,6 +13,7 @@ import pytest
 from onnx import numpy_helper
 
 import rocmfix
+from rocmfix.passes.bound.operators import HANDLERS, pointwise
 from rocmfix.targets.migraphx.engine import Engine, EngineOptions
 from tests import shared
 from tests.shared import check, cli, fix, freeze, normal, on_onnxruntime, text_model
@@ -211,6 +212,26 @@ def test_a_length_that_data_decides_is_bounded_only_on_request_and_never_cut_sho
 )
 def test_migraphx_runs_what_replaces_a_selection(graph, options, out):
     assert fix(text_model(f"g {graph}"), out, dims="n=1..6", **options).verdict == "pass"
+
+
+def test_a_false_overflow_is_no_excuse_from_the_comparison(out, monkeypatch):
+    def overflowing(c, node):
+        c.overflows.append(c.b.less(7, node[0].sizes[0]))
+        return pointwise.unary(c, node)
+
+    monkeypatch.setitem(HANDLERS, "Neg", overflowing)
+    (finding,) = freeze(text_model("g (float[n] x) => (float[n] y) { y = Neg(x) }"), out, dims="n=1..9").errors
+    assert "overflows at n=9" in finding.message and not out.exists()
+
+
+AS_LONG_AS_THE_SUM = """g (float[n] x) => (float[?] y) <float zero = {0}, float one = {1}> {
+    s = Sign(x) a = Abs(s) count = ReduceSum <keepdims = 0> (a) y = Range(zero, count, one) }"""
+
+
+@pytest.mark.parametrize("command", [freeze, rocmfix.deploy])
+def test_the_report_names_the_sizes_that_max_length_left_unverified(command, out):
+    report = command(text_model(AS_LONG_AS_THE_SUM), out, dims="n=1..9", max_length=8, target="ref")
+    assert report.verdict == "pass" and any(note.startswith("The samples at n=9 need") for note in report.notes)
 
 
 def test_a_masked_update_is_right_on_a_gpu_with_no_repair(out):

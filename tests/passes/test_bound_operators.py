@@ -271,6 +271,14 @@ def test_what_cannot_be_bounded_is_refused_with_the_node_the_axis_and_the_reason
     assert refusal.value.node.name == "it"
 
 
+@pytest.mark.parametrize("op", ["GreaterOrEqual", "LessOrEqual"])
+def test_an_operator_that_onnx_cannot_infer_is_not_given_the_samples_shape(op, tmp_path):
+    body = f"c = {op}(x, z) y = Where(c, x, z)"
+    model = shared.text_model(f"g (float[n,1] x, float[3] z) => (float[n,3] y) {{ {body} }}", 15)
+    report = shared.freeze(model, tmp_path / "out.onnx", dims={"n": "1..9"})
+    assert report.verdict == "pass" and "n=9" in report.notes[0]
+
+
 def test_a_loop_whose_trips_data_decides_is_not_given_the_samples_shape():
     loop = """y, z = Loop(count, go, s) <body = b (int64 i, bool c, float[2] v) => (bool d, float[2] w, float[2] o) {
         d = Identity(c)  w = Neg(v)  o = Abs(v) }>"""

@@ -55,7 +55,7 @@ class Bounder(Padding):
     def play(self, nodes: Sequence[NodeProto]) -> None:
         for proto in nodes:
             node = Node(proto, [self.scope[name] if name else None for name in proto.input], self._model.opsets)
-            start = len(self.b.nodes)
+            start, self._making = len(self.b.nodes), proto.output
             try:
                 with self.b.writing(proto.name or proto.op_type):
                     results = self._once(node)
@@ -125,6 +125,8 @@ class Bounder(Padding):
             if name and (value.spec is None or value.spec.dims is None):
                 if (seen := self._seen(name)) is None or seen.dims is None:
                     raise Refusal(f"'{name}' is not a tensor of a known shape")
+                if not leading and any(each and each.ranged() for each in node.inputs):
+                    raise Refusal  # that run had other sizes than the buffers
                 if self._may_grow(node, name, seen):
                     raise Refusal(f"the size of '{name}' depends on how often the Loop runs, which data decides")
                 value.spec = Spec(seen.dtype, (*leading, *seen.dims[len(leading) :]))

@@ -26,8 +26,9 @@ class Padding:
         self.b, self.domain, self._max_length = b, domain, max_length
         self.overflows: list[Value] = []
         """Each is true in a run that the buffers are too small for."""
-        self.may_cut_short = False
-        """Whether --max-length bounds anything."""
+        self.limited: set[str] = set()
+        """The original's tensors that --max-length bounds."""
+        self._making: Sequence[str] = ()
         self._lengths: dict[Element, Number] = {}
 
     def tensor(self, value: Value, sizes: Sequence[Number], **more: Any) -> Tensor:
@@ -166,7 +167,7 @@ class Padding:
             if (most := self._max_length) is None:
                 raise Refusal("data decides the length of its output, and nothing bounds that; pass --max-length")
             self.overflows.append(self.b.less(most, value))
-            self.may_cut_short = True
+            self.limited.update(self._making)
         if not most:
             return 0
         variable = Variable("a length that data decides", 0, most)

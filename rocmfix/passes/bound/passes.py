@@ -36,6 +36,8 @@ class Bounded:
     rewritten: Rewritten
     samples: dict[str, Feeds]
     """The original's inputs on which the two agree, by their sizes."""
+    too_long: list[str]
+    """The sizes whose samples overflow the bounded model."""
 
 
 def bound_sizes(draft: Draft, session: Session) -> Draft:
@@ -69,7 +71,7 @@ def bound(
         usage=interface.usage([each.places[0] for each in request.ranges]),
         notes=[*notes, *_limits(rewritten)],
     )
-    return Bounded(draft, rewritten, unpadded)
+    return Bounded(draft, rewritten, unpadded, too_long)
 
 
 def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
@@ -137,6 +139,9 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
             node = None if got.node is None else model.origin(got.node)
             raise _refused(f"the reference cannot run the bounded model{at} ({got})", node)
         if (outputs := interface.cropped(model, got, len(original.outputs))) is None:
+            # A wrong length can overflow too, and must not excuse itself from the comparison.
+            if not rewritten.hosted and not _is_too_long(session, comparator, rewritten.limited):
+                raise _refused(f"the bounded model overflows{at}, where the original needs no longer tensor")
             continue
         comparison = comparator.compare_rewritten(outputs)
         if comparison.is_different:
@@ -145,6 +150,12 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
     if not samples:
         raise _refused("every sample needs a longer tensor than --max-length allows; raise it, or pass --inputs")
     return samples, largest, [words for words, _ in runs if words not in samples]
+
+
+def _is_too_long(session: Session, run: Comparator, limited: Collection[str]) -> bool:
+    """A tensor inside a body or a function cannot be seen, and may be."""
+    trace, most = session.reference.trace(run.model, run.feeds, keep_large=False), session.settings.max_length or 0
+    return any(not (spec := trace.spec(name)) or max(spec.dims or (0,)) > most for name in limited)
 
 
 def _runs(request: Request, session: Session, model: Model, rewritten: Rewritten) -> Iterator[tuple[str, Comparator]]:

@@ -36,6 +36,8 @@ class Rewritten:
     domain: Domain
     caches: dict[str, str]
     """For each cache output, its input."""
+    limited: set[str]
+    """The original's tensors that --max-length bounds."""
     hosted: dict[str, str | None] = field(default_factory=dict)
     """For a package: the host's nodes, each with why it could not be bounded."""
     overflow: str | None = None
@@ -82,9 +84,9 @@ def bounded(
         c = walk()  # the buffers are smaller now
     inputs, named = specs | dict.fromkeys(variables, _SIZE), {name: cache.input for name, cache in caches.items()}
     if not isinstance(c, HostingBounder):
-        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named)
+        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named, c.limited)
     results, overflow = _package_outputs(c, model, caches, crops=bool(host and host.crops_outputs))
-    return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, c.hosted, overflow)
+    return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, c.limited, c.hosted, overflow)
 
 
 def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
@@ -141,7 +143,7 @@ def _package_outputs(
 def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str, Value]:
     """The original's, and then their sizes, which are past the bound after an overflow."""
     b, (results, lengths) = c.b, _padded_outputs(c, model, model.outputs, caches)
-    if c.may_cut_short and not lengths:
+    if c.limited and not lengths:
         if not (shaped := [name for name, each in results.items() if each.rank]):
             raise Refusal("every output is a scalar, so none could tell when --max-length is too small")
         lengths[size_name(shaped[0], 0)] = results[shaped[0]].dim(0), results[shaped[0]].dim(0)

@@ -36,7 +36,8 @@ def broadcasting(c: Bounder, node: Node) -> Results:
     sizes = c.broadcast_sizes([each.sizes for each in inputs])
     if node.op_type in ("Div", "Mod") and inputs[1].dtype.kind in "iu":
         inputs[1] = Tensor.of(c.filled(inputs[1], neutral=1), inputs[1].sizes)
-    return c.tensor(c.copy(node, *(c.stretched(each, sizes) for each in inputs))[0], sizes)
+    values = [c.stretched(each, sizes) for each in inputs]
+    return c.tensor(c.copy(node, *values, leading=np.broadcast_shapes(*(each.shape for each in values)))[0], sizes)
 
 
 def by_channel(c: Bounder, node: Node) -> Results:
