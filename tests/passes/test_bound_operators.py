@@ -218,6 +218,20 @@ def test_recurrent(op, gates, direction):
     assert_bounds(f"float[n,m,3] x, float[{ways},m,2] h, int32[m] lengths", body, constants, values=values, m="1..2")
 
 
+def test_a_quantized_lstm():
+    zeros = "float[1] s = {0.01}, int8[1] z = {0}"
+    w, r = (", ".join(str(each % 7 - 3) for each in range(count)) for count in (24, 16))
+    body = """y, y2 = com.microsoft.DynamicQuantizeLSTM <hidden_size = 2> (x, w, r, "", "", "", "", "", s, z, s, z)"""
+    assert_bounds("float[n,1,3] x", body, f"int8[1,3,8] w = {{{w}}}, int8[1,2,8] r = {{{r}}}, {zeros}")
+
+
+@pytest.mark.parametrize("frame", ["w", '"", length'])
+@pytest.mark.parametrize(("step", "onesided"), [(1, 0), (3, 1)])
+def test_short_time_transforms(frame, step, onesided):
+    constants = f"int64 step = {{{step}}}, int64 length = {{4}}, {weights('w', 4)}"
+    assert_bounds("float[m,n,1] x", f"y = STFT <onesided = {onesided}> (x, step, {frame})", constants, n="1..14")
+
+
 @pytest.mark.parametrize("condition", ["c = Identity(flag)", "s = Size(x) c = Less(s, four)", "c = Less(four, four)"])
 @pytest.mark.parametrize("other", ["Softmax(x)", "Concat <axis = 0> (x, x)", "Identity(x)"])
 def test_if(condition, other):

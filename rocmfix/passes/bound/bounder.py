@@ -102,10 +102,17 @@ class Bounder(Padding):
         results = iter(self.call(GraphProto(node=site.builder.nodes, output=made)))
         return [next(results) if each else None for each in outputs[: len(node.proto.output)]]
 
-    def copy(self, node: Node, *inputs: Value | None, leading: Sequence[int] = (), **attributes: Any) -> list[Value]:
+    def copy(
+        self,
+        node: Node,
+        *inputs: Value | None,
+        leading: Sequence[int] = (),
+        specs: Sequence[Spec] = (),
+        **attributes: Any,
+    ) -> list[Value]:
         """The same node with its first inputs and some attributes replaced. An attribute of None is dropped.
 
-        `leading` are the first axes of its outputs, for an operator that ONNX cannot infer.
+        For an operator that ONNX cannot infer, give its outputs' `specs`, or their `leading` axes.
         """
         values = [*inputs, *(each.value if each else None for each in node.inputs[len(inputs) :])]
         proto = NodeProto()
@@ -121,6 +128,8 @@ class Bounder(Padding):
         protos.keep_items(proto.attribute, lambda each: each.name not in attributes)
         proto.attribute.extend(helper.make_attribute(*each) for each in attributes.items() if each[1] is not None)
         results = self.b.emit(proto, values)
+        for value, spec in zip(results, specs, strict=False):
+            value.spec = spec
         for name, value in zip(node.proto.output, results, strict=True):
             if name and (value.spec is None or value.spec.dims is None):
                 if (seen := self._seen(name)) is None or seen.dims is None:

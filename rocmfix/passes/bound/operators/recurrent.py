@@ -5,7 +5,7 @@ import numpy as np
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.padding import replaced
-from rocmfix.passes.bound.tensor import Node, Tensor
+from rocmfix.passes.bound.tensor import Node
 
 _LENGTHS, _STATES = 4, (5, 6)
 
@@ -28,11 +28,9 @@ def recurrent(c: Bounder, node: Node) -> Results:
         inputs[_LENGTHS] = b.integer(steps) + np.zeros(c.domain.most(batch), np.int32)
     ways, width = 1 + (node.attr("direction") == "bidirectional"), node.attr("hidden_size") or node[2].value.dim(-1)
     whole, last = ([batch, steps, ways], [batch, ways]) if layout else ([steps, ways, batch], [ways, batch])
-    results: list[Tensor | None] = []
-    for each, sizes in zip(c.copy(node, *inputs), (whole, last, last), strict=False):
-        each.spec = Spec(x.dtype, (*map(c.domain.most, sizes), width))
-        results.append(c.tensor(each, [*sizes, width]) if each.name else None)
-    return results
+    shapes = [[*sizes, width] for sizes in (whole, last, last)]
+    results = c.copy(node, *inputs, specs=[Spec(x.dtype, tuple(map(c.domain.most, each))) for each in shapes])
+    return [c.tensor(each, sizes) if each.name else None for each, sizes in zip(results, shapes, strict=False)]
 
 
 HANDLERS: dict[str, Handler] = dict.fromkeys(("GRU", "LSTM", "RNN", "com.microsoft:DynamicQuantizeLSTM"), recurrent)

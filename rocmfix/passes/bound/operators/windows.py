@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.padding import extreme
 from rocmfix.passes.bound.size import Number
 from rocmfix.passes.bound.tensor import Node, Tensor
-from rocmfix.rules import Value
+from rocmfix.rules import Refusal, Value
 
 # The positions of the weights, and of the input's zero point.
 _CONVOLUTIONS = {"Conv": (1, 9), "ConvInteger": (1, 2), "QLinearConv": (3, 2)}
@@ -118,9 +119,25 @@ def blocks(c: Bounder, node: Node) -> Results:
     return c.tensor(result, [x.sizes[0], result.dim(1), *(n // block for n in x.sizes[2:])])
 
 
+def short_time_transform(c: Bounder, node: Node) -> Results:
+    """It takes only the frames that lie wholly in the signal, so none reads padding."""
+    x, window, (step,) = node[0], node.optional(2), node.constants("frame_step") or (1,)
+    if window:
+        node.require_fixed(window, None, "it is the window")
+    elif not node.optional(3):
+        raise Refusal
+    (length,) = window.value.shape if window else node.constants("frame_length") or ()
+    c.domain.require(size.less(length - 1, x.sizes[1]), "its signal is shorter than a frame")
+    sizes = [x.sizes[0], (x.sizes[1] - length) // step + 1, length // 2 + 1 if node.attr("onesided") else length, 2]
+    spec = Spec(x.dtype, (x.value.dim(0), (x.value.dim(1) - length) // step + 1, *map(c.domain.most, sizes[2:])))
+    signal = x.value if x.rank == 3 else c.b.Unsqueeze(x.value, axes=[2])  # PyTorch leaves that axis out
+    return c.tensor(c.copy(node, signal, specs=[spec])[0], sizes)
+
+
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_CONVOLUTIONS, convolution),
     **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), pool),
     "ConvTranspose": transposed_convolution,
+    "STFT": short_time_transform,
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), blocks),
 }
