@@ -187,8 +187,9 @@ def test_outputs_that_are_inputs_constants_scalars_and_sequences(folder):
         <int64[2] fixed = {1, 2}, float zero = {0}> {
         a = MatMul(x, w1)  total = ReduceSum <keepdims = 0> (a)  sign = Less(a, zero)  parts = SplitToSequence(a) }""")
     assert deployed(model, folder).migraphx_share > 0.8
+    (feeds,) = rows(8)  # ONNX Runtime 1.23 returns a view of an input, and does not keep it alive
     with rocmfix.load(folder, target="ref") as session:
-        (*got, items), (*expected, their_items) = session.run(None, rows(8)[0]), on_onnxruntime(model, rows(8)[0])
+        (*got, items), (*expected, their_items) = session.run(None, feeds), on_onnxruntime(model, feeds)
     shared.assert_same_numbers([*got, *items], [*expected, *their_items])
 
 

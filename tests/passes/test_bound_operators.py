@@ -119,7 +119,8 @@ def test_pools(rng):
     given = window(rng, kernel)
     if "pads" in given and not HAS_OLD_REFERENCE:
         given["ceil_mode"] = rng.integers(2)
-    if op == "AveragePool":
+    # The old reference does not count the padding that `auto_pad` adds at the end.
+    if op == "AveragePool" and not (HAS_OLD_REFERENCE and "auto_pad" in given):
         given["count_include_pad"] = rng.integers(2)
     node = f"y = {op} {attributes(kernel_shape=kernel, **given)} (x)"
     assert_bounds(f"float[{pick(rng, '1,2,m,n', '1,2,6,n')}] x", node, opset=19, n="3..12", m="3..6")

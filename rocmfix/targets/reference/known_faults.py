@@ -42,10 +42,13 @@ def is_unreliable(node: NodeProto) -> bool:
     if node.op_type == "Attention":
         # It leaves the causal mask out of the attention scores that it returns.
         return not node.domain and len(node.output) > 3 and bool(given.get("is_causal"))
+    is_same = str(given.get("auto_pad")).startswith("SAME")
+    if _IS_OLD and is_same and given.get("count_include_pad"):
+        return True  # it does not count the padding at the end
     # With dilations, its SAME padding and its divisor for an overhanging window both differ from ONNX's own tests.
     overhangs = given.get("ceil_mode") and given.get("count_include_pad")
     is_dilated = any(each != 1 for each in numbers("dilations"))
-    return is_dilated and bool(str(given.get("auto_pad")).startswith("SAME") or overhangs)
+    return is_dilated and bool(is_same or overhangs)
 
 
 def use_newer_pooling(proto: ModelProto) -> bool:

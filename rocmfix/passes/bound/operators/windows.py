@@ -131,7 +131,8 @@ def short_time_transform(c: Bounder, node: Node) -> Results:
     sizes = [x.sizes[0], (x.sizes[1] - length) // step + 1, length // 2 + 1 if node.attr("onesided") else length, 2]
     spec = Spec(x.dtype, (x.value.dim(0), (x.value.dim(1) - length) // step + 1, *map(c.domain.most, sizes[2:])))
     signal = x.value if x.rank == 3 else c.b.Unsqueeze(x.value, axes=[2])  # PyTorch leaves that axis out
-    return c.tensor(c.copy(node, signal, specs=[spec])[0], sizes)
+    weights = window.value if window else c.b.const([1] * length, x.dtype)  # onnx 1.23 cannot infer it without
+    return c.tensor(c.copy(node, signal, node[1].value, weights, specs=[spec])[0], sizes)
 
 
 HANDLERS: dict[str, Handler] = {
