@@ -39,6 +39,14 @@ def test_a_rewrite_made_on_zeros_is_right_on_other_values(module, op_type, x, re
     assert check(moved.proto, inputs={"x": x}, try_steps=False, **SIM).verdict == "pass"
 
 
+def test_a_32_bit_hash_is_divided_exactly(out):
+    model = text_model("""g (uint32[6,1] x) => (int32[6,4] y) <int64[4] d = {1, 41, 2147483647, 2147483648},
+        int64 buckets = {1000003}> { w = Cast <to = 7> (x) q = Div(w, d) r = Mod(q, buckets) y = Cast <to = 6> (r) }""")
+    hashes = np.uint32([2**32 - 1, 2**32 - 2, 2**31, 2**31 - 1, 3141592653, 0])[:, None]
+    report = fix(model, out, inputs={"x": hashes}, **SIM)
+    assert (report.verdict, [each.exactness for each in report.changes]) == ("pass", ["exact"])
+
+
 def test_a_detector_head_gets_its_labels_from_int32(out):
     head = """g (float[1,200] x) => (int64[1,8] label) <int64[1] k = {8}, int64 n = {80}> {
         v, i = TopK(x, k) box = Div(i, n) first = Mul(box, n) label = Sub(i, first) }"""

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Value
 from rocmfix.rules.numeric._bits import as_signed, is_negative, width, wrapped
 
@@ -48,6 +49,15 @@ def remainder(b: Builder, x: Value, divisor: Value, *, truncates: bool) -> Value
         safe = b.Where(b.Equal(divisor, -1), 1, divisor)
     rest = x - x / safe * safe
     return rest if truncates or x.dtype.kind == "u" else with_sign_of(b, divisor, rest)
+
+
+def divide_unsigned(b: Builder, x: Value, divisor: Array) -> tuple[Value, Value]:
+    """The quotient and the remainder of the uint32 whose bits `x` holds, for divisors from 1 to 2^31."""
+    by, most = (b.const(each.astype(np.int32)) for each in (divisor, divisor - 1))
+    even = shifted(b, x, b.const(1, np.int32), "RIGHT", np.dtype(np.uint32)) / by * 2
+    rest = x - even * by
+    once_more = from_bool(b, b.Or(b.Less(rest, 0), b.Greater(rest, most)))
+    return even + once_more, rest - once_more * by
 
 
 def with_sign_of(b: Builder, divisor: Value, rest: Value) -> Value:

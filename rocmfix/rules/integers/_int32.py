@@ -88,10 +88,7 @@ class _Mover:
             x = Integer(b, x.low)
         else:
             self._unproven.append(value.name)
-            wraps = value.dtype == np.uint32
-            x = Integer(
-                b, x.low, x.extended + b.Where(b.Less(x.low, 0), WORD, b.const(0, np.int64)) if wraps else x.whole
-            )
+            x = x.unsigned if value.dtype == np.uint32 else Integer(b, x.low, x.whole)
         self._moved[value.name] = x
         return value
 
@@ -162,6 +159,9 @@ class _Mover:
             return [self._bitwise(op, list(data.values()))]
         if op == "BitShift" and (dtype := site.input(0).dtype).itemsize < 8:
             return [Integer(b, formulas.shifted(b, data[0].low, data[1].low, site.attr("direction"), dtype))]
+        if nodes.divides_a_word(site, self._ranges):
+            quotient, rest = formulas.divide_unsigned(b, data[0].low, site.input(1).array.astype(np.int64))
+            return [Integer(b, quotient if op == "Div" else rest).unsigned]
         return [self._elementwise(site, list(data.values()), lows, wholes)]
 
     def _bitwise(self, op: str, given: list[Integer]) -> Integer:

@@ -30,6 +30,12 @@ class Integer:
     def whole(self) -> Value:
         return self.wide or self.extended
 
+    @property
+    def unsigned(self) -> "Integer":
+        """The low bits, read as uint32."""
+        b = self.b
+        return Integer(b, self.low, self.extended + b.Where(b.Less(self.low, 0), WORD, b.const(0, np.int64)))
+
     @cached_property
     def _excess(self) -> Value:
         """A multiple of 2^32, plus float32's error on a GPU."""

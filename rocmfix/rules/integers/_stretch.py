@@ -59,6 +59,14 @@ def can_move(site: Site, ranges: Ranges) -> bool:
     return True
 
 
+def divides_a_word(site: Site, ranges: Ranges) -> bool:
+    """Whether it is a Div or Mod of 32 unsigned bits, such as a hash, by constants that int32 can serve."""
+    if site.op_type not in ("Div", "Mod") or (divisor := site.input(1).constant) is None:
+        return False
+    dividend = ranges[site.node.input[0]]
+    return dividend.low >= 0 and 2**31 <= dividend.high < 2**32 and bool(((divisor > 0) & (divisor <= 2**31)).all())
+
+
 def stretch(site: Site, ranges: Ranges) -> list[Site]:
     """In graph order. It is empty if the node itself cannot move."""
     model, seen = site.model, {site.index}

@@ -51,7 +51,8 @@ def risky_dividend(site: Site) -> int | None:
 
 def rewrite(site: Site, b: Builder, *, may_round_outputs: bool = False) -> dict[str, Value]:
     # The sample only saves a trial that cannot pass. It shapes no rewrite.
-    for value in nodes.operands(site) if site.op_type in ("Div", "Mod") else ():
+    is_limited = site.op_type in ("Div", "Mod") and not nodes.divides_a_word(site, Ranges(site))
+    for value in nodes.operands(site) if is_limited else ():
         if value.constant is None and reaches(site, value, 2**31 + 1):
             raise Refusal(f"'{value.name}' is too large for int32, and a GPU has no exact {site.op_type} for it")
     return in_int32(site, b, may_round_outputs=may_round_outputs)
@@ -79,7 +80,7 @@ RULE = Rule(
         types. Where they may not, as with an int64 input, the 64-bit nodes stay for the elements that are too large.
         The model is then still exact as ONNX for every value, and the report gives the range in which a GPU is right.
         That is ±2^31, or ±2^24 for a tensor that another operator reads or writes. A model whose sample needs more is
-        usually not repaired.""",
+        usually not repaired. A uint32, such as a hash, is divided by a constant exactly.""",
     detect=detector(_OPERATORS, detect),
     log_pattern=r"BITWISE_AND: only supports integral types",
     repairs=tuple(repair(_OPERATORS, each, "compute the integers in int32") for each in (rewrite, before_scatter_adds)),
