@@ -20,7 +20,7 @@ def largest_tensor(model):
     return max(map(math.prod, [*declared, *(tensor.dims for tensor in model.graph.initializer)]))
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name",
     [

@@ -54,7 +54,7 @@ def test_every_clash_in_a_concat_is_mended_at_once(out):
     assert (report.verdict, [each.rule for each in report.changes]) == ("pass", ["concat-of-mixed-types"])
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("name", "switch"),
     [

@@ -50,7 +50,7 @@ def test_check_blames_the_culprits_and_a_rule_explains_each(name, case):
         assert {finding.fix for finding in report.errors} == {"exact"}
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", FAILING)
 def test_the_culprits_are_found_with_every_rule_switched_off(name, case, monkeypatch):
     blind = tuple(dataclasses.replace(rule, detect=None, predict=None, repairs=()) for rule in registry.RULES)

@@ -32,7 +32,7 @@ def random_graph(rng):
     return text_model(f"g ({inputs}) => (float[2,4,4,4] v5) <{CONSTANTS}> {{ {' '.join(steps)} }}", 13)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("seed", range(12))
 def test_what_fix_writes_is_right_on_other_inputs(seed, out, engine):
     rng = np.random.default_rng(seed)

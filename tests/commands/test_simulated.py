@@ -42,7 +42,7 @@ def test_a_fault_is_given_as_its_smallest_group_and_its_pass(name, case):
     assert ("AMD's builds have them off" in finding.message) == (name == "pointwise_repeated_broadcast")
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", GPU_CASES)
 def test_fix_mends_each_fault_exactly_and_leaves_a_healthy_model_alone(name, case, out):
     model, sample = case(name)
@@ -125,7 +125,7 @@ def test_without_the_simulator_the_next_step_installs_it(case, tmp_path):
     assert done.stdout.splitlines()[-1].strip() == "rocmfix runtime install --simulator"
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", ["concat_of_mixed_casts", "reduce_then_wider_add", "topk_labels_int64"])
 def test_a_bundle_holds_a_reproducer_that_fails_the_same_way(name, case, tmp_path):
     (model, sample), bundle, labels = case(name), tmp_path / "report.zip", GPU_CASES[name]

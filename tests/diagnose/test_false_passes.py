@@ -107,7 +107,7 @@ def test_slow_is_not_hung():
     assert "raise --timeout" in report.summary
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name", [*list(CASES)[2::12], "tile_many_repeats", "optimizer_concat_transpose", "torch_detr_opset23"]
 )

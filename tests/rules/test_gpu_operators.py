@@ -65,7 +65,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_rule_explains_the_fault_and_the_repair_holds_on_the_simulator(name, out):
     code, (model, feeds) = FAULTS[name]
@@ -74,7 +74,7 @@ def test_a_rule_explains_the_fault_and_the_repair_holds_on_the_simulator(name, o
     assert_same_numbers(on_onnxruntime(out, feeds), on_onnxruntime(model, feeds))
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     ("name", "code"),
     [

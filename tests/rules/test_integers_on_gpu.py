@@ -21,7 +21,7 @@ def model_of(x, result, body):
     return text_model(f"g ({source}[6] x) => ({result}[6] y) <{CONSTANTS}> {{ {body} }}", 18)
 
 
-@pytest.mark.sampled(3)
+@pytest.mark.sampled(6)
 @pytest.mark.parametrize(
     ("module", "op_type", "x", "result", "body"),
     [

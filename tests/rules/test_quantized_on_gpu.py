@@ -93,7 +93,7 @@ BODIES = {
 }
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @pytest.mark.parametrize("holder", BODIES)
 def test_pairs_in_bodies_are_kept(holder, mend):
     assert set(mend(model_of(BODIES[holder], ", int64 n = {2}, bool yes = {1}"))) == {CODE}

@@ -58,7 +58,7 @@ def scatters(forms):
         forms.add(reduction, "ScatterElements", forms.input(5, 3), places, forms.input(7, 3), reduction=reduction)
 
 
-@pytest.mark.sampled(2)
+@pytest.mark.sampled(4)
 @both_waves
 @pytest.mark.parametrize("build", [reductions, normalisations, selections])
 def test_kernels_whose_lanes_cooperate(simulate, build, arch):
