@@ -224,6 +224,19 @@ def test_a_false_overflow_is_no_excuse_from_the_comparison(out, monkeypatch):
     assert "overflows at n=9" in finding.message and not out.exists()
 
 
+def test_a_long_axis_that_does_not_vary_excuses_no_overflow(out, monkeypatch):
+    def overflowing(c, node):
+        c.overflows.append(c.b.less(7, node[0].sizes[0]))
+        return pointwise.unary(c, node)
+
+    monkeypatch.setitem(HANDLERS, "Neg", overflowing)
+    model = text_model("""g (float[n] x, int64[1] count) => (float[n] y, float[?,50] z) <int64[1] wide = {50}> {
+        y = Neg(x) size = Concat <axis = 0> (count, wide) z = ConstantOfShape(size) }""")
+    sample = {"x": np.ones(2, np.float32), "count": np.int64([3])}
+    (finding,) = freeze(model, out, dims="n=1..9", max_length=20, inputs=sample).errors
+    assert "overflows at n=9" in finding.message and not out.exists()
+
+
 AS_LONG_AS_THE_SUM = """g (float[n] x) => (float[?] y) <float zero = {0}, float one = {1}> {
     s = Sign(x) a = Abs(s) count = ReduceSum <keepdims = 0> (a) y = Range(zero, count, one) }"""
 

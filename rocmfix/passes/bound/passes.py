@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rocmfix.compare.comparator import Comparator
@@ -152,10 +152,14 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
     return samples, largest, [words for words, _ in runs if words not in samples]
 
 
-def _is_too_long(session: Session, run: Comparator, limited: Collection[str]) -> bool:
+def _is_too_long(session: Session, run: Comparator, limited: Mapping[str, Sequence[int] | None]) -> bool:
     """A tensor inside a body or a function cannot be seen, and may be."""
     trace, most = session.reference.trace(run.model, run.feeds, keep_large=False), session.settings.max_length or 0
-    return any(not (spec := trace.spec(name)) or max(spec.dims or (0,)) > most for name in limited)
+    for name, axes in limited.items():
+        spec = trace.spec(name)
+        if axes is None or not spec or spec.dims is None or any(spec.dims[axis] > most for axis in axes):
+            return True
+    return False
 
 
 def _runs(request: Request, session: Session, model: Model, rewritten: Rewritten) -> Iterator[tuple[str, Comparator]]:

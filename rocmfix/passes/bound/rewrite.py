@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,8 +36,8 @@ class Rewritten:
     domain: Domain
     caches: dict[str, str]
     """For each cache output, its input."""
-    limited: set[str]
-    """The original's tensors that --max-length bounds."""
+    limited: Mapping[str, Sequence[int] | None]
+    """The original's tensors that --max-length bounds, with their axes that vary. None for one inside a body."""
     hosted: dict[str, str | None] = field(default_factory=dict)
     """For a package: the host's nodes, each with why it could not be bounded."""
     overflow: str | None = None
@@ -83,10 +83,11 @@ def bounded(
             domain.require(size.less(c.scope[name].sizes[cache.axis], room + 1), f"'{name}' does not fit in its cache")
         c = walk()  # the buffers are smaller now
     inputs, named = specs | dict.fromkeys(variables, _SIZE), {name: cache.input for name, cache in caches.items()}
+    limited = {name: c.scope[name].ranged() if name in c.scope else None for name in c.limited}
     if not isinstance(c, HostingBounder):
-        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named, c.limited)
+        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named, limited)
     results, overflow = _package_outputs(c, model, caches, crops=bool(host and host.crops_outputs))
-    return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, c.limited, c.hosted, overflow)
+    return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, limited, c.hosted, overflow)
 
 
 def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
