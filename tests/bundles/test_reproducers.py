@@ -162,6 +162,7 @@ def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypat
         monkeypatch.setattr(session, "settings", Settings(target="ref", timeout=2, progress=stage.append))
         made = Bundler(session, tmp_path)(model, inputs=feeds)
     monkeypatch.undo()
+    assert made.report.errors, made.report.summary
     assert limits.count(None) == 1 < len(limits)
     (finding,) = api.check(made.path).errors
     assert (finding.node.op_type, finding.migraphx_error) == ("Tile", "no answer in 2 s")

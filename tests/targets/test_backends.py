@@ -154,6 +154,23 @@ def test_hang_then_a_healthy_job(engine):
     assert run(engine, ADD, {"x": X}).failure is None
 
 
+def test_a_job_that_shares_its_processor_still_gets_its_whole_limit(options):
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(allowed)])
+    try:
+        with contextlib.closing(Engine(EngineOptions(**options))) as crowded:
+            rival = subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True)
+            try:
+                slow = model("(float[1,16] x) => (float[50000,16] y) <int64[2] n = {50000, 1}> { y = Tile(x, n) }")
+                failure = crowded.run(slow, timeout=0.6).failure
+            finally:
+                rival.kill()
+                rival.wait()
+    finally:
+        os.sched_setaffinity(0, allowed)
+    assert failure.kind == "hang" and failure.cpu_seconds > 0.5
+
+
 def test_memory_limit(engine, monkeypatch):
     monkeypatch.setenv("ROCMFIX_MEMORY_MB", "1024")
     huge = model("() => (float[n] y) <int64[1] size = {1000000000}> { y = ConstantOfShape<value=float[1]{1}>(size) }")

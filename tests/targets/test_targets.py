@@ -79,3 +79,10 @@ def test_a_gpu_compile_leaves_no_compiler_and_no_file(machine, standin_python, t
             assert worker.run(Job(model=tiny.doubling(1), target=Ref(), timeout=60)).failure is None
     finally:
         signal.signal(signal.SIGUSR1, previous)
+
+
+def test_a_job_that_sleeps_is_ended_by_the_wall_clock(machine, standin_python, monkeypatch):
+    monkeypatch.setenv("STANDIN_GPUS", "1")
+    monkeypatch.setenv("STANDIN_COMPILER", "exec sleep 100")
+    with contextlib.closing(Worker(next(candidates(str(STANDIN), python=standin_python)))) as worker:
+        assert worker.run(Job(model=tiny.doubling(1), target=Gpu(), timeout=0.5)).failure.kind == "hang"

@@ -13,14 +13,15 @@ import os
 import select
 import signal
 import sys
-import time
 from typing import IO, Any, ContextManager
 
 from . import limits, wire
 from .backend import Backend
+from .clock import JobClock
 from .job import perform
 
 _LOG_LIMIT = 1 << 16
+_TICK = 0.2
 
 
 def main() -> None:
@@ -157,22 +158,15 @@ def _supervise(
     return ending, [reported, printed]
 
 
-def _own_clock(child: int) -> float:
-    """It stands still while the job waits for a processor, so that a busy machine gets the same results."""
-    waited = _read_text(f"/proc/{child}/schedstat").split()[1:2]
-    return time.monotonic() - sum(map(int, waited)) / 1e9
-
-
 def _collect(child: int, events: int, log: int, limit: ctypes.c_double) -> tuple[bytes, bytes, bool]:
     """Read both pipes until the job ends. Each event starts the clock again, so the limit is on one call."""
     reported: list[bytes] = []
     printed = b""
-    watched, deadline = [events, log], _own_clock(child) + limit.value
+    watched, clock = [events, log], JobClock(child)
     while watched:
         # Once the job has ended, a compiler that it started may still hold the log open.
-        wait = min(deadline - _own_clock(child), 3600) if events in watched else 0.2
-        ready = select.select(watched, [], [], max(wait, 0))[0]
-        if events in watched and events not in ready and _own_clock(child) >= deadline:
+        ready = select.select(watched, [], [], min(limit.value, _TICK) if events in watched else _TICK)[0]
+        if events in watched and events not in ready and clock.read() >= limit.value:
             return b"".join(reported), printed, True
         if not ready and events not in watched:
             break
@@ -182,7 +176,7 @@ def _collect(child: int, events: int, log: int, limit: ctypes.c_double) -> tuple
                 watched.remove(descriptor)
             elif descriptor == events:
                 reported.append(data)
-                deadline = _own_clock(child) + limit.value
+                clock.restart()
             else:
                 printed += data
                 if len(printed) > _LOG_LIMIT:  # a compiler's message is at the start, and a crash's at the end
