@@ -89,6 +89,8 @@ class Rule:
     log_pattern: str | None = None
     """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
     repairs: tuple[Repair, ...] = ()
+    precautions: tuple[Repair, ...] = ()
+    """Made wherever the problem is predicted, because a run that passes does not rule it out."""
     mended_by_freezing: bool = False
     mended_by_barriers: bool = False
     """The search that needs no rule mends it."""

@@ -1,11 +1,12 @@
 """The rewrites that might mend a node, cheapest first."""
 
+import contextlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from onnx import GraphProto
 
-from rocmfix.diagnose.guard import guard
+from rocmfix.diagnose.guard import ask_rule, guard
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.cut import cut, frontier
@@ -14,7 +15,7 @@ from rocmfix.graph.model import Model
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.patch import Patch, draft
-from rocmfix.rules.rule import Repair, Rule
+from rocmfix.rules.rule import Deployment, Repair, Rule
 from rocmfix.rules.site import GraphFacts
 
 # What a node and a stored byte weigh against one arithmetic operation.
@@ -63,6 +64,19 @@ def candidates(
             )
         )
     return found, reasons
+
+
+def precautions(facts: GraphFacts, deployment: Deployment) -> Iterator[tuple[int, Rule, Repair, Patch]]:
+    """The drafts for the problems that are predicted, and that no run can rule out."""
+    offers = [(rule, repair) for rule in registry.RULES for repair in rule.precautions]
+    for index, node in enumerate(facts.model.nodes):
+        for rule, repair in (each for each in offers if node.op_type in (each[1].ops or ())):
+            site, patch = facts.site(index), None
+            if rule.predict and ask_rule(rule, site, rule.predict, site, deployment):
+                with contextlib.suppress(Refusal), guard(rule, facts, index):
+                    patch = draft(repair, facts, index)
+            if patch:
+                yield index, rule, repair, patch
 
 
 def _repairs(model: Model, index: int, group: Collection[int]) -> Iterator[tuple[int, Rule, Repair]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,7 +30,7 @@ from rocmfix.inputs import samples as sampling
 from rocmfix.inputs.sizes import bind
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.repair.barriers import find_barriers
-from rocmfix.passes.repair.candidates import as_model, candidates, constant_bytes, replaced_outputs
+from rocmfix.passes.repair.candidates import as_model, candidates, constant_bytes, precautions, replaced_outputs
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal, Remedy
 from rocmfix.rules.general import unexplained
@@ -83,8 +84,14 @@ class Repairer:
         changes: list[Change] = []
         caveats: list[str] = []
         refusals: dict[str, list[Refusal]] = {}
+
+        def round_on(model: Model) -> Round:
+            return Round(self, [self.harness.reference.trace(model, feeds) for feeds in samples], open_shapes, others)
+
         for number in range(_MAX_ROUNDS + 1):
-            stage = Round(self, [self.harness.reference.trace(model, feeds) for feeds in samples], open_shapes, others)
+            while taken := (stage := round_on(model)).precautions():
+                changes += [change for each in taken for change in each.changes]
+                model = self.folded(apply(model, [each.patch for each in taken]), samples[0], open_shapes)
             diagnosis = stage.diagnose()
             targets = stage.targets(diagnosis)
             patches: list[Patch] = []
@@ -160,6 +167,16 @@ class Round:
             words: self._harness.reference.trace(self._model, each) for words, each in (others or {}).items()
         }
         self.inner_refusals: dict[str, list[Refusal]] = {}
+
+    def precautions(self) -> list[Kept]:
+        """They come before the diagnosis, which would blame whichever node such a problem happens to hit."""
+        deployment, taken = Deployment(gpu_pipeline_seen=self._harness.target.is_gpu_pipeline), list[Kept]()
+        for index, rule, repair, patch in precautions(self.facts, deployment):
+            if not patch.caveat and all({*patch.replaced}.isdisjoint(each.patch.replaced) for each in taken):
+                attempt = Attempt(patch, repair.description, exposes=repair.exposes)
+                with contextlib.suppress(Refusal, Differs):
+                    taken.append(self._transact(attempt, (), index, rule.code))
+        return taken
 
     def diagnose(self) -> Diagnosis:
         others = {words: trace.feeds for words, trace in self._others.items()}
