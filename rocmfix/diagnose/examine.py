@@ -10,6 +10,7 @@ from functools import cached_property
 from rocmfix.compare.comparator import Agreement, Comparator, Comparison
 from rocmfix.diagnose.attempt import Attempt, Depth, full_attempt, run_limit
 from rocmfix.diagnose.blockers import find_blockers
+from rocmfix.diagnose.decisions import behind_decisions
 from rocmfix.diagnose.deleted_pairs import deleted_pair, wrong_numbers
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
@@ -203,6 +204,7 @@ class _Examination:
         elif is_hidden and self._depth == "full":
             pairs = deleted_pair(self._prober, counts_rounding=harness.certifies)
             self._add(replace(fault, excuse="masked") for fault in pairs)
+            self._add(behind_decisions(self._prober))
 
     def _locate_difference(self, whole: Outcome, comparator: Comparator, comparison: Comparison) -> None:
         if self._harness.target.optimizes:

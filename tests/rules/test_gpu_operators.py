@@ -1,6 +1,7 @@
 """Operators that are right on `ref`, and wrong in the GPU pipeline."""
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,7 +79,7 @@ def test_a_rule_explains_the_fault_and_the_repair_holds_on_the_simulator(name, o
 @pytest.mark.parametrize(
     ("name", "code"),
     [
-        ("if_branch_transposed", "if-branch-shapes"),
+        ("if_branch_transposed", "freed-result"),
         ("reshape_allowzero", "empty-tensor"),
     ],
 )
@@ -86,6 +87,14 @@ def test_a_fixture_is_repaired_on_the_simulator(name, code, case, out):
     model, sample = case(name)
     report = fix(model, out, inputs=sample, arch="gfx90a")
     assert (report.exit_status, {change.rule for change in report.changes}) == (0, {code})
+
+
+def test_branches_with_other_strides_are_repaired_where_the_if_stays(case, out):
+    path, sample = case("if_branch_transposed")
+    model = onnx.load(path)
+    model.graph.output[0].name = model.graph.node.pop().input[0]
+    report = fix(model, out, inputs=sample, arch="gfx90a")
+    assert (report.exit_status, {change.rule for change in report.changes}) == (0, {"if-branch-shapes"})
 
 
 def test_an_empty_output_is_refused_with_a_way_out(out):

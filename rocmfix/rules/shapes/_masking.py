@@ -2,15 +2,11 @@
 
 import numpy as np
 
+from rocmfix.graph.elementwise import ELEMENTWISE
 from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.maths import reduced_axes, restated
 from rocmfix.rules.shapes.layout import sizes
-
-_ELEMENTWISE = frozenset({
-    "Abs", "Add", "Cast", "Ceil", "Clip", "Cos", "Div", "Erf", "Exp", "Floor", "Identity", "LeakyRelu", "Log", "Max",
-    "Min", "Mul", "Neg", "Pow", "Reciprocal", "Relu", "Sigmoid", "Sin", "Softplus", "Sqrt", "Sub", "Tanh",
-})  # fmt: skip
 
 
 def mask_instead(site: Site, b: Builder) -> dict[str, Value]:
@@ -48,7 +44,7 @@ class _Region:
             self.results[name] = b.Where(self._mask(site.input(0)), self._dense[reads[2]], site.input(0))
         elif op in ("ReduceSum", "ReduceMean") and reads[0] in self._dense and 0 in reduced_axes(site):
             self.results[name] = self._reduce(site, self._dense[reads[0]])
-        elif op in _ELEMENTWISE and self._is_per_element(site):
+        elif op in ELEMENTWISE and self._is_per_element(site):
             operands = [value and self._dense.get(value.name, value) for value in site.inputs]
             (self._dense[name],) = restated(site, b, operands)
         else:
