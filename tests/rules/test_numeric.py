@@ -110,6 +110,11 @@ def test_narrowing_cast_overflows_to_infinity(source, to):
     assert_mends(numeric.cast_clamps_infinity, "Cast", np.array(values, source), to=to)
 
 
+@pytest.mark.parametrize(("dtype", "to"), [(np.float16, 10), (np.float32, 1), (np.float64, 11)])
+def test_cast_to_its_own_type_keeps_infinity(dtype, to):
+    assert_mends(numeric.cast_clamps_infinity, "Cast", np.array(SPECIAL, dtype), to=to)
+
+
 @given(FLOATS, st.sampled_from(["Equal", "GreaterOrEqual", "LessOrEqual"]))
 def test_comparisons(dtype, op_type):
     x = np.array([*SPECIAL, np.nextafter(dtype(1), dtype(2))], dtype)
@@ -244,6 +249,8 @@ BYTES = WHOLE.astype(np.uint8)
         (None, node_model("Mod", WHOLE, WHOLE), WRONG_VALUES),
         ("cast-to-bool", node_model("Cast", X, to=9), WRONG_VALUES),
         ("cast-clamps-infinity", node_model("Cast", X, to=10), NOT_FINITE),
+        ("cast-clamps-infinity", node_model("Cast", X, to=1), NOT_FINITE),
+        (None, node_model("Cast", X, to=11), NOT_FINITE),
         (None, node_model("Cast", X, to=10), WRONG_VALUES),
         ("cast-out-of-range", node_model("Cast", X * 60, to=2), WRONG_VALUES),
         (None, node_model("Cast", X, to=3), WRONG_VALUES),

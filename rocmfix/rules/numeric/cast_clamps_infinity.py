@@ -6,22 +6,24 @@ from rocmfix.rules.evidence import leaves_range
 _CASTS = ("Cast", "CastLike")
 
 
-def _can_overflow(site: Site) -> bool:
+def _can_clamp(site: Site) -> bool:
     source, target = site.input(0).dtype, site.output().dtype
+    if source == target:
+        return source.kind == "f"
     if target == np.float16:
         return source.kind in "iuf" and (source.itemsize > 2 or source == np.uint16)
     return bool(target == np.float32 and source == np.float64)
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    if leaves_range(symptom) and _can_overflow(site):
+    if leaves_range(symptom) and _can_clamp(site):
         dtype = site.output().dtype
         return f"Where ONNX gives infinity, MIGraphX's cast gives the largest finite {dtype}."
     return None
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    if not _can_overflow(site):
+    if not _can_clamp(site):
         raise Refusal
     x = site.input(0)
     return maths.narrowed(b, x if x.dtype.kind == "f" else b.cast(x, np.float32), site.output().dtype)
@@ -29,8 +31,9 @@ def rewrite(site: Site, b: Builder) -> Value:
 
 RULE = Rule(
     code="cast-clamps-infinity",
-    title="A narrowing Cast turns infinity into a finite number",
-    what="A cast to float16 gives ±65504 for anything larger, infinity too. One to float32 clamps likewise.",
+    title="A Cast turns infinity into a finite number",
+    what="A cast to float16 gives ±65504 for anything larger, infinity too. One to float32 clamps likewise, and so "
+    "does one that keeps the type.",
     why="MIGraphX clamps every converted value to the finite range of the new type.",
     releases="The clamp is in the source from ROCm 5.7 or earlier to 7.2. It was seen on 7.1.1, on the `ref` target.",
     at_export="Fill attention masks with a finite value that the narrow type holds, such as -10000.",
