@@ -27,6 +27,8 @@ from rocmfix.diagnose.whole import malformed_outputs
 from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Coverage, Stage
 from rocmfix.graph import protos
+from rocmfix.graph.cost import node_cost
+from rocmfix.graph.cut import cut
 from rocmfix.graph.tensors import Feeds
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
@@ -168,6 +170,7 @@ class _Examination:
             self._note_uncovered(pieces)
             self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.shapes))
             self._faults = [fault for fault in self._faults if not fault.is_rounding]
+            self._add([] if errors(self._faults) or self._unfinished else self._drift_beside_races())
         else:
             count = len(self._model.nodes)
             self._coverage = Coverage(nodes=count, covered=count, whole_model=True)
@@ -194,6 +197,25 @@ class _Examination:
             self._budget_needed = max(pieces.budget_needed, math.ceil(self._harness.budget * 1.5))
             cause = f"they do not fit in the budget; --budget {self._budget_needed:g} covers them"
         self._unfinished = f"{count:,} node{' was' if count == 1 else 's were'} not compared, because {cause}"
+
+    def _drift_beside_races(self) -> list[Fault]:
+        """Pieces start from the reference's values, so they miss what adds up. All but a racing node can run as one."""
+        model, trace, harness = self._model, self._trace, self._harness
+        if self._depth != "full" or not math.isinf(harness.run_seconds(trace)):
+            return []
+        seconds = {each: harness.target.seconds(node_cost(model, trace, each)) for each in self._prober.active()}
+        nodes = self._prober.standing_in(each for each in seconds if math.isinf(seconds[each])).active()
+        if sum(seconds[each] for each in nodes) > run_limit(harness, "cheap"):
+            return []
+        rest = cut(model, trace, nodes, [name for name in model.outputs if model.producer.get(name) in nodes])
+        if not rest.outputs or (feeds := trace.feeds_for(rest)) is None:
+            return []
+        faults = examine(harness.reference.trace(rest, feeds), harness, "cheap").errors
+        return [
+            self._prober.fault(nodes[each.index], difference=each.difference, is_excessive_drift=True)
+            for each in faults
+            if each.is_excessive_drift and each.index is not None
+        ]
 
     def _find_masked(self) -> None:
         """A later Relu or ArgMax can hide a wrong node on this sample and not on the next."""
