@@ -39,6 +39,15 @@ def test_an_assertion_names_its_pass(simulator):
     assert (failure.kind, failure.compiler_pass, failure.is_assertion) == ("crash", "fuse_pointwise", True)
 
 
+def test_migraphx_still_notices_a_reference_to_a_removed_instruction(simulator):
+    empty_parts = model("""(float[0] x) => (float[0] a, float[0] b, float[0] c) <int64[3] sizes = {0, 0, 0}> {
+        a, b, c = Split(x, sizes)
+    }""")
+    failure = simulator().run(empty_parts, shapes={"x": (0,)}).failure
+    assert failure.stage == "compile"
+    assert "Dangling reference in module main" in failure.text
+
+
 def test_a_hang_names_its_pass(simulator):
     endless = model("""(float[2,3] x, float[2,3] y, bool[1] flag) => (float[2,3] root, float[2,3] chosen) {
         sum = Add(x, y)

@@ -2,13 +2,13 @@
 // MIGraphX's own switches name a pass only once it has finished, or print the whole program after each.
 // So this library is loaded first, and wraps the function through which every pass runs.
 #include "../common/gap.hpp"
+#include "original.hpp"
 #include "watchdog.hpp"
 
 #include <migraphx/pass.hpp>
 #include <migraphx/pass_manager.hpp>
 #include <migraphx/program.hpp>
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -17,20 +17,7 @@
 #include <string>
 #include <utility>
 
-#define SIM_QUOTE(word) #word
-#define SIM_EXPAND_AND_QUOTE(word) SIM_QUOTE(word)
-
 namespace {
-
-// `member` is the mangled name after MIGraphX's namespaces.
-template <class Function> Function* original(const char* member) {
-    const std::string version = SIM_EXPAND_AND_QUOTE(MIGRAPHX_INLINE_NS);
-    const std::string symbol = sim::text("_ZN8migraphx", version.size(), version, member);
-    void* found = dlsym(RTLD_NEXT, symbol.c_str());
-    if (found == nullptr)
-        sim::gap("MIGraphX has no ", symbol);
-    return reinterpret_cast<Function*>(found);
-}
 
 // The name is the file's first line. What follows it is left from a longer name.
 void record(const std::string& name) {
@@ -47,7 +34,7 @@ namespace migraphx {
 inline namespace MIGRAPHX_INLINE_NS {
 
 void program::compile(const target& t, compile_options options) {
-    static auto* const run = original<void(program*, const target&, compile_options)>(
+    static auto* const run = sim::original<void(program*, const target&, compile_options)>(
         "7program7compileERKNS0_6targetENS0_15compile_optionsE");
     const sim::WatchedCompile watched;
     run(this, t, options);
@@ -58,7 +45,7 @@ struct module_pm {
 };
 
 void module_pm::run_pass(const pass& next) {
-    static auto* const run = original<void(void*, const pass&)>("9module_pm8run_passERKNS0_4passE");
+    static auto* const run = sim::original<void(void*, const pass&)>("9module_pm8run_passERKNS0_4passE");
     // Other threads run passes on the pieces of one kernel, for a pass of the main thread.
     if (gettid() != getpid()) {
         run(this, next);
