@@ -204,17 +204,23 @@ class _Examination:
         if self._depth != "full" or not math.isinf(harness.run_seconds(trace)):
             return []
         seconds = {each: harness.target.seconds(node_cost(model, trace, each)) for each in self._prober.active()}
-        nodes = self._prober.standing_in(each for each in seconds if math.isinf(seconds[each])).active()
+        racing = [each for each in seconds if math.isinf(seconds[each])]
+        nodes = self._prober.standing_in(racing).active()
         if sum(seconds[each] for each in nodes) > run_limit(harness, "cheap"):
             return []
-        rest = cut(model, trace, nodes, [name for name in model.outputs if model.producer.get(name) in nodes])
+        # What a racing node reads goes on to the outputs in the whole model, so it is compared too.
+        ends = dict.fromkeys([*model.outputs, *(model.nodes[each].input[0] for each in racing)])
+        rest = cut(model, trace, nodes, [name for name in ends if model.producer.get(name) in nodes])
         if not rest.outputs or (feeds := trace.feeds_for(rest)) is None:
             return []
-        faults = examine(harness.reference.trace(rest, feeds), harness, "cheap").errors
         return [
-            self._prober.fault(nodes[each.index], difference=each.difference, is_excessive_drift=True)
-            for each in faults
-            if each.is_excessive_drift and each.index is not None
+            replace(
+                self._prober.fault(nodes[each.index], difference=each.difference),
+                excuse=each.excuse,
+                is_excessive_drift=each.is_excessive_drift,
+            )
+            for each in examine(harness.reference.trace(rest, feeds), harness, "cheap").faults
+            if (each.is_excessive_drift or each.is_rounding) and each.index is not None
         ]
 
     def _find_masked(self) -> None:

@@ -151,13 +151,15 @@ def test_drift_beyond_the_noise_floor_is_an_error(monkeypatch):
     assert [each.code for each in check(model, inputs=feeds).errors] == ["numerical-drift"]
 
 
-def test_a_topk_of_many_rows_hides_no_drift(monkeypatch):
+@pytest.mark.parametrize(("ranked", "more_outputs"), [("x", ", float[64,16] y"), ("y", "")], ids=["beside", "before"])
+def test_a_topk_of_many_rows_hides_no_drift(monkeypatch, ranked, more_outputs):
     feeds, erf = {"x": normal(64, 16)}, text_model("g (float[64,16] x) => (float[64,16] y) { y = Erf(x) }")
-    model = text_model("""g (float[64,16] x) => (float[64,2] v, float[64,16] y) <int64[1] k = {2}> {
-        v, i = TopK(x, k) s = Erf(x) d = Sub(s, e) [step] y = Sign(d) }""")
+    model = text_model(f"""g (float[64,16] x) => (float[64,2] v{more_outputs}) <int64[1] k = {{2}}> {{
+        s = Erf(x) d = Sub(s, e) [step] y = Sign(d) v, i = TopK({ranked}, k) }}""")
     with_weights(model, e=shared.on_onnxruntime(erf, feeds)[0])
-    assert check(model, inputs=feeds).verdict == "pass"
     monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
+    report = check(model, inputs=feeds)
+    assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
     monkeypatch.setattr("rocmfix.compare.noise.floor", lambda *given: [1e-9] * len(given[-1]))
     report = check(model, inputs=feeds)
     assert ([each.code for each in report.errors], blamed(report)) == (["numerical-drift"], ["step"])
