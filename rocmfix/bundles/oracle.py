@@ -9,7 +9,7 @@ from rocmfix.bundles.case import Case, observe
 from rocmfix.diagnose import explain
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
-from rocmfix.diagnose.prober import until_stage
+from rocmfix.diagnose.prober import until_confirmed, until_stage
 from rocmfix.rules.site import GraphFacts
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.reference.reference import Trace
@@ -23,7 +23,7 @@ _CRASH_SIGHTINGS = 3
 class Oracle:
     def __init__(self, harness: Harness, fault: Fault, code: str) -> None:
         self.harness, self.signature = harness, fault.signature
-        self._until = until_stage(fault.stage)
+        self._until, self._until_confirmed = until_stage(fault.stage), until_confirmed(fault.stage, fault.failure)
         self._codes = {code}
         self._must_be_valid = not fault.trace.errors.keys() & {fault.index, *fault.context}
         self._seconds_left = 3 * harness.budget
@@ -60,7 +60,7 @@ class Oracle:
 
     def confirm(self, trace: Trace, index: int | None) -> Fault | None:
         """At the full time limit, for an accepted case under its final names, which the error may quote."""
-        fault = observe(self.harness, trace, index, self.signature, self._until)
+        fault = observe(self.harness, trace, index, self.signature, self._until_confirmed)
         source = self.signature.identity[:-1]
         is_same_throw = fault and fault.failure and source and all(source) and fault.failure.identity[:-1] == source
         return fault if is_same_throw or self.signature.matches(fault.seen if fault else None) else None

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from rocmfix.compare.tolerance import form_difference, output_difference
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.limits import machine_limit, may_be_a_nodes_fault
-from rocmfix.diagnose.prober import Prober, until_stage
+from rocmfix.diagnose.prober import Prober, until_confirmed, until_stage
 from rocmfix.findings import Difference
 from rocmfix.graph.cut import cut
 from rocmfix.search.bisect import first_failing, narrow
@@ -72,7 +72,8 @@ class Locator:
     def _still_hangs(self, fault: Fault) -> bool:
         assert fault.index is not None
         piece = self._prober.supported([fault.index, *fault.context])
-        failure = self._prober.ask(piece, self._until).failure if len(fault.context) <= NEAR_NODES else None
+        until = until_confirmed(self._failure.stage, self._failure)
+        failure = self._prober.ask(piece, until).failure if len(fault.context) <= NEAR_NODES else None
         alone = cut(self._model, self._prober.trace, piece)
         return failure is not None and not machine_limit(self._prober.harness.engine, alone, failure)
 

@@ -164,6 +164,11 @@ class Prober:
         return [] if shapes is None else [name for name in writes[len(shapes) :] if self.model.is_used(name)]
 
 
+def until_confirmed(stage: str, failure: Failure | None) -> Until:
+    """The job that has the last word. A parse that ran out of time may just finish on the next try, and hang later."""
+    return "compile" if failure and failure.is_timeout and stage == "parse" else until_stage(stage)
+
+
 def until_stage(stage: str) -> Until:
     """The shortest job that reaches the stage."""
     return "parse" if stage == "parse" else "run" if stage in ("run", "compare") else "compile"

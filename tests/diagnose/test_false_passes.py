@@ -107,6 +107,24 @@ def test_slow_is_not_hung():
     assert "raise --timeout" in report.summary
 
 
+def test_a_hang_is_located_whichever_stage_the_limit_falls_in(monkeypatch, tmp_path):
+    model, feeds = node_model("Tile", normal(1, 16), Const([5_000, 1]))
+    run, parsed = Engine.run, []
+
+    def parse_takes_about_the_limit(engine, model, *, timeout, **job):
+        is_in_time = timeout is None and bool(parsed)
+        parsed.append(job)
+        if not is_in_time:
+            return Outcome(Failure("parse", "hang", "no answer in 2 s", cpu_seconds=2))
+        return run(engine, model, **job)
+
+    monkeypatch.setattr(Engine, "run", parse_takes_about_the_limit)
+    onnx.save(model, tmp_path / "model.onnx")
+    report = rocmfix.bundle(tmp_path / "model.onnx", tmp_path / "report.zip", inputs=feeds, target="ref", timeout=2)
+    assert [(each.code, each.node.op_type) for each in report.errors] == [("tile-many-repeats", "Tile")]
+    assert "has 1 reproducer" in report.summary
+
+
 @pytest.mark.sampled(4)
 @pytest.mark.parametrize(
     "name", [*list(CASES)[2::12], "tile_many_repeats", "optimizer_concat_transpose", "torch_detr_opset23"]
