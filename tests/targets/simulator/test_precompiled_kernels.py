@@ -23,6 +23,10 @@ def test_searches_and_reversals(simulate, dtype, arch):
         for axes in ([1], [0, 2]):
             arguments = [[-1] * len(axes), [-99] * len(axes), axes, [-1] * len(axes)]
             forms.add(f"reversed {axes}", "Slice", forms.input(3, 4, 5), *map(forms.constant, arguments))
+        # With a TopK behind it, MIGraphX leaves both the kernel's input and its result transposed.
+        columns = forms.node("Transpose", forms.input(3, 6))
+        backward = forms.node("Slice", columns, *map(forms.constant, ([4], [-7], [0], [-2])))
+        forms.outputs["reversed, transposed"] = forms.node("TopK", backward, forms.constant([2]), axis=0, outputs=2)[0]
 
     assert_agrees(simulate, build, dtype, arch)
 
