@@ -74,8 +74,10 @@ class Locator:
         piece = self._prober.supported([fault.index, *fault.context])
         until = until_confirmed(self._failure.stage, self._failure)
         failure = self._prober.ask(piece, until).failure if len(fault.context) <= NEAR_NODES else None
+        if failure is None or (failure.kind != "hang" and failure.stage != self._failure.stage):
+            return False
         alone = cut(self._model, self._prober.trace, piece)
-        return failure is not None and not machine_limit(self._prober.harness.engine, alone, failure)
+        return not machine_limit(self._prober.harness.engine, alone, failure)
 
     def _hinted(self) -> int | None:
         """Error texts often name the operator, and a search among those nodes alone takes only small pieces."""

@@ -147,7 +147,7 @@ def test_an_empty_input_needs_no_shape_override(bundle, engine):
 
 
 def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypatch):
-    # This parses in a tenth of the limit, and compiles for minutes, so the machine's speed decides nothing.
+    # This parses far within the limit, and compiles far beyond it, so the machine's speed decides nothing.
     model, feeds = node_model("Tile", normal(1, 16), Const([5_000, 1]))
     monkeypatch.setattr("rocmfix.bundles.oracle._LEAST_HANG_PROBE", 0.2)
     with Session(Settings(target="ref", timeout=2), reference=True) as session:

@@ -107,18 +107,32 @@ def test_slow_is_not_hung():
     assert "raise --timeout" in report.summary
 
 
-def test_a_hang_is_located_whichever_stage_the_limit_falls_in(monkeypatch, tmp_path):
-    model, feeds = node_model("Tile", normal(1, 16), Const([5_000, 1]))
-    run, parsed = Engine.run, []
+def parse_takes_about_the_limit(monkeypatch):
+    """The first job runs out of time in the parser, and so does each with a shorter limit. The others are real."""
+    run, jobs = Engine.run, []
 
-    def parse_takes_about_the_limit(engine, model, *, timeout, **job):
-        is_in_time = timeout is None and bool(parsed)
-        parsed.append(job)
-        if not is_in_time:
+    def slow(engine, model, *, timeout, **job):
+        jobs.append(job)
+        if timeout or len(jobs) == 1:
             return Outcome(Failure("parse", "hang", "no answer in 2 s", cpu_seconds=2))
         return run(engine, model, **job)
 
-    monkeypatch.setattr(Engine, "run", parse_takes_about_the_limit)
+    monkeypatch.setattr(Engine, "run", slow)
+
+
+def test_a_later_exception_confirms_no_hang(monkeypatch):
+    def throws(engine, model, *, until, **job):
+        return Outcome(None if until == "parse" else Failure("compile", "exception", "a.cpp:7: apply: no"))
+
+    monkeypatch.setattr(Engine, "run", throws)
+    parse_takes_about_the_limit(monkeypatch)
+    model, feeds = node_model("Relu", normal(4))
+    assert [each.node for each in check(model, inputs=feeds, timeout=2).errors] == [None]
+
+
+def test_a_hang_is_located_whichever_stage_the_limit_falls_in(monkeypatch, tmp_path):
+    model, feeds = node_model("Tile", normal(1, 16), Const([5_000, 1]))
+    parse_takes_about_the_limit(monkeypatch)
     onnx.save(model, tmp_path / "model.onnx")
     report = rocmfix.bundle(tmp_path / "model.onnx", tmp_path / "report.zip", inputs=feeds, target="ref", timeout=2)
     assert [(each.code, each.node.op_type) for each in report.errors] == [("tile-many-repeats", "Tile")]
