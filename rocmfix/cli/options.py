@@ -42,7 +42,9 @@ SIZES = {
         _Texts,
         _option("--inputs", metavar="PATH", help="Samples, which also give the shapes: .npz, a folder, or NAME=FILE."),
     ],
-    "values": Annotated[_Texts, _option("--value", metavar="NAME=V", help="The sample value of a small input.")],
+    "values": Annotated[
+        _Texts, _option("--value", metavar="NAME=V", help="An input's range of values, as LO..HI, or its sample value.")
+    ],
 }
 INTERFACE = {
     "max_length": Annotated[

@@ -20,7 +20,7 @@ from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo, Report, Stage, Verdict
 from rocmfix.graph.tensors import Array
-from rocmfix.inputs.request import read_codes, read_request, read_samples, read_values
+from rocmfix.inputs.request import read_codes, read_request, read_samples, read_values, valued_inputs
 from rocmfix.inputs.settings import Settings
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import Decision
@@ -97,7 +97,7 @@ def _with_given_inputs(unpacked: _Unpacked, settings: Settings, notes: list[str]
     if not alone:
         raise InputError("--inputs and --value fit one reproducer; unzip the bundle and check that one's model.onnx")
     specs = case.model.input_specs
-    given = read_samples(settings.inputs, specs, notes, settings.values)
+    given = read_samples(settings.inputs, specs, notes, valued_inputs(settings.values, specs))
     given |= read_values(case.model, settings.values, specs, "--value")
     feeds = {name: np.array(np.broadcast_to(array, case.feeds[name].shape)) for name, array in given.items()}
     return entry, replace(case, feeds=case.feeds | feeds), []

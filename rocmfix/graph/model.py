@@ -7,7 +7,7 @@ keys, a blank trailing input, a sparse constant), and a probe must keep that spe
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInf
 
 from rocmfix.findings import NodeRef
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.tensors import Array, Spec
 
 
@@ -28,9 +29,11 @@ class Model:
     """For each node name, the node of the user's file that it stands for. Shared by all models made from that file."""
     file: Path | None = None
     """Set while the file on disk is this very model."""
+    value_ranges: Mapping[str, Interval] = field(default_factory=dict)
+    """For the inputs that are known to stay within a range, as `--value NAME=LO..HI` says."""
 
     def derive(self, proto: ModelProto) -> Model:
-        return Model(proto, self.folder, self.origins)
+        return Model(proto, self.folder, self.origins, value_ranges=self.value_ranges)
 
     def copy_proto(self) -> ModelProto:
         copy = ModelProto()

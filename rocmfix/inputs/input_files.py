@@ -1,6 +1,7 @@
 """Sample inputs from files (`--inputs`) and from the command line (`--value`, `--pin`)."""
 
 import json
+import math
 import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 from rocmfix.errors import InputError
 from rocmfix.files import read_bytes
 from rocmfix.graph import tensors
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import array_files, input_fit
 from rocmfix.inputs.shape_text import excerpt, half_width, list_inputs
@@ -19,6 +21,7 @@ from rocmfix.inputs.shape_text import excerpt, half_width, list_inputs
 _FORMATS = "give .npz, .npy, .pb, raw .bin, or a test_data_set folder"
 _RAW_SUFFIXES = (".bin", ".raw", ".dat")
 _VALUE_FORM = "write a number, true or false, a list such as [1,2,3], or a .npy or .pb file"
+_RANGE = re.compile(r"([-+\w.]*\w)\s*\.\.\s*([-+\w.]+)")
 
 
 Spare = dict[str, list[str]]
@@ -80,6 +83,28 @@ def parse_values(texts: Sequence[str], specs: Mapping[str, Spec]) -> Feeds:
         else:
             feeds[name] = _literal(value, name, specs[name])
     return feeds
+
+
+def parse_value_ranges(texts: Sequence[str], specs: Mapping[str, Spec]) -> tuple[dict[str, Interval], list[str]]:
+    """Each NAME=LO..HI, and the texts that are not of that form."""
+    found, others = {}, []
+    for text in texts:
+        name, value = _split(text.strip(), specs) or ("", "")
+        ends = _RANGE.fullmatch(half_width(value))
+        if ends is None or specs[name].dtype.kind == "O":
+            others.append(text)
+            continue
+        subject = f"the range {excerpt(value)} for {name!r}"
+        low, high = (_number(end, specs[name].dtype, subject) for end in ends.groups())
+        if name in found:
+            raise InputError(f"the range of {name!r} is given twice; keep one")
+        if not (math.isfinite(low) and math.isfinite(high) and low <= high):
+            raise InputError(f"{subject} needs two finite ends, the smaller first, as in 0..255")
+        if tensors.is_float(specs[name].dtype):
+            # As the input holds them, so that a value written like an end lies inside.
+            low, high = (float(_literal(end, name, specs[name])) for end in ends.groups())
+        found[name] = Interval(low, high)
+    return found, others
 
 
 def _split(text: str, names: Iterable[str]) -> tuple[str, str] | None:

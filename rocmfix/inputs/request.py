@@ -6,7 +6,7 @@ import difflib
 import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo
 from rocmfix.graph import tensors
 from rocmfix.graph.describe import model_info
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.load import ModelSource, external_files, load
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec
@@ -134,16 +135,30 @@ def request_for(source: ModelSource, model: Model, settings: Settings, variant: 
     ignored, release = read_codes(settings.ignore), releases.parse(settings.rocm) if settings.rocm else None
     info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
     notes = releases.notes(release)
-    stated, given = _read_inputs(model, settings, variant, notes)
+    value_ranges, values = input_files.parse_value_ranges(
+        _spelled(model, settings.values, "--value"), model.input_specs
+    )
+    stated, given = _read_inputs(model, replace(settings, values=values), variant, notes, value_ranges)
+    _refuse_values_outside(given, value_ranges)
+    model = replace(model, value_ranges=value_ranges) if value_ranges else model
     return Request(settings, model, info, stated, given, release, ignored, notes=tuple(notes))
 
 
-def _read_inputs(model: Model, settings: Settings, variant: Mapping[str, int], notes: list[str]) -> tuple[Sizes, Feeds]:
+def _refuse_values_outside(given: Feeds, value_ranges: Mapping[str, Interval]) -> None:
+    for name, stated in value_ranges.items():
+        if name in given and given[name].size and not (seen := Interval.of_array(given[name])).is_within(stated):
+            raise InputError(f"the sample for '{name}' holds {seen}, which is outside --value {name}={stated}")
+
+
+def _read_inputs(
+    model: Model, settings: Settings, variant: Mapping[str, int], notes: list[str], ranged: Collection[str]
+) -> tuple[Sizes, Feeds]:
     shapes, listed = read_sizes(model, settings, variant)
     dims = {name: size for name, (size,) in listed.items()}
     stated = sizes.resolve(model, shapes, dims, carry=False)
     _refuse_all_empty(model, stated)
-    given = read_samples(settings.inputs, ranges.opened(stated.specs), notes, settings.values)
+    valued = [*ranged, *valued_inputs(settings.values, stated.specs)]
+    given = read_samples(settings.inputs, ranges.opened(stated.specs), notes, valued)
     carried = sizes.resolve(model, shapes, dims).specs
     specs = ranges.opened(carried) | {name: tensors.spec_of(each) for name, each in given.items()}
     values = read_values(model, settings.values, specs, "--value")
@@ -186,10 +201,9 @@ def read_sizes(model: Model, settings: Settings, variant: Mapping[str, int] | No
 
 
 def read_samples(
-    inputs: Any, specs: Mapping[str, Spec], notes: list[str] | None = None, values: Assignments = ()
+    inputs: Any, specs: Mapping[str, Spec], notes: list[str] | None = None, valued: Collection[str] = ()
 ) -> Feeds:
     """Arrays that match no input are named in `notes`. They are refused if an input has no sample and no value."""
-    valued = list(values) if isinstance(values, Mapping) else input_files.named_inputs(texts(values), specs)
     if not isinstance(inputs, Mapping):
         return input_files.read_inputs(texts(inputs), specs, notes, valued)
     spare = [str(name) for name in inputs if name not in specs]
@@ -201,16 +215,24 @@ def read_samples(
     }
 
 
+def valued_inputs(values: Assignments, inputs: Collection[str]) -> list[str]:
+    return list(values) if isinstance(values, Mapping) else input_files.named_inputs(texts(values), inputs)
+
+
 def read_values(model: Model, values: Assignments, specs: Mapping[str, Spec], flag: str) -> Feeds:
+    return input_files.parse_values(_spelled(model, values, flag), specs)
+
+
+def _spelled(model: Model, values: Assignments, flag: str) -> list[str]:
+    """As the flag takes them."""
     if not isinstance(values, Mapping):
-        return input_files.parse_values(texts(values), specs)
+        return texts(values)
     for name in values:
         sizes.check_input_name(model, name, flag)
-    spelled = [
+    return [
         f"{name}={np.asarray(value).tolist()}".replace("True", "true").replace("False", "false")
         for name, value in values.items()
     ]
-    return input_files.parse_values(spelled, specs)
 
 
 def _whole_numbers(name: str, values: Sequence[Any]) -> tuple[int, ...]:

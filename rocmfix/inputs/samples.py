@@ -1,11 +1,14 @@
 """Seeded sample inputs that exercise a graph, and variations of a sample."""
 
+import math
 import re
 from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.interval import UNBOUNDED, Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec
 
@@ -41,11 +44,11 @@ def generate(
         spec = Spec(model.input_specs[name].dtype, shape)
         tensors.check_generated_size(f"a sample for input '{name}'", spec)
         rng = np.random.default_rng([seed, position])
-        if tensors.is_float(spec.dtype) or spec.dtype.kind == "c":
+        if math.isfinite((stated := model.value_ranges.get(name, UNBOUNDED)).peak):
+            data: Array = _spread_over(stated, spec.dtype, shape, rng)
+        elif tensors.is_float(spec.dtype) or spec.dtype.kind == "c":
             positive = gentle or _reaches(model, name, _SIGN_SENSITIVE) or re.search("scale|speed|temp", name.lower())
-            data: Array = (
-                rng.random(shape, np.float32) * 0.8 + 0.1 if positive else rng.standard_normal(shape, np.float32)
-            )
+            data = rng.random(shape, np.float32) * 0.8 + 0.1 if positive else rng.standard_normal(shape, np.float32)
             data = np.ones(shape) if "mask" in name.lower() else data
         elif spec.dtype.kind == "b":
             data = np.ones(shape, bool) if spec.size == 1 and not seed else rng.random(shape) < 0.7
@@ -56,6 +59,13 @@ def generate(
             data = rng.integers(low, high, shape, endpoint=True)
         feeds[name] = np.asarray(data).astype(spec.dtype, copy=False)
     return feeds
+
+
+def _spread_over(stated: Interval, dtype: np.dtype[Any], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    if tensors.is_float(dtype):
+        return np.asarray(rng.uniform(stated.low, stated.high, shape))
+    drawn = np.uint64 if stated.low >= 0 else np.int64
+    return np.asarray(rng.integers(int(stated.low), int(stated.high), shape, drawn, endpoint=True))
 
 
 def nearby(feeds: Feeds, seed: int = 1) -> Feeds:

@@ -133,7 +133,7 @@ def bind(model: Model, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Model:
         if value.name in changed:
             spec = Spec(model.input_specs[value.name].dtype, changed[value.name])
             value.type.CopyFrom(spec.value_info(value.name).type)
-    return Model(proto, model.folder, model.origins, model.file)
+    return Model(proto, model.folder, model.origins, model.file, model.value_ranges)
 
 
 def _check_shape(model: Model, name: str, shape: tuple[int, ...]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,9 +10,11 @@ from onnx import helper
 
 from rocmfix.graph import data_dependence, infer, protos
 from rocmfix.graph.edit import Namer
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules.builder import Builder, Refusal, Value
+from rocmfix.rules.ranges.analysis import Ranges
 
 
 class GraphFacts:
@@ -31,6 +34,20 @@ class GraphFacts:
     def dependence(self) -> data_dependence.Dependence:
         model = self.dynamic or self.model
         return data_dependence.analyse(model, infer.infer(model), inputs_fixed=self.dynamic is None)
+
+    @cached_property
+    def ranges(self) -> Ranges:
+        return Ranges(self)
+
+    def value(self, name: str, builder: Builder | None = None) -> Value:
+        """Any tensor of the graph. Without a builder it is only to be looked at."""
+        load = partial(self.values.array, name) if name in self.dependence.fixed else None
+        return Value(builder or Builder(self.model.opsets, name, self.fresh), name, self.spec(name), load)
+
+    def with_ranges(self, piece: Model) -> Model:
+        """A piece of the graph that knows what values can reach its inputs."""
+        own = [name for name in piece.inputs if name in self.model.inputs or name in self.model.producer]
+        return replace(piece, value_ranges={name: self.ranges[name] for name in own})
 
     def spec(self, name: str) -> Spec | None:
         seen = self.values.spec(name)
@@ -75,8 +92,11 @@ class Site:
 
     def value(self, name: str) -> Value:
         """Any tensor of the graph, by name."""
-        load = partial(self.facts.values.array, name) if name in self.facts.dependence.fixed else None
-        return Value(self.builder, name, self.facts.spec(name), load)
+        return self.facts.value(name, self.builder)
+
+    def range_of(self, value: Value) -> Interval:
+        """What a tensor of the graph can hold on any valid input."""
+        return self.facts.ranges[value.name]
 
     @cached_property
     def inputs(self) -> list[Value | None]:

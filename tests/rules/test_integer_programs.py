@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from rocmfix.rules import Repair, patch
 from rocmfix.rules.integers._int32 import in_int32
-from rocmfix.rules.integers._ranges import Ranges
 from rocmfix.rules.integers._stretch import can_move
 from tests import shared
 from tests.rules.drawing import integers
@@ -80,7 +79,7 @@ def programs(draw):
 @given(programs())
 def test_ranges_hold_and_every_value_is_kept(program):
     facts = facts_of(*program)
-    model, feeds, ranges = facts.model, program[1], Ranges(facts.site(0))
+    model, feeds, ranges = facts.model, program[1], facts.ranges
     for name in model.producer:
         seen = facts.values.array(name)
         assert ranges[name].low <= seen.min().item() <= seen.max().item() <= ranges[name].high, name

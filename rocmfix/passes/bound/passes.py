@@ -10,6 +10,7 @@ from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Finding, NodeRef, Stage
 from rocmfix.graph import infer
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import steady
 from rocmfix.graph.tensors import Feeds, Spec
@@ -52,6 +53,7 @@ def bound(
     draft = replace(draft, request=request)
     session.settings.progress("bounding the sizes")
     rewritten = _rewritten(draft, session, hosted, crops_outputs)
+    rewritten = replace(rewritten, model=replace(rewritten.model, value_ranges=_value_ranges(request)))
     session.settings.progress("verifying the bounded model against the original")
     unpadded, largest, too_long = _verified(draft, session, rewritten)
     samples = {words: interface.padded(rewritten.model, feeds) for words, feeds in unpadded.items()}
@@ -72,6 +74,15 @@ def bound(
         notes=[*notes, *_limits(rewritten)],
     )
     return Bounded(draft, rewritten, unpadded, too_long)
+
+
+def _value_ranges(request: Request) -> dict[str, Interval]:
+    """A padded input holds zeros too, and a size input holds a size in its range."""
+    stated = request.model.value_ranges
+    padded = {name for each in request.ranges for name, _ in each.places}
+    with_zeros = {name: stated[name].joined(Interval(0, 0)) for name in stated.keys() & padded}
+    true_sizes = {interface.size_name(*each.places[0]): Interval(each.low, each.high) for each in request.ranges}
+    return {**stated, **with_zeros, **true_sizes}
 
 
 def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:

@@ -188,4 +188,4 @@ def _linked_into(model: Model, folder: Path) -> Model:
             links[entry.value] = f"source{len(links)}"
             (folder / links[entry.value]).symlink_to((model.folder / entry.value).absolute())
         entry.value = links[entry.value]
-    return Model(proto, folder, model.origins)
+    return Model(proto, folder, model.origins, value_ranges=model.value_ranges)

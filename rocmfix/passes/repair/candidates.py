@@ -112,7 +112,7 @@ def as_model(facts: GraphFacts, patch: Patch, context: Collection[int] = ()) -> 
     edit.add_imports(proto, patch.imports)
     sort_nodes(graph)
     edit.prune(graph)
-    return model.derive(proto)
+    return facts.with_ranges(model.derive(proto))
 
 
 def constant_bytes(patch: Patch) -> int:

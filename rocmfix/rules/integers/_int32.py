@@ -8,20 +8,22 @@ from functools import reduce
 
 import numpy as np
 
+from rocmfix.graph.interval import INT32
 from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.integers import _formulas as formulas
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._formulas import fenced
 from rocmfix.rules.integers._integer import WORD, Integer
-from rocmfix.rules.integers._ranges import INDICES, INT32, Ranges
 from rocmfix.rules.maths import restated
+from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.formulas import INDICES
 
 SCATTER_ADDS_SINCE = 16
 
 
 def in_int32(site: Site, b: Builder, *, may_round_outputs: bool = False) -> dict[str, Value]:
     """Without `may_round_outputs`, an opset that cannot keep large outputs exact is refused."""
-    ranges = Ranges(site)
+    ranges = site.facts.ranges
     members = nodes.stretch(site, ranges)
     if not members:
         raise Refusal

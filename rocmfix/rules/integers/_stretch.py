@@ -2,7 +2,8 @@
 
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers._formulas import is_emulated
-from rocmfix.rules.integers._ranges import MOVES, Ranges
+from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.formulas import MOVES
 
 EXACT_IN_FLOAT32 = 2**24
 MARK = "Part of integer arithmetic that rocmfix moved to int32."

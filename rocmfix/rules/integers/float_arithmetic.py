@@ -4,7 +4,6 @@ from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import SCATTER_ADDS_SINCE, in_int32
-from rocmfix.rules.integers._ranges import Ranges
 
 # The parser lacks the other bit operators. Their own rule moves them.
 _OPERATORS = tuple(sorted(nodes.OPERATORS - nodes.BITWISE - {"BitShift"} | {"BitwiseAnd"}))
@@ -12,7 +11,7 @@ _MULTIPLES = 4096
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    ranges = Ranges(site)
+    ranges = site.facts.ranges
     if not symptom.in_gpu_pipeline or not nodes.can_move(site, ranges):
         return None
     values = [*nodes.operands(site), *nodes.results(site)]
@@ -37,7 +36,7 @@ def risky_dividend(site: Site) -> int | None:
 
     MIGraphX multiplies by the divisor's reciprocal, so 41 / 41 is 0.99999994, and then 0.
     """
-    ranges = Ranges(site)
+    ranges = site.facts.ranges
     if not nodes.can_move(site, ranges) or (divisors := site.input(1).constant) is None:
         return None
     reach, counts = ranges[site.input(0).name], np.arange(1, _MULTIPLES + 1)
@@ -51,7 +50,7 @@ def risky_dividend(site: Site) -> int | None:
 
 def rewrite(site: Site, b: Builder, *, may_round_outputs: bool = False) -> dict[str, Value]:
     # The sample only saves a trial that cannot pass. It shapes no rewrite.
-    is_limited = site.op_type in ("Div", "Mod") and not nodes.divides_a_word(site, Ranges(site))
+    is_limited = site.op_type in ("Div", "Mod") and not nodes.divides_a_word(site, site.facts.ranges)
     for value in nodes.operands(site) if is_limited else ():
         if value.constant is None and reaches(site, value, 2**31 + 1):
             raise Refusal(f"'{value.name}' is too large for int32, and a GPU has no exact {site.op_type} for it")

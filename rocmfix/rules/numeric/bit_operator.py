@@ -3,7 +3,6 @@ import numpy as np
 from rocmfix.rules import Builder, Replacement, Rule, Site, Value, repair, unknown
 from rocmfix.rules.integers import _formulas as formulas
 from rocmfix.rules.integers._int32 import in_int32
-from rocmfix.rules.integers._ranges import Ranges
 from rocmfix.rules.integers._stretch import can_move
 from rocmfix.rules.numeric._bits import as_signed, is_negative, shifted_right, width, wrapped
 
@@ -12,7 +11,7 @@ _NIBBLE_AND = np.bitwise_and.outer(np.arange(16), np.arange(16)).reshape(-1)
 
 
 def rewrite(site: Site, b: Builder) -> Replacement:
-    if can_move(site, Ranges(site)):
+    if can_move(site, site.facts.ranges):
         return in_int32(site, b, may_round_outputs=True)
     dtype, x = site.input(0).dtype, as_signed(b, site.input(0))
     if site.op_type == "BitShift":

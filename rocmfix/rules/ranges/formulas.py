@@ -1,0 +1,194 @@
+"""The range of one operator's result, from those of its operands."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from itertools import product
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rocmfix.graph.interval import INT32, UNBOUNDED, Interval
+from rocmfix.rules.builder import Value
+
+if TYPE_CHECKING:
+    from rocmfix.rules.site import Site
+
+MOVES = frozenset({
+    "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Reshape", "Slice", "Split", "Squeeze",
+    "Tile", "Transpose", "Unsqueeze",
+})  # fmt: skip
+"""Their outputs hold only values of their first input."""
+LARGEST_FLOAT = {2: 65504, 4: 3.4e38, 8: math.inf}
+INDICES = {"ArgMax": 0, "ArgMin": 0, "TopK": 1, "MaxPool": 1, "NonZero": 0, "NonMaxSuppression": 0, "Size": 0}
+"""The operators that count or locate elements, each with the output that holds the result."""
+_BLENDS = frozenset({"GlobalAveragePool", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"})
+"""Their results lie between the values of their first input."""
+_PRODUCTS = frozenset({"Conv", "Gemm", "MatMul"})
+
+
+def operands(site: Site) -> list[str]:
+    """The inputs whose values bound the outputs."""
+    op, inputs = site.op_type, [name for name in site.node.input if name]
+    if op in MOVES | _BLENDS | _PRODUCTS or op in ("ReduceSum", "CumSum", "TopK", "Cast", "CastLike"):
+        return inputs[:1]
+    if op == "Where":
+        return inputs[1:]
+    if op == "Pad":
+        return [name for name in site.node.input[:3:2] if name]
+    if op in ("ScatterElements", "ScatterND"):
+        return inputs[::2]
+    return inputs if op in _FORMULAS or op in ("Clip", "Div", "Mod", "BitShift") else []
+
+
+def range_of(site: Site, position: int, given: list[Interval]) -> Interval | None:
+    op = site.op_type
+    if op == "Shape":
+        return Interval(0, max(_sizes(site.input(0)), default=0))
+    if INDICES.get(op) == position:
+        return Interval(0, _most_elements(site))
+    if op in MOVES or op in ("Where", "TopK") or (op in _BLENDS and all(site.input(0).shape)):
+        return _union(*given)
+    if op == "Pad":
+        return _union(*given, Interval.around([site.attr("value", 0)]))
+    if op in ("ScatterElements", "ScatterND"):
+        return _union(*given) if site.attr("reduction", "none") in ("none", "max", "min") else None
+    if op in _PRODUCTS:
+        return _weighted_sum(site, given[0])
+    if op == "LayerNormalization" and not position:
+        count = math.prod(site.input(0).shape[site.attr("axis") :])
+        return Interval.within(math.sqrt(count) * _constant_peak(site, 1) + _constant_peak(site, 2))
+    if op in _BOUNDED:
+        return _BOUNDED[op]
+    dtype = site.output().dtype
+    if op in ("Cast", "CastLike"):
+        if dtype.kind not in "iu":
+            return given[0] if dtype.kind == "f" else None
+        largest = LARGEST_FLOAT[2] if site.input(0).dtype == np.float16 else math.inf  # infinity has no integer
+        return Interval(int(max(given[0].low, -largest)), int(min(given[0].high, largest)))
+    if op in ("ReduceSum", "CumSum") and dtype.kind in "iu":
+        shape = site.input(0).shape
+        count = max(shape) if op == "CumSum" else math.prod(shape) // max(math.prod(site.output().shape), 1)
+        return _FORMULAS["Mul"](given[0], Interval(0, count))
+    if op == "Clip":
+        return _clipped(site, given)
+    if op == "Div":
+        return _quotient(*given, is_integer=dtype.kind in "iu")
+    if op == "Mod" and dtype.kind in "iu":
+        return _remainder(*given, truncates=site.attr("fmod"))
+    if op == "BitShift" and site.attr("direction") == "RIGHT":
+        bits = int(min(given[1].low, 64)) if given[1].low > 0 else 0
+        return Interval(min(int(given[0].low) >> bits, 0), max(int(given[0].high) >> bits, 0))
+    if op == "BitShift" and given[1].high < 64:
+        return _FORMULAS["Mul"](given[0], Interval(0, 1 << max(int(given[1].high), 0)))
+    return _FORMULAS[op](*given) if op in _FORMULAS else None
+
+
+def _sizes(value: Value) -> list[int]:
+    """An open size is taken to fit int32, as MIGraphX's kernels need it to."""
+    shape = value.spec.shape if value.rank and value.spec and value.spec.shape else ()
+    return [size if isinstance(size, int) else int(INT32.high) for size in shape]
+
+
+def _most_elements(site: Site) -> int:
+    """No index that the node gives is larger."""
+    sizes = _sizes(site.input(site.op_type == "NonMaxSuppression"))
+    if site.op_type in ("Size", "MaxPool"):
+        return math.prod(sizes)
+    return max((sizes[site.attr("axis", -1)] if site.op_type[:3] in ("Arg", "Top") else max(sizes, default=0)) - 1, 0)
+
+
+def _constant_peak(site: Site, position: int) -> float:
+    value = site.optional(position)
+    return 0 if value is None else Interval.of_array(value.array).peak
+
+
+def _weighted_sum(site: Site, x: Interval) -> Interval:
+    """With constant weights. They are read only where the input has a bound."""
+    if math.isinf(x.peak):
+        return UNBOUNDED
+    weights = np.abs(site.input(1).array, dtype=np.float64)
+    if site.op_type == "Conv" or site.attr("transB", 0):
+        sums = weights.reshape(len(weights), -1).sum(1)
+    else:
+        sums = weights.sum(max(weights.ndim - 2, 0))
+    products = x.peak * Interval.of_array(sums).peak * abs(site.attr("alpha", 1))
+    peak = products + _constant_peak(site, 2) * abs(site.attr("beta", 1))
+    return Interval.within(math.ceil(peak) if site.output().dtype.kind in "iu" else peak)
+
+
+def _union(*given: Interval) -> Interval:
+    return Interval.joined(*given)
+
+
+def _corners(formula: Callable[..., float]) -> Callable[..., Interval]:
+    """For a formula that only rises or only falls in each operand."""
+    return lambda *given: Interval.around(formula(*corner) for corner in product(*given))
+
+
+def _largest(*given: Interval) -> Interval:
+    return Interval(max(each.low for each in given), max(each.high for each in given))
+
+
+def _smallest(*given: Interval) -> Interval:
+    return Interval(min(each.low for each in given), min(each.high for each in given))
+
+
+def _clipped(site: Site, given: list[Interval]) -> Interval:
+    found, *limits = given
+    for position, key, limited in ((1, "min", _largest), (2, "max", _smallest)):
+        if site.optional(position):
+            found = limited(found, limits.pop(0))
+        elif key in site.given:
+            found = limited(found, Interval(site.given[key], site.given[key]))
+    return found
+
+
+def _quotient(x: Interval, divisor: Interval, *, is_integer: bool) -> Interval | None:
+    if divisor.low <= 0 <= divisor.high:
+        return Interval(0 if min(x.low, divisor.low) >= 0 else -x.peak, x.peak) if is_integer else None
+    return _corners(lambda a, b: (a // b if a * b >= 0 else -(-a // b)) if is_integer else a / b)(x, divisor)
+
+
+def _remainder(x: Interval, divisor: Interval, *, truncates: bool) -> Interval:
+    if truncates:
+        return Interval(max(min(x.low, 0), 1 - divisor.peak), min(max(x.high, 0), divisor.peak - 1))
+    return Interval(min(divisor.low + 1, 0), max(divisor.high - 1, 0))
+
+
+def _any_bits(*given: Interval) -> Interval:
+    size = 1 << max(int(max(~int(each.low), each.high, 0)).bit_length() for each in given)
+    return Interval(0 if all(each.low >= 0 for each in given) else -size, size - 1)
+
+
+def _common_bits(*given: Interval) -> Interval:
+    masks = [each.high for each in given if each.low >= 0]
+    return Interval(0, min(masks)) if masks else _any_bits(*given)
+
+
+_BOUNDED = {
+    **dict.fromkeys(("Sigmoid", "HardSigmoid", "Softmax", "Hardmax"), Interval(0, 1)),
+    **dict.fromkeys(("Tanh", "Sin", "Cos", "Erf", "Softsign", "Sign"), Interval(-1, 1)),
+}
+_FORMULAS: dict[str, Callable[..., Interval]] = {
+    "Add": _corners(lambda a, b: a + b),
+    "Sub": _corners(lambda a, b: a - b),
+    "Mul": _corners(lambda a, b: a * b),
+    "Neg": _corners(lambda a: -a),
+    "Abs": lambda x: Interval(max(x.low, -x.high, 0), x.peak),
+    "Relu": _corners(lambda a: max(a, 0)),
+    "Exp": lambda x: Interval(0, math.exp(x.high)),
+    "Sqrt": lambda x: Interval(0, math.sqrt(max(x.high, 0))),
+    "Log": lambda x: Interval(*(math.log(end) if end > 0 else -math.inf for end in x)),
+    "Max": _largest,
+    "Min": _smallest,
+    "Concat": _union,
+    "Sum": lambda *given: Interval(sum(each.low for each in given), sum(each.high for each in given)),
+    "Range": lambda start, limit, _step: _union(start, limit),
+    **dict.fromkeys(("Floor", "Ceil", "Round"), lambda x: Interval(x.low - 1, x.high + 1)),
+    "BitwiseNot": _corners(lambda a: -1 - a),
+    "BitwiseAnd": _common_bits,
+    "BitwiseOr": _any_bits,
+    "BitwiseXor": _any_bits,
+}
