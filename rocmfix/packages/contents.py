@@ -1,11 +1,13 @@
 """Writes a package's files into a folder."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from onnx import ModelProto, TensorProto, TypeProto, ValueInfoProto
 
 from rocmfix._version import VERSION
@@ -98,7 +100,13 @@ def _profile(plan: Plan) -> dict[str, Any]:
         "crops": crops,
         "caches": list(rewritten.caches) if rewritten else [],
         "overflows": plan.placer.overflows,
+        "limits": {name: list(map(_limit_end, ends)) for name, ends in plan.limits.items()},
     }
+
+
+def _limit_end(end: float) -> float | None:
+    """JSON has no infinity. Its integers are exact at any size."""
+    return None if math.isinf(end) else np.asarray(end).item()
 
 
 def _port(model: Model, value: ValueInfoProto) -> Port:

@@ -16,6 +16,7 @@ from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.packages import cutting, refusals
 from rocmfix.packages.refusals import Reason, Reasons
+from rocmfix.packages.runner.manifest import TOO_LONG
 from rocmfix.passes.bound import passes as bounding
 from rocmfix.passes.draft import Draft, Pass, Refused
 from rocmfix.passes.normalise import fold_constants
@@ -97,7 +98,8 @@ class Placer:
     session: Session
     request: Request
     repair: Repair
-    overflows: list[str] = field(default_factory=list)
+    overflows: dict[str, str] = field(default_factory=dict)
+    """Outputs that are not 0 in a run that the parts cannot serve, each with the reason that the user is given."""
     changes: list[Change] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -196,7 +198,7 @@ class Placer:
             model = rewritten.model
             if rewritten.overflow:
                 model = _renamed(model, {rewritten.overflow: self._fresh(model)(rewritten.overflow)})
-                self.overflows.append(model.outputs[-1])
+                self.overflows[model.outputs[-1]] = TOO_LONG
             refused = refusals.left_by_bounding(self._facts(model, inputs), rewritten.hosted, hosted)
             return self.place(model, inputs, refused, may_bound=False, rounds=rounds + 1)
         return None

@@ -1,6 +1,7 @@
 """From the user's model and one set of sizes to the parts of one profile."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 
 from rocmfix.compare.baseline import Baseline
 from rocmfix.graph.data_dependence import SELECTORS
@@ -9,6 +10,7 @@ from rocmfix.inputs import samples, sizes
 from rocmfix.inputs.request import Request
 from rocmfix.packages import refusals
 from rocmfix.packages.placing import Inputs, Placed, Placer, Repair, Undecided
+from rocmfix.packages.runner.manifest import TOO_LONG
 from rocmfix.passes.bound.passes import Bounded, bound
 from rocmfix.passes.bound.rewrite import Rewritten
 from rocmfix.passes.draft import Draft, Refused
@@ -31,6 +33,8 @@ class Plan:
     """The original's inputs to verify it on, by the words that describe them."""
     rewritten: Rewritten | None
     placer: Placer
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """The values that the parts take, for inputs of the model and outputs of parts. Each run tests them."""
 
 
 def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
@@ -72,7 +76,8 @@ def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
         done = bound(newer, session, hosted)
     rewritten, static = done.rewritten, normalise(done.draft, session)
     facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample))
-    placer.overflows += filter(None, [rewritten.overflow])
+    if rewritten.overflow:
+        placer.overflows[rewritten.overflow] = TOO_LONG
     placer.changes += static.changes
     if any(done.too_long):
         placer.notes.append(

@@ -15,6 +15,7 @@ from rocmfix.graph.randomness import steady
 from rocmfix.graph.tensors import Feeds
 from rocmfix.packages.loading import LoadedSession
 from rocmfix.packages.runner.arrays import checked_inputs
+from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.host import Step, on_host
 from rocmfix.packages.runner.manifest import Profile, Program
 from rocmfix.packages.runner.session import Device
@@ -68,8 +69,11 @@ class _Trial(LoadedSession):
     def run_profile(self, profile: int, feeds: Feeds) -> Run:
         self._tensors = {}
         self._profiles = self.package.profiles[profile : profile + 1]
-        results, _ = self._on_a_profile(checked_inputs(self.package, feeds))
-        return Run(None if results is None else [results[each.name] for each in self.package.outputs], self._tensors)
+        try:
+            results = self._on_a_profile(checked_inputs(self.package, feeds))
+        except NotServed:
+            return Run(None, self._tensors)
+        return Run([results[each.name] for each in self.package.outputs], self._tensors)
 
     def try_original(self, feeds: Feeds) -> str | None:
         try:
@@ -78,7 +82,7 @@ class _Trial(LoadedSession):
             return str(error)
         return None
 
-    def _through(self, profile: Profile, values: Feeds) -> Feeds | None:
+    def _through(self, profile: Profile, values: Feeds) -> Feeds:
         self._tensors = values
         return super()._through(profile, values)
 

@@ -168,7 +168,7 @@ def test_a_session_outlives_its_thread_and_a_crash_of_migraphx(stored):
         (lambda folder: (folder / "manifest.json").write_text("[]"), "not the manifest of a package"),
         (lambda folder: (folder / "weights.bin").unlink(), "not whole.*weights.bin"),
         (lambda folder: (folder / "weights.bin").write_bytes(bytes(8192)), "weights.bin is damaged"),
-        (lambda folder: edited(folder, lambda m: m.update(format_version=2)), "format 2, which is newer"),
+        (lambda folder: edited(folder, lambda m: m.update(format_version=3)), "format 3, which is newer"),
         (lambda folder: edited(folder, lambda m: m.pop("profiles")), "lacks 'profiles'"),
         (lambda folder: edited(folder, lambda m: m["profiles"][0].update(programs=[1])), "nothing gives"),
         (lambda folder: edited(folder, lambda m: m["programs"][0].update(file="../x.onnx")), "outside the package"),

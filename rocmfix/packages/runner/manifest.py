@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import Any
 from rocmfix.errors import InputError
 from rocmfix.targets.migraphx.worker.programs import sha256_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CACHE_FOLDER = "cache"
+TOO_LONG = "this input needs a longer tensor than the package has room for, or of a size that it did not expect"
+"""The reason of the flag that bounding adds."""
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,10 @@ class Profile:
     """For each padded output: its axes that vary, each with the tensor that has its true size."""
     caches: list[str]
     """The outputs that have an input's shape, and zeros in their padding."""
-    overflows: list[str]
-    """Tensors that are not 0 in a run that these programs cannot serve."""
+    overflows: dict[str, str]
+    """Tensors that are not 0 in a run that these programs cannot serve, each with the reason."""
+    limits: dict[str, tuple[float, float]]
+    """The lowest and highest value that the programs take, for some of the inputs and of their own outputs."""
 
     @property
     def migraphx_share(self) -> float:
@@ -96,7 +101,7 @@ def read_package(place: str | os.PathLike[str]) -> Package:
     folder = Path(os.path.realpath(place))
     manifest = read_manifest(folder)
     try:
-        package = _package(folder, manifest)
+        package = _package(folder, _in_todays_format(manifest))
         named = [package.weights, package.original.file, *(each["file"] for each in manifest["programs"])]
         paths = {name: Path(os.path.realpath(folder / name)) for name in (*named, *package.files)}
         for name, path in paths.items():
@@ -125,9 +130,18 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} has package format {version}, which is newer than the format {FORMAT_VERSION} that this "
             "release reads; use the package's own runner.py, or a newer rocmfix"
         )
-    if version != FORMAT_VERSION or "programs" not in manifest:
+    if version not in range(1, FORMAT_VERSION + 1) or "programs" not in manifest:
         raise InputError(f"{path} is not the manifest of a package: it needs a format_version and programs")
     return dict(manifest)
+
+
+def _in_todays_format(manifest: dict[str, Any]) -> dict[str, Any]:
+    if manifest["format_version"] == FORMAT_VERSION:
+        return manifest
+    profiles = [
+        {**each, "overflows": dict.fromkeys(each["overflows"], TOO_LONG), "limits": {}} for each in manifest["profiles"]
+    ]
+    return {**manifest, "profiles": profiles}
 
 
 def _package(folder: Path, manifest: dict[str, Any]) -> Package:
@@ -143,7 +157,8 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
             [SizeRange(span["input"], int(span["low"]), int(span["high"]), span["places"]) for span in each["ranges"]],
             dict(each["crops"]),
             list(each["caches"]),
-            list(each["overflows"]),
+            dict(each["overflows"]),
+            {name: _limit(*ends) for name, ends in each["limits"].items()},
         )
         for each in manifest["profiles"]
     ]
@@ -164,6 +179,10 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
     )
 
 
+def _limit(low: float | None, high: float | None) -> tuple[float, float]:
+    return -math.inf if low is None else low, math.inf if high is None else high
+
+
 def _ports(entries: list[dict[str, Any]]) -> list[Port]:
     return [Port(each["name"], each["type"], each["dtype"], each["shape"]) for each in entries]
 
@@ -178,7 +197,7 @@ def _check_wiring(profiles: list[Profile], inputs: list[Port], outputs: list[Por
                 raise ValueError(f"nothing gives {program.file} its input {min(set(program.inputs) - known)!r}")
             known.update(each.name for each in program.outputs)
         sizes = (size for axes in profile.crops.values() for _, size in axes)
-        if missing := {*(each.name for each in outputs), *profile.overflows, *sizes} - known:
+        if missing := {*(each.name for each in outputs), *profile.overflows, *profile.limits, *sizes} - known:
             raise ValueError(f"no program gives {min(missing)!r}")
 
 

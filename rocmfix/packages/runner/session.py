@@ -11,9 +11,10 @@ import numpy as np
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
 from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, numpy_dtype, padded, true_sizes
+from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
 from rocmfix.packages.runner.binding import find_migraphx, programs_on
 from rocmfix.packages.runner.host import Step, on_host
-from rocmfix.packages.runner.manifest import CACHE_FOLDER, Port, Profile, Program, read_package
+from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, Profile, Program, read_package
 from rocmfix.targets.migraphx.worker.backend import Buffer, Shape
 
 _Self = TypeVar("_Self")
@@ -70,12 +71,13 @@ class Session:
         if unknown := [name for name in names if name not in every]:
             raise InputError(f"the model has no output {unknown[0]!r}. Its outputs: {', '.join(every)}")
         feeds = checked_inputs(package, input_feed)
-        results, reason = self._on_a_profile(feeds)
-        if results is None:
-            results = dict(zip(every, self._step(package.original, reason)(feeds)))
+        try:
+            results = self._on_a_profile(feeds)
+        except NotServed as reason:
             self.migraphx_share = 0.0
+            results = dict(zip(every, self._step(package.original, f"{reason}. So the run goes to the host")(feeds)))
             if self._profiles:
-                self._warn("host", f"{reason}. It runs on the CPU, with ONNX Runtime, and so will others like it")
+                self._warn(reason.cause, f"{reason}. It runs on the CPU, with ONNX Runtime, and so will others like it")
         return [results[name] for name in names]
 
     def get_inputs(self) -> list[Port]:
@@ -117,22 +119,31 @@ class Session:
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         return [str(self._package.folder / CACHE_FOLDER)] * in_package + [os.path.join(home, "rocmfix", "programs")]
 
-    def _on_a_profile(self, feeds: Tensors) -> tuple[Tensors | None, str]:
-        """The outputs, or why no profile gives them."""
+    def _on_a_profile(self, feeds: Tensors) -> Tensors:
+        """Raises NotServed."""
         for name, value in self._package.pinned.items():
             if feeds[name].tolist() != value:
-                return None, f"this input has another {name!r} than the one that the package pins"
-        reason = "" if self._profiles else "there is no GPU, so this input runs on the CPU"
+                raise NotServed(f"this input has another {name!r} than the one that the package pins")
+        if not self._profiles:
+            raise NotServed("there is no GPU")
+        too_long = None
         for profile in self._profiles:
             sizes = true_sizes(profile, feeds)
-            if sizes is not None:
+            if sizes is None:
+                continue
+            check_limits(profile, feeds, feeds)
+            try:
                 values = self._through(profile, {**self._padded(profile, feeds), **sizes})
-                if values is not None:
-                    self.migraphx_share = profile.migraphx_share
-                    return self._cropped(profile, values), ""
-                reason = "this input needs a longer tensor than the package has room for (see --max-length and ranges)"
+            except NotServed as reason:
+                if not reason.may_fit_a_larger_profile:
+                    raise
+                too_long = reason
+            else:
+                self.migraphx_share = profile.migraphx_share
+                return self._cropped(profile, values)
         shapes = ", ".join(f"{name} {list(np.shape(each))}" for name, each in list(feeds.items())[:4])
-        return None, reason or f"this input ({shapes}) is outside the sizes that the package was deployed for"
+        outside = f"this input ({shapes}) is outside the sizes that the package was deployed for"
+        raise too_long or NotServed(outside, cause=TOO_LONG)
 
     def _padded(self, profile: Profile, feeds: Tensors) -> Tensors:
         """A cache that is fed straight back is still in its padded buffer."""
@@ -142,15 +153,17 @@ class Session:
             result[name] = buffer if view is feeds[name] and list(buffer.shape) == shape else padded(feeds[name], shape)
         return result
 
-    def _through(self, profile: Profile, values: Tensors) -> Tensors | None:
+    def _through(self, profile: Profile, values: Tensors) -> Tensors:
         for program in profile.programs:
             step = self._step(program, f"{program.file} is a host part")
+            # An input that a program hands on was tested before it was padded.
+            made = [each.name for each in program.outputs if each.name not in values]
             try:
                 values.update(zip((each.name for each in program.outputs), step(values)))
-            except InputError:
-                return None  # the original decides whether the input is at fault
-            if any(values[name].any() for name in profile.overflows if name in values):
-                return None
+            except InputError:  # the original decides whether the input is at fault
+                raise NotServed(f"the host part {program.file} cannot take this input") from None
+            check_flags(profile, values, made)
+            check_limits(profile, values, made)
         return values
 
     def _cropped(self, profile: Profile, values: Tensors) -> Tensors:
