@@ -88,3 +88,14 @@ def test_a_negative_size_is_no_gap(simulator):
         "(float[8] x) => (float[?] y) <int64[1] a = {6}, int64[1] b = {2}> { s = Slice(x, a, b) y = Neg(s) }"
     )
     assert simulator().run(backwards, until="run", feeds={"x": bytes(32)}).failure
+
+
+def test_the_passes_are_those_of_amds_builds(simulate):
+    """Debian's own list has a pass that writes DequantizeLinear out, and so hides this fault."""
+    joined = model("""(uint8[1] a, uint8[1] b) => (float[2] y) <float s = {1}, uint8 none = {0}, uint8 some = {9}> {
+        first = DequantizeLinear(a, s, none)
+        second = DequantizeLinear(b, s, some)
+        y = Concat<axis = 0>(first, second)
+    }""")
+    ten = np.array([10], np.uint8)
+    assert simulate(joined, {"a": ten, "b": ten})[0].tolist() == [10, 10]
