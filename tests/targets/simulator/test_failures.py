@@ -5,6 +5,7 @@ import pytest
 
 from rocmfix.errors import SimulatorGapError
 from tests.machine.support import model
+from tests.shared import text_model
 
 
 def test_an_exception_names_the_innermost_pass(simulator):
@@ -92,7 +93,8 @@ def test_a_negative_size_is_no_gap(simulator):
 
 def test_the_passes_are_those_of_amds_builds(simulate):
     """Debian's own list has a pass that writes DequantizeLinear out, and so hides this fault."""
-    joined = model("""(uint8[1] a, uint8[1] b) => (float[2] y) <float s = {1}, uint8 none = {0}, uint8 some = {9}> {
+    joined = text_model("""g (uint8[1] a, uint8[1] b) => (float[2] y)
+        <float s = {1}, uint8 none = {0}, uint8 some = {9}> {
         first = DequantizeLinear(a, s, none)
         second = DequantizeLinear(b, s, some)
         y = Concat<axis = 0>(first, second)
