@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 from onnx import NodeProto
 
 from rocmfix.graph import edit
-from rocmfix.rules import Builder, Refusal, Site, Value
+from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 
 
 def maximum(b: Builder, x: Value) -> Value:
@@ -15,15 +16,28 @@ def maximum(b: Builder, x: Value) -> Value:
     return b.Max(x, x)
 
 
-def gathered(b: Builder, x: Value, axis: int = 0) -> Value:
-    """A copy with plain strides, in a kernel that nothing is fused with. Copies with one `axis` are merged."""
-    return b.Gather(b.Unsqueeze(x, axes=[axis]), b.const(0, "int64"), axis=axis)
+def gathered(b: Builder, x: Value, variant: int = 0) -> Value:
+    """A copy with plain strides, in a kernel that nothing is fused with. Copies of one `variant` are merged.
+
+    It is a GatherND because no release rewrites that. From ROCm 7.2.3, a Gather with regular indices becomes a view.
+    """
+    if b.opset < 11:
+        return _reversed_twice(b, x, variant)
+    depth = variant + 1
+    if x.spec and x.spec.dims in ((), (1,)):  # MIGraphX's Unsqueeze adds no axis to what it takes for a scalar
+        return b.reshape(b.GatherND(b.Reshape(x, [1] * (depth + 1)), b.const([0] * depth, np.int64)), x.shape)
+    return b.GatherND(b.Unsqueeze(x, axes=list(range(depth))), b.const([0] * depth, np.int64))
 
 
-def padded(b: Builder, x: Value, axis: int = 0) -> Value:
-    """Another such copy, for a release that turns the Gather into a view."""
-    twice = b.Pad(b.Unsqueeze(x, axes=[axis]), pads=[0] * (x.rank + 1 + axis) + [1] + [0] * (x.rank - axis))
-    return b.Squeeze(b.slice(twice, axis, 0, 1), axes=[axis])
+def _reversed_twice(b: Builder, x: Value, variant: int) -> Value:
+    """For an opset with no GatherND. No release makes a view of a Gather whose indices fall."""
+    shape = x.spec.shape if x.spec and x.spec.shape else ()
+    axes = [axis for axis, size in enumerate(shape) if isinstance(size, int) and size > 1]
+    if not axes:
+        raise Refusal(f"it needs GatherND, which opset {b.opset} lacks; export with a newer opset", Remedy.NEWER_OPSET)
+    axis = axes[variant % len(axes)]
+    backwards = b.const(np.arange(x.dim(axis))[::-1], np.int32)
+    return b.Gather(b.Gather(x, backwards, axis=axis), backwards, axis=axis)
 
 
 def lightest(b: Builder, x: Value) -> Value:

@@ -18,7 +18,7 @@ SIM = {"arch": "gfx90a", "timeout": 300}
 
 
 @pytest.mark.parametrize("opset", [13, 21])
-@pytest.mark.parametrize("barrier", [barriers.lightest, barriers.gathered, barriers.padded])
+@pytest.mark.parametrize("barrier", [barriers.lightest, barriers.gathered])
 @pytest.mark.parametrize(
     "x", [np.float32([[np.nan, -np.inf], [1e-42, 3]]), np.array(2**62 + 1), np.array([True, False]), np.uint8([[[7]]])]
 )
@@ -32,7 +32,7 @@ def test_a_barrier_returns_its_input(barrier, x, opset):
 
 @pytest.mark.parametrize(
     ("name", "added"),
-    [("matmul_of_two_reshapes", ["Max"]), ("pointwise_repeated_broadcast", ["Gather", "Unsqueeze"])],
+    [("matmul_of_two_reshapes", ["Max"]), ("pointwise_repeated_broadcast", ["GatherND", "Unsqueeze"])],
 )
 def test_with_no_rule_the_smallest_barrier_is_found_and_its_cost_given(name, added, case, out, monkeypatch):
     blind = tuple(dataclasses.replace(rule, detect=None, predict=None, repairs=()) for rule in registry.RULES)

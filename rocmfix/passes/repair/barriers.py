@@ -15,7 +15,7 @@ from rocmfix.graph import edit
 from rocmfix.graph.cut import frontier
 from rocmfix.passes.repair.candidates import as_model
 from rocmfix.rules import Builder, Refusal, Value, is_op
-from rocmfix.rules.barriers import gathered, maximum, padded
+from rocmfix.rules.barriers import gathered, maximum
 from rocmfix.rules.patch import Patch
 from rocmfix.rules.site import GraphFacts
 from rocmfix.search.minimize import minimize
@@ -59,9 +59,8 @@ def find_barriers(harness: Harness, facts: GraphFacts, fault: Fault) -> Found | 
     is_hang = fault.failure and fault.failure.kind == "hang"  # then each try that fails has to be waited out
     light = [] if is_hang else group.valid(group.light_edits())[:_MOST_LIGHT_TRIES]
     edits = next(([each] for each in light if holds(each)), None)
-    for copy in (gathered, padded):
-        if not edits and (everywhere := group.valid(group.copies(copy))) and holds(*everywhere):
-            edits = minimize(everywhere, lambda fewer: fewer and holds(*fewer))
+    if not edits and (everywhere := group.valid(group.copies())) and holds(*everywhere):
+        edits = minimize(everywhere, lambda fewer: fewer and holds(*fewer))
     if not edits:
         return None
     patch = group.patch(edits)
@@ -88,15 +87,14 @@ class _Group:
             if is_op(site, *_COMMUTATIVE) and len(set(site.node.input)) > 1:
                 yield _Edit(site.index, "swap the operands")
 
-    def copies(self, copy: Callable[..., Value]) -> Iterator[_Edit]:
+    def copies(self) -> Iterator[_Edit]:
         """The likeliest first. Each reader of a tensor gets a copy of its own, or the readers are still fused."""
         model, made = self.facts.model, Counter[str]()
         ends = [(model.producer[name], name) for name in frontier(model, self.nodes)]
         for index, name in (*self._edges(inner=True), *ends, *self._edges(inner=False)):
-            spec = self.facts.spec(name)
-            axis = made[name] % (len(spec.shape) + 1) if spec and spec.shape else 0
+            copy = partial(gathered, variant=made[name])
             made[name] += 1
-            yield _Edit(index, "copy a tensor in a kernel that is not fused", name, partial(copy, axis=axis))
+            yield _Edit(index, "copy a tensor in a kernel that is not fused", name, copy)
 
     def valid(self, edits: Iterator[_Edit]) -> list[_Edit]:
         found = []

@@ -6,17 +6,29 @@ import numpy as np
 
 from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Value
+from rocmfix.rules.barriers import gathered
 
 
 def packed(b: Builder, value: Value, shape: Sequence[int] | None = None) -> Value:
-    """A Reshape even where the shape stays, since that is what gives a view or a broadcast plain strides."""
+    """With no `shape`, the same tensor with plain strides. With one, a Reshape, which ends a broadcast or a scalar.
+
+    From MIGraphX 2.16 a Reshape keeps the order of its input's axes in memory, so only a copy undoes a Transpose.
+    """
     if shape is None:
+        if _may_be_transposed(value):
+            return gathered(b, value)
         shape = sizes(value)
         if shape is None:
             return b.Reshape(value, [0] * value.rank)
     if 0 in shape:
         return b.reshape(value, shape)
     return b.Reshape(value, list(shape)) if shape else b.Squeeze(b.Reshape(value, [1]), axes=[0])
+
+
+def _may_be_transposed(value: Value) -> bool:
+    shape = value.spec.shape if value.spec else None
+    long_axes = [size for size in shape or () if size != 1]
+    return len(long_axes) > 1 and not is_empty(value) and value.constant is None
 
 
 def sizes(value: Value | None) -> tuple[int, ...] | None:
