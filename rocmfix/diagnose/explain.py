@@ -82,6 +82,8 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> t
     general = unexplained.for_failure(failure.stage, failure.kind) if failure else unexplained.WRONG_RESULT
     if index is None:
         return general, _unlocated(fault), "unknown"
+    if fault.explanation:
+        return fault.explanation.rule, fault.explanation.message, "migraphx"
     if fault.is_rounding:
         return unexplained.DRIFT, "Nothing is computed wrongly.", "unknown"
     if fault.is_excessive_drift:
@@ -113,6 +115,8 @@ def detect(
 
 def _headline(fault: Fault) -> str:
     failure = fault.failure
+    if fault.explanation:
+        return fault.explanation.headline
     if fault.is_rounding or fault.is_excessive_drift:
         return "is where the numbers drift apart"
     if fault.difference and (fault.surfaces_at is not None or not failure):
@@ -141,7 +145,7 @@ def _circumstances(fault: Fault) -> Iterator[str]:
     model, failure = fault.model, fault.failure
     if fault.surfaces_at is not None:
         yield f"It surfaces later, at {node_label(model, fault.surfaces_at)}."
-    elif fault.group:
+    elif fault.group and not fault.explanation:
         yield f"It passes alone, and fails in a group of {len(fault.group)} nodes."
     if failure and failure.is_kernel_error:
         yield "AMD's compiler rejects a kernel that MIGraphX generated."

@@ -4,15 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rocmfix.findings import Difference
 from rocmfix.graph.model import Model
+from rocmfix.rules.rule import Rule
 from rocmfix.search.signature import Signature
 from rocmfix.targets.migraphx.outcome import Failure
 from rocmfix.targets.reference.reference import Trace
 
 Excuse = Literal["masked", "latent", "tie", "drift"]
+
+
+class Explanation(NamedTuple):
+    rule: Rule
+    headline: str
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,6 +48,8 @@ class Fault:
     """Set where time ran out: the range that it lies in, if one is known."""
     inner: tuple[Fault, ...] = ()
     """The faults in its bodies, which then take the blame."""
+    explanation: Explanation | None = None
+    """From a search that knows the cause. The whole group is then at fault."""
 
     @property
     def model(self) -> Model:

@@ -132,7 +132,8 @@ class Prober:
         return Fault(trace=self.trace, index=index, context=others, replaced=self.replaced, **seen)
 
     def past(self, faults: Iterable[Fault]) -> Prober:
-        return self.standing_in(fault.index for fault in faults if fault.index is not None)
+        blamed = ((fault.index, *fault.context) if fault.explanation else (fault.index,) for fault in faults)
+        return self.standing_in(index for nodes in blamed for index in nodes if index is not None)
 
     def standing_in(self, nodes: Iterable[int]) -> Prober:
         """With the reference's values for these nodes. What cannot go on without them is set aside too."""

@@ -24,9 +24,10 @@ class Patch:
     note: str | None = None
 
 
-def draft(repair: Repair, facts: GraphFacts, index: int) -> Patch:
+def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = ()) -> Patch:
     """Raises Refusal. Nothing is verified yet."""
     site = facts.site(index)
+    site.group = tuple(group)
     builder, model = site.builder, facts.model
     result = repair.rewrite(site, builder)
     if isinstance(result, Mapping):

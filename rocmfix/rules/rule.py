@@ -91,6 +91,8 @@ class Rule:
     repairs: tuple[Repair, ...] = ()
     precautions: tuple[Repair, ...] = ()
     """Made wherever the problem is predicted, because a run that passes does not rule it out."""
+    needs_precaution: Callable[[Site], str | None] | None = None
+    """Why they are made at a node where the problem is not ruled out, though it is too unlikely for a warning."""
     mended_by_freezing: bool = False
     mended_by_barriers: bool = False
     """The search that needs no rule mends it."""

@@ -71,6 +71,8 @@ class Site:
         self.op_type: str = self.node.op_type
         self.domain = protos.domain_of(self.node)
         self.opset = self.model.opsets.get(self.domain, 0)
+        self.group: tuple[int, ...] = ()
+        """For a repair: in graph order, the nodes that it takes to show the fault. Empty where one is enough."""
         self.caveat: str | None = None
         self.note: str | None = None
         """For the report: a limit of the target that remains, although the rewrite is exact."""

@@ -45,7 +45,7 @@ def candidates(
         is_unlikely = repair.speculative or (repair.ops is None and member in facts.dependence.roots)
         try:
             with guard(rule, facts, member):
-                patch = draft(repair, facts, member)
+                patch = draft(repair, facts, member, group)
                 if all((each.repair, each.patch.replaced) != (repair, patch.replaced) for each in found):
                     found.append(Candidate(repair, patch, key, is_unlikely, rule.spans_nodes and rule.code == code))
                 continue
@@ -72,7 +72,8 @@ def precautions(facts: GraphFacts, deployment: Deployment) -> Iterator[tuple[int
     for index, node in enumerate(facts.model.nodes):
         for rule, repair in (each for each in offers if node.op_type in (each[1].ops or ())):
             site, patch = facts.site(index), None
-            if rule.predict and ask_rule(rule, site, rule.predict, site, deployment):
+            is_needed = ask_rule(rule, site, rule.needs_precaution, site)
+            if is_needed or ask_rule(rule, site, rule.predict, site, deployment):
                 with contextlib.suppress(Refusal), guard(rule, facts, index):
                     patch = draft(repair, facts, index)
             if patch:
