@@ -31,7 +31,7 @@ _PRODUCTS = frozenset({"Conv", "Gemm", "MatMul"})
 def operands(site: Site) -> list[str]:
     """The inputs whose values bound the outputs."""
     op, inputs = site.op_type, [name for name in site.node.input if name]
-    if op in MOVES | _BLENDS | _PRODUCTS or op in ("ReduceSum", "CumSum", "TopK", "Cast", "CastLike"):
+    if op in MOVES | _BLENDS | _PRODUCTS or op in ("ReduceSum", "CumSum", "Pow", "TopK", "Cast", "CastLike"):
         return inputs[:1]
     if op == "Where":
         return inputs[1:]
@@ -67,7 +67,11 @@ def range_of(site: Site, position: int, given: list[Interval]) -> Interval | Non
             return given[0] if dtype.kind == "f" else None
         largest = LARGEST_FLOAT[2] if site.input(0).dtype == np.float16 else math.inf  # infinity has no integer
         return Interval(int(max(given[0].low, -largest)), int(min(given[0].high, largest)))
-    if op in ("ReduceSum", "CumSum") and dtype.kind in "iu":
+    if op == "Sub" and _subtracts_its_maximum(site):
+        return Interval(given[0].low - given[0].high, 0)
+    if op == "Pow" and dtype.kind == "f" and (exponent := site.input(1).scalar) > 0:
+        return Interval.within(given[0].peak ** exponent)
+    if op in ("ReduceSum", "CumSum"):
         shape = site.input(0).shape
         count = max(shape) if op == "CumSum" else math.prod(shape) // max(math.prod(site.output().shape), 1)
         return _FORMULAS["Mul"](given[0], Interval(0, count))
@@ -83,6 +87,13 @@ def range_of(site: Site, position: int, given: list[Interval]) -> Interval | Non
     if op == "BitShift" and given[1].high < 64:
         return _FORMULAS["Mul"](given[0], Interval(0, 1 << max(int(given[1].high), 0)))
     return _FORMULAS[op](*given) if op in _FORMULAS else None
+
+
+def _subtracts_its_maximum(site: Site) -> bool:
+    maker = site.producer(site.input(1))
+    return bool(
+        maker and maker.op_type == "ReduceMax" and maker.attr("keepdims") and maker.node.input[0] == site.node.input[0]
+    )
 
 
 def _sizes(value: Value) -> list[int]:
