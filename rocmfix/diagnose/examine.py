@@ -14,6 +14,7 @@ from rocmfix.diagnose.decisions import behind_decisions
 from rocmfix.diagnose.deleted_pairs import deleted_pair, wrong_numbers
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
+from rocmfix.diagnose.half_loss import half_losses, with_inner_losses
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.inner import bodies_with_inputs, that_count_outside
 from rocmfix.diagnose.latent import hidden_padding, hidden_selection, latent_faults
@@ -98,6 +99,7 @@ class _Examination:
                 if all(fault.index is not None for fault in self._faults):
                     self._compare(whole)
                     self._find_hidden(whole)
+                    self._faults = with_inner_losses(self._harness, self._faults)
             self._faults = list(map(self._with_inner_faults, self._faults))
         except SimulatorGapError as gap:
             if not (failure or errors(self._faults)):
@@ -235,6 +237,8 @@ class _Examination:
             self._add(behind_decisions(self._prober))
 
     def _locate_difference(self, whole: Outcome, comparator: Comparator, comparison: Comparison) -> None:
+        if comparison.is_different:
+            self._add(half_losses(self._prober, comparison.differences[0], self._others.values()))
         if self._harness.target.optimizes:
             self._add(wrong_numbers(self._prober, whole.outputs))
         else:

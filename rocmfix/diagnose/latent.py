@@ -12,6 +12,7 @@ from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.compare.shrink import with_inputs
 from rocmfix.diagnose.deleted_pairs import wrong_numbers
 from rocmfix.diagnose.fault import Excuse, Fault, errors
+from rocmfix.diagnose.half_loss import half_losses
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
 from rocmfix.diagnose.prober import Prober
@@ -62,6 +63,8 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
                 raise OutOfTime
             is_run = is_small or (is_cheap and bool(faults))
             wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
+        if wrong and isinstance(wrong.seen, Comparison):
+            faults += half_losses(other.past(faults), wrong.seen.differences[0], others.values())
         if wrong and not faults and not prober.replaced:
             faults = _unlocated(other, wrong)
         excuse = _excuse(harness, is_seen=wrong is not None)
