@@ -11,6 +11,7 @@ $(VENV)/.installed: pyproject.toml
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
+# The tests need the simulator, so the flag makes it an error to go without.
 runtime: $(VENV)/.installed
 	command -v gpgv >/dev/null || command -v sqv >/dev/null || tools/install-system-packages gpgv
 	$(BIN)/python -m compileall -q rocmfix

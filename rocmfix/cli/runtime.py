@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 app = typer.Typer(
-    help="Get or remove a CPU-only MIGraphX. With it you can check models without a GPU.",
+    help="Get or remove a CPU-only MIGraphX and a simulated GPU. With them you can check models without a GPU.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
@@ -15,8 +15,13 @@ app = typer.Typer(
 @app.command()
 def install(
     simulator: Annotated[
-        bool, typer.Option("--simulator", help="Also install the simulated GPU, for --target sim and --arch.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--simulator/--no-simulator",
+            help="Insist on the simulated GPU, or leave it out. By default it comes too, where it can run.",
+            show_default=False,
+        ),
+    ] = None,
     mirror: Annotated[
         str | None,
         typer.Option(metavar="URL", help="A Debian mirror. Default: ROCMFIX_MIRROR, else the one that apt uses."),
@@ -36,7 +41,7 @@ def install(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a runtime that is already there.")] = False,
 ) -> None:
-    """Put Debian's CPU-only MIGraphX in your cache folder.
+    """Put Debian's MIGraphX and a simulated GPU in your cache folder.
 
     It needs no root and changes nothing else. Debian's signature is checked, and a tiny model must run before the
     runtime appears.
@@ -44,7 +49,7 @@ def install(
     \b
     Examples:
       rocmfix runtime install
-      rocmfix runtime install --simulator
+      rocmfix runtime install --no-simulator
       rocmfix runtime install --mirror URL --keyring debian-archive-keyring.gpg
       rocmfix runtime install --download-to debs
       rocmfix runtime install --from debs

@@ -50,6 +50,11 @@ def verifier(request, monkeypatch):
 
 
 def rocmfix(*arguments):
+    """The simulator's part has its own tests."""
+    return runtime_command(*arguments, *(["--no-simulator"] if arguments[0] == "install" else []))
+
+
+def runtime_command(*arguments):
     result = CliRunner().invoke(app, [str(each) for each in arguments], catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result
@@ -328,7 +333,7 @@ def test_bare_deb_files_install_with_a_warning(repo, keyring):
 def start(url, keyring):
     script = "from rocmfix.machine.runtime import commands; commands._prove = lambda root: '9.0.0'\n"
     script += "from rocmfix.cli.runtime import app; app()"
-    command = [sys.executable, "-c", script, "install", "--mirror", url, "--keyring", keyring]
+    command = [sys.executable, "-c", script, "install", "--no-simulator", "--mirror", url, "--keyring", keyring]
     # A shell's background job ignores SIGINT, and its children would too.
     restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, preexec_fn=restore)

@@ -1,4 +1,4 @@
-"""`rocmfix runtime install --simulator`, against a small repository whose versions are not today's."""
+"""`rocmfix runtime install` with the simulator, against a small repository whose versions are not today's."""
 
 import json
 import shutil
@@ -13,7 +13,8 @@ from rocmfix.errors import UnavailableError
 from rocmfix.machine.runtime import simulator
 from rocmfix.targets.migraphx.installs import runtime_folder
 from tests.machine.repository import LIB, Deb, elf, packages, publish, serve
-from tests.machine.test_runtime import NEEDED, cache, damage, keyring, manifest, rocmfix  # noqa: F401
+from tests.machine.test_runtime import NEEDED, cache, damage, keyring, manifest  # noqa: F401
+from tests.machine.test_runtime import runtime_command as rocmfix
 
 PROVE = simulator._prove
 HEADERS = ["migraphx-dev", "libamdhip64-dev", "libmiopen-dev", "librocblas-dev", "libhipblaslt-dev"]
@@ -70,7 +71,7 @@ def fetched(paths):
 def test_takes_each_package_once_and_no_gpu_library(repo):
     asked = []
     with serve(repo, lambda request: asked.append(request.path)) as url:
-        said = rocmfix("install", "--simulator", "--mirror", url).stdout
+        said = rocmfix("install", "--mirror", url).stdout
     assert said.splitlines()[1] == f"Installed the simulated GPU in {root()}"
     assert sorted(fetched(asked)) == sorted({each.name for each in with_simulator()} - UNWANTED)
     assert {each["name"] for each in manifest()["packages"]} == NEEDED
@@ -82,7 +83,7 @@ def test_takes_each_package_once_and_no_gpu_library(repo):
 
 
 def test_an_older_runtime_is_extended_and_left_as_it_is(repo, tmp_path):
-    rocmfix("install", "--mirror", repo)
+    rocmfix("install", "--no-simulator", "--mirror", repo)
     assert not root().exists()
     before = {file: file.read_bytes() for file in runtime_folder().rglob("*") if file.is_file()}
     rocmfix("install", "--simulator", "--mirror", publish(tmp_path / "later", with_simulator(libc=b"newer")))
@@ -90,12 +91,12 @@ def test_an_older_runtime_is_extended_and_left_as_it_is(repo, tmp_path):
     assert (root() / LIB / "libc.so.6").read_bytes().endswith(b"newer")
 
 
-def test_force_replaces_the_simulator_only_with_the_flag(repo):
+def test_force_replaces_the_simulator_unless_it_is_left_out(repo):
     rocmfix("install", "--simulator", "--mirror", repo)
     (root() / "marker").touch()
-    rocmfix("install", "--force", "--mirror", repo)
+    rocmfix("install", "--force", "--no-simulator", "--mirror", repo)
     assert (root() / "marker").exists()
-    rocmfix("install", "--force", "--simulator", "--mirror", repo)
+    rocmfix("install", "--force", "--mirror", repo)
     assert root().exists() and not (root() / "marker").exists()
 
 
@@ -104,6 +105,7 @@ def test_a_simulator_that_does_not_work_never_appears(repo, monkeypatch):
     with pytest.raises(UnavailableError, match="does not work here, so it was not installed"):
         rocmfix("install", "--simulator", "--mirror", repo)
     assert manifest() and not root().exists()
+    assert "left out: the simulator does not work here" in rocmfix("install", "--mirror", repo).stdout
     rocmfix("remove")
     assert not runtime_folder().parent.exists()
 
@@ -129,17 +131,39 @@ def test_a_killed_install_fetches_only_what_it_lacks(repo, keyring, tmp_path, of
 
 
 def test_download_then_install_offline(repo, tmp_path):
-    said = rocmfix("install", "--simulator", "--mirror", repo, "--download-to", tmp_path / "saved").stdout
-    assert "install --simulator --from DIR" in said
+    said = rocmfix("install", "--mirror", repo, "--download-to", tmp_path / "saved").stdout
+    assert "install --from DIR" in said
     shutil.rmtree(repo)
-    rocmfix("install", "--simulator", "--from", tmp_path / "saved")
+    rocmfix("install", "--from", tmp_path / "saved")
     assert manifest()["signature_checked"] and (root() / "bin/clang++").exists()
 
 
-def test_a_download_made_without_the_flag_is_named_as_the_cause(repo, tmp_path):
-    rocmfix("install", "--mirror", repo, "--download-to", tmp_path / "saved")
-    with pytest.raises(UnavailableError, match=r"(?s)libhiprtc.*--simulator --download-to"):
+def test_a_folder_without_its_packages_gives_the_plain_runtime(repo, tmp_path):
+    rocmfix("install", "--no-simulator", "--mirror", repo, "--download-to", tmp_path / "saved")
+    said = rocmfix("install", "--from", tmp_path / "saved").stdout
+    assert said.startswith("Installed MIGraphX") and "was left out: the folder lacks" in said
+    assert manifest() and not root().exists()
+    with pytest.raises(UnavailableError, match=r"(?s)--simulator --download-to.*libhiprtc"):
         rocmfix("install", "--simulator", "--from", tmp_path / "saved")
+
+
+def test_a_mirror_without_its_packages_gives_the_plain_download(tmp_path):
+    plain = publish(tmp_path / "debian", packages())
+    assert "was left out" in rocmfix("install", "--mirror", plain, "--download-to", tmp_path / "saved").stdout
+    assert set(fetched(each.name for each in (tmp_path / "saved").iterdir())) == NEEDED
+
+
+def test_a_damaged_download_is_an_error_without_the_flag_too(repo):
+    damage(next(repo.rglob("libllvm30*.deb")))
+    with pytest.raises(UnavailableError, match="libllvm30"):
+        rocmfix("install", "--mirror", repo)
+    assert manifest() and not root().exists()
+
+
+def test_another_kind_of_cpu_gets_the_plain_runtime(repo, monkeypatch):
+    monkeypatch.setattr(simulator, "is_x86", lambda: False)
+    assert "left out: it runs only on x86-64" in rocmfix("install", "--mirror", repo).stdout
+    assert manifest() and not root().exists()
 
 
 def test_another_kind_of_cpu_is_refused_before_any_download(monkeypatch):

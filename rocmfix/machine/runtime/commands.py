@@ -12,7 +12,7 @@ from rocmfix.errors import InputError, RocmfixError, UnavailableError
 from rocmfix.files import atomic_write, check_writable
 from rocmfix.machine.runtime import progress, simulator, store, tested
 from rocmfix.machine.runtime.release import architecture
-from rocmfix.machine.runtime.resolve import unpack_runtime
+from rocmfix.machine.runtime.resolve import UnsuitableError, unpack_runtime
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
 from rocmfix.machine.runtime.sources import Source, SourceOptions, open_mirror, open_source
 from rocmfix.targets.migraphx import tuning
@@ -23,31 +23,53 @@ from rocmfix.targets.ref import Ref
 from rocmfix.targets.simulator import installation
 
 _DOWNLOADS = ".downloads"
+_WITHOUT_SIMULATOR = "The simulated GPU was left out: {}"
 
 
-def install(options: SourceOptions, *, force: bool = False, with_simulator: bool = False) -> str:
+def install(options: SourceOptions, *, force: bool = False, with_simulator: bool | None = None) -> str:
+    """With `with_simulator` unset, the simulator comes too where it can."""
     architecture()
     runtime = runtime_folder()
     parts = [(_already_installed, _install_runtime)]
-    if with_simulator:
-        simulator.require_x86()
-        parts.append((simulator.already_installed, simulator.install))
+    if wants_simulator := _wants_simulator(with_simulator):
+        parts.append((simulator.already_installed, simulator.install if with_simulator else _install_simulator_if_able))
     # Asked before locking too, so that a read-only cache folder with a runtime in it is no error.
     said = [None if force else find(runtime) for find, _ in parts]
-    if not all(said):
-        with store.workspace(runtime) as work:
-            # The simulator's downloads are large, so they outlast an install that fails or is interrupted.
-            downloads = runtime.with_name(_DOWNLOADS) if with_simulator else work
-            source = None
-            for position, (find, add) in enumerate(parts):
-                said[position] = said[position] or (None if force else find(runtime))
-                if not said[position]:
-                    if not force and add is _install_runtime and os.path.lexists(runtime):
-                        progress.say(f"The runtime in {runtime} does not work; installing it again")
-                    source = source or open_source(options, work, downloads)
-                    said[position] = add(source, runtime, work)
-            shutil.rmtree(downloads, ignore_errors=True)
+    try:
+        if not all(said):
+            with store.workspace(runtime) as work:
+                # The simulator's downloads are large, so they outlast an install that fails or is interrupted.
+                downloads = runtime.with_name(_DOWNLOADS) if wants_simulator else work
+                source = None
+                for position, (find, add) in enumerate(parts):
+                    said[position] = said[position] or (None if force else find(runtime))
+                    if not said[position]:
+                        if not force and add is _install_runtime and os.path.lexists(runtime):
+                            progress.say(f"The runtime in {runtime} does not work; installing it again")
+                        source = source or open_source(options, work, downloads)
+                        said[position] = add(source, runtime, work)
+                shutil.rmtree(downloads, ignore_errors=True)
+    except RocmfixError:
+        if said[0] and with_simulator is None:
+            progress.say("The runtime works, and only the simulator is missing. --no-simulator leaves it out")
+        raise
+    if with_simulator is None and not wants_simulator:
+        said.append(_WITHOUT_SIMULATOR.format("it runs only on x86-64"))
     return "\n".join(filter(None, said))
+
+
+def _wants_simulator(with_simulator: bool | None) -> bool:
+    if with_simulator:
+        simulator.require_x86()
+    return simulator.is_x86() and with_simulator is not False
+
+
+def _install_simulator_if_able(source: Source, runtime: Path, work: Path) -> str:
+    """A download that fails, or a file that was altered, is still an error."""
+    try:
+        return simulator.install(source, runtime, work)
+    except UnsuitableError as error:
+        return _WITHOUT_SIMULATOR.format(error)
 
 
 def _install_runtime(source: Source, runtime: Path, work: Path) -> str:
@@ -70,13 +92,20 @@ def _install_runtime(source: Source, runtime: Path, work: Path) -> str:
     return f"Installed {_title(version)} in {runtime}"
 
 
-def download(options: SourceOptions, folder: Path, *, with_simulator: bool = False) -> str:
+def download(options: SourceOptions, folder: Path, *, with_simulator: bool | None = None) -> str:
     """Save what `install` needs on a machine with no network."""
     if options.folder:
         raise InputError("--download-to fetches from a mirror, so it cannot go with --from")
     check_writable(folder / "InRelease", force=True)
-    if with_simulator:
-        simulator.require_x86()
+    if with_simulator is None and simulator.is_x86():
+        try:
+            return _download(options, folder, with_simulator=True)
+        except UnsuitableError as error:
+            return f"{_download(options, folder, with_simulator=False)}\n{_WITHOUT_SIMULATOR.format(error)}"
+    return _download(options, folder, with_simulator=_wants_simulator(with_simulator))
+
+
+def _download(options: SourceOptions, folder: Path, *, with_simulator: bool) -> str:
     unpack = unpack_simulator if with_simulator else unpack_runtime
     with tempfile.TemporaryDirectory(prefix="rocmfix-") as name:
         downloads = folder / _DOWNLOADS if with_simulator else Path(name)
@@ -92,10 +121,9 @@ def download(options: SourceOptions, folder: Path, *, with_simulator: bool = Fal
             with atomic_write(folder / file_name) as stream:
                 stream.write(data)
         shutil.rmtree(folder / _DOWNLOADS, ignore_errors=True)
-    flag = " --simulator" if with_simulator else ""
     return (
         f"Saved {len(files)} packages and their signed index in {folder}. "
-        f"Copy it to the other machine and run `rocmfix runtime install{flag} --from DIR` there"
+        "Copy it to the other machine and run `rocmfix runtime install --from DIR` there"
     )
 
 

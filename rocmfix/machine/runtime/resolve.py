@@ -27,6 +27,10 @@ _LARGEST_GUESS = 3_000_000
 """In bytes. Without a limit, the search for a library that no package holds would download every GPU library."""
 
 
+class UnsuitableError(UnavailableError):
+    """The packages lack something, or do not work on this machine. Trying again would not help."""
+
+
 def unpack_runtime(source: Source, root: Path) -> list[Package]:
     """Returns the packages that it took, the C API's first."""
     tree = Unpacker(source, root, _is_wanted)
@@ -69,8 +73,8 @@ class Unpacker:
         self._take(package)
         return self.take_named(package.depends[0]) if package.is_transitional and package.depends else package
 
-    def failure(self, what: str) -> UnavailableError:
-        return UnavailableError(what + tested.differences(self.packages))
+    def failure(self, what: str) -> UnsuitableError:
+        return UnsuitableError(what + tested.differences(self.packages))
 
     def take_libraries(self, sonames: list[str]) -> None:
         """These, and all that they link, from the dependencies of the packages taken so far."""

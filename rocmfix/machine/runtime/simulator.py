@@ -11,6 +11,7 @@ from pathlib import Path
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.machine.runtime import progress, store, tested
 from rocmfix.machine.runtime.release import architecture
+from rocmfix.machine.runtime.resolve import UnsuitableError
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
 from rocmfix.machine.runtime.sources import FolderSource, Source
 from rocmfix.targets.migraphx.engine import try_target
@@ -21,9 +22,13 @@ from rocmfix.targets.simulator.target import Simulator
 from rocmfix.targets.simulator.toolchain import Toolchain
 
 
+def is_x86() -> bool:
+    return architecture() == "amd64"
+
+
 def require_x86() -> None:
-    if architecture() != "amd64":
-        raise UnavailableError(f"the simulator runs only on x86-64, not on {architecture()}; leave out --simulator")
+    if not is_x86():
+        raise UnsuitableError(f"the simulator runs only on x86-64, not on {architecture()}")
 
 
 def install(source: Source, runtime: Path, work: Path) -> str:
@@ -31,17 +36,18 @@ def install(source: Source, runtime: Path, work: Path) -> str:
     staged.mkdir()
     try:
         packages = unpack_simulator(source, staged)
-    except UnavailableError as error:
+    except UnsuitableError as error:
         if not isinstance(source, FolderSource):
             raise
-        raise UnavailableError(f"{error}\n`--simulator --download-to DIR` saves all that it needs") from None
+        problem = f"the folder lacks the simulator's packages, which `--simulator --download-to DIR` saves: {error}"
+        raise UnsuitableError(problem) from None
     _share_files(runtime, staged)
     try:
         Toolchain(staged).write_launchers()
         version = _prove(staged)
     except RocmfixError as error:
         problem = f"the simulator does not work here, so it was not installed: {error}"
-        raise UnavailableError(problem + tested.differences(packages)) from None
+        raise UnsuitableError(problem + tested.differences(packages)) from None
     store.write_manifest(staged, version, source, packages)
     store.publish(staged, runtime / FOLDER)
     return f"Installed the simulated GPU in {runtime / FOLDER}"
