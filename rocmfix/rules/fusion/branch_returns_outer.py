@@ -1,6 +1,6 @@
-from onnx import helper
+from onnx import GraphProto, helper
 
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest
 from rocmfix.rules.structure._flatten import bodies
 from rocmfix.rules.structure._rebuild import Body
@@ -16,6 +16,24 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return None
 
 
+def predict(site: Site, deployment: Deployment) -> str | None:
+    if deployment.gpu_pipeline_seen or not is_op(site, "If") or site.input(0).constant is not None:
+        return None
+    returned = (name for branch in bodies(site.node).values() for name in _returned(branch))
+    if any(name in site.model.producer and name not in site.model.constants for name in returned):
+        return "A branch hands back a tensor from outside, and the GPU pipeline cannot compile that."
+    return None
+
+
+def _returned(branch: GraphProto) -> list[str]:
+    """Its results, before any Identity."""
+    sources: dict[str, str] = {}
+    for node in branch.node:
+        if node.op_type == "Identity":
+            sources[node.output[0]] = sources.get(node.input[0], node.input[0])
+    return [sources.get(value.name, value.name) for value in branch.output]
+
+
 def own_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
         raise Refusal
@@ -27,6 +45,7 @@ def own_results(site: Site, b: Builder) -> list[Value]:
     return b.emit(node, site.inputs)
 
 
+_OWN_RESULTS = repair(("If",), own_results, "have each branch compute its results")
 RULE = Rule(
     code="branch-returns-outer",
     title="A branch of an If returns a tensor from outside",
@@ -40,8 +59,10 @@ RULE = Rule(
     detect=detector(("If",), detect),
     log_pattern=r"Dangling reference in module",
     repairs=(
-        repair(("If",), own_results, "have each branch compute its results"),
+        _OWN_RESULTS,
         Repair(("If",), compute_both, "compute both branches and select", speculative=True),
     ),
+    predict=predict,
+    precautions=(_OWN_RESULTS,),
     spans_nodes=True,
 )

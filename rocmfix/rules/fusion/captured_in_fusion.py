@@ -1,8 +1,9 @@
-from onnx import NodeProto
+from onnx import GraphProto, NodeProto
 
 from rocmfix.graph import edit, protos
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, detector, is_op
 from rocmfix.rules.barriers import gathered
+from rocmfix.rules.fusion._neighbours import POINTWISE, REDUCTIONS
 from rocmfix.rules.structure._flatten import CONTROL_FLOW, flatten
 
 
@@ -11,6 +12,28 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     if failure and not symptom.group and failure.compiler_pass in ("fuse_reduce", "fuse_pointwise"):
         return "MIGraphX fails while it fuses nodes of the body that read a tensor from outside."
     return None
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    if deployment.gpu_pipeline_seen or not is_op(site, *CONTROL_FLOW):
+        return None
+    if site.op_type == "If" and site.input(0).constant is not None:
+        return None
+    for body in protos.subgraphs(site.node):
+        captured = {name for name in protos.captured_names(body) if name not in site.facts.dependence.fixed}
+        if any(captured.intersection(node.input) for node in _fused_reductions(body)):
+            return "The GPU pipeline fails when it fuses a reduction in its body with a tensor from outside."
+    return None
+
+
+def _fused_reductions(body: GraphProto) -> list[NodeProto]:
+    """Each reduction that has pointwise neighbours, with those. MIGraphX makes such a group of a Softmax too."""
+    pointwise = [node for node in body.node if node.op_type in POINTWISE and node.op_type != "Identity"]
+    found = [node for node in body.node if node.op_type == "Softmax"]
+    for reduction in (node for node in body.node if node.op_type in REDUCTIONS):
+        beside = [node for node in pointwise if node.output[0] in reduction.input or reduction.output[0] in node.input]
+        found += [reduction, *beside] if beside else []
+    return found
 
 
 def copy_inside(site: Site, b: Builder) -> list[Value]:
@@ -31,6 +54,7 @@ def copy_inside(site: Site, b: Builder) -> list[Value]:
     return b.emit(node, site.inputs)
 
 
+_COPY_INSIDE = Repair(CONTROL_FLOW, copy_inside, "have its body copy what it reads from outside", speculative=True)
 RULE = Rule(
     code="captured-in-fusion",
     title="A fused kernel in a body reads a tensor from outside",
@@ -42,8 +66,10 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` has the body copy each such tensor first. If that fails, it unrolls a Loop.",
     detect=detector(CONTROL_FLOW, detect),
     repairs=(
-        Repair(CONTROL_FLOW, copy_inside, "have its body copy what it reads from outside", speculative=True),
+        _COPY_INSIDE,
         Repair(("Loop",), flatten, "unroll the loop", speculative=True),
     ),
+    predict=predict,
+    precautions=(_COPY_INSIDE,),
     spans_nodes=True,
 )

@@ -1,24 +1,37 @@
-from itertools import pairwise
-
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
+from rocmfix.rules.fusion._neighbours import COMPARISONS, clashing_inputs
+
+_MESSAGE = "The optimizer moves the Concat before the nodes that make its inputs, though they read different types."
+# The GPU target has made these float32 by then. It leaves the input of a Cast as it is.
+_WIDENED = ("float64", "int16", "int64", "uint16", "uint32", "uint64")
+
+
+def _type_read(site: Site) -> str | None:
+    """None for a Cast that changes nothing, which the optimizer removes."""
+    given, result = site.input(0).spec, site.output().spec
+    if given is None or result is None or (site.op_type == "Cast" and given.dtype == result.dtype):
+        return None
+    return "float32" if site.op_type != "Cast" and given.dtype.name in _WIDENED else given.dtype.name
+
+
+def _read_other_types(first: Site, second: Site) -> bool:
+    if first.op_type != second.op_type or not is_op(first, "Cast", "DequantizeLinear", *COMPARISONS):
+        return False
+    types = {_type_read(first), _type_read(second)}
+    return len(types) == 2 and None not in types
 
 
 def _clashing(site: Site) -> list[Value]:
-    """Each input that is made by the same operator as the input before it, from other types."""
-    found: list[Value] = []
-    for before, value in pairwise(filter(None, site.inputs)):
-        first, second = site.producer(before), site.producer(value)
-        if first and second and first.op_type == second.op_type and before not in found:
-            types = [[each.spec and each.spec.dtype for each in node.inputs if each] for node in (first, second)]
-            found += [value] * (types[0] != types[1])
-    return found
+    return clashing_inputs(site, _read_other_types)
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    if "concat: Types do not match" in symptom.said and symptom.group and _clashing(site):
-        return "The optimizer moves the Concat before the nodes that make its inputs, though they read different types."
-    return None
+    return _MESSAGE if "concat: Types do not match" in symptom.said and symptom.group and _clashing(site) else None
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    return _MESSAGE if not deployment.gpu_pipeline_seen and is_op(site, "Concat") and _clashing(site) else None
 
 
 def rewrite(site: Site, b: Builder) -> list[Value]:
@@ -27,6 +40,7 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     return with_inputs(site, b, {x.name: lightest(b, x) for x in clashing})
 
 
+_REPAIRS = (repair(("Concat",), rewrite, "keep the nodes that make its inputs apart"),)
 RULE = Rule(
     code="concat-of-mixed-types",
     title="A Concat joins Casts that start from different types",
@@ -38,6 +52,8 @@ RULE = Rule(
     at_export="Give the inputs one type before the last Cast or comparison.",
     with_rocmfix="`rocmfix fix` puts a barrier after every second such node, so that no two neighbours look alike.",
     detect=detector(("Concat",), detect),
-    repairs=(repair(("Concat",), rewrite, "keep the nodes that make its inputs apart"),),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
     spans_nodes=True,
 )

@@ -3,8 +3,11 @@ from onnx import NodeProto
 
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING, Scope, clips
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value
+from rocmfix.graph.tensors import Array
+from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.evidence import sample_of
+from rocmfix.rules.fusion._neighbours import POINTWISE, only_reader
+from rocmfix.rules.quantized._pairs import is_deleted, scope_of
 
 # MIGraphX looks for the pair's other half through these, and deletes them too.
 _SKIPPED = ("Identity", "Pad", "Reshape", "Slice", "Split")
@@ -44,7 +47,7 @@ def detect(symptom: Symptom) -> str | None:
         return None
     if (site.op_type, half.op_type) != ("QuantizeLinear", "DequantizeLinear"):
         return f"MIGraphX deletes the rounding and clipping between {site.op_type} and {half.op_type}."
-    pairs = list(Scope(site.model.proto.graph, site.model.folder).deleted_pairs())
+    pairs = list(scope_of(site.model).deleted_pairs())
     if all(each.dequantize.name != half.node.name for each in pairs) and len(group) > 2:
         return None
     given, result, scale = (sample_of(site, each) for each in (site.input(0), half.output(), site.input(1)))
@@ -54,11 +57,59 @@ def detect(symptom: Symptom) -> str | None:
     return f"MIGraphX deletes the QuantizeLinear and DequantizeLinear pair, so {lost}.{more}"
 
 
+def predict(site: Site, _deployment: Deployment) -> str | None:
+    """A sample shows the lost clipping only if it leaves the quantized range."""
+    if site.op_type not in QUANTIZING:
+        return None
+    if site.op_type == "QuantizeLinear" and site.input(1).constant is None:
+        return None
+    if is_deleted(site) or _has_hidden_pair(site):
+        return "The GPU pipeline deletes this quantization, so the values are neither rounded nor clipped to its range."
+    if _is_shared(site):
+        return "The GPU pipeline gives another reader of the QuantizeLinear's input the quantized values."
+    return None
+
+
+def _has_hidden_pair(site: Site) -> bool:
+    """One with a half inside a QLinear operator or a body, or with nodes between its halves."""
+    if scope_of(site.model).feeds_only_integer_products(site.node.output[0]):
+        return False
+    halves = [each for each in _other_halves(site) if not _multiplies_signed_bytes(each)]
+    if site.op_type != "QuantizeLinear":
+        return bool(halves)
+    hidden = [
+        each for each in halves if each.op_type != "DequantizeLinear" or each.node.input[0] != site.node.output[0]
+    ]
+    ours = site.input(1).array.ravel()
+    return any(np.array_equal(ours, scale.ravel()) for half in hidden for scale in _scales(half))
+
+
+def _multiplies_signed_bytes(site: Site) -> bool:
+    operands = (site.input(0), site.input(3)) if site.op_type in ("QLinearConv", "QLinearMatMul") else ()
+    return bool(operands) and all(each.spec and each.dtype == np.int8 for each in operands)
+
+
+def _scales(half: Site) -> list[Array]:
+    """The float constants with which it dequantizes, or with which its bodies do."""
+    names = {name for node in protos.all_nodes_of(half.node) if node.op_type in DEQUANTIZING for name in node.input[1:]}
+    scopes = [Scope(body, half.model.folder, scope_of(half.model)) for body in protos.subgraphs(half.node)]
+    inner = [each.stored(name) for scope in scopes for each in scope.with_bodies() for name in names]
+    theirs = inner or [half.value(name).constant for name in names if name]
+    return [each for each in theirs if each is not None and tensors.is_float(each.dtype)]
+
+
+def _is_shared(site: Site) -> bool:
+    others = _other_readers(site)
+    if len(others) != 1 or not only_reader(site) or site.node.input[0] in site.model.output_set:
+        return False
+    return others[0].index > site.index and others[0].op_type in POINTWISE
+
+
 def rewrite(site: Site, b: Builder) -> dict[str, Value]:
     """For every pair of the graph at once."""
     if not _other_halves(site) and not _other_readers(site):
         raise Refusal
-    model, scope = site.model, Scope(site.model.proto.graph, site.model.folder)
+    model, scope = site.model, scope_of(site.model)
     kept: dict[str, Value] = {}
     for each in (Site(site.facts, at, b) for at, node in enumerate(model.nodes) if node.op_type in QUANTIZING):
         name = each.node.output[0]
@@ -74,10 +125,9 @@ def rewrite(site: Site, b: Builder) -> dict[str, Value]:
 def _rescaled(site: Site, b: Builder) -> Value | None:
     """Twice the values over twice the scale: the same levels to the bit, but no longer the scale that undoes them."""
     x, scale = site.input(0), site.input(1).constant
-    theirs = [each.input(1).constant if each.op_type == "DequantizeLinear" else scale for each in _other_halves(site)]
     if scale is None or not tensors.is_float(x.dtype):
         return None
-    taken = {float(each.flat[0]) for each in theirs if each is not None and each.size}
+    taken = {float(each.flat[0]) for half in _other_halves(site) for each in _scales(half) if each.size}
     if float(scale.flat[0]) not in taken and not _other_readers(site):
         return None
     factor = next(2**power for power in range(1, len(taken) + 2) if float(scale.flat[0]) * 2**power not in taken)
@@ -99,6 +149,7 @@ def _again(site: Site, b: Builder, inputs: list[Value | None]) -> Value:
     return Value(b, b.emit(node, inputs)[0].name, site.output().spec)
 
 
+_REPAIRS = (Repair(QUANTIZING, rewrite, "keep each quantization that MIGraphX would delete", exposes=True),)
 RULE = Rule(
     code="deleted-quantization",
     title="The GPU pipeline deletes a quantization, and its clipping with it",
@@ -111,10 +162,12 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, on the simulator. The source deletes such pairs from 5.0 to 7.2. `ref` keeps them.",
     at_export="""Quantize to symmetric int8, only around Conv, Gemm and MatMul, and keep the activations. In ONNX
         Runtime, set `op_types_to_quantize` and the extra option `QDQKeepRemovableActivations`.""",
-    with_rocmfix="""`check` does not report lost rounding alone, unless a later node makes it a large error. `fix`
+    with_rocmfix="""`check` warns of each such model, and gives an error where an input shows wrong numbers. `fix`
         keeps the rounding and the clipping of all pairs at once: it doubles the input and the scale of each
         QuantizeLinear, which is exact, and MIGraphX no longer sees a pair. Products in int8 stay in int8.""",
     detect=detect,
-    repairs=(Repair(QUANTIZING, rewrite, "keep each quantization that MIGraphX would delete", exposes=True),),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
     spans_nodes=True,
 )

@@ -1,6 +1,8 @@
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.quantized._integers import dynamically_quantized
+
+_DEQUANTIZERS = ("ConvInteger", "DequantizeLinear", "MatMulInteger", "MatMulIntegerToFloat", "Mul")
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -10,10 +12,26 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return None
 
 
+def predict(site: Site, _deployment: Deployment) -> str | None:
+    if not is_op(site, "DynamicQuantizeLinear") or _is_only_dequantized(site):
+        return None
+    values = site.range_of(site.input(0))
+    if values.low <= 0 <= values.high:
+        return "If its input is all zeros, MIGraphX gives a scale of 0, and levels that mean nothing."
+    return None
+
+
+def _is_only_dequantized(site: Site) -> bool:
+    """Then the scale multiplies whatever the levels give, and the result is 0 with either scale."""
+    readers = {reader.op_type for position in range(len(site.node.output)) for reader in site.consumers(position)}
+    return site.model.output_set.isdisjoint(site.node.output) and readers.issubset(_DEQUANTIZERS)
+
+
 def rewrite(site: Site, b: Builder) -> list[Value]:
     return dynamically_quantized(b, site.input(0))
 
 
+_REPAIRS = (repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),)
 RULE = Rule(
     code="dynamic-quantize-zeros",
     title="DynamicQuantizeLinear divides by zero",
@@ -23,5 +41,7 @@ RULE = Rule(
     at_export="Quantize statically, so that the scales are constants.",
     with_rocmfix="`fix` writes the formula out, with a scale of 1 for an empty range.",
     detect=detector(("DynamicQuantizeLinear",), detect),
-    repairs=(repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

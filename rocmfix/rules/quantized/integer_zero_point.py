@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul
 
 _OPS = ("MatMulInteger", "ConvInteger")
@@ -16,6 +16,21 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return None
 
 
+def predict(site: Site, _deployment: Deployment) -> str | None:
+    """Only MatMulInteger's overflow depends on the values. Any sample shows the other faults, on any target."""
+    if is_op(site, "MatMulInteger") and any(_may_overflow(site, position) for position in (0, 1)):
+        return "MIGraphX subtracts its zero point in 8 bits, which overflows for values that are far from it."
+    return None
+
+
+def _may_overflow(site: Site, position: int) -> bool:
+    zero = site.optional(position + 2)
+    if zero is None or (zero.constant is not None and not zero.constant.any()):
+        return False
+    levels, zeros = site.range_of(site.input(position)), site.range_of(zero)
+    return levels.low - zeros.high < -128 or levels.high - zeros.low > 127
+
+
 def rewrite(site: Site, b: Builder) -> Value:
     if not _has_offset(site):
         raise Refusal
@@ -23,6 +38,7 @@ def rewrite(site: Site, b: Builder) -> Value:
     return integer_matmul(b, *operands) if site.op_type == "MatMulInteger" else integer_conv(site, b, *operands)
 
 
+_REPAIRS = (repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),)
 RULE = Rule(
     code="integer-zero-point",
     title="Integer products mishandle uint8 and zero points",
@@ -35,5 +51,7 @@ RULE = Rule(
     with_rocmfix="""`fix` multiplies in int8, then corrects for the zero points in int32. This is exact at any size. It
         also works with one zero point for each row, column or channel. The weights stay at 8 bits.""",
     detect=detector(_OPS, detect),
-    repairs=(repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

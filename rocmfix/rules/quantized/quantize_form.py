@@ -5,7 +5,7 @@ from rocmfix.rules import Builder, Refusal, Remedy, Rule, Site, Symptom, Value, 
 from rocmfix.rules.maths import along, narrowed
 from rocmfix.rules.quantized._integers import dequantized, single, to_levels
 
-_DOMAINS = ("", "com.microsoft")
+DOMAINS = ("", "com.microsoft")
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -60,9 +60,9 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, which handles scales by block correctly.",
     at_export="Give every zero point explicitly, and store the scale in the type that the result should have.",
     with_rocmfix="`fix` writes the arithmetic out, for scales by tensor, axis or block.",
-    detect=detector(("QuantizeLinear", "DequantizeLinear"), detect, _DOMAINS),
+    detect=detector(("QuantizeLinear", "DequantizeLinear"), detect, DOMAINS),
     repairs=(
-        repair(("QuantizeLinear",), quantize, "divide, round and saturate", _DOMAINS),
-        repair(("DequantizeLinear",), dequantize, "subtract the zero point and scale", _DOMAINS),
+        repair(("QuantizeLinear",), quantize, "divide, round and saturate", DOMAINS),
+        repair(("DequantizeLinear",), dequantize, "subtract the zero point and scale", DOMAINS),
     ),
 )

@@ -1,0 +1,61 @@
+"""The nodes around a node, as MIGraphX's optimizer sees them."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+from rocmfix.graph.elementwise import ELEMENTWISE
+from rocmfix.rules import Site, Value, is_op
+
+COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+POINTWISE = (*sorted(ELEMENTWISE), *COMPARISONS, "And", "DequantizeLinear", "Not", "Or", "Where")
+REDUCTIONS = (
+    "GlobalAveragePool", "GlobalMaxPool", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
+    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare",
+)  # fmt: skip
+# The optimizer joins the inputs of these first, and applies the operator once. Max is the barrier, so it is left out.
+_MOVED_PAST_CONCAT = (*(op for op in POINTWISE if op != "Max"), "Flatten", "Reshape", "Transpose", "Unsqueeze")
+_MOST_LEVELS = 6
+
+
+def is_folded(site: Site, value: Value) -> bool:
+    """Whether MIGraphX computes it while it compiles."""
+    return value.name in site.model.constants
+
+
+def maker(site: Site, value: Value) -> Site | None:
+    """The node that computes it at run time, through any Identity."""
+    source = None if is_folded(site, value) else site.producer(value)
+    while source and is_op(source, "Identity"):
+        source = source.producer(source.input(0))
+    return source
+
+
+def only_reader(site: Site, position: int = 0) -> Site | None:
+    readers = site.consumers(position)
+    return readers[0] if len(readers) == 1 and site.node.output[position] not in site.model.output_set else None
+
+
+def movable_maker(site: Site, value: Value) -> Site | None:
+    """Its maker, if the optimizer can move that past the Concat which reads it."""
+    source = maker(site, value)
+    return source if source and is_op(source, *_MOVED_PAST_CONCAT) and only_reader(source) else None
+
+
+def clashing_inputs(concat: Site, clash: Callable[[Site, Site], bool]) -> list[Value]:
+    """Each input that the optimizer would join with the one before it, although two of their nodes clash."""
+
+    def meet(first: Value, second: Value, levels: int) -> bool:
+        ours, theirs = maker(concat, first), maker(concat, second)
+        if not (levels and ours and theirs and only_reader(ours) and only_reader(theirs)):
+            return False
+        if clash(ours, theirs):
+            return True
+        pairs = zip(ours.inputs, theirs.inputs, strict=False)
+        is_moved = ours.op_type == theirs.op_type and is_op(ours, *_MOVED_PAST_CONCAT)
+        return is_moved and any(meet(one, other, levels - 1) for one, other in pairs if one and other)
+
+    found: list[Value] = []
+    for before, value in pairwise(filter(None, concat.inputs)):
+        if before not in found and meet(before, value, _MOST_LEVELS):
+            found.append(value)
+    return found

@@ -1,0 +1,67 @@
+import numpy as np
+
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules.barriers import lightest, with_inputs
+from rocmfix.rules.fusion._neighbours import clashing_inputs, maker, only_reader
+from rocmfix.rules.quantized._pairs import is_deleted
+
+
+def _has_zero_point(site: Site) -> bool | None:
+    """Of the DequantizeLinear that the node ends in. None if it ends in none. MIGraphX drops a zero point of 0."""
+    if site.op_type == "DequantizeLinear":
+        zero = site.optional(2)
+        return None if is_deleted(site) else bool(zero and (zero.constant is None or zero.constant.any()))
+    if not is_op(site, "Conv", "MatMul") or len(site.inputs) > 2:
+        return None
+    operands = [_signed_bytes(site, each) for each in site.inputs if each]
+    return any(zero.constant is None or zero.constant.any() for zero in operands if zero) if all(operands) else None
+
+
+def _signed_bytes(site: Site, operand: Value) -> Value | None:
+    """Its zero point, if it is dequantized from int8. A product of two such is made in integers, and dequantized."""
+    source = maker(site, operand) or site.producer(operand)
+    zero = source.optional(2) if source and source.op_type == "DequantizeLinear" else None
+    return zero if zero and zero.spec and zero.dtype == np.int8 else None
+
+
+def _clashing(site: Site) -> list[Value]:
+    reader = only_reader(site)
+    if reader and reader.op_type == "QuantizeLinear" and not is_deleted(reader):
+        return []  # MIGraphX quantizes each input instead, and never joins those nodes
+    return clashing_inputs(site, lambda one, other: {_has_zero_point(one), _has_zero_point(other)} == {True, False})
+
+
+_MESSAGE = "MIGraphX dequantizes its inputs as one tensor, although only some of them have a zero point."
+
+
+def detect(site: Site, symptom: Symptom) -> str | None:
+    return _MESSAGE if symptom.in_gpu_pipeline and symptom.group and _clashing(site) else None
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    return _MESSAGE if not deployment.gpu_pipeline_seen and is_op(site, "Concat") and _clashing(site) else None
+
+
+def rewrite(site: Site, b: Builder) -> list[Value]:
+    if not (clashing := _clashing(site)):
+        raise Refusal
+    return with_inputs(site, b, {x.name: lightest(b, x) for x in clashing})
+
+
+_REPAIRS = (repair(("Concat",), rewrite, "keep its inputs' zero points apart"),)
+RULE = Rule(
+    code="concat-of-zero-points",
+    title="A Concat of DequantizeLinear nodes loses a zero point",
+    what="""A part of the result is off by a constant, with no message. With the inputs in the other order, compiling
+        stops with `vector::_M_range_check`.""",
+    why="""MIGraphX drops a zero point of 0. It then joins neighbouring DequantizeLinear nodes before a Concat, and
+        takes only as many inputs from each as the first one has.""",
+    releases="ROCm 6.2 to 7.2.2. Seen on 7.1.1, on the simulator.",
+    at_export="Quantize symmetrically, or give the inputs of a Concat one scale and one zero point.",
+    with_rocmfix="`rocmfix fix` puts a barrier between the two kinds of input.",
+    detect=detector(("Concat",), detect),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
+    spans_nodes=True,
+)
