@@ -12,6 +12,7 @@ from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.half.locate import check_half
 from rocmfix.passes.keep_outputs import keep_outputs
+from rocmfix.passes.plain_outputs import flag_strided_outputs
 from rocmfix.passes.repair.repairability import estimate_repairs, marked
 from rocmfix.passes.split import cut_before
 from rocmfix.passes.switches import advise_switches, note_switches
@@ -42,7 +43,12 @@ def checked(
         request,
         [keep_outputs, bound_sizes],
         "full" if compare else "quick",
-        then=[*[check_half] * fp16, *[_warnings_as_errors] * session.settings.strict, estimate_repairs],
+        then=[
+            flag_strided_outputs,
+            *[check_half] * fp16,
+            *[_warnings_as_errors] * session.settings.strict,
+            estimate_repairs,
+        ],
     )
     if draft.is_refused:
         return report_on("check", draft, session, replace(decide(draft, session), summary="1 error."), []), draft

@@ -17,6 +17,7 @@ from rocmfix.passes.half.halve import halve, widen
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
+from rocmfix.passes.plain_outputs import copy_strided_outputs, require_plain_outputs
 from rocmfix.passes.repair.passes import explain_refusals, repair
 from rocmfix.passes.repair.repairability import is_for_fix, marked
 from rocmfix.passes.simplify import simplify, start_onnxsim
@@ -60,10 +61,12 @@ class Fix:
         passes = [
             *(*first, sizes.pin(self.pin), keep_outputs, bound_sizes),
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
+            copy_strided_outputs,
             *([halve(proving)] if self.fp16 else proving),
         ]
         last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes
-        return run(session, request, passes, "cheap", [explain_refusals, flag_open_outputs, last, drop_unread_inputs])
+        then = [require_plain_outputs, explain_refusals, flag_open_outputs, last, drop_unread_inputs]
+        return run(session, request, passes, "cheap", then)
 
 
 def fix(

@@ -19,6 +19,7 @@ from rocmfix.passes.draft import Draft, Pass
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
+from rocmfix.passes.plain_outputs import copy_strided_outputs, require_plain_outputs
 from rocmfix.passes.repair.repairability import estimate_repairs
 from rocmfix.passes.simplify import simplify, start_onnxsim
 from rocmfix.passes.split import split, verify_halves
@@ -51,10 +52,10 @@ class Freeze:
             *(sizes.pin(self.pin), keep_outputs, bound_sizes, sizes.require_sizes, refuse_invalid),
             *([split(self.outputs)] if self.outputs else []),
             *(normalise, start_onnxsim, record_baseline, inline_branches, simplify(is_last=True)),
-            declare_output_shapes,
+            *(copy_strided_outputs, declare_output_shapes),
             *([verify_halves] if self.outputs else []),
         ]
-        then: list[Pass] = [estimate_repairs, flag_open_outputs, drop_unread_inputs]
+        then: list[Pass] = [require_plain_outputs, estimate_repairs, flag_open_outputs, drop_unread_inputs]
         then += [if_accepted(build(fp16=self.fp16, save=self.save))] if self.save or self.fp16 else []
         return run(session, request, passes, self.depth, then)
 

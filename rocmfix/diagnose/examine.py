@@ -50,6 +50,8 @@ class Diagnosis:
     """Why the model cannot pass, even if it has no fault."""
     budget_needed: float | None = None
     """Where nodes were left out to keep to the budget: one that covers them."""
+    parsed_shapes: tuple[Output, ...] | None = None
+    """The whole model's outputs as the parser sees them, with no data."""
     may_lose_rounding: bool = False
     """Whether the lost rounding of a deleted quantization was excused."""
 
@@ -124,6 +126,7 @@ class _Examination:
             whole_failure=failure,
             unfinished=self._unfinished,
             budget_needed=self._budget_needed,
+            parsed_shapes=None if whole.shapes is None else tuple(whole.shapes),
             may_lose_rounding=self._harness.may_lose_rounding,
         )
 

@@ -1,0 +1,144 @@
+"""Passes about outputs whose strides are not plain. A caller that ignores strides reads those scrambled."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from onnx import ValueInfoProto
+
+from rocmfix.compare.layout import Layout
+from rocmfix.compare.tolerance import output_difference
+from rocmfix.findings import Change, Finding, Severity
+from rocmfix.graph import infer, protos
+from rocmfix.graph.describe import node_details
+from rocmfix.graph.model import Model
+from rocmfix.inputs.sizes import bind
+from rocmfix.passes.draft import Draft
+from rocmfix.rules import Refusal, patch
+from rocmfix.rules.shapes import strided_output
+from rocmfix.rules.site import GraphFacts
+from rocmfix.session import Session
+from rocmfix.targets.migraphx.outcome import Output
+
+_CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
+_EARLY_PARSE_SECONDS = 10
+"""A parse that takes longer is left to the diagnosis. The copies then cost a second compile."""
+_Outputs = Sequence[Output] | None
+
+
+def flag_strided_outputs(draft: Draft, session: Session) -> Draft:
+    """Into a caller's own buffer, MIGraphX writes a view in plain order. It does not do that for a Conv's order."""
+    if not (strided := _strided_when_run(draft, session)):
+        return draft
+    if from_convolutions := _after_strided_convolutions(draft, session, strided):
+        return _flagged(draft, from_convolutions, "warning")
+    note = f"With `offload_copy`, '{strided[0]}' does not lie in plain order on a GPU: read it by its strides."
+    return draft.adding(notes=[f"{note} `rocmfix fix` makes it plain."])
+
+
+def copy_strided_outputs(draft: Draft, session: Session) -> Draft:
+    """Before a GPU's diagnosis, so that the model is compiled once. Its target keeps the parser's order of axes."""
+    if session.engine is None or draft.feeds is None or not session.engine.target.is_gpu_pipeline:
+        return draft
+    return _copied(draft, session, _strided_when_parsed(draft.model, session, _EARLY_PARSE_SECONDS))
+
+
+def require_plain_outputs(draft: Draft, session: Session) -> Draft:
+    """After the diagnosis, for the outputs that are still not plain. A repair or the compiler may be the cause."""
+    if not draft.diagnosis or draft.diagnosis.errors or not (strided := _strided_when_run(draft, session)):
+        return draft
+    copied = _copied(draft, session, strided)
+    if copied.model is draft.model or not _still_holds(copied, session):
+        return _flagged(draft, strided, "error")
+    return copied
+
+
+def _strided(model: Model, outputs: _Outputs) -> list[str]:
+    if outputs is None or len(outputs) != len(model.outputs):
+        return []
+    computed = {name: each for name, each in zip(model.outputs, outputs, strict=True) if name in model.producer}
+    return [
+        name for name, each in computed.items() if each.shape and each.strides and Layout.of(each.shape, each.strides)
+    ]
+
+
+def _strided_when_parsed(model: Model, session: Session, timeout: float | None = None) -> list[str]:
+    return _strided(model, session.harness().run(model, {}, "parse", timeout).shapes)
+
+
+def _strided_when_run(draft: Draft, session: Session) -> list[str]:
+    if draft.diagnosis is None:
+        return []
+    return _strided(draft.model, _as_on_a_gpu(draft.diagnosis.outputs, draft.diagnosis.parsed_shapes, session))
+
+
+def _as_on_a_gpu(run: _Outputs, parsed: _Outputs, session: Session) -> _Outputs:
+    """`ref` puts every tensor in plain order, so there the parser has to tell."""
+    return run if run and session.harness().target.is_gpu_pipeline else parsed
+
+
+def _after_strided_convolutions(draft: Draft, session: Session, outputs: Sequence[str]) -> list[str]:
+    model, proto = draft.model, draft.model.copy_proto()
+    results = [node.output[0] for node in model.nodes if node.op_type in _CONVOLUTIONS]
+    if not results:
+        return []
+    protos.replace_items(proto.graph.output, [ValueInfoProto(name=name) for name in results])
+    strided = {model.producer[name] for name in _strided_when_parsed(model.derive(proto), session)}
+    return [name for name in outputs if strided.intersection(model.ancestors([model.producer[name]]))]
+
+
+def _copied(draft: Draft, session: Session, outputs: Sequence[str]) -> Draft:
+    for name in outputs:
+        facts = _facts(draft, session)
+        index, repair = facts.model.producer[name], strided_output.plain_copy(name)
+        with contextlib.suppress(Refusal):
+            drafted = patch.draft(repair, facts, index)
+            change = Change(
+                node=facts.model.origin(index),
+                rule=strided_output.RULE.code,
+                description=repair.description,
+                exactness="exact",
+                nodes_added=len(drafted.nodes) - 1,
+            )
+            draft = draft.adding(model=patch.apply(facts.model, [drafted]), changes=[change])
+    return draft
+
+
+def _facts(draft: Draft, session: Session) -> GraphFacts:
+    """Where the result must stay dynamic, the copy may not rely on the open sizes."""
+    model, declared = draft.model, draft.request.model.input_specs
+    open_shapes = {name: spec.shape for name, spec in declared.items() if spec.dims is None and name in model.inputs}
+    dynamic = None if draft.other_sizes is None else bind(model, open_shapes)
+    return GraphFacts(model, session.reference.trace(model, draft.sample), dynamic)
+
+
+def _still_holds(draft: Draft, session: Session) -> bool:
+    """Whether MIGraphX takes the model with its copies, and gives the values that it gave without them."""
+    harness, before = session.harness(), draft.diagnosis.outputs if draft.diagnosis else None
+    outcome = harness.run(draft.model, draft.sample, "compile" if before is None else "run")
+    if outcome.failure or _strided(draft.model, _as_on_a_gpu(outcome.outputs, outcome.shapes, session)):
+        return False
+    if before is None or outcome.outputs is None or draft.model.is_random:
+        return True
+    expected = (each.array() for each in before)
+    triples = zip(draft.model.outputs, outcome.outputs, expected, strict=True)
+    return not any(
+        old is not None and output_difference(name, new, old, harness.tolerance) for name, new, old in triples
+    )
+
+
+def _flagged(draft: Draft, outputs: Sequence[str], severity: Severity) -> Draft:
+    if not outputs:
+        return draft
+    model, others = draft.model, f" The same holds for {len(outputs) - 1} more." if len(outputs) > 1 else ""
+    finding = Finding(
+        code=strided_output.RULE.code,
+        severity=severity,
+        evidence="observed",
+        stage="compile",
+        headline="gives an output that does not lie in plain order",
+        message=f"On a GPU, a caller that ignores the strides of '{outputs[0]}' reads it scrambled.{others}",
+        cause="migraphx",
+        **node_details(model, infer.infer(model), model.producer[outputs[0]]),
+    )
+    return draft.adding(findings=[replace(finding, fix="exact") if severity == "warning" else finding])
