@@ -34,14 +34,16 @@ def predicted_findings(facts: GraphFacts, deployment: Deployment) -> Iterator[Lo
     for where, index, rule, message in predictions(facts, deployment):
         if rule.code in warned:
             continue
-        is_error = rule.predicted_severity == "error" and deployment.release is not None
+        is_refused = rule.predicted_severity == "error" and deployment.release is not None
+        is_error = is_refused or rule.certain_headline is not None
+        headline = f"will fail on ROCm {deployment.release}" if is_refused else "may give other results when deployed"
         warned |= set() if is_error else {rule.code}
         finding = Finding(
             code=rule.code,
             severity="error" if is_error else "warning",
             evidence="predicted",
-            stage="parse" if is_error else "run",
-            headline=f"will fail on ROCm {deployment.release}" if is_error else "may give other results when deployed",
+            stage="parse" if is_refused else "run",
+            headline=rule.certain_headline or headline,
             message=message,
             cause="migraphx",
             **node_details(where.model, where.values, index),

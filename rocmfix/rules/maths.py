@@ -8,6 +8,7 @@ import numpy as np
 from onnx import AttributeProto, NodeProto
 
 from rocmfix.graph import tensors
+from rocmfix.rules import barriers
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.site import Site
 
@@ -106,12 +107,24 @@ def over_trailing_axes(b: Builder, op_type: str, x: Value, axis: int) -> Value:
     return shaped_like(b, b.op(op_type, b.Flatten(x, axis=axis % x.rank), axis=1), x)
 
 
+def squared_apart(b: Builder, deviations: Value) -> Value:
+    """MIGraphX would turn the mean of the plain squares into mean(x²) - mean(x)², which cancels."""
+    return deviations * barriers.maximum(b, deviations)
+
+
+def moments(b: Builder, x: Value, axes: Sequence[int] | None) -> tuple[Value, Value, Value]:
+    """The deviations from the mean, the mean, and the variance. A second mean takes up the first one's rounding."""
+    rough = b.ReduceMean(x, axes=axes)
+    shifted = x - rough
+    rest = b.ReduceMean(shifted, axes=axes)
+    centred = shifted - rest
+    return centred, rough + rest, b.ReduceMean(squared_apart(b, centred), axes=axes)
+
+
 def standardized(b: Builder, x: Value, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
     """With zero mean and unit variance; then the mean, and one over the deviation. All at float32 or better."""
-    x = widened(b, x)
-    mean = b.ReduceMean(x, axes=list(axes))
-    centred = x - mean
-    inverse = b.Reciprocal(b.Sqrt(b.ReduceMean(centred * centred, axes=list(axes)) + epsilon))
+    centred, mean, variance = moments(b, widened(b, x), list(axes))
+    inverse = b.Reciprocal(b.Sqrt(variance + epsilon))
     return centred * inverse, mean, inverse
 
 

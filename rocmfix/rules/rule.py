@@ -86,6 +86,8 @@ class Rule:
     predict: Callable[[Site, Deployment], str | None] | None = None
     """The message for a problem that was not seen here, but is expected on the deployment machine."""
     predicted_severity: Severity = "warning"
+    certain_headline: str | None = None
+    """Makes the prediction an error on every target, with this headline. It is for a fault that no run can show."""
     log_pattern: str | None = None
     """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
     repairs: tuple[Repair, ...] = ()

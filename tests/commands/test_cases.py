@@ -70,7 +70,8 @@ def test_fix_gives_the_originals_numbers_or_refuses(name, case, out):
         assert report.exit_status == 1 and not out.exists()
         assert all(finding.advice for finding in report.errors)
         return
-    assert CASES[name]["culprits"] or {change.rule for change in report.changes} <= {"strided-output"}
+    unasked = {"strided-output", *(rule.code for rule in registry.RULES if rule.precautions)}
+    assert CASES[name]["culprits"] or {change.rule for change in report.changes} <= unasked
     assert all(change.rule in registry.BY_CODE for change in report.changes)
     onnx.checker.check_model(out, full_check=True)
     feeds = dict(np.load(sample))

@@ -203,7 +203,7 @@ def test_a_fault_that_the_outputs_hide_is_a_warning_and_is_repaired(out):
     ],
 )
 def test_ties_randomness_and_amplified_rounding_are_no_errors(graph):
-    assert check(text_model(graph)).verdict == "pass"
+    assert check(text_model(graph), ignore=["frozen-randomness"]).verdict == "pass"
 
 
 def test_the_users_tolerance_overrides(case):

@@ -268,4 +268,4 @@ BYTES = WHOLE.astype(np.uint8)
 )
 def test_detection(code, model, difference):
     seen = symptom(*model, difference=difference)
-    assert next((rule.code for rule in family("numeric") if rule.detect(seen)), None) == code
+    assert next((rule.code for rule in family("numeric") if rule.detect and rule.detect(seen)), None) == code

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pads import fill_of, pads_of
 from rocmfix.rules.imaging._windows import sliding
 
@@ -19,6 +20,7 @@ class _Padding:
     source: str
     value: float = 0
     is_spatial: bool = True
+    is_empty: bool = False
 
 
 def _padding_made_by(site: Site) -> _Padding | None:
@@ -27,7 +29,7 @@ def _padding_made_by(site: Site) -> _Padding | None:
         return _Padding("output padding of the ConvTranspose") if is_padded else None
     if is_op(site, "Pad") and site.attr("mode") == "constant" and (fill := fill_of(site)) is not None:
         begins, ends = pads_of(site)
-        return _Padding("Pad", float(fill), not any(begins[:2] + ends[:2]))
+        return _Padding("Pad", float(fill), not any(begins[:2] + ends[:2]), not any(begins + ends))
     return None
 
 
@@ -43,7 +45,7 @@ def _pads_nothing(site: Site) -> bool:
     return is_op(site, "Pad") and not any(map(any, pads_of(site)))
 
 
-def _loss(site: Site, padding: _Padding, symptom: Symptom) -> str | None:
+def _loss(site: Site, padding: _Padding, has_failed: bool) -> str | None:
     if not padding.is_spatial:
         return "drops what it adds to the batch and channel axes"
     if site.op_type in _MAXIMA:
@@ -53,16 +55,19 @@ def _loss(site: Site, padding: _Padding, symptom: Symptom) -> str | None:
     if site.op_type == "Conv":
         has_own = any(each.begin or each.end for each in sliding(site, site.input(1).shape[2:]))
         return "forgets the Conv's own padding" if has_own else None
-    return "then fails on a window that holds only padding" if symptom.failure else None
+    return "then fails on a window that holds only padding" if has_failed else None
+
+
+def _message(site: Site, padding: _Padding, *, has_failed: bool) -> str | None:
+    loss = _loss(site, padding, has_failed)
+    return loss and f"MIGraphX merges the {padding.source} before it into this {site.op_type}, and {loss}."
 
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
     if (symptom.failure and symptom.failure.stage == "parse") or symptom.differs_in("missing"):
         return None
     padding = _padding_before(site)
-    if padding and (loss := _loss(site, padding, symptom)):
-        return f"MIGraphX merges the {padding.source} before it into this {site.op_type}, and {loss}."
-    return None
+    return _message(site, padding, has_failed=symptom.failure is not None) if padding else None
 
 
 def keep_apart(site: Site, b: Builder) -> list[Value]:
@@ -71,6 +76,19 @@ def keep_apart(site: Site, b: Builder) -> list[Value]:
         raise Refusal
     x = site.input(0)
     return maths.restated(site, b, [b.Max(x, x), *site.inputs[1:]])
+
+
+def _predict(site: Site) -> str | None:
+    padding = _padding_before(site)
+    if padding is None or padding.is_empty:
+        return None
+    # The border cannot be the maximum if no value lies below it, as with zeros after a Relu.
+    if site.op_type in _MAXIMA and padding.is_spatial and site.range_of(site.input(0)).low >= padding.value:
+        return None
+    return _message(site, padding, has_failed=False)
+
+
+_REPAIRS = (repair(_OPS, keep_apart, "keep it apart from the padding before it"),)
 
 
 RULE = Rule(
@@ -84,7 +102,10 @@ RULE = Rule(
     releases="""The pass is the same from ROCm 5.2 to 7.2. It was seen on 7.1.1. The development branch merges only a
         Pad of zeros, which is still wrong before a MaxPool or a padded Conv.""",
     at_export="Use the layer's own padding and no Pad. To pad with another value, concatenate a constant border.",
-    with_rocmfix="`fix` puts `Max(x, x)` between the two nodes. It changes no value, and keeps them apart.",
+    with_rocmfix="""`fix` puts `Max(x, x)` between the two nodes. It changes no value, and keeps them apart. It does so
+        whatever the sample, unless the border cannot change the result, as with zeros between a Relu and a MaxPool.""",
     detect=detector(_OPS, _detect),
-    repairs=(repair(_OPS, keep_apart, "keep it apart from the padding before it"),),
+    predict=predictor(_OPS, _predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -4,6 +4,7 @@ import numpy as np
 
 from rocmfix.graph.tensors import is_float
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._axes import as_float
 from rocmfix.rules.imaging._sampling import neighbours, sample
 
@@ -22,9 +23,7 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
         return None
     if "Wrong number of elements for reshape" in symptom.said:
         return "MIGraphX's cubic GridSample works for one channel only."
-    if symptom.difference and site.attr("padding_mode") != "zeros":
-        return f"In cubic mode, MIGraphX's {site.attr('padding_mode')} padding is wrong outside the image."
-    return None
+    return _predict(site) if symptom.difference else None
 
 
 def gather_neighbours(site: Site, b: Builder) -> Value:
@@ -59,6 +58,15 @@ def _reflected(b: Builder, where: Value, size: int, aligned: bool) -> Value:
     return b.Min(phase, (period - (not aligned)) - phase)
 
 
+def _predict(site: Site) -> str | None:
+    if _mode(site) != "cubic" or site.attr("padding_mode") == "zeros":
+        return None
+    return f"In cubic mode, MIGraphX's {site.attr('padding_mode')} padding is wrong outside the image."
+
+
+_REPAIRS = (repair(("GridSample",), gather_neighbours, "gather and weight each position's neighbours"),)
+
+
 RULE = Rule(
     code="grid-sample",
     title="GridSample has a rank or mode that MIGraphX lacks",
@@ -68,8 +76,11 @@ RULE = Rule(
         moves a position inside the image before it picks the neighbours.""",
     releases="GridSample came in ROCm 6.3, and is 4-D only up to 7.2. The faults of cubic mode were seen on 7.1.1.",
     at_export="Use bilinear mode, and sample a volume as two neighbouring 2-D slices that are then blended.",
-    with_rocmfix="`fix` gathers each position's neighbours and weights them, in any mode and padding.",
+    with_rocmfix="""`fix` gathers each position's neighbours and weights them, in any mode and padding. In cubic mode
+        with those paddings, it does so whatever the sample.""",
     detect=detector(("GridSample",), _detect),
+    predict=predictor(("GridSample",), _predict),
     log_pattern=r"PARSE_GRID_SAMPLE: only 4-D inputs are supported|Unknown operator: GridSample\b",
-    repairs=(repair(("GridSample",), gather_neighbours, "gather and weight each position's neighbours"),),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -3,8 +3,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._axes import as_float, check_table, total
 from rocmfix.rules.imaging._sampling import clamp, neighbours, sample
+
+_MESSAGE = "MIGraphX widens a region of less than one pixel, which ONNX does only in output_half_pixel mode."
 
 
 def _is_half_pixel(site: Site) -> bool:
@@ -13,7 +16,7 @@ def _is_half_pixel(site: Site) -> bool:
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
     if _is_half_pixel(site) and symptom.difference:
-        return "MIGraphX widens a region of less than one pixel, which ONNX does only in output_half_pixel mode."
+        return _MESSAGE
     return None
 
 
@@ -48,6 +51,16 @@ def sample_bins(site: Site, b: Builder) -> Value:
     return b.cast(b.transpose(y, [0, 3, 1, 2]), site.input(0).dtype)
 
 
+def _predict(site: Site) -> str | None:
+    boxes = site.input(1).constant
+    if boxes is not None and ((boxes[:, 2:] - boxes[:, :2]) * site.attr("spatial_scale") >= 1).all():
+        return None
+    return _MESSAGE if _is_half_pixel(site) else None
+
+
+_REPAIRS = (repair(("RoiAlign",), sample_bins, "gather and weight each bin's points, then reduce them"),)
+
+
 RULE = Rule(
     code="roi-align",
     title="RoiAlign is wrong for very small regions",
@@ -55,7 +68,10 @@ RULE = Rule(
     why="MIGraphX raises every region's height and width to at least 1, in both coordinate modes.",
     releases="Seen on 7.1.1.",
     at_export="Use a fixed `sampling_ratio`, such as 2, so that the node can be rewritten.",
-    with_rocmfix="`fix` interpolates each bin's points with Gathers and reduces them. `sampling_ratio` must not be 0.",
+    with_rocmfix="""`fix` interpolates each bin's points with Gathers and reduces them. `sampling_ratio` must not be 0.
+        In `half_pixel` mode it does so wherever a region can be that small.""",
     detect=detector(("RoiAlign",), _detect),
-    repairs=(repair(("RoiAlign",), sample_bins, "gather and weight each bin's points, then reduce them"),),
+    predict=predictor(("RoiAlign",), _predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -1,7 +1,9 @@
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pooling import pooled_axes
 
 _OPS = ("GlobalLpPool", "LpPool")
+_MESSAGE = "Its window is the whole image, so MIGraphX turns it into a reduction, and takes the maximum."
 
 
 def _covers_the_image(site: Site) -> bool:
@@ -15,7 +17,7 @@ def _covers_the_image(site: Site) -> bool:
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
     if symptom.in_gpu_pipeline and symptom.differs_in("values") and _covers_the_image(site):
-        return "Its window is the whole image, so MIGraphX turns it into a reduction, and takes the maximum."
+        return _MESSAGE
     return None
 
 
@@ -32,6 +34,13 @@ def reduce_to_norm(site: Site, b: Builder) -> Value:
     return maths.narrowed(b, norm, x.dtype)
 
 
+def _predict(site: Site) -> str | None:
+    return _MESSAGE if _covers_the_image(site) and max(site.attr("strides", [1])) == 1 else None
+
+
+_REPAIRS = (repair(_OPS, reduce_to_norm, "compute the norm with a reduction"),)
+
+
 RULE = Rule(
     code="whole-image-lp-pool",
     title="GlobalLpPool gives the maximum",
@@ -40,7 +49,9 @@ RULE = Rule(
         and takes every other kind for a maximum.""",
     releases="Seen on 7.1.1, on the simulator (gfx90a). `ref` does not run that pass.",
     at_export="Write the norm out, for example with `torch.linalg.vector_norm(x, p, dim=(2, 3), keepdim=True)`.",
-    with_rocmfix="`fix` computes the norm with a reduction.",
+    with_rocmfix="""`fix` computes the norm with a reduction. It does so on `ref` too.""",
     detect=detector(_OPS, _detect),
-    repairs=(repair(_OPS, reduce_to_norm, "compute the norm with a reduction"),),
+    predict=predictor(_OPS, _predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -3,10 +3,17 @@ import math
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import numbered, packed
 
 _OPS = ("Gather", "GatherElements")
 _RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
+_CHOICE = "a choice between the two inputs of the Concat before it"
+_RESIZE = "a Resize by whole factors"
+
+
+def _message(pattern: str) -> str:
+    return f"MIGraphX's optimizer takes it for {pattern}, and ignores its constant indices."
 
 
 def _source(site: Site) -> Value | None:
@@ -23,18 +30,18 @@ def _mistaken_for(site: Site) -> str | None:
         return None
     stack = site.producer(source)
     if stack and is_op(stack, "Concat") and [each and each.shape for each in stack.inputs] == [indices.shape] * 2:
-        return "a choice between the two inputs of the Concat before it"
+        return _CHOICE
     is_flat = site.op_type == "GatherElements" or site.input(0).rank == 1
     for shape in (source.shape, site.input(0).shape) if is_flat else ():
         if len(shape) == indices.rank and all(n and m % n == 0 for n, m in zip(shape, indices.shape, strict=True)):
-            return "a Resize by whole factors"
+            return _RESIZE
     return None
 
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
     is_optimized = symptom.in_gpu_pipeline and not (symptom.failure and symptom.failure.stage == "parse")
     if is_optimized and (pattern := _mistaken_for(site)):
-        return f"MIGraphX's optimizer takes it for {pattern}, and ignores its constant indices."
+        return _message(pattern)
     return None
 
 
@@ -52,6 +59,31 @@ def add_an_axis(site: Site, b: Builder) -> Value:
     return packed(b, b.Gather(x, b.const(indices[..., None], np.int32), axis=axis), site.output().shape)
 
 
+def _predict(site: Site) -> str | None:
+    """MIGraphX does test that the indices repeat as the pattern's would, but not where they point."""
+    pattern, indices = _mistaken_for(site), site.input(1).constant
+    if pattern is None or indices is None:
+        return None
+    if pattern == _CHOICE and site.op_type == "Gather" and indices.any() and not indices.all():
+        return None
+    if pattern == _RESIZE and not any(
+        _repeats_in_blocks(site, each.shape) for each in (_source(site), site.input(0)) if each
+    ):
+        return None
+    return _message(pattern)
+
+
+def _repeats_in_blocks(site: Site, shape: tuple[int, ...]) -> bool:
+    indices = site.input(1).array
+    if len(shape) != indices.ndim or not all(n and m % n == 0 for n, m in zip(shape, indices.shape, strict=True)):
+        return False
+    firsts = [np.arange(m) // (m // n) * (m // n) for n, m in zip(shape, indices.shape, strict=True)]
+    return bool((indices == indices[np.ix_(*firsts)]).all())
+
+
+_REPAIRS = (repair(_OPS, add_an_axis, "gather with indices of another rank, then reshape"),)
+
+
 RULE = Rule(
     code="constant-gather",
     spans_nodes=True,
@@ -63,7 +95,10 @@ RULE = Rule(
         from two concatenated tensors for a choice between them.""",
     releases="Seen on 7.1.1, on the simulator (gfx90a). `ref` does not run the optimizer.",
     at_export="Index with a flat list, and reshape the result: `x.flatten()[i.flatten()].reshape(i.shape)`.",
-    with_rocmfix="`fix` gives the indices one more axis, so that neither pattern matches, and reshapes the result.",
+    with_rocmfix="""`fix` gives the indices one more axis, so that neither pattern matches, and reshapes the result. It
+        does so on `ref` too.""",
     detect=detector(_OPS, _detect),
-    repairs=(repair(_OPS, add_an_axis, "gather with indices of another rank, then reshape"),),
+    predict=predictor(_OPS, _predict, in_gpu_pipeline=False),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -2,7 +2,9 @@ import math
 
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.hazard import predictor
+from rocmfix.rules.indexing._wrapping import can_be_negative, looked_up
 from rocmfix.rules.shapes.layout import from_start, numbered, packed
 
 
@@ -43,6 +45,17 @@ def gather_nd(site: Site, b: Builder) -> Value:
     return packed(b, gathered, indices.shape[:-1] + rest)
 
 
+def predict(site: Site) -> str | None:
+    if not can_be_negative(site, site.input(1)):
+        return None
+    return f"'{site.input(1).name}' can hold negative indices, for which MIGraphX reads the wrong row."
+
+
+def wrap_first(site: Site, b: Builder) -> list[Value]:
+    x = site.input(0)
+    return maths.restated(site, b, [x, looked_up(b, site.input(1), x.dim(site.attr("axis")), np.int32)])
+
+
 RULE = Rule(
     code="gather-indices",
     title="GatherElements and GatherND misread some indices",
@@ -51,10 +64,13 @@ RULE = Rule(
         so -1 reads the end of the previous row.""",
     releases="GatherElements is parsed this way from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="Make the indices non-negative int64, for example with `index % size`.",
-    with_rocmfix="`rocmfix fix` wraps the indices and gathers from the flattened tensor.",
+    with_rocmfix="""`rocmfix fix` wraps the indices and gathers from the flattened tensor. It wraps those of every
+        GatherElements whose indices can be negative.""",
     detect=detector(("GatherElements", "GatherND"), detect),
+    predict=predictor(("GatherElements",), predict),
     repairs=(
         Repair(("GatherElements",), gather_elements, "wrap negative indices and gather from the flattened tensor"),
         Repair(("GatherND",), gather_nd, "gather rows by their flat position"),
     ),
+    precautions=(repair(("GatherElements",), wrap_first, "wrap negative indices first"),),
 )

@@ -1,5 +1,10 @@
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+import numpy as np
+
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.indexing._scatter import OPS, scatter
+from rocmfix.rules.indexing._wrapping import can_be_negative, looked_up
+from rocmfix.rules.shapes.layout import is_empty
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -18,6 +23,22 @@ def plain_indices(site: Site, b: Builder) -> Value:
     return scatter(site, b, site.input(0), site.input(2), reduction)
 
 
+def predict(site: Site) -> str | None:
+    if not can_be_negative(site, site.input(1)):
+        return None
+    return f"'{site.input(1).name}' can hold negative indices, and MIGraphX's ScatterND does not wrap them."
+
+
+def wrap_first(site: Site, b: Builder) -> list[Value]:
+    data, indices = site.input(0), site.input(1)
+    depth = indices.dim(-1)
+    if not depth or is_empty(indices):
+        raise Refusal
+    columns = [b.slice(indices, -1, at, at + 1) for at in range(depth)] if depth > 1 else [indices]
+    wrapped = [looked_up(b, column, data.dim(at), np.int64) for at, column in enumerate(columns)]
+    return maths.restated(site, b, [data, b.concat(wrapped, indices.rank - 1), site.input(2)])
+
+
 RULE = Rule(
     code="scatter-indices",
     title="ScatterND does not wrap negative indices",
@@ -25,8 +46,11 @@ RULE = Rule(
     why="MIGraphX uses each index as an unsigned offset, and counts a scalar as rank 1 when it checks the ranks.",
     releases="The CPU code has no wrap from ROCm 5.2 to 7.2. Seen on 7.1.1.",
     at_export="Make the indices non-negative, for example with `index % size`.",
-    with_rocmfix="`rocmfix fix` wraps the indices, and lists them and the updates one a row.",
+    with_rocmfix="""`rocmfix fix` wraps the indices, and lists them and the updates one a row. It wraps those of every
+        ScatterND whose indices can be negative.""",
     detect=detector(("ScatterND",), detect),
+    predict=predictor(("ScatterND",), predict),
     log_pattern=r"ScatterND: ranks of inputs don't match",
     repairs=(Repair(OPS, plain_indices, "wrap negative indices first"),),
+    precautions=(repair(("ScatterND",), wrap_first, "wrap negative indices first"),),
 )

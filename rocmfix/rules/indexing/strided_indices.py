@@ -1,15 +1,28 @@
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+import math
+
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
 from rocmfix.rules.barriers import gathered, with_inputs
+from rocmfix.rules.hazard import predictor
+from rocmfix.rules.shapes.layout import sizes
 
 _OPS = ("GatherND", "ScatterND")
 _VIEWS = ("Transpose", "Slice", "Split", "Expand")
+_RESHAPES = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_ELEMENTWISE = (
+    *("Abs", "Add", "Ceil", "Clip", "Div", "Equal", "Floor", "Greater", "Less", "Max", "Min", "Mod", "Mul", "Neg"),
+    *("Relu", "Round", "Sub", "Where"),
+)
+
+
+def _message(view: str) -> str:
+    return f"Its indices come from a {view}, and the GPU kernel reads them as if they lay in plain order."
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
     ancestors = site.facts.model.ancestors([source.index]) if (source := site.producer(site.input(1))) else ()
     views = [each.op_type for each in symptom.group if each.index in ancestors and is_op(each, *_VIEWS)]
     if views and symptom.in_gpu_pipeline:
-        return f"Its indices come from a {views[-1]}, and the GPU kernel reads them as if they lay in plain order."
+        return _message(views[-1])
     return None
 
 
@@ -18,6 +31,47 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     if not site.producer(indices):
         raise Refusal
     return with_inputs(site, b, {indices.name: gathered(b, indices)})
+
+
+def _keeping_layout(site: Site) -> list[Value]:
+    """The operands whose strides can reach the result."""
+    if site.op_type in _VIEWS or site.op_type in _RESHAPES:
+        return [site.input(0)]
+    if site.op_type in _ELEMENTWISE or site.op_type == "Concat":
+        return [each for each in site.inputs if each and each.rank == site.output().rank]
+    return []
+
+
+def _is_strided(view: Site) -> bool:
+    before, after = sizes(view.input(0)), sizes(view.output())
+    if before is None or after is None:
+        return True
+    if view.op_type == "Transpose":
+        moved = [axis for axis in view.attr("perm", range(len(before))[::-1]) if before[axis] > 1]
+        return moved != sorted(moved)
+    if view.op_type == "Expand":
+        return math.prod(before) != math.prod(after)
+    steps = view.optional(4)
+    if steps and (steps.constant is None or (steps.array != 1).any()):
+        return True
+    # A cut of the outermost axis is one block of memory.
+    return any(size != before[axis] and math.prod(after[:axis]) > 1 for axis, size in enumerate(after))
+
+
+def predict(site: Site) -> str | None:
+    def without_joins(maker: Site) -> list[Value]:
+        return [] if maker.op_type == "Concat" else _keeping_layout(maker)
+
+    # A Concat closes gaps and ends a broadcast, but keeps the order of its inputs' axes.
+    for views, operands in ((_VIEWS, without_joins), (("Transpose",), _keeping_layout)):
+        for each in origins.upstream(site, site.input(1), operands):
+            view = None if origins.is_fixed(site, each) else site.producer(each)
+            if view and is_op(view, *views) and _is_strided(view):
+                return _message(view.op_type)
+    return None
+
+
+_REPAIRS = (repair(_OPS, rewrite, "copy its indices into plain order"),)
 
 
 RULE = Rule(
@@ -29,8 +83,11 @@ RULE = Rule(
         kernels ignore the strides of their indices.""",
     releases="The kernels read them this way from ROCm 5.2 to 7.2. Seen on 7.1.1, on the simulator.",
     at_export="Stack the coordinates along the last axis, for example with `torch.stack(coordinates, -1)`.",
-    with_rocmfix="`rocmfix fix` copies the indices into plain order.",
+    with_rocmfix="""`rocmfix fix` copies the indices into plain order. It does so wherever such strides can reach them,
+        on `ref` too.""",
     detect=detector(_OPS, detect),
-    repairs=(repair(_OPS, rewrite, "copy its indices into plain order"),),
+    predict=predictor(_OPS, predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
     spans_nodes=True,
 )

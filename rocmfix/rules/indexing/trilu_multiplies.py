@@ -1,6 +1,9 @@
+import math
+
 import numpy as np
 
-from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value, detector, origins
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import numbered
 
 
@@ -22,6 +25,17 @@ def select(site: Site, b: Builder) -> Value:
     return b.And(b.Not(dropped), x) if x.dtype == np.bool_ else b.Where(dropped, 0, x)
 
 
+def predict(site: Site) -> str | None:
+    x = site.input(0)
+    origin = (origins.infinity_from(site, x) or origins.nan_from(site, x)) if x.dtype.kind == "f" else None
+    if origin is None or math.isfinite(site.range_of(x).peak):
+        return None
+    return f"MIGraphX multiplies by a mask of 0 and 1, so an infinity from '{origin.name}' becomes NaN, and not 0."
+
+
+_REPAIRS = (Repair(("Trilu",), select, "select with Where instead of multiplying"),)
+
+
 RULE = Rule(
     code="trilu-multiplies",
     title="Trilu turns infinities into NaN",
@@ -30,8 +44,11 @@ RULE = Rule(
     why="MIGraphX multiplies the tensor by a constant mask of 0 and 1, and 0 times infinity is NaN.",
     releases="The multiplication is in the source from ROCm 5.5 to 7.2. Seen on 7.1.1.",
     at_export="Apply `triu` to a boolean mask and use `masked_fill`, or fill with the lowest finite number.",
-    with_rocmfix="`rocmfix fix` selects with Where.",
+    with_rocmfix="""`rocmfix fix` selects with Where. It does so wherever an input, a logarithm or an infinite constant
+        reaches the node.""",
     detect=detector(("Trilu",), detect, ("", "com.microsoft")),
+    predict=predictor(("Trilu",), predict, domains=("", "com.microsoft")),
     log_pattern=r"PARSE_TRILU: dynamic k not supported",
-    repairs=(Repair(("Trilu",), select, "select with Where instead of multiplying"),),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

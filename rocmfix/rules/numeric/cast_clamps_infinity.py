@@ -1,7 +1,8 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
 from rocmfix.rules.evidence import leaves_range
+from rocmfix.rules.hazard import predictor
 
 _CASTS = ("Cast", "CastLike")
 
@@ -29,6 +30,24 @@ def rewrite(site: Site, b: Builder) -> Value:
     return maths.narrowed(b, x if x.dtype.kind == "f" else b.cast(x, np.float32), site.output().dtype)
 
 
+def predict(site: Site) -> str | None:
+    x, dtype = site.input(0), site.output().dtype
+    origin = origins.infinity_from(site, x, dtype) if _can_clamp(site) else None
+    if origin is None or site.range_of(x).peak <= float(np.finfo(dtype).max) or _is_restored(site):
+        return None
+    return f"A value from '{origin.name}' can be infinite as {dtype}, and `ref` casts it to the largest finite one."
+
+
+def _is_restored(site: Site) -> bool:
+    """Whether it is the cast of `maths.narrowed`, which reads a sign in place of each value that overflows."""
+    choice = site.producer(site.input(0))
+    sign = site.producer(choice.input(1)) if choice and is_op(choice, "Where") else None
+    return sign is not None and is_op(sign, "Sign")
+
+
+_REPAIRS = (repair(_CASTS, rewrite, "restore infinities after the cast"),)
+
+
 RULE = Rule(
     code="cast-clamps-infinity",
     title="A Cast turns infinity into a finite number",
@@ -37,7 +56,10 @@ RULE = Rule(
     why="MIGraphX clamps every converted value to the finite range of the new type.",
     releases="The clamp is in the source from ROCm 5.7 or earlier to 7.2. It was seen on 7.1.1, on the `ref` target.",
     at_export="Fill attention masks with a finite value that the narrow type holds, such as -10000.",
-    with_rocmfix="`fix` puts the infinities back after the cast.",
+    with_rocmfix="""`fix` puts the infinities back after the cast. On `ref` it does so wherever a logarithm, or an
+        infinite or very large constant, reaches the cast.""",
     detect=detector(_CASTS, detect),
-    repairs=(repair(_CASTS, rewrite, "restore infinities after the cast"),),
+    predict=predictor(_CASTS, predict, in_gpu_pipeline=False),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -3,6 +3,7 @@ import numpy as np
 from rocmfix.graph import tensors
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import sample_of
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import cut_to
 
 _CASTS = ("Cast", "CastLike")
@@ -33,6 +34,19 @@ def rewrite(site: Site, b: Builder) -> Value:
     return b.cast(cut_to(b, b.cast(site.input(0), np.int32), target), target)
 
 
+def predict(site: Site) -> str | None:
+    if not _is_to_short_integer(site):
+        return None
+    target = site.output().dtype
+    (low, high), limits = site.range_of(site.input(0)), np.iinfo(target)
+    if limits.min - 1 < low and high < limits.max + 1:
+        return None
+    return f"A value may not fit {target}. MIGraphX would clamp it, where ONNX Runtime wraps it around."
+
+
+_REPAIRS = (repair(_CASTS, rewrite, "wrap around in a wider integer type"),)
+
+
 RULE = Rule(
     code="cast-out-of-range",
     title="A float does not fit the integer type that it is cast to",
@@ -40,7 +54,10 @@ RULE = Rule(
     why="ONNX leaves the result open. MIGraphX clamps the value, and ONNX Runtime keeps its lowest bits.",
     releases="Seen on ROCm 7.1.1, on the `ref` target.",
     at_export="Clip the values to the type's range before the cast. Then every runtime gives the same result.",
-    with_rocmfix="`fix` casts to a wider integer first, so that the values wrap around as on ONNX Runtime.",
+    with_rocmfix="""`fix` casts to a wider integer first, so that the values wrap around as on ONNX Runtime. It leaves
+        the cast alone where the values are known to fit, as after a Clip.""",
     detect=detector(_CASTS, detect),
-    repairs=(repair(_CASTS, rewrite, "wrap around in a wider integer type"),),
+    predict=predictor(_CASTS, predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -1,10 +1,13 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import is_emulated
+from rocmfix.rules.ranges.formulas import MOVES
 
 _CASTS = ("Cast", "CastLike")
+_ROUNDING = ("Ceil", "Floor", "Round", "Sign")
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -32,6 +35,59 @@ def rewrite(site: Site, b: Builder) -> Value:
     return b.Or(b.Greater(b.Abs(x), 0), b.Not(b.Less(x, 1)))
 
 
+def _whole_operands(site: Site) -> list[Value]:
+    """The result is a whole number if these are."""
+    if site.output().dtype.kind != "f":
+        return []
+    if site.op_type in MOVES or site.op_type in ("Cast", "CastLike", "ReduceMax", "ReduceMin", "ReduceSum"):
+        return [site.input(0)]
+    if site.op_type in ("Abs", "Add", "Concat", "Max", "Min", "Mul", "Neg", "Relu", "Sub", "Sum", "Where"):
+        return [each for each in site.inputs if each]
+    return []
+
+
+def _is_whole(site: Site, x: Value) -> bool:
+    for each in origins.upstream(site, x, _whole_operands):
+        if each.dtype.kind in "biu":
+            continue
+        if each.constant is not None:
+            if (each.array != np.floor(each.array)).any():
+                return False
+        elif not (maker := site.producer(each)) or not (is_op(maker, *_ROUNDING) or _whole_operands(maker)):
+            return False
+    return True
+
+
+def _is_only_tested(site: Site) -> bool:
+    """These readers take any number but 0 for true."""
+    if site.node.output[0] in site.model.outputs:
+        return False
+    return all(
+        is_op(each, "Where", "Not", "And", "Or") or (is_op(each, *MOVES) and _is_only_tested(each))
+        for each in site.consumers()
+    )
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    def hazard(site: Site) -> str | None:
+        x = site.input(0)
+        if site.output().dtype != bool or x.dtype.kind in "bO":
+            return None
+        if deployment.gpu_pipeline_seen and _is_only_tested(site):
+            return None
+        if _is_whole(site, x):
+            low, high = site.range_of(x)
+            wraps = x.dtype.kind != "f" and max(-low, high) > 255
+            if (low > -1 and high < 2) or (_is_only_tested(site) and not wraps):
+                return None
+        return f"'{x.name}' can hold other values than 0 and 1, and MIGraphX does not always compare them with zero."
+
+    return predictor(_CASTS, hazard)(site, deployment)
+
+
+_REPAIRS = (repair(_CASTS, rewrite, "compare with zero"),)
+
+
 RULE = Rule(
     code="cast-to-bool",
     title="Cast to bool truncates",
@@ -41,8 +97,11 @@ RULE = Rule(
         compare, but its optimizer drops the cast if another cast follows.""",
     releases="Seen on ROCm 7.1.1, on the `ref` target and on a simulated gfx90a.",
     at_export="Write `x != 0` in place of `x.bool()`.",
-    with_rocmfix="`fix` compares with zero.",
+    with_rocmfix="""`fix` compares with zero. It does so unless the values are known to be 0 and 1, as a mask's are, or
+        the result is used in a way that is right anyway.""",
     detect=detector(_CASTS, detect),
-    repairs=(repair(_CASTS, rewrite, "compare with zero"),),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
     spans_nodes=True,
 )

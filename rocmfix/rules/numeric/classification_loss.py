@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules.hazard import predictor
 
 _LOSSES = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
 
@@ -40,6 +41,15 @@ def rewrite(site: Site, b: Builder) -> list[Value | None]:
     return [maths.narrowed(b, loss, dtype), maths.narrowed(b, scores, dtype) if site.wants(1) else None]
 
 
+def predict(site: Site) -> str | None:
+    if "ignore_index" not in site.given:
+        return None
+    return f"MIGraphX's {site.op_type} can be wrong once a label equals ignore_index."
+
+
+_REPAIRS = (repair(_LOSSES, rewrite, "gather each label's score and reduce"),)
+
+
 RULE = Rule(
     code="classification-loss",
     title="The loss operators are wrong in most forms",
@@ -48,7 +58,10 @@ RULE = Rule(
     why="The parser builds the loss from gathers and transposes that fit only some of ONNX's forms.",
     releases="Both exist from ROCm 6.3. The faults were seen on 7.1.1.",
     at_export="Export the model without its loss: leave `labels` out of the example inputs.",
-    with_rocmfix="`fix` gathers each label's score, weights it and reduces.",
+    with_rocmfix="""`fix` gathers each label's score, weights it and reduces. With `ignore_index` it always does so,
+        since a sample may hold no such label.""",
     detect=detector(_LOSSES, detect),
-    repairs=(repair(_LOSSES, rewrite, "gather each label's score and reduce"),),
+    predict=predictor(_LOSSES, predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -1,13 +1,19 @@
+import math
+
 import numpy as np
 
+from rocmfix.graph.interval import Interval
 from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules.hazard import predictor
+
+_ONE_BOUND = "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
     if site.opset >= 11 or symptom.difference is None:
         return None
     if len(site.given.keys() & {"min", "max"}) == 1:
-        return "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
+        return _ONE_BOUND
     if symptom.difference.kind == "dtype":
         return "MIGraphX reads Clip's attributes as float32, and widens the result to match."
     return None
@@ -29,6 +35,16 @@ def rewrite(site: Site, b: Builder) -> Value:
     return x if high is None else b.Min(x, high)
 
 
+def predict(site: Site) -> str | None:
+    if site.opset >= 11 or len(site.given.keys() & {"min", "max"}) != 1:
+        return None
+    kept = Interval(site.given.get("min", -math.inf), site.given.get("max", math.inf))
+    return None if site.range_of(site.input(0)).is_within(kept) else _ONE_BOUND
+
+
+_REPAIRS = (repair(("Clip",), rewrite, "spell out both bounds"),)
+
+
 RULE = Rule(
     code="clip-attributes",
     title="Clip below opset 11 is misread",
@@ -36,7 +52,10 @@ RULE = Rule(
     why="The parser looks for the two attributes together, and makes float32 constants of them.",
     releases="The parser wants both attributes from ROCm 5.7 or earlier to 7.2. Both faults were seen on 7.1.1.",
     at_export="Export at opset 11 or later, where the bounds are inputs.",
-    with_rocmfix="`fix` spells out both bounds, or uses Max and Min.",
+    with_rocmfix="""`fix` spells out both bounds, or uses Max and Min. It does so wherever a value can pass the one
+        bound.""",
     detect=detector(("Clip",), detect),
-    repairs=(repair(("Clip",), rewrite, "spell out both bounds"),),
+    predict=predictor(("Clip",), predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -1,7 +1,11 @@
+import math
+
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, maths, repair
 from rocmfix.rules.evidence import reaches
+from rocmfix.rules.hazard import predictor
+from rocmfix.rules.shapes.layout import sizes
 
 _REASONS = {
     "ReduceLogSumExp": "MIGraphX takes exp(x) without first subtracting the maximum, so the sum overflows or vanishes.",
@@ -11,6 +15,7 @@ _REASONS = {
 }
 _SMALLEST_HARMFUL = 2
 """Below this size, exp costs no digits even in float16."""
+_SELU_ERROR = 1e-4
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -48,6 +53,48 @@ def selu(site: Site, b: Builder) -> Value:
     return b.Elu(site.input(0), alpha=site.attr("alpha")) * float(site.attr("gamma"))
 
 
+def _is_safe(site: Site) -> bool:
+    x = site.input(0)
+    limits = np.finfo(np.float16 if x.dtype == np.float16 else np.float32)
+    largest, smallest = math.log(float(limits.max)), math.log(float(limits.tiny))
+    low, high = site.range_of(x)
+    if site.op_type == "Softplus":
+        return high < largest
+    if site.op_type == "Selu":
+        return high < math.log(_SELU_ERROR / float(limits.eps))
+    if site.op_type == "LogSoftmax":
+        return low - high - math.log(_terms(x)) > smallest
+    return smallest < low and high + math.log(_terms(x)) < largest
+
+
+def _terms(x: Value) -> int:
+    """No sum has more."""
+    return max(math.prod(sizes(x) or [2**31]), 1)
+
+
+def _is_part_of_mish(site: Site) -> bool:
+    """Tanh of infinity is 1, so the overflow does no harm."""
+    is_returned = site.node.output[0] in site.model.outputs
+    return site.op_type == "Softplus" and not is_returned and all(is_op(each, "Tanh") for each in site.consumers())
+
+
+def _overflow(site: Site) -> str | None:
+    return None if _is_part_of_mish(site) or _is_safe(site) else _REASONS[site.op_type]
+
+
+def predict(site: Site, deployment: Deployment) -> str | None:
+    """A GPU has a sound kernel for LogSoftmax."""
+    return predictor(_REASONS, _overflow, in_gpu_pipeline=site.op_type != "LogSoftmax")(site, deployment)
+
+
+_REPAIRS = (
+    repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
+    repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
+    repair(("Softplus",), softplus, "take exp of negative values only"),
+    repair(("Selu",), selu, "scale an Elu"),
+)
+
+
 RULE = Rule(
     code="exponential-overflow",
     title="A formula with exp overflows on large values",
@@ -56,12 +103,11 @@ RULE = Rule(
     why="MIGraphX evaluates the textbook formula, whose intermediate values leave the type's range.",
     releases="The formulas are the same from ROCm 5.7 to 7.2. The wrong values were seen on 7.1.1.",
     at_export="Subtract the maximum before exp, write Softplus as `relu(x) + log1p(exp(-abs(x)))`, and Selu by Elu.",
-    with_rocmfix="`fix` writes the same function in a form that cannot overflow.",
+    with_rocmfix="""`fix` writes the same function in a form that cannot overflow. It does so wherever the input's range
+        does not rule the fault out. Softplus before Tanh, as in Mish, needs no repair. Nor does LogSoftmax on a
+        GPU.""",
     detect=detector(_REASONS, detect),
-    repairs=(
-        repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
-        repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
-        repair(("Softplus",), softplus, "take exp of negative values only"),
-        repair(("Selu",), selu, "scale an Elu"),
-    ),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -1,9 +1,14 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import reaches
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import remainder, with_sign_of
+
+_LARGE_INTEGERS = "MIGraphX takes the remainder in floating point, which drops the low bits of integers above 2^53."
+_LARGE_DIVISOR = "The GPU kernel adds the divisor to every remainder, which overflows for a divisor above 2^30."
+_ON_FLOATS = "MIGraphX adds the divisor to every remainder, which loses small ones and fails if it is infinite."
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -13,11 +18,11 @@ def detect(site: Site, symptom: Symptom) -> str | None:
         return None
     dtype = site.input(0).dtype
     if dtype.kind in "iu" and any(reaches(site, site.input(at), 2**52) for at in (0, 1)):
-        return "MIGraphX takes the remainder in floating point, which drops the low bits of integers above 2^53."
+        return _LARGE_INTEGERS
     if dtype == np.int32 and symptom.in_gpu_pipeline and reaches(site, site.input(1), 2**30):
-        return "The GPU kernel adds the divisor to every remainder, which overflows for a divisor above 2^30."
+        return _LARGE_DIVISOR
     if tensors.is_float(dtype) and not site.attr("fmod"):
-        return "MIGraphX adds the divisor to every remainder, which loses small ones and fails if it is infinite."
+        return _ON_FLOATS
     return None
 
 
@@ -35,6 +40,22 @@ def rewrite(site: Site, b: Builder) -> Value:
     return b.cast(remainder(b, x, divisor, truncates=truncates or dtype.kind == "u"), dtype)
 
 
+def predict(site: Site, deployment: Deployment) -> str | None:
+    def hazard(site: Site) -> str | None:
+        x, divisor = site.input(0), site.input(1)
+        if tensors.is_float(x.dtype):
+            return None if site.attr("fmod") else _ON_FLOATS
+        if x.dtype == np.int32 and not site.attr("fmod") and site.range_of(divisor).peak >= 2**30:
+            return _LARGE_DIVISOR
+        is_large = x.dtype.itemsize == 8 and max(site.range_of(x).peak, site.range_of(divisor).peak) >= 2**52
+        return _LARGE_INTEGERS if is_large and not deployment.gpu_pipeline_seen else None
+
+    return predictor(("Mod",), hazard)(site, deployment)
+
+
+_REPAIRS = (repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),)
+
+
 RULE = Rule(
     code="inexact-modulo",
     title="Mod is wrong for large integers and at the edges of floats",
@@ -44,8 +65,11 @@ RULE = Rule(
     releases="Mod exists from ROCm 5.3, with this formula from 5.7 or earlier to 7.2. The errors were seen on 7.1.1.",
     at_export="Reduce hashes and other large integers before they enter the model.",
     with_rocmfix="""`fix` divides, multiplies and subtracts in the integer type, then corrects the sign. On a GPU,
-        `gpu-integers-as-floats` applies to 64-bit integers.""",
+        `gpu-integers-as-floats` applies to 64-bit integers. The repair is made wherever the ranges do not rule the
+        fault out.""",
     detect=detector(("Mod",), detect),
+    predict=predict,
     log_pattern=r"Mod operator with float args and fmod=0",
-    repairs=(repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

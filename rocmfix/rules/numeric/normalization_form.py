@@ -77,9 +77,8 @@ def batch(site: Site, b: Builder) -> Value:
 def mean_variance(site: Site, b: Builder) -> Value:
     x = maths.widened(b, site.input(0))
     axes = [axis % x.rank for axis in site.attr("axes", [0, 2, 3])] or None
-    centred = x - b.ReduceMean(x, axes=axes)
-    deviation = b.Sqrt(b.ReduceMean(centred * centred, axes=axes))
-    return b.cast(centred / (deviation + site.attr("epsilon", 1e-9)), site.input(0).dtype)
+    centred, _, variance = maths.moments(b, x, axes)
+    return b.cast(centred / (b.Sqrt(variance) + site.attr("epsilon", 1e-9)), site.input(0).dtype)
 
 
 def unit_length(site: Site, b: Builder) -> Value:

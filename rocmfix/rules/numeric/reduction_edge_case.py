@@ -1,8 +1,12 @@
+import math
+
 import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 from rocmfix.rules.evidence import leaves_range
-from rocmfix.rules.shapes.layout import is_empty
+from rocmfix.rules.hazard import predictor
+from rocmfix.rules.ranges.formulas import LARGEST_FLOAT
+from rocmfix.rules.shapes.layout import is_empty, sizes
 
 # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
 _OF_NOTHING = {**maths.OF_NOTHING, "ReduceMean": 0.0}
@@ -32,6 +36,21 @@ def rewrite(site: Site, b: Builder) -> Value:
     return maths.narrowed(b, b.op(site.op_type, wide, axes=axes, keepdims=site.attr("keepdims")), x.dtype)
 
 
+def predict(site: Site) -> str | None:
+    """The other reductions overflow only where their result does too."""
+    x = site.input(0)
+    if x.dtype != np.float16 or is_empty(x):
+        return None
+    peak = site.range_of(x).peak
+    term = peak * peak if site.op_type == "ReduceL2" else peak
+    if sizes(x) and term * math.prod(x.dim(axis) for axis in maths.reduced_axes(site)) < LARGEST_FLOAT[2]:
+        return None
+    return f"MIGraphX keeps {site.op_type}'s sum in float16, which ends at 65504."
+
+
+_REPAIRS = (repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),)
+
+
 RULE = Rule(
     code="reduction-edge-case",
     title="A reduction overflows float16, or has nothing to reduce",
@@ -40,7 +59,10 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1.",
     at_export="Keep norms in float32 when converting a model to float16, and avoid empty tensors.",
     with_rocmfix="""`fix` reduces in float32. A reduction over no elements becomes a constant, and one over no axes
-        becomes its element-wise part.""",
+        becomes its element-wise part. ReduceL2 and ReduceLogSum in float16 are repaired wherever the input's range lets
+        the sum overflow.""",
     detect=detector(_OF_NOTHING, detect),
-    repairs=(repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),),
+    predict=predictor(("ReduceL2", "ReduceLogSum"), predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

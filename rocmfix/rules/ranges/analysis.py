@@ -15,8 +15,6 @@ from rocmfix.rules.ranges.uses import Use, bounding_uses
 if TYPE_CHECKING:
     from rocmfix.rules.site import GraphFacts, Site
 
-_ROUNDING = 1.01
-
 
 class Ranges:
     """An infinite end of a float's range says only that no bound is known."""
@@ -38,7 +36,7 @@ class Ranges:
 
     def computed(self, name: str) -> Interval:
         """From what the tensor is made of, whatever it is used for."""
-        pending = [name]
+        pending = [] if name in self._computed else [name]
         while pending:  # a chain can be longer than Python's stack
             value = self._facts.value(pending[-1])
             index = self._facts.model.producer.get(value.name)
@@ -65,8 +63,8 @@ class Ranges:
         found = self._true_range(maker, list(maker.node.output).index(value.name))
         if not tensors.is_float(value.dtype):
             return found if found.is_within(whole) else whole
-        if maker.op_type not in formulas.MOVES:
-            found = Interval.around(end * factor for end in found for factor in (_ROUNDING, 1 / _ROUNDING))
+        rounding = formulas.rounding(maker.op_type, value.dtype)
+        found = Interval.around(end * factor for end in found for factor in (rounding, 1 / rounding))
         largest = formulas.LARGEST_FLOAT[value.dtype.itemsize]
         low, high = found
         return Interval(low if low >= -largest else -math.inf, high if high <= largest else math.inf)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from itertools import product
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,7 +25,20 @@ INDICES = {"ArgMax": 0, "ArgMin": 0, "TopK": 1, "MaxPool": 1, "NonZero": 0, "Non
 """The operators that count or locate elements, each with the output that holds the result."""
 _BLENDS = frozenset({"GlobalAveragePool", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"})
 """Their results lie between the values of their first input."""
+_LARGEST_EXPONENT = 700
 _PRODUCTS = frozenset({"Conv", "Gemm", "MatMul"})
+_EXACT = MOVES | {
+    "Abs", "Ceil", "Clip", "Concat", "Floor", "GlobalMaxPool", "Hardmax", "Max", "MaxPool", "Min", "Neg", "Pad",
+    "ReduceMax", "ReduceMin", "Relu", "Round", "ScatterElements", "ScatterND", "Sign", "TopK", "Where",
+}  # fmt: skip
+_ROUNDED_ONCE = frozenset({"Add", "Cast", "CastLike", "Div", "HardSigmoid", "Mul", "Sigmoid", "Sqrt", "Sub", "Tanh"})
+
+
+def rounding(op: str, dtype: np.dtype[Any]) -> float:
+    """The factor by which a float result may lie outside its true range. A GPU computes float64 as float32."""
+    if op in _EXACT:
+        return 1
+    return 1 + 1e-6 if op in _ROUNDED_ONCE and dtype.itemsize >= 4 else 1.01
 
 
 def operands(site: Site) -> list[str]:
@@ -189,7 +202,8 @@ _FORMULAS: dict[str, Callable[..., Interval]] = {
     "Neg": _corners(lambda a: -a),
     "Abs": lambda x: Interval(max(x.low, -x.high, 0), x.peak),
     "Relu": _corners(lambda a: max(a, 0)),
-    "Exp": lambda x: Interval(0, math.exp(x.high)),
+    "Exp": lambda x: Interval(0, math.exp(x.high) if x.high < _LARGEST_EXPONENT else math.inf),
+    "Softplus": lambda x: Interval(0, max(x.high, 0) + math.log(2)),
     "Sqrt": lambda x: Interval(0, math.sqrt(max(x.high, 0))),
     "Log": lambda x: Interval(*(math.log(end) if end > 0 else -math.inf for end in x)),
     "Max": _largest,
@@ -197,7 +211,9 @@ _FORMULAS: dict[str, Callable[..., Interval]] = {
     "Concat": _union,
     "Sum": lambda *given: Interval(sum(each.low for each in given), sum(each.high for each in given)),
     "Range": lambda start, limit, _step: _union(start, limit),
-    **dict.fromkeys(("Floor", "Ceil", "Round"), lambda x: Interval(x.low - 1, x.high + 1)),
+    "Floor": _corners(lambda a: float(np.floor(a))),
+    "Ceil": _corners(lambda a: float(np.ceil(a))),
+    "Round": _corners(lambda a: float(np.round(a))),
     "BitwiseNot": _corners(lambda a: -1 - a),
     "BitwiseAnd": _common_bits,
     "BitwiseOr": _any_bits,

@@ -2,10 +2,12 @@ import numpy as np
 
 from rocmfix.graph import data_dependence
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, is_op, maths
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import is_empty
 
 _OVER_NOTHING = {**maths.OF_NOTHING, "MatMul": 0.0, "MatMulInteger": 0.0, "Einsum": 0.0}
 _SCATTERS = ("Scatter", "ScatterElements", "ScatterND", "TensorScatter")
+_EMPTY_PART = "One of its parts is empty, and MIGraphX keeps an empty tensor even where nothing reads it."
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -21,13 +23,17 @@ def detect(symptom: Symptom) -> str | None:
             return "MIGraphX ignores allowzero, so it takes a 0 in the shape to mean the input's size on that axis."
         return f"Its result is empty ({outputs[0].spec}), and MIGraphX's {site.op_type} cannot make an empty tensor."
     if is_op(site, "Split") and any(map(is_empty, _parts(site))):
-        return "One of its parts is empty, and MIGraphX keeps an empty tensor even where nothing reads it."
+        return _EMPTY_PART
     # An empty list of axes or scales is a way to leave the argument out, and no fault.
     arguments = data_dependence.sizing_inputs(site.node)
     for value in site.inputs[:1] if site.op_type == "Resize" else site.inputs:
         if value and is_empty(value) and value.name not in arguments:
             return f"'{value.name}' is empty ({value.spec}), and MIGraphX's {site.op_type} mishandles an empty tensor."
     return None
+
+
+def predict(site: Site) -> str | None:
+    return _EMPTY_PART if any(map(is_empty, _parts(site))) else None
 
 
 def empty_constants(site: Site, b: Builder) -> list[Value | None]:
@@ -77,6 +83,8 @@ def _outputs(site: Site) -> list[Value]:
     return [site.output(position) for position in range(len(site.node.output)) if site.wants(position)]
 
 
+_SLICING = Repair(("Split",), slice_apart, "slice out the parts that have elements", exposes=True)
+
 RULE = Rule(
     code="empty-tensor",
     title="A tensor with no elements",
@@ -94,6 +102,7 @@ RULE = Rule(
         replaces each with a constant. Then it removes the empty tensor from the nodes that read it. For the GPU
         target, leave an empty output out with `--keep-outputs`, or let `rocmfix deploy` give it from the host.""",
     detect=detect,
+    predict=predictor(("Split",), predict, in_gpu_pipeline=False),
     log_pattern=(
         r"PARSE_SHAPE: ending axis <= starting axis|elements whereas the input has 0\b|num_elements > 0"
         r"|options\.global > 0"
@@ -102,6 +111,7 @@ RULE = Rule(
         # No GPU can return an empty tensor, so a repair that makes one is judged in the model, among its readers.
         Repair(None, empty_constants, "replace the always empty result with a constant", exposes=True),
         Repair((*_OVER_NOTHING, *_SCATTERS, "Gemm", "Pad"), without_empty_operands, "leave the empty operand out"),
-        Repair(("Split",), slice_apart, "slice out the parts that have elements", exposes=True),
+        _SLICING,
     ),
+    precautions=(_SLICING,),
 )

@@ -1,4 +1,5 @@
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import packed, sizes
 
 
@@ -23,6 +24,21 @@ def reshape_instead(site: Site, b: Builder) -> Value:
     return packed(b, site.input(0), site.output().shape)
 
 
+def _predict(site: Site) -> str | None:
+    """The stride of an element-wise result follows its operands', so it takes two to change it."""
+    maker = origins.maker_of(site, site.input(0)) if sizes(site.input(0)) == () else None
+    if maker is None or not is_op(maker, "Add", "Div", "Max", "Min", "Mul", "Pow", "Sub", "Where"):
+        return None
+    operands = {each.name for each in maker.inputs if each and not origins.is_fixed(site, each)}
+    sources = (source for name in operands if (source := origins.maker_of(site, site.value(name))))
+    if len(operands) > 1 and any(is_op(source, "MatMul", "Einsum") for source in sources):
+        return f"A GPU's optimizer can change the stride of the scalar '{site.input(0).name}', and so this node's rank."
+    return None
+
+
+_REPAIRS = (repair(("Unsqueeze",), reshape_instead, "reshape the scalar in place of unsqueezing it"),)
+
+
 RULE = Rule(
     code="unsqueezed-scalar",
     spans_nodes=True,
@@ -33,7 +49,10 @@ RULE = Rule(
         give the element stride 1. Unsqueeze then adds an axis, and the nodes after it no longer fit.""",
     releases="Seen on 7.1.1, on the simulator (gfx90a). `ref` does not run the optimizer.",
     at_export="Keep such values one-dimensional, or join them with `torch.cat([x.reshape(1), ...])`.",
-    with_rocmfix="`fix` uses a Reshape, whose result does not depend on strides.",
+    with_rocmfix="""`fix` uses a Reshape, whose result does not depend on strides. On `ref` it does so where a dot
+        product meets another scalar.""",
     detect=detector(("Unsqueeze",), _detect),
-    repairs=(repair(("Unsqueeze",), reshape_instead, "reshape the scalar in place of unsqueezing it"),),
+    predict=predictor(("Unsqueeze",), _predict, in_gpu_pipeline=False),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )

@@ -2,9 +2,11 @@ import numpy as np
 
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.builder import ON_THE_HOST
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.structure._flatten import bodies, renamed_copy
 
 UNBOUNDED = np.iinfo(np.int64).max
+_BLANK = "Its trip count is blank, which means no limit, but MIGraphX stops such a loop after 10 trips."
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -13,7 +15,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     if count is None:
         if symptom.failure and symptom.failure.kind == "exception":
             return None
-        return "Its trip count is blank, which means no limit, but MIGraphX stops such a loop after 10 trips."
+        return _BLANK
     if stacks and count.constant is None:
         return (
             f"Its trip count '{count.name}' is known only at run time, so MIGraphX gives its stacked outputs room "
@@ -42,6 +44,13 @@ def _ends_early(site: Site) -> bool:
     return bool(seen and seen.shape and seen.shape[0] != site.input(0).scalar)
 
 
+def predict(site: Site) -> str | None:
+    return None if site.optional(0) else _BLANK
+
+
+_REPAIRS = (Repair(("Loop",), lift_limit, "give the loop the largest trip count"),)
+
+
 RULE = Rule(
     code="loop-trip-count",
     title="A Loop without a constant trip count is cut short or padded",
@@ -54,7 +63,10 @@ RULE = Rule(
     at_export="""Write a `for` loop with a constant bound. Keep results in a preallocated tensor, and return the
         number of trips beside it.""",
     with_rocmfix="""`rocmfix fix` gives a while loop the largest possible trip count. This changes no result. For
-        stacked outputs, the number of trips must be known. Use `--pin` on the input that sets it.""",
+        stacked outputs, the number of trips must be known. Use `--pin` on the input that sets it. A while loop is
+        repaired even if the sample needs fewer than 10 trips.""",
     detect=detector(("Loop",), detect),
-    repairs=(Repair(("Loop",), lift_limit, "give the loop the largest trip count"),),
+    predict=predictor(("Loop",), predict),
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
 )
