@@ -14,12 +14,13 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs.settings import Assignments
 from rocmfix.packages import folder
-from rocmfix.packages.contents import write_contents
+from rocmfix.packages.contents import program_file, write_contents
 from rocmfix.packages.placing import Undecided
 from rocmfix.packages.planning import Plan, plan
 from rocmfix.packages.profiles import narrowed, read_profiles
+from rocmfix.packages.refusals import Reason
 from rocmfix.packages.summary import profile_summary
-from rocmfix.packages.verifying import Verifier
+from rocmfix.packages.verifying import Untestable, Verifier
 from rocmfix.passes import sizes
 from rocmfix.passes.draft import Draft, Refused, since
 from rocmfix.passes.keep_outputs import keep_outputs
@@ -49,7 +50,12 @@ def deploy(
         requests = [narrowed(complete, each) for each in profiles]
         plans = [plan(Draft(request=each, model=each.model), session, Fix().run) for each in requests]
         draft = _with_plans(draft, plans).adding(Stage(name="partition", status="passed", seconds=since(start)))
-        draft = _written(draft, session, output, force, original, pinned, plans)
+        compared = None
+        while compared is None:
+            try:
+                draft, compared = _written(draft, session, output, force, original, pinned, plans)
+            except Untestable as program:
+                plans = [_with_on_host(number, each, program.file) for number, each in enumerate(plans)]
     except Refused as refused:
         failed = Stage(name=refused.finding.stage, status="failed")
         draft = draft.adding(failed, findings=[refused.finding], is_refused=True)
@@ -58,7 +64,7 @@ def deploy(
     except (CannotRun, UnavailableError) as error:
         draft = replace(draft, inconclusive=str(error))
     else:
-        return _report(draft, session, output, plans)
+        return _report(draft, session, output, plans, compared)
     decision = decide(draft, session)
     if not draft.is_refused:
         decision = replace(decision, summary=f"Nothing was written. {decision.summary}")
@@ -73,9 +79,21 @@ def _with_plans(draft: Draft, plans: Sequence[Plan]) -> Draft:
     return draft.adding(findings=[w for each in placers for w in each.warnings], changes=changes.values(), notes=notes)
 
 
+def _with_on_host(number: int, plan: Plan, file: str) -> Plan:
+    reason = Reason("fault", "no made-up input suits its program, which so could not test itself where it runs")
+    parts = [
+        replace(part, reasons={node.name: reason for node in part.model.nodes})
+        if program_file(number, position, part) == file
+        else part
+        for position, part in enumerate(plan.parts)
+    ]
+    return replace(plan, parts=parts)
+
+
 def _written(
     draft: Draft, session: Session, output: Path, force: bool, original: Model, pinned: Feeds, plans: Sequence[Plan]
-) -> Draft:
+) -> tuple[Draft, int]:
+    """Also gives the number of inputs that the package was right on."""
     assert session.engine
     with folder.staged(output, force=force) as partial:
         session.settings.progress(f"writing {output}")
@@ -96,13 +114,14 @@ def _written(
                 )
             ) from None
     verified = Stage(name="verify", status="passed", seconds=since(start))
-    return draft.adding(verified, notes=dict.fromkeys(verifier.notes), max_abs_difference=verifier.largest)
+    draft = draft.adding(verified, notes=dict.fromkeys(verifier.notes), max_abs_difference=verifier.largest)
+    return draft, verifier.compared
 
 
-def _report(draft: Draft, session: Session, output: Path, plans: Sequence[Plan]) -> Report:
+def _report(draft: Draft, session: Session, output: Path, plans: Sequence[Plan], runs: int) -> Report:
     assert session.engine
     profiles = tuple(profile_summary(number, each) for number, each in enumerate(plans))
-    share, runs = min(each.migraphx_share for each in profiles), sum(len(each.samples) for each in plans)
+    share = min(each.migraphx_share for each in profiles)
     summary = (
         f"The package gives the original's outputs on {count(runs, 'input')}, with {'at least ' * (len(plans) > 1)}"
         f"{percent(share)} of the arithmetic on MIGraphX. {session.engine.target.disclaimer}"

@@ -16,7 +16,9 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.packages.placing import Placed
 from rocmfix.packages.planning import Plan
-from rocmfix.packages.runner.manifest import FORMAT_VERSION, MANIFEST, Port, SizeRange
+from rocmfix.packages.private_notes import remove_private_notes
+from rocmfix.packages.runner.manifest import FORMAT_VERSION, MANIFEST, Port, SizeRange, checksum_of, read_manifest
+from rocmfix.packages.runner.self_test import SelfTest, write_self_test
 from rocmfix.packages.runner_source import runner_source
 from rocmfix.passes.bound.interface import place_of, size_name
 from rocmfix.targets.migraphx.engine import Engine
@@ -40,6 +42,7 @@ def write_contents(folder: Path, original: Model, pinned: Feeds, plans: Sequence
 
         def write(name: str, model: Model, *, for_host: bool) -> None:
             proto = weights.without_weights(model)
+            remove_private_notes(proto)
             (folder / name).write_bytes((_portable(proto) if for_host else proto).SerializeToString())
 
         write(_ORIGINAL, original, for_host=True)
@@ -69,7 +72,23 @@ def write_contents(folder: Path, original: Model, pinned: Feeds, plans: Sequence
         "profiles": profiles,
         "files": {name: _digest(folder / name) for name in (_ORIGINAL, _WEIGHTS, *(each["file"] for each in programs))},
     }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=1) + "\n", encoding="utf-8")
+    _write_manifest(folder, manifest)
+
+
+def add_self_test(folder: Path, program: str, test: SelfTest) -> None:
+    """It takes the place of any test that the program's file has."""
+    manifest, name = read_manifest(folder), program.removesuffix(".migraphx.onnx") + ".self-test.npz"
+    write_self_test(folder / name, test)
+    manifest["files"][name] = _digest(folder / name)
+    for entry in manifest["programs"]:
+        if entry["file"] == program:
+            entry["self_test"] = name
+    _write_manifest(folder, manifest)
+
+
+def _write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    text = json.dumps({**manifest, "checksum": checksum_of(manifest)}, indent=1)
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
 
 def _device(part: Placed) -> str:
@@ -83,6 +102,7 @@ def _program(file: str, part: Placed) -> dict[str, Any]:
         "inputs": list(part.model.inputs),
         "outputs": [asdict(_port(part.model, each)) for each in part.model.proto.graph.output],
         "operations": round(part.operations),
+        "self_test": None,
     }
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
 from rocmfix.inputs.settings import StrPath
+from rocmfix.packages.runner.device import Device
 from rocmfix.packages.runner.manifest import Package
-from rocmfix.packages.runner.session import Device, Session
+from rocmfix.packages.runner.session import Session
 from rocmfix.targets.migraphx.engine import Engine, EngineOptions
 from rocmfix.targets.migraphx.resident import ResidentPrograms
 

@@ -4,11 +4,14 @@ import itertools
 import math
 from dataclasses import replace
 
+from rocmfix.errors import InputError
 from rocmfix.graph.load import ModelSource
 from rocmfix.inputs import sizes
 from rocmfix.inputs.ranges import Span, span
 from rocmfix.inputs.request import Request, read_model, read_sizes, request_for
 from rocmfix.inputs.settings import Settings
+
+_MOST_PROFILES = 256
 
 
 def read_profiles(source: ModelSource, settings: Settings) -> tuple[Request, list[dict[str, int]]]:
@@ -19,6 +22,11 @@ def read_profiles(source: ModelSource, settings: Settings) -> tuple[Request, lis
     for name, each in listed.items():
         low = min(size.low if isinstance(size, Span) else min(size, 1) for size in each)
         choices[name] = [span(low, high) for high in dict.fromkeys(map(int, each))]
+    if (count := math.prod(map(len, choices.values()))) > _MOST_PROFILES:
+        raise InputError(
+            f"these sizes give {count:,} profiles, and the limit is {_MOST_PROFILES}. Each profile serves all the "
+            "sizes up to its own, so list fewer in --dim"
+        )
     request = request_for(source, model, settings, {name: each[-1] for name, each in choices.items()})
     profiles = [dict(zip(choices, each, strict=True)) for each in itertools.product(*choices.values())]
     return request, sorted(profiles, key=lambda each: math.prod(map(int, each.values())))

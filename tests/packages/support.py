@@ -1,14 +1,17 @@
 """Small models with real arithmetic in them, and a short way to deploy one and to judge the package."""
 
+import hashlib
 import json
 import re
 import warnings
 
 import numpy as np
+import onnx
 from onnx import numpy_helper
 
 import rocmfix
 from rocmfix.commands import deploy as deploy_command
+from rocmfix.packages.runner.manifest import checksum_of
 from tests import shared
 from tests.shared import normal, on_onnxruntime, text_model
 
@@ -54,6 +57,17 @@ def host_causes(report):
 
 def manifest(folder):
     return json.loads((folder / "manifest.json").read_text())
+
+
+def with_changed_program(folder, change):
+    """As if this machine's MIGraphX compiled another program than the one that was verified."""
+    document = manifest(folder)
+    name = next(each["file"] for each in document["programs"] if each["device"] == "migraphx")
+    change(model := onnx.load(folder / name, load_external_data=False))
+    (folder / name).write_bytes(model.SerializeToString())
+    document["files"][name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
+    (folder / "manifest.json").write_text(json.dumps({**document, "checksum": checksum_of(document)}))
+    return folder
 
 
 def shares(model, folder, *samples, warns=0, **options):

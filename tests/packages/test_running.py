@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
 import threading
 import zipfile
 from collections import Counter
@@ -18,20 +17,11 @@ import pytest
 
 import rocmfix
 from rocmfix.packages.runner_source import runner_source
-from tests.machine.support import STANDIN, children, launcher
+from tests.machine.support import STANDIN, children
 from tests.packages.support import DENSE, STORED_MODEL, deployed, manifest, shares, weighted
 from tests.shared import assert_same_numbers, cli, normal, on_onnxruntime
 
 FEEDS = {"x": normal(1, 21, 32, seed=9)}
-SCRIPT = """
-import importlib.util, sys
-assert importlib.util.find_spec("rocmfix") is None
-import numpy as np
-from runner import Session
-session = Session(".")
-np.savez(sys.argv[2], *session.run(None, dict(np.load(sys.argv[1]))))
-print(session.migraphx_share, "onnxruntime" in sys.modules)
-"""
 
 
 @pytest.fixture
@@ -39,24 +29,6 @@ def stored(tmp_path):
     with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
         archive.extractall(tmp_path / "package")
     return tmp_path / "package"
-
-
-@pytest.fixture
-def alone(real, tmp_path):
-    """Runs a package by its runner.py, in a Python that has only the named packages."""
-
-    def run(folder, feeds, *packages, **variables):
-        site = tmp_path / "-".join(["site", *packages])
-        site.mkdir(exist_ok=True)
-        for each in (each for name in packages for each in Path(sysconfig.get_path("purelib")).glob(f"{name}*")):
-            if not (site / each.name).exists():
-                (site / each.name).symlink_to(each)
-        np.savez(tmp_path / "in.npz", **feeds)
-        command = [launcher(tmp_path / "python", real), "-c", SCRIPT, tmp_path / "in.npz", tmp_path / "out.npz"]
-        environment = {**os.environ, "PYTHONPATH": str(site), "MIGRAPHX_PATH": real.path, **variables}
-        return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120)
-
-    return run
 
 
 def edited(folder, change):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import json
 import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
-from rocmfix.errors import InputError
+from rocmfix.errors import InputError, RocmfixError
 from rocmfix.targets.migraphx.worker.programs import sha256_of
 
 FORMAT_VERSION = 2
@@ -37,6 +39,8 @@ class Program:
     inputs: list[str]
     outputs: list[Port]
     operations: float
+    self_test: str | None = None
+    """The file with its test. A host program has none, and neither has any of format 1."""
 
 
 @dataclass(frozen=True)
@@ -89,26 +93,53 @@ class Package:
     target: str
     """MIGraphX's name for the target that it was verified on."""
     arch: str | None
+    stamps: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    """What tells each file, as it was checked, from one that has taken its place since."""
 
     def path(self, program: Program) -> str:
         return str(self.folder / program.file)
 
     def digest(self, program: Program) -> str:
-        return self.files[program.file] + self.files[self.weights]
+        return "".join(self.files[name] for name in self.files_of(program))
+
+    def files_of(self, program: Program) -> list[str]:
+        return [name for name in (program.file, self.weights, program.self_test) if name]
+
+    @contextlib.contextmanager
+    def reading(self, program: Program) -> Iterator[None]:
+        """A program is read when a run first needs it, and by then another package may be in the folder."""
+        self._check_unchanged(program)
+        try:
+            yield
+        finally:
+            self._check_unchanged(program)
+
+    def _check_unchanged(self, program: Program) -> None:
+        for name in self.files_of(program):
+            try:
+                is_same = _stamp(os.stat(self.folder / name)) == self.stamps[name]
+            except OSError:
+                is_same = False
+            if not is_same:
+                raise RocmfixError(
+                    f"{self.folder} was replaced, moved or changed after this session opened it; open a new session"
+                ) from None
 
 
 def read_package(place: str | os.PathLike[str]) -> Package:
     folder = Path(os.path.realpath(place))
     manifest = read_manifest(folder)
     try:
+        _check_checksum(manifest)
         package = _package(folder, _in_todays_format(manifest))
-        named = [package.weights, package.original.file, *(each["file"] for each in manifest["programs"])]
+        programs = [package.original, *(each for profile in package.profiles for each in profile.programs)]
+        named = [name for each in programs for name in package.files_of(each)]
         paths = {name: Path(os.path.realpath(folder / name)) for name in (*named, *package.files)}
         for name, path in paths.items():
             if folder not in path.parents or os.path.isabs(name):
                 raise InputError(f"{folder / MANIFEST} names {name!r}, which is outside the package")
         for name in dict.fromkeys(named):
-            _check_file(folder / name, package.files.get(name))
+            package.stamps[name] = _check_file(folder / name, package.files.get(name))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         problem = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(f"{folder / MANIFEST} is damaged ({problem}); copy or deploy the package again") from None
@@ -135,19 +166,39 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return dict(manifest)
 
 
+def checksum_of(manifest: dict[str, Any]) -> str:
+    """It covers the content, so another indentation or line ending does no harm."""
+    content = {key: value for key, value in manifest.items() if key != "checksum"}
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _check_checksum(manifest: dict[str, Any]) -> None:
+    """Format 1 has none."""
+    if ("checksum" in manifest or manifest["format_version"] > 1) and manifest["checksum"] != checksum_of(manifest):
+        raise ValueError("its checksum differs")
+
+
 def _in_todays_format(manifest: dict[str, Any]) -> dict[str, Any]:
     if manifest["format_version"] == FORMAT_VERSION:
         return manifest
     profiles = [
         {**each, "overflows": dict.fromkeys(each["overflows"], TOO_LONG), "limits": {}} for each in manifest["profiles"]
     ]
-    return {**manifest, "profiles": profiles}
+    programs = [{**each, "self_test": None} for each in manifest["programs"]]
+    return {**manifest, "profiles": profiles, "programs": programs}
 
 
 def _package(folder: Path, manifest: dict[str, Any]) -> Package:
     inputs, outputs = (_ports(manifest[side]) for side in ("inputs", "outputs"))
     programs = [
-        Program(each["file"], each["device"], each["inputs"], _ports(each["outputs"]), float(each["operations"]))
+        Program(
+            each["file"],
+            each["device"],
+            each["inputs"],
+            _ports(each["outputs"]),
+            float(each["operations"]),
+            each["self_test"],
+        )
         for each in manifest["programs"]
     ]
     profiles = [
@@ -201,12 +252,18 @@ def _check_wiring(profiles: list[Profile], inputs: list[Port], outputs: list[Por
             raise ValueError(f"no program gives {min(missing)!r}")
 
 
-def _check_file(path: Path, digest: str | None) -> None:
+def _check_file(path: Path, digest: str | None) -> tuple[int, ...]:
     """Weights that were cut short or changed would give wrong numbers, and no error."""
     try:
         with open(path, "rb") as file:
+            stamp = _stamp(os.fstat(file.fileno()))
             is_whole = sha256_of(file) == digest
     except OSError as error:
         raise InputError(f"the package is not whole: cannot read {path}: {error.strerror}") from None
     if not is_whole:
         raise InputError(f"{path} is damaged, or was changed: its checksum differs; copy or deploy the package again")
+    return stamp
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns

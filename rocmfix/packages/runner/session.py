@@ -2,34 +2,30 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import warnings
-from typing import Any, Mapping, Protocol, Sequence, TypeVar
+from typing import Any, Mapping, Sequence, TypeVar
 
 import numpy as np
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
-from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, numpy_dtype, padded, true_sizes
+from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, padded, true_sizes
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
 from rocmfix.packages.runner.binding import find_migraphx, programs_on
+from rocmfix.packages.runner.device import Device, DevicePrograms
 from rocmfix.packages.runner.host import Step, on_host
 from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, Profile, Program, read_package
-from rocmfix.targets.migraphx.worker.backend import Buffer, Shape
 
 _Self = TypeVar("_Self")
-
-
-class Device(Protocol):
-    def run(self, model: str, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]: ...
-    def close(self) -> None: ...
 
 
 class Session:
     """`Session(folder).run(None, feeds)` gives the original model's outputs.
 
     `target` is "auto", or one of MIGraphX's: "gpu", "cpu" or "ref". `migraphx` names the install to use.
-    `cache` is the folder for compiled programs. A profile is compiled in the first run that needs it.
+    `cache` is the folder for compiled programs. A program is compiled and tested in the first run that needs it.
     """
 
     migraphx_share = 0.0
@@ -43,20 +39,22 @@ class Session:
         migraphx: str | os.PathLike[str] | None = None,
         cache: str | os.PathLike[str] | None = None,
     ) -> None:
+        self._process = os.getpid()
         self._package = package = read_package(folder)
         self._cache = cache or os.environ.get("ROCMFIX_CACHE")
         self._steps: dict[str, Step] = {}
         self._warned: set[str] = set()
         self._carried: dict[int, tuple[Any, Any]] = {}
-        self._device: Device | None = None
+        self._device: DevicePrograms | None = None
         self._profiles = package.profiles
         if any(each.device == "migraphx" for profile in package.profiles for each in profile.programs):
-            name, self._device = self._start(target, os.fspath(migraphx) if migraphx else None)
+            name, device = self._start(target, os.fspath(migraphx) if migraphx else None)
+            self._device = DevicePrograms(device, package) if device else None
             if self._device is None:
                 self._profiles = []
                 self._warn("target", "MIGraphX finds no GPU, so the whole model runs on the CPU, with ONNX Runtime")
             elif name != package.target:
-                advice = "its results here are not checked. Run `rocmfix deploy` for this target"
+                advice = "only its self-tests, if it has any, check it here. Run `rocmfix deploy` for this target"
                 self._warn(
                     "target", f"the package was verified on the {package.target} target, not on {name}: {advice}"
                 )
@@ -65,6 +63,11 @@ class Session:
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
         """`run_options` is there for code that was written for ONNX Runtime, and is not read."""
+        if os.getpid() != self._process:
+            raise RocmfixError(
+                "this session was opened before a fork, and neither a GPU nor its threads survive one. Open a session "
+                "in each process, and with `multiprocessing` use the start method 'spawn'"
+            )
         package = self._package
         every = [each.name for each in package.outputs]
         names = [output_names] if isinstance(output_names, str) else list(output_names or every)
@@ -77,7 +80,7 @@ class Session:
             self.migraphx_share = 0.0
             results = dict(zip(every, self._step(package.original, f"{reason}. So the run goes to the host")(feeds)))
             if self._profiles:
-                self._warn(reason.cause, f"{reason}. It runs on the CPU, with ONNX Runtime, and so will others like it")
+                self._warn(reason.cause, f"{reason}. This run and others like it use the CPU, with ONNX Runtime")
         return [results[name] for name in names]
 
     def get_inputs(self) -> list[Port]:
@@ -89,8 +92,11 @@ class Session:
     def close(self) -> None:
         """Frees the programs. The session cannot run after this."""
         device, self._device = self._device, None
-        self._steps.clear()
-        if device is not None:
+        steps, self._steps = self._steps, {}
+        if os.getpid() != self._process:
+            # Freeing these, even at exit, would wait for threads that only the parent has.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((device, steps)))
+        elif device is not None:
             device.close()
 
     def __enter__(self: _Self) -> _Self:
@@ -100,7 +106,7 @@ class Session:
         self.close()
 
     def __del__(self) -> None:
-        if getattr(self, "_device", None):
+        if hasattr(self, "_device"):
             self.close()
 
     def _start(self, target: str, migraphx: str | None) -> tuple[str, Device | None]:
@@ -154,6 +160,9 @@ class Session:
         return result
 
     def _through(self, profile: Profile, values: Tensors) -> Tensors:
+        if self._device:
+            for program in profile.programs:
+                self._device.refuse_failed(program)
         for program in profile.programs:
             step = self._step(program, f"{program.file} is a host part")
             # An input that a program hands on was tested before it was padded.
@@ -179,44 +188,14 @@ class Session:
         return self._steps[program.file]
 
     def _open(self, program: Program, need: str) -> Step:
-        path = self._package.path(program)
         if program.device == "host":
-            return on_host(path, program.inputs, need)
+            with self._package.reading(program):
+                return on_host(self._package.path(program), program.inputs, need)
         if self._device is None:
             raise RocmfixError("the session is closed")
-        return functools.partial(_on_migraphx, self._device, program, path, self._package.digest(program))
+        return functools.partial(self._device.run, program)
 
     def _warn(self, kind: str, message: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-
-
-def _on_migraphx(device: Device, program: Program, path: str, digest: str, values: Tensors) -> list[Any]:
-    feeds = {name: np.ascontiguousarray(values[name]).reshape(-1).view(np.uint8).data for name in program.inputs}
-    try:
-        results = device.run(path, digest, feeds)
-        if len(results) != len(program.outputs):
-            raise ValueError(f"it gives {len(results)} outputs, not {len(program.outputs)}")
-        return [_array(port, *result) for port, result in zip(program.outputs, results)]
-    except UnavailableError:
-        raise
-    except Exception as error:
-        cause = str(error) or "it has printed the cause"
-        raise RocmfixError(
-            f"MIGraphX fails on {program.file} ({cause}). Run `rocmfix deploy` on this machine, to get a package for "
-            "this MIGraphX and this card"
-        ) from None
-
-
-def _array(port: Port, shape: Shape, data: Buffer) -> Any:
-    """MIGraphX may give a view with strides, a list of one for a scalar, and any byte for true."""
-    dtype = numpy_dtype(port.dtype or "")
-    if 0 in (port.shape or ()):
-        return np.zeros(port.shape or (), dtype)
-    if shape["dtype"] != port.dtype:
-        raise ValueError(f"it gives {port.name!r} as {shape['dtype']}, not {port.dtype}")
-    strides = shape["strides"] and [each * dtype.itemsize for each in shape["strides"]]
-    array = np.ndarray(shape["lens"], dtype, data, strides=strides or None)
-    array = array.view(np.uint8) != 0 if dtype.kind == "b" else array
-    return (array if array.flags.carray else array.copy()).reshape(port.shape or ())

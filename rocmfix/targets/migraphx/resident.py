@@ -22,17 +22,26 @@ class ResidentPrograms:
         self._thread = ThreadPoolExecutor(1)
         self._worker = self._thread.submit(_Resident, install, device, target, folders, timeout).result()
 
-    def run(self, model: str, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        try:
-            return self._thread.submit(self._worker.run_program, model, digest, feeds).result()
-        except (KeyboardInterrupt, SystemExit):
-            self._worker.interrupt()
-            raise
+    def run(self, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
+        return self._ask("run", digest, feeds)
+
+    def try_out(self, model: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
+        return self._ask("try_out", model, feeds) or []
+
+    def keep(self, digest: str) -> None:
+        self._ask("keep", digest, {})
 
     def close(self) -> None:
         self._worker.interrupt()
         self._thread.shutdown(cancel_futures=True)
         self._worker.close()
+
+    def _ask(self, call: str, subject: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
+        try:
+            return self._thread.submit(self._worker.ask, call, subject, feeds).result()
+        except (KeyboardInterrupt, SystemExit):
+            self._worker.interrupt()
+            raise
 
 
 class _Resident(Worker):
@@ -43,11 +52,11 @@ class _Resident(Worker):
         self._target, self._timeout = target, timeout
         super().__init__(install, device)
 
-    def run_program(self, model: str, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
+    def ask(self, call: str, subject: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
         self._revive()
         assert self._process.stdin and self._process.stdout
         try:
-            wire.send(self._process.stdin, {"model": model, "digest": digest, "names": list(feeds)}, [*feeds.values()])
+            wire.send(self._process.stdin, {"call": call, "subject": subject, "names": list(feeds)}, [*feeds.values()])
             if not select.select([self._process.stdout], [], [], self._timeout)[0]:
                 self.close()
                 raise UnavailableError(f"MIGraphX gave no answer in {self._timeout:g} s; raise --timeout")
@@ -56,7 +65,7 @@ class _Resident(Worker):
             if gap := self._target.gap(self._process.wait(), self._printed()):
                 raise SimulatorGapError(f"the simulator has a gap: {gap}") from None
             raise RocmfixError(self._cause_of_death()) from None
-        return list(zip(reply["outputs"], blobs, strict=True))
+        return None if reply["outputs"] is None else list(zip(reply["outputs"], blobs, strict=True))
 
     def interrupt(self) -> None:
         self._process.kill()

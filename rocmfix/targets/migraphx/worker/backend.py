@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import mmap
 from typing import Any, Dict, Mapping, Protocol
 
 Shape = Dict[str, Any]
@@ -35,11 +36,24 @@ class Backend(Protocol):
     def release(self, program: Any) -> None: ...
 
 
-def feed_for(feeds: Mapping[str, Buffer], name: str, size: int) -> ctypes.Array[ctypes.c_char]:
-    """MIGraphX reads `size` bytes whatever it is handed, so a mismatch must stop here."""
-    if name not in feeds:
-        raise CallFailed(f"the compiled program wants an input '{name}' that the model does not have")
-    if len(feeds[name]) != size:
-        raise CallFailed(f"the compiled program wants {size} bytes for input '{name}', which has {len(feeds[name])}")
-    kind = ctypes.c_char * size
-    return kind.from_buffer_copy(feeds[name]) if memoryview(feeds[name]).readonly else kind.from_buffer(feeds[name])
+class InputBuffers:
+    """MIGraphX registers each input's memory with HIP, and remembers it by its address alone.
+
+    So it never gets the caller's memory, where two inputs may start at one address. Each has pages of its own here.
+    """
+
+    def __init__(self) -> None:
+        self._buffers: dict[tuple[str, int], mmap.mmap] = {}
+
+    def filled(self, feeds: Mapping[str, Buffer], name: str, size: int) -> ctypes.Array[ctypes.c_char]:
+        """MIGraphX reads `size` bytes whatever it is handed, so a mismatch must stop here."""
+        if name not in feeds:
+            raise CallFailed(f"the compiled program wants an input '{name}' that the model does not have")
+        given = len(feeds[name])
+        if given != size:
+            raise CallFailed(f"the compiled program wants {size} bytes for input '{name}', which has {given}")
+        if (name, size) not in self._buffers:
+            self._buffers[name, size] = mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE)
+        buffer = self._buffers[name, size]
+        buffer[:size] = feeds[name]
+        return (ctypes.c_char * size).from_buffer(buffer)

@@ -8,7 +8,7 @@ import os
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, Mapping
 
-from .backend import Buffer, CallFailed, Shape, feed_for
+from .backend import Buffer, CallFailed, InputBuffers, Shape
 from .tiny import COMMON_TYPES, NEWER_TYPES, inputs_only
 from .version import loaded_libraries, loaded_version
 
@@ -17,6 +17,7 @@ class CApi:
     def __init__(self, library: str) -> None:
         self._library = ctypes.CDLL(library)
         self._inputs: dict[int | None, dict[str, tuple[c_void_p, int]]] = {}
+        self._buffers = InputBuffers()
         # The numbers moved in 7.1 and are unknown on vendors' forks, so ask.
         self._dtypes = self._calibrate(COMMON_TYPES)
         self._untried = list(NEWER_TYPES.items())
@@ -80,10 +81,8 @@ class CApi:
             shapes = self._parameters(program).items()
             self._inputs[program.value] = {name: (shape, self._size("shape_bytes", shape)) for name, shape in shapes}
         parameters = self._new("program_parameters_create")
-        buffers = []
         for name, (shape, size) in self._inputs[program.value].items():
-            buffers.append(feed_for(feeds, name, size))
-            argument = self._new("argument_create", shape, buffers[-1])
+            argument = self._new("argument_create", shape, self._buffers.filled(feeds, name, size))
             self._call("program_parameters_add", parameters, name.encode(), argument)
             self._call("argument_destroy", argument)
         results = self._new("program_run", program, parameters)

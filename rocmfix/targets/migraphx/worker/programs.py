@@ -19,7 +19,11 @@ _ENTRY_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{16}\.mxr|\.[0-9a-f]{32}-\w+\.pa
 
 
 class Programs:
-    """An entry is KEY-CHECKSUM.mxr. The checksum is tested first, because MIGraphX can abort on a damaged file."""
+    """An entry is KEY-CHECKSUM.mxr. The checksum is tested first, because MIGraphX can abort on a damaged file.
+
+    A new program is on trial, and nothing else can run it or find it until it has passed. So each entry has passed.
+    A `digest` stands for the contents of a model's file, of its weights and of its test.
+    """
 
     def __init__(self, backend: Backend, target: str, folders: Sequence[str]) -> None:
         """All of `folders` are read, and the first that can be written takes new entries."""
@@ -27,21 +31,52 @@ class Programs:
         backend.target(target)  # loads the libraries that the build is told by
         self._build = _build_and_card(backend, target)
         self._loaded: dict[str, Any] = {}
+        self._on_trial: Any = None
         self._lock = threading.Lock()  # a program has one set of buffers
 
-    def run(self, model: str, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        """`digest` stands for the contents of the model's file and of its weights."""
+    def run(self, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
+        """None if the program has to be compiled first."""
         with self._lock:
             if digest not in self._loaded:
-                key = hashlib.sha256(ascii((digest, self._build)).encode()).hexdigest()[:32]
-                program = self._cached(key)
-                self._loaded[digest] = self._compiled(model, key) if program is None else program
+                program = self._cached(self._key(digest))
+                if program is None:
+                    return None
+                self._loaded[digest] = program
             return self._backend.run(self._loaded[digest], feeds)
+
+    def try_out(self, model: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
+        """Compiles the model, and runs it once."""
+        with self._lock:
+            self._end_trial()
+            self._on_trial = self._backend.parse(model, {})
+            self._backend.compile(self._on_trial, self._target)
+            return self._backend.run(self._on_trial, feeds)
+
+    def keep(self, digest: str) -> None:
+        """The program that was just tried out has passed."""
+        with self._lock:
+            program, self._on_trial = self._on_trial, None
+            if program is None:  # this worker is new, since the one that compiled it has died
+                return
+            self._loaded[digest] = program
+            for folder in self._folders:
+                with contextlib.suppress(Exception):  # a read-only or full folder only costs the next start its time
+                    self._save(program, folder, self._key(digest))
+                    break
 
     def close(self) -> None:
         with self._lock:
+            self._end_trial()
             while self._loaded:
                 self._backend.release(self._loaded.popitem()[1])
+
+    def _end_trial(self) -> None:
+        program, self._on_trial = self._on_trial, None
+        if program is not None:
+            self._backend.release(program)
+
+    def _key(self, digest: str) -> str:
+        return hashlib.sha256(ascii((digest, self._build)).encode()).hexdigest()[:32]
 
     def _cached(self, key: str) -> Any:
         for entry in (each for folder in self._folders for each in _entries(folder) if each.name.startswith(key)):
@@ -52,15 +87,6 @@ class Programs:
                         entry.touch()
                     return self._backend.load(f"/proc/self/fd/{file.fileno()}")
         return None
-
-    def _compiled(self, model: str, key: str) -> Any:
-        program = self._backend.parse(model, {})
-        self._backend.compile(program, self._target)
-        for folder in self._folders:
-            with contextlib.suppress(Exception):  # a read-only or full folder only costs the next start its time
-                self._save(program, folder, key)
-                break
-        return program
 
     def _save(self, program: Any, folder: Path, key: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)

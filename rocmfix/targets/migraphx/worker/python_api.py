@@ -11,7 +11,7 @@ import sys
 from importlib.machinery import PathFinder
 from typing import Any, Mapping
 
-from .backend import Buffer, Shape, Unsupported, feed_for
+from .backend import Buffer, InputBuffers, Shape, Unsupported
 from .tiny import NEWER_TYPES
 from .version import loaded_version
 
@@ -26,6 +26,7 @@ class PythonApi:
     def __init__(self, folders: list[str]) -> None:
         """The module comes from `folders`, or from the interpreter's own path if there are none."""
         self._module = _import(folders)
+        self._buffers = InputBuffers()
         if not hasattr(self._module, "parse_onnx"):
             raise ImportError(
                 f"{self._module.__file__} has no parse_onnx: it is PyPI's empty placeholder, not MIGraphX"
@@ -58,10 +59,10 @@ class PythonApi:
         program.compile(self.target(target), offload_copy=True)
 
     def run(self, program: Any, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        buffers, arguments = [], {}
-        for name, shape in program.get_parameter_shapes().items():
-            buffers.append(feed_for(feeds, name, shape.bytes()))
-            arguments[name] = self._argument(shape, buffers[-1])
+        arguments = {
+            name: self._argument(shape, self._buffers.filled(feeds, name, shape.bytes()))
+            for name, shape in program.get_parameter_shapes().items()
+        }
         return [_read(result) for result in program.run(arguments)]
 
     def print(self, program: Any) -> None:

@@ -16,8 +16,18 @@ def serve_programs(backend: Backend, settings: dict[str, Any], replies: IO[bytes
         programs = Programs(backend, settings["target"], settings["folders"])
         while True:
             request, blobs = wire.receive(sys.stdin.buffer)
-            outputs = programs.run(request["model"], request["digest"], dict(zip(request["names"], blobs)))
-            wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
+            subject, feeds = request["subject"], dict(zip(request["names"], blobs))
+            outputs = None
+            if request["call"] == "keep":
+                programs.keep(subject)
+            elif request["call"] == "try_out":
+                outputs = programs.try_out(subject, feeds)
+            else:
+                outputs = programs.run(subject, feeds)
+            if outputs is None:
+                wire.send(replies, {"outputs": None})
+            else:
+                wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
     except (EOFError, BrokenPipeError):
         return
     except Exception as error:
