@@ -100,6 +100,8 @@ def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Dr
             reason = f"Freezing the shapes removes {'it' if len(errors) == 1 else 'them'}{guess}"
             return draft, trials.step(reason, plan)
     draft, steps = offer_fix(draft, trials, f"Repair {{}}{guess}", Fix())
+    if steps and trials.of(Fix()).provable_ranges is not None:
+        return draft, steps
     left = [each for each in decide(draft, session).errors if not each.fix]
     draft = draft.adding(notes=[next_steps.DEPLOY_NOTE] * any(each.cause == "migraphx" for each in left))
     unsized = [each for each in draft.located if each.finding in left and each.finding.code == _UNSIZED]

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocmfix.commands.fix import Fix
-from rocmfix.compare.baseline import Differs
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import Finding, NextStep, Report, Stage, WrittenFile
 from rocmfix.graph.load import ModelSource
@@ -31,6 +30,7 @@ from rocmfix.report.wording import count, percent
 from rocmfix.rules.general import unexplained
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.verify.baseline import Differs
 
 
 def deploy(

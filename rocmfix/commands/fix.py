@@ -1,23 +1,27 @@
 """`fix`: freeze, repair what is left, and prove the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rocmfix.diagnose.explain import Located
 from rocmfix.errors import InputError
 from rocmfix.findings import Exactness, NextStep, Report
+from rocmfix.graph.interval import Interval
 from rocmfix.inputs.request import Request
 from rocmfix.inputs.settings import Assignments
+from rocmfix.inputs.sizes import Shapes
 from rocmfix.passes import sizes
 from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.branches import inline_branches
+from rocmfix.passes.doubles import require_float32_to_serve
 from rocmfix.passes.draft import Draft, Pass
 from rocmfix.passes.half.halve import halve, widen
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
 from rocmfix.passes.plain_outputs import copy_strided_outputs, require_plain_outputs
+from rocmfix.passes.proof import require_proof
 from rocmfix.passes.repair.passes import explain_refusals, repair
 from rocmfix.passes.repair.repairability import is_for_fix, marked
 from rocmfix.passes.simplify import simplify, start_onnxsim
@@ -61,7 +65,7 @@ class Fix:
         passes = [
             *(*first, sizes.pin(self.pin), keep_outputs, bound_sizes),
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
-            copy_strided_outputs,
+            *(require_proof, require_float32_to_serve, copy_strided_outputs),
             *([halve(proving)] if self.fp16 else proving),
         ]
         last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes
@@ -93,7 +97,8 @@ def fix(
     written = destination.write(draft) if is_wanted else ()
     draft, steps = _next_steps(draft, session, replace(plan, pin=()))
     draft = note_unused_switches(advise_switches(draft, session))
-    if any(each.cause == "migraphx" and not each.fix for each in decide(draft, session).errors):
+    left = decide(draft, session).errors if draft.provable_ranges is None else []
+    if any(each.cause == "migraphx" and not each.fix for each in left):
         draft = draft.adding(notes=[next_steps.DEPLOY_NOTE])
     decision, count = decide(draft, session), len(draft.changes)
     if not draft.is_refused:
@@ -114,6 +119,9 @@ def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Dra
     if not plan.allow_approximate and any(each.fix == "approximate" for each in first.errors):
         looser = trials.of(replace(plan, allow_approximate=True))
         last = looser if looser.is_sound and len(looser.errors) < len(first.errors) else first
+    if (ranges := last.provable_ranges) is not None:
+        draft = draft if ranges else marked(draft, lambda _: None)
+        return draft, steps_without_proof(trials.request, trials.shapes, ranges, plan)
     if not last.untried:
         before = decide(draft, trials.session).findings
 
@@ -136,6 +144,17 @@ def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Dra
     return draft, trials.step(reason.format(share), plan, ["--keep-partial"] * (not is_whole))
 
 
+def steps_without_proof(request: Request, shapes: Shapes, ranges: Mapping[str, Interval], plan: Fix) -> list[NextStep]:
+    steps = []
+    if ranges:
+        flags = [word for name, each in ranges.items() for word in ("--value", f"{name}={each}")]
+        reason = "If the inputs never leave these ranges, one file is enough:"
+        steps = next_steps.step(
+            next_steps.without_ranges(request, ranges), reason, "fix", shapes, [*plan.flags, *flags]
+        )
+    return steps + next_steps.step(request, "Make a package that is right for every value:", "deploy", shapes)
+
+
 def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[NextStep]]:
     errors, shapes = decide(draft, session).errors, draft.request.sizes.filled()
     if draft.is_refused or not errors:
@@ -145,6 +164,8 @@ def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[
         return draft, next_steps.step(
             draft.request, "Write it in float32:", "fix", shapes, replace(plan, fp16=False).flags
         )
+    if draft.provable_ranges is not None:
+        return draft, steps_without_proof(draft.request, shapes, draft.provable_ranges, plan)
     if any(each.fix == "approximate" for each in errors):
         draft, steps = offer_fix(draft, trials, "Repair {} approximately", replace(plan, allow_approximate=True))
         if any(each.fix for each in decide(draft, session).errors):

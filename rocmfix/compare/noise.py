@@ -2,13 +2,15 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from rocmfix.compare.tolerance import Tolerance, relative_error, wrong_elements
-from rocmfix.graph import protos, tensors
+from rocmfix.graph import infer, protos, tensors
+from rocmfix.graph.edit import Namer
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.targets.reference.reference import CannotRun, Reference
@@ -20,6 +22,11 @@ _FAR = 6e4
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _MARGIN = 4
 _ROUNDING_STEPS = 4
+_STEP = float(np.finfo(np.float32).eps)
+_ROUNDED_NEAR_ONE = {
+    **dict.fromkeys(("Sigmoid", "Softplus", "Gelu", "FastGelu", "BiasGelu", "Mish"), ("Add", _STEP / 2)),
+    **dict.fromkeys(("Cos", "Erf", "Exp", "Tanh"), ("Mul", 1 + _STEP)),
+}
 # These do no arithmetic before they decide, so equal inputs leave them no excuse.
 _DECIDES_EXACTLY = frozenset({
     "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax", "Less",
@@ -34,9 +41,10 @@ def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
         return [None] * len(expected)
     rng = np.random.default_rng(0)
     spreads = [np.zeros(each.shape) if _is_numeric(each) else None for each in expected]
-    for trial in range(_TRIALS):
+    models = [*[model] * _TRIALS, *_with_rounded_functions(model)]
+    for trial, tried in enumerate(models):
         try:
-            results = reference.run(model, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 0)
+            results = reference.run(tried, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 0)
         except CannotRun:
             continue
         for spread, got, want in zip(spreads, results, expected, strict=True):
@@ -45,6 +53,23 @@ def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
                     moved = np.abs(got.astype(np.float64) - want.astype(np.float64))
                 np.maximum(spread, np.where(np.isfinite(moved), moved, 0), out=spread)
     return [_slack(spread, want) for spread, want in zip(spreads, expected, strict=True)]
+
+
+def _with_rounded_functions(model: Model) -> Iterator[Model]:
+    """Any runtime's Sigmoid is off by a rounding step of 1, which is all of a result near zero."""
+    static, proto, fresh = infer.infer(model), model.copy_proto(), Namer.for_graph(model.proto.graph)
+    nodes = []
+    for node in proto.graph.node:
+        nodes.append(node)
+        spec = static.spec(node.output[0]) if node.op_type in _ROUNDED_NEAR_ONE else None
+        if spec and spec.dtype == np.float32:
+            op_type, amount = _ROUNDED_NEAR_ONE[node.op_type]
+            result, node.output[0] = node.output[0], fresh("exact")
+            proto.graph.initializer.append(numpy_helper.from_array(np.array(amount, np.float32), name := fresh("step")))
+            nodes.append(helper.make_node(op_type, [node.output[0], name], [result], fresh("rounded")))
+    if len(nodes) > len(model.nodes):
+        protos.replace_items(proto.graph.node, nodes)
+        yield model.derive(proto)
 
 
 def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[float]:
@@ -127,7 +152,7 @@ def _nudged(array: Array, rng: np.random.Generator, is_half: bool = False) -> Ar
     if array.dtype.name not in ("float16", "float32", "float64"):
         return array
     is_half = is_half or array.dtype == np.float16
-    step, steps = (np.finfo(np.float16).eps, 1) if is_half else (np.finfo(np.float32).eps, _ROUNDING_STEPS)
+    step, steps = (np.finfo(np.float16).eps, 1) if is_half else (np.finfo(array.dtype).eps, _ROUNDING_STEPS)
     with np.errstate(all="ignore"):
         return np.asarray(array * (1 + step * rng.integers(-steps, steps + 1, array.shape))).astype(array.dtype)
 

@@ -42,9 +42,16 @@ class Tolerance:
         if self.atol is None:
             # A fixed floor would hide any fault in a tensor of small values. Attention masks say nothing of scale.
             ordinary = np.where(size < _MASK_SIZE, size, 0)
-            atol = min(atol, max(10 * rtol * float(ordinary.max()), atol / 50)) + cancellation * float(ordinary.mean())
+            scale = float(ordinary.max())
+            # All zeros have no scale, and a GPU may flush what is below the smallest normal number.
+            least = max(10 * rtol * scale, _smallest_normal(dtype)) if scale else atol / 50
+            atol = min(atol, least) + cancellation * float(ordinary.mean())
         allowed: Array = (atol if self.atol is None else self.atol) + (rtol if self.rtol is None else self.rtol) * size
         return allowed
+
+
+def _smallest_normal(dtype: np.dtype[Any]) -> float:
+    return float(np.finfo(np.float32 if dtype.itemsize > 2 else np.float16).tiny)
 
 
 def form_difference(name: str, got: Output | None, expected: Spec | None, *, strict: bool = False) -> Difference | None:

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -22,7 +22,6 @@ from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.piecewise import Piecewise
 from rocmfix.diagnose.prober import Prober
-from rocmfix.diagnose.quotients import hidden_quotients
 from rocmfix.diagnose.stages import stages
 from rocmfix.diagnose.whole import malformed_outputs
 from rocmfix.errors import SimulatorGapError
@@ -30,10 +29,10 @@ from rocmfix.findings import Coverage, Stage
 from rocmfix.graph import protos
 from rocmfix.graph.cost import node_cost
 from rocmfix.graph.cut import cut
-from rocmfix.graph.tensors import Feeds
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
 from rocmfix.targets.reference.reference import Trace
+from rocmfix.verify.sample import Sample
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,11 +63,11 @@ def examine(
     trace: Trace,
     harness: Harness,
     depth: Depth = "full",
-    others: Mapping[str, Feeds] | None = None,
+    others: Sequence[Sample] = (),
     first: Attempt | None = None,
 ) -> Diagnosis:
     """`trace` is the model with its sample, and `others` are more inputs. `first` may have been made early."""
-    return _Examination(trace, harness, depth, others or {}).run(first)
+    return _Examination(trace, harness, depth, others).run(first)
 
 
 class _FirstError(Exception):
@@ -76,9 +75,9 @@ class _FirstError(Exception):
 
 
 class _Examination:
-    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Mapping[str, Feeds]) -> None:
+    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Sequence[Sample]) -> None:
         self._trace, self._model, self._harness, self._depth = trace, trace.model, harness, depth
-        self._others = others if depth == "full" else {}
+        self._others = others if depth in ("full", "cheap") else ()
         self._faults: list[Fault] = []
         self._unfinished: str | None = None
         self._budget_needed: float | None = None
@@ -88,7 +87,7 @@ class _Examination:
 
     def run(self, first: Attempt | None) -> Diagnosis:
         self._harness.progress(f"trying the model on MIGraphX ({self._harness.target.name})")
-        attempt = full_attempt(self._trace, self._harness, self._depth, self._others.values(), first)
+        attempt = full_attempt(self._trace, self._harness, self._depth, [each.feeds for each in self._others], first)
         failure, self._seconds = attempt.outcome.failure, dict(attempt.outcome.seconds)
         whole = replace(attempt.outcome, outputs=None) if failure else attempt.outcome
         self._skipped = {"run": attempt.why_unrun} if attempt.why_unrun else {}
@@ -241,7 +240,7 @@ class _Examination:
 
     def _locate_difference(self, whole: Outcome, comparator: Comparator, comparison: Comparison) -> None:
         if comparison.is_different:
-            self._add(half_losses(self._prober, comparison.differences[0], self._others.values()))
+            self._add(half_losses(self._prober, comparison.differences[0], [each.feeds for each in self._others]))
         if self._harness.target.optimizes:
             self._add(wrong_numbers(self._prober, whole.outputs))
         else:
@@ -266,13 +265,13 @@ class _Examination:
         """What this sample cannot show. Other inputs are tried only on a model that is right on the sample."""
         if self._depth in ("full", "cheap") and self._coverage:
             self._add(hidden_padding(self._prober))
+        is_right = not errors(self._faults) and not self._unfinished
+        if is_right and (self._depth == "full" or whole.outputs is not None):
+            self._merge(latent_faults(Prober(self._harness, self._trace), self._others, whole.others))
         if self._depth != "full":
             return
-        outcomes = dict(zip(self._others, whole.others, strict=False))
-        if not errors(self._faults) and not self._unfinished:
-            self._merge(latent_faults(Prober(self._harness, self._trace), self._others, outcomes))
+        if is_right:
             self._merge([] if self._harness.target.optimizes else hidden_selection(self._prober))
-            self._merge(hidden_quotients(self._prober))
         blamed = {fault.index for fault in errors(self._faults)}
         for index, node in enumerate(self._model.nodes):
             if index not in blamed and any(protos.subgraphs(node)) and (inner := self._in_bodies(index, None)):
@@ -312,5 +311,5 @@ class _Examination:
         return tuple(sorted((each for each in found if each.index is not None), key=lambda each: bool(each.excuse)))
 
     @cached_property
-    def _other_traces(self) -> dict[str, Trace]:
-        return {words: self._harness.reference.trace(self._model, feeds) for words, feeds in self._others.items()}
+    def _other_traces(self) -> dict[Sample, Trace]:
+        return {each: self._harness.reference.trace(self._model, each.feeds) for each in self._others}

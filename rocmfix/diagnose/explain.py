@@ -28,9 +28,10 @@ _ASSERTION = (
     "Only an assertion fired. Debian's build has assertions on, and AMD's builds have them off: "
     "there the model may work, crash later, or give wrong numbers."
 )
+_NOT_IN_THE_OUTPUTS = "No input that was tried brings it to the model's outputs, but another can."
 _EXCUSES = {
-    "masked": "The model's outputs agree on this sample, but may not on another.",
-    "latent": "The sample does not show it. `--strict` makes it an error.",
+    "masked": _NOT_IN_THE_OUTPUTS,
+    "latent": _NOT_IN_THE_OUTPUTS,
     "tie": "It picks another of several equal values.",
     "drift": "The node is right on the inputs that it gets, and amplifies their rounding.",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from rocmfix.findings import Difference
@@ -78,6 +78,9 @@ class Fault:
     def is_rounding(self) -> bool:
         """Worth a word only where the model's outputs are seen to differ."""
         return self.excuse in ("drift", "tie")
+
+    def unexcused(self) -> Fault:
+        return replace(self, excuse=None, inner=tuple(each.unexcused() for each in self.inner))
 
     def leaves(self) -> list[Fault]:
         return [leaf for fault in self.inner for leaf in fault.leaves()] or [self]

@@ -8,23 +8,32 @@ import numpy as np
 from rocmfix.diagnose.fault import Fault
 from rocmfix.graph.bodies import Body, bodies
 from rocmfix.graph.tensors import Feeds, spec_of
+from rocmfix.rules.ranges.bodies import with_ranges
+from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.reference.reference import Trace
+from rocmfix.verify.sample import Sample
 
 
 def bodies_with_inputs(
-    trace: Trace, others: Mapping[str, Trace], index: int, constants: Container[str] | None = None
-) -> Iterator[tuple[Body, dict[str, Feeds]]]:
+    trace: Trace, others: Mapping[Sample, Trace], index: int, constants: Container[str] | None = None
+) -> Iterator[tuple[Body, list[Sample]]]:
     """Both branches of an If, whichever the sample takes."""
+    facts = GraphFacts(trace.model, trace)
     elsewhere = {
-        words: {body.attribute: body.feeds for body in bodies(trace.model, other, index, constants)}
-        for words, other in others.items()
+        sample: {body.attribute: body.feeds for body in bodies(trace.model, other, index, constants)}
+        for sample, other in others.items()
         if not other.errors
     }
     for body in bodies(trace.model, trace, index, constants):
-        found = {words: each[body.attribute] for words, each in elsewhere.items() if body.attribute in each}
+        found = [
+            replace(sample, feeds=each[body.attribute]) for sample, each in elsewhere.items() if body.attribute in each
+        ]
         if later := _last_state(trace, index, body):
-            found["in a later iteration of the loop"] = body.feeds | later
-        yield body, {words: feeds for words, feeds in found.items() if is_new_and_fits(feeds, body.feeds)}
+            found.append(Sample("in a later iteration of the loop", body.feeds | later))
+        yield (
+            replace(body, model=with_ranges(facts, index, body)),
+            [each for each in found if is_new_and_fits(each.feeds, body.feeds)],
+        )
 
 
 def that_count_outside(body: Body, faults: Iterable[Fault]) -> Iterator[Fault]:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +14,16 @@ from rocmfix.compare.shrink import with_inputs
 from rocmfix.diagnose.deleted_pairs import wrong_numbers
 from rocmfix.diagnose.fault import Excuse, Fault, errors
 from rocmfix.diagnose.half_loss import half_losses
-from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
 from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.sweep import Sweep
 from rocmfix.graph import data_dependence, tensors
 from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS, node_cost
-from rocmfix.graph.tensors import Array, Feeds
+from rocmfix.graph.tensors import Array
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.migraphx.outcome import Failure, Outcome
 from rocmfix.targets.reference.reference import CannotRun, Trace
+from rocmfix.verify.sample import Sample
 
 _BUDGET_SHARE = 1 / 8
 _SMALL_NODE_SECONDS = 0.01
@@ -32,21 +33,24 @@ _MOVES_ONLY = frozenset({
 })  # fmt: skip
 
 
-def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping[str, Outcome]) -> Iterator[Fault]:
-    """`outcomes` has the whole model's runs on those of the other inputs that it has been given."""
+def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[Outcome]) -> Iterator[Fault]:
+    """`outcomes` has the whole model's runs on the first few of the other samples, if any were made."""
     harness = replace(prober.harness, tolerance=prober.harness.tolerance.coarse())
     budget = harness.budget * _BUDGET_SHARE
     # Reading every tensor can hang a compile, and would again for each input. The whole runs still go on.
     is_stuck = False
-    for words, feeds in others.items():
+    for sample, known in zip_longest(others, outcomes[: len(others)]):
+        words, feeds = sample.words, sample.feeds
         harness.progress(f"trying the model {words}")
         other = replace(prober, harness=harness, trace=harness.reference.trace(prober.model, feeds))
         if harness.target.optimizes:
             # A compile is the cost here, so the outputs decide whether there is anything to look for.
-            outcome = outcomes.get(words) or harness.run(prober.model, feeds, "run")
-            wrong = _wrong_outputs(other, outcome)
+            outcome = known or harness.run(prober.model, feeds, "run")
+            wrong = _wrong_outputs(other, sample, outcome)
             outputs = None if outcome.failure else outcome.outputs
-            found = list(wrong_numbers(other.without_overflows(), outputs)) if wrong else []
+            found = (
+                list(wrong_numbers(other.without_overflows() if sample.is_extreme else other, outputs)) if wrong else []
+            )
             faults = errors(found)
             wrong = None if not faults and any(map(_is_close_choice, found)) else wrong
         elif other.trace.errors:
@@ -62,13 +66,14 @@ def latent_faults(prober: Prober, others: Mapping[str, Feeds], outcomes: Mapping
             if pieces.has_timed_out and not is_small and not faults:
                 raise OutOfTime
             is_run = is_small or (is_cheap and bool(faults))
-            wrong = _wrong_outputs(other, harness.run(prober.model, feeds, "run")) if is_run else None
+            wrong = _wrong_outputs(other, sample, harness.run(prober.model, feeds, "run")) if is_run else None
         if wrong and isinstance(wrong.seen, Comparison):
-            faults += half_losses(other.past(faults), wrong.seen.differences[0], others.values())
+            faults += half_losses(other.past(faults), wrong.seen.differences[0], [each.feeds for each in others])
         if wrong and not faults and not prober.replaced:
             faults = _unlocated(other, wrong)
-        excuse = _excuse(harness, is_seen=wrong is not None)
-        prober = prober if excuse and harness.certifies else prober.past(faults)
+        excuse: Excuse | None = None if wrong else "latent"
+        # A later sample may bring the same fault to the outputs.
+        prober = prober if excuse else prober.past(faults)
         yield from (replace(fault, excuse=excuse, shown=words) for fault in faults)
 
 
@@ -108,18 +113,14 @@ def hidden_selection(prober: Prober) -> Iterator[Fault]:
         alone = harness.reference.trace(*with_inputs(model, trace, [index], arrays | distinct))
         for fault in [] if alone.errors else errors(Sweep(Prober(harness, alone), is_inner=True).examine([0])):
             if fault.difference and fault.difference.kind == "values":
-                shown, excuse = f"when the values of '{name}' are all different", _excuse(harness, is_seen=True)
-                yield prober.fault(index, difference=fault.difference, shown=shown, excuse=excuse)
+                shown = f"when the values of '{name}' are all different"
+                yield prober.fault(index, difference=fault.difference, shown=shown, excuse="latent")
 
 
 def _is_close_choice(fault: Fault) -> bool:
     """Among many scores some are equal up to rounding. Another order of them moves the outputs by any amount."""
     op_type = None if fault.index is None else fault.model.nodes[fault.index].op_type
     return fault.is_rounding and op_type in ("TopK", "ArgMax", "ArgMin")
-
-
-def _excuse(harness: Harness, *, is_seen: bool) -> Excuse | None:
-    return None if is_seen and harness.certifies else "latent"
 
 
 def _partly_zero(array: Array) -> Array:
@@ -138,14 +139,16 @@ class _Wrong(NamedTuple):
     seen: Comparison | Failure
 
 
-def _wrong_outputs(prober: Prober, outcome: Outcome) -> _Wrong | None:
+def _wrong_outputs(prober: Prober, sample: Sample, outcome: Outcome) -> _Wrong | None:
     """Inputs that the model refuses, or on which it overflows, say nothing of MIGraphX."""
     model, feeds, harness = prober.model, prober.trace.feeds, prober.harness
     try:
         expected = harness.reference.run(model, feeds)
     except CannotRun:
         return None
-    if model.is_random or not all(isinstance(each, np.ndarray) and tensors.peak(each) < math.inf for each in expected):
+    if model.is_random or not all(isinstance(each, np.ndarray) for each in expected):
+        return None
+    if sample.is_extreme and math.inf in map(tensors.peak, expected):
         return None
     if outcome.failure and outcome.failure.is_timeout:
         raise OutOfTime

@@ -1,41 +1,47 @@
 """What the rules expect on the deployment machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rocmfix.diagnose.explain import Located
 from rocmfix.diagnose.guard import ask_rule
 from rocmfix.findings import Finding
-from rocmfix.graph import infer, protos
-from rocmfix.graph.bodies import bodies
+from rocmfix.graph import protos
 from rocmfix.graph.describe import node_details
 from rocmfix.rules import registry
+from rocmfix.rules.general import gpu_precision
+from rocmfix.rules.integers._stretch import has_moved
+from rocmfix.rules.ranges.bodies import facts_of_bodies
 from rocmfix.rules.rule import Deployment, Rule
 from rocmfix.rules.site import GraphFacts
 
 Prediction = tuple[GraphFacts, int, Rule, str]
 
 
-def predictions(facts: GraphFacts, deployment: Deployment, indices: range | None = None) -> Iterator[Prediction]:
+def predictions(
+    facts: GraphFacts, deployment: Deployment, indices: range | None = None, among: Sequence[Rule] = registry.RULES
+) -> Iterator[Prediction]:
     """For the main graph's nodes and those in their bodies."""
-    rules, model = [rule for rule in registry.RULES if rule.predict], facts.model
+    rules, model = [rule for rule in among if rule.predict], facts.model
     for index in range(len(model.nodes)) if indices is None else indices:
         site = facts.site(index)
-        for rule in rules:
+        # What was moved to int32 keeps arithmetic for the values that do not fit, and that is not meant for a GPU.
+        for rule in [each for each in rules if not each.precautions] if has_moved(site) else rules:
             if message := ask_rule(rule, site, rule.predict, site, deployment):
                 yield facts, index, rule, message
-        if deployment.release and any(protos.subgraphs(model.nodes[index])):
-            for body in bodies(model, facts.values, index):
-                yield from predictions(GraphFacts(body.model, infer.infer(body.model)), deployment)
+        for body in facts_of_bodies(facts, index) if any(protos.subgraphs(model.nodes[index])) else ():
+            yield from predictions(body, deployment, among=among)
 
 
-def predicted_findings(facts: GraphFacts, deployment: Deployment) -> Iterator[Located]:
-    """Every predicted error, and the first node for each warning."""
+def predicted_findings(
+    facts: GraphFacts, deployment: Deployment, among: Sequence[Rule] = registry.RULES, *, is_repaired: bool = False
+) -> Iterator[Located]:
+    """Every predicted error, and the first node for each warning. A fault that the repairs left is an error."""
     warned = set()
-    for where, index, rule, message in predictions(facts, deployment):
-        if rule.code in warned:
-            continue
+    for where, index, rule, message in predictions(facts, deployment, among=among):
+        if rule.code in warned or (is_repaired and rule is gpu_precision.INTEGERS):
+            continue  # the ranges were proven before the repairs, whose own arithmetic needs no proof
         is_refused = rule.predicted_severity == "error" and deployment.release is not None
-        is_error = is_refused or rule.certain_headline is not None
+        is_error = is_refused or rule.certain_headline is not None or (is_repaired and bool(rule.precautions))
         headline = f"will fail on ROCm {deployment.release}" if is_refused else "may give other results when deployed"
         warned |= set() if is_error else {rule.code}
         finding = Finding(

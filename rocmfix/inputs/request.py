@@ -17,7 +17,7 @@ from onnx import ModelProto
 
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo
-from rocmfix.graph import tensors
+from rocmfix.graph import stated_ranges, tensors
 from rocmfix.graph.describe import model_info
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.load import ModelSource, external_files, load
@@ -27,6 +27,7 @@ from rocmfix.inputs import input_files, input_fit, ranges, samples, shape_text, 
 from rocmfix.inputs.settings import Assignments, Settings, texts
 from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules import registry
+from rocmfix.rules.ranges import uses
 from rocmfix.targets.migraphx import releases
 
 IN_MEMORY = "<model in memory>"
@@ -138,10 +139,19 @@ def request_for(source: ModelSource, model: Model, settings: Settings, variant: 
     value_ranges, values = input_files.parse_value_ranges(
         _spelled(model, settings.values, "--value"), model.input_specs
     )
+    value_ranges = input_files.parse_value_ranges(stated_ranges.recorded(model), model.input_specs)[0] | value_ranges
     stated, given = _read_inputs(model, replace(settings, values=values), variant, notes, value_ranges)
     _refuse_values_outside(given, value_ranges)
+    value_ranges = _unlike_their_use(given) | value_ranges
     model = replace(model, value_ranges=value_ranges) if value_ranges else model
     return Request(settings, model, info, stated, given, release, ignored, notes=tuple(notes))
+
+
+def _unlike_their_use(given: Feeds) -> dict[str, Interval]:
+    """An input whose sample is no mask and no length can hold anything, however the graph uses it."""
+    whole = {name: array for name, array in given.items() if array.dtype.kind in "iu"}
+    unlike = (name for name, array in whole.items() if not Interval.of_array(array).is_within(uses.most_allowed(name)))
+    return {name: Interval.of_type(whole[name].dtype) for name in unlike}
 
 
 def _refuse_values_outside(given: Feeds, value_ranges: Mapping[str, Interval]) -> None:

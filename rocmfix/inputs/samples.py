@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,16 +74,6 @@ def nearby(feeds: Feeds, seed: int = 1) -> Feeds:
     return {name: _shuffled(array, rng) for name, array in feeds.items()}
 
 
-def departures(feeds: Feeds) -> Iterator[Feeds]:
-    """Samples that leave the given one's range. A graph may refuse some of them."""
-    rng = np.random.default_rng(2)
-    for step in range(3):
-        yield {name: _departed(array, step, rng) for name, array in feeds.items()}
-    if any(not tensors.is_float(array.dtype) for array in feeds.values()):
-        # Should the graph refuse the other integers, the floats still get their turn.
-        yield {name: _departed(each, 0, rng) if tensors.is_float(each.dtype) else each for name, each in feeds.items()}
-
-
 def distinct(samples: Sequence[Feeds]) -> list[Feeds]:
     kept: list[Feeds] = []
     for feeds in samples:
@@ -99,19 +89,6 @@ def _shuffled(array: Array, rng: np.random.Generator) -> Array:
         return np.asarray(rng.permutation(array.reshape(-1)).reshape(array.shape) * 0.75).astype(array.dtype)
     # A short integer vector is usually a shape or a set of pads, where each position has its own meaning.
     return array if array.ndim == 1 and array.size <= 8 else np.roll(array, 1, axis=0 if array.shape[-1] <= 4 else -1)
-
-
-def _departed(array: Array, step: int, rng: np.random.Generator) -> Array:
-    if array.dtype.kind == "b":
-        return np.asarray(~array if step != 1 else array)
-    if array.dtype.kind in "iu":
-        larger = np.where(array < np.iinfo(array.dtype).max, array + array.dtype.type(1), array)
-        return np.asarray((larger, array // 2, np.roll(array, 1))[step], array.dtype)
-    if not tensors.is_float(array.dtype):
-        return array
-    with np.errstate(all="ignore"):
-        other = (rng.standard_normal(array.shape), array * 0.75 + 0.0625, array * -1.5)[step]
-        return np.asarray(other).astype(array.dtype)
 
 
 def _integer_range(

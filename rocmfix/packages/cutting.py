@@ -111,7 +111,7 @@ class _Graph:
                 if not value.HasField("type") and value.name in types:
                     value.type.CopyFrom(types[value.name])
             edit.drop_unused_imports(piece.proto)
-            found += [Piece(piece, part.is_on_device)] * bool(wanted)
+            found += [Piece(self._facts.with_ranges(piece), part.is_on_device)] if wanted else []
         return found
 
     def _bytes(self, name: str) -> float:

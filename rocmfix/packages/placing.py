@@ -5,16 +5,19 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from rocmfix.findings import Change, Finding
 from rocmfix.graph import edit, protos
 from rocmfix.graph.cost import model_cost
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.packages import cutting, refusals
+from rocmfix.packages.assumptions import half_precision_limits
 from rocmfix.packages.refusals import Reason, Reasons
 from rocmfix.packages.runner.manifest import TOO_LONG
 from rocmfix.passes.bound import passes as bounding
@@ -24,7 +27,8 @@ from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.trial import is_sound
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.verify.baseline import Baseline
+from rocmfix.verify.sample import Sample, without_repeats
 
 Repair = Callable[[Session, Request, Sequence[Pass]], Draft]
 """All that `fix` does, after the given passes."""
@@ -47,35 +51,24 @@ class Inputs:
     """What a model is tried on."""
 
     sample: Feeds
-    other_sizes: Mapping[str, Feeds]
-    extremes: Mapping[str, Feeds]
+    other_sizes: Sequence[Sample]
+    suite: Sequence[Sample]
 
     def of(self, model: Model) -> Inputs:
-        def own(feeds: Feeds) -> Feeds:
-            return {name: feeds[name] for name in model.inputs}
-
-        sizes, extremes = ({words: own(each) for words, each in group.items()} for group in self._others)
-        return Inputs(own(self.sample), sizes, extremes)
+        first = Sample.first(self.sample).of(model.inputs).feeds
+        sizes, suite = ([each.of(model.inputs) for each in group] for group in (self.other_sizes, self.suite))
+        return Inputs(first, sizes, without_repeats(first, suite))
 
     def after(self, model: Model, session: Session) -> Inputs:
         """With the model's outputs too. Those that it refuses are left out. Raises CannotRun for the sample."""
-        every = [self.sample, *(each for group in self._others for each in group.values())]
-        results = session.reference.run_each(seeded(model), every)
-        if isinstance(results[0], CannotRun):
-            raise results[0]
+        first = Sample.first(self.sample)
+        baseline = Baseline(session.reference, model, [first, *self.other_sizes, *self.suite], session.tolerance)
         known = {
-            id(feeds): {**feeds, **dict(zip(model.outputs, outputs, strict=True))}
-            for feeds, outputs in zip(every, results, strict=True)
-            if not isinstance(outputs, CannotRun)
+            sample: replace(sample, feeds=sample.feeds | dict(zip(model.outputs, outputs, strict=True)))
+            for sample, outputs in zip(baseline.samples, baseline.outputs, strict=True)
         }
-        sizes, extremes = (
-            {w: known[id(each)] for w, each in group.items() if id(each) in known} for group in self._others
-        )
-        return Inputs(known[id(self.sample)], sizes, extremes)
-
-    @property
-    def _others(self) -> tuple[Mapping[str, Feeds], ...]:
-        return self.other_sizes, self.extremes
+        sizes, suite = ([known[each] for each in group if each in known] for group in (self.other_sizes, self.suite))
+        return Inputs(known[first].feeds, sizes, suite)
 
 
 @dataclass(frozen=True)
@@ -100,6 +93,8 @@ class Placer:
     repair: Repair
     overflows: dict[str, str] = field(default_factory=dict)
     """Outputs that are not 0 in a run that the parts cannot serve, each with the reason that the user is given."""
+    limits: dict[str, Interval] = field(default_factory=dict)
+    """The values that the parts take, for inputs of the model and outputs of parts. Each run tests them."""
     changes: list[Change] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -127,6 +122,7 @@ class Placer:
         if decision.verdict == "pass" and not refused and not (refused := _unfit_for_a_program(facts)):
             self.warnings += decision.findings
             self.has_tie |= any(fault.excuse == "tie" for fault in (draft.diagnosis.faults if draft.diagnosis else ()))
+            self.limits |= half_precision_limits(facts, partial(self._ordinary_runs, model, inputs))
             return [Placed.of(facts)]
         if may_bound and refusals.has_heavy_open_sizes(facts) and (parts := self._bounded_again(facts, inputs, rounds)):
             return parts
@@ -207,7 +203,8 @@ class Placer:
         own = inputs.of(model)
 
         def with_samples(draft: Draft, _session: Session) -> Draft:
-            return replace(draft, size_samples=own.other_sizes, reachable=own.extremes)
+            sizes = {each.words: each.feeds for each in own.other_sizes}
+            return replace(draft, size_samples=sizes, suite=own.suite, is_guarded=True)
 
         return self.repair(self.session, self._request_for(model, inputs), [with_samples])
 
@@ -215,6 +212,11 @@ class Placer:
         settings = replace(self.request.settings, keep_outputs=(), max_length=None)
         given, resolved = inputs.of(model).sample, sizes.resolve(model, {}, {})
         return replace(self.request, settings=settings, model=model, sizes=resolved, given=given, size_flags=None)
+
+    def _ordinary_runs(self, model: Model, inputs: Inputs) -> list[Feeds]:
+        ordinary = replace(inputs, suite=[each for each in inputs.suite if not each.is_extreme])
+        runs = ordinary.after(model, self.session)
+        return [runs.sample, *(each.feeds for each in (*runs.other_sizes, *runs.suite))]
 
     def _facts(self, model: Model, inputs: Inputs) -> GraphFacts:
         return GraphFacts(model, self.session.reference.trace(seeded(model), inputs.of(model).sample))

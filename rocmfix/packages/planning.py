@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from rocmfix.compare.baseline import Baseline
 from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs import samples, sizes
 from rocmfix.inputs.request import Request
-from rocmfix.packages import refusals
+from rocmfix.packages import assumptions, refusals
 from rocmfix.packages.placing import Inputs, Placed, Placer, Repair, Undecided
 from rocmfix.packages.runner.manifest import TOO_LONG
 from rocmfix.passes.bound.passes import Bounded, bound
 from rocmfix.passes.bound.rewrite import Rewritten
+from rocmfix.passes.doubles import lost_in_float32
 from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.repair.upgrade import to_newer_opset
@@ -20,8 +20,11 @@ from rocmfix.passes.sizes import with_model, with_sizes
 from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
+from rocmfix.verify.baseline import Baseline
+from rocmfix.verify.sample import Sample
 
 _OPSET_WITH_RUN_TIME_PADS = 11
+_ORDINARY_SAMPLES = 2
 
 
 @dataclass(frozen=True)
@@ -53,12 +56,26 @@ def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
             shapes = {name: tuple(map(int, shape)) for name, shape in draft.request.sizes.known.items()}
             draft = replace(draft, request=replace(draft.request, sizes=sizes.resolve(draft.model, shapes, {})))
     static = _static(draft, session)
-    facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample))
-    refused_nodes = refusals.light_selections(facts) | refusals.random_nodes(static.model)
-    inputs = Inputs(static.sample, {}, static.other_inputs(static.sample))
+    guards = _guarded(static, session, placer)
+    facts = GraphFacts(guards.model, session.reference.trace(guards.model, static.sample))
+    refused_nodes = guards.hosted | refusals.light_selections(facts) | refusals.random_nodes(guards.model)
+    parts = placer.place(guards.model, Inputs(static.sample, [], guards.within), refused_nodes, may_bound=True)
+    # Those outside the assumptions show that the package notices.
+    tried = [*[each for each in guards.within if not each.is_extreme][:_ORDINARY_SAMPLES], *guards.outside]
+    named = {"the sample": static.sample} | {f"the input {each.words}": each.feeds for each in tried}
+    return Plan(draft.request, parts, named, None, placer, placer.limits)
+
+
+def _guarded(static: Draft, session: Session, placer: Placer) -> assumptions.Guarded:
+    trace = session.reference.trace(static.model, static.sample, keep_large=False)
+    varied = static.with_suite(trace)
+    guards = assumptions.guarded(varied, trace, placer.request.model)
+    if lost_in_float32(varied, session):
+        guards = replace(guards, hosted=guards.hosted | refusals.doubles(GraphFacts(static.model, trace)))
+    placer.limits |= guards.limits
+    placer.overflows |= guards.flags
     placer.changes += static.changes
-    parts = placer.place(static.model, inputs, refused_nodes, may_bound=True)
-    return Plan(draft.request, parts, _with_nearby({"the sample": static.sample}), None, placer)
+    return guards
 
 
 def _static(draft: Draft, session: Session) -> Draft:
@@ -75,20 +92,20 @@ def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
         hosted = _hosted_from_the_start(newer, session)
         done = bound(newer, session, hosted)
     rewritten, static = done.rewritten, normalise(done.draft, session)
-    facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample))
+    guards = _guarded(static, session, placer)
+    facts = GraphFacts(guards.model, session.reference.trace(guards.model, static.sample))
     if rewritten.overflow:
         placer.overflows[rewritten.overflow] = TOO_LONG
-    placer.changes += static.changes
     if any(done.too_long):
         placer.notes.append(
             f"The samples at {'; '.join(done.too_long)} need longer tensors than the programs have, and run on the "
             "host. So the programs were not verified at those sizes. A larger --max-length may help."
         )
-    others = replace(static, size_samples={}).other_inputs(static.sample)
-    refused = refusals.left_by_bounding(facts, rewritten.hosted, hosted)
-    parts = placer.place(static.model, Inputs(static.sample, static.size_samples, others), refused, may_bound=False)
+    inputs = Inputs(static.sample, [Sample(*each) for each in static.size_samples.items()], guards.within)
+    refused = guards.hosted | refusals.left_by_bounding(facts, rewritten.hosted, hosted)
+    parts = placer.place(guards.model, inputs, refused, may_bound=False)
     named = {words or "the sample": feeds for words, feeds in done.samples.items()}
-    return Plan(draft.request, parts, _with_nearby(named), rewritten, placer)
+    return Plan(draft.request, parts, _with_nearby(named), rewritten, placer, placer.limits)
 
 
 def _hosted_from_the_start(draft: Draft, session: Session) -> refusals.Reasons:
@@ -102,7 +119,9 @@ def _hosted_from_the_start(draft: Draft, session: Session) -> refusals.Reasons:
 def _with_newer_opset(draft: Draft, session: Session, done: Bounded) -> Draft | None:
     if draft.model.opsets.get("", _OPSET_WITH_RUN_TIME_PADS) >= _OPSET_WITH_RUN_TIME_PADS:
         return None
-    baseline = Baseline(session.reference, draft.model, list(done.samples.values()), session.tolerance)
+    baseline = Baseline(
+        session.reference, draft.model, [Sample(*each) for each in done.samples.items()], session.tolerance
+    )
     upgraded = to_newer_opset(draft.model, baseline, approximate=False)
     return upgraded and with_model(draft, upgraded[0]).adding(changes=[upgraded[1]])
 

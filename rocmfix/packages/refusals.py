@@ -10,6 +10,7 @@ from rocmfix.graph.cost import node_cost, total
 from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.model import Model, is_random
 from rocmfix.passes.draft import Draft
+from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.site import GraphFacts
 
 _LIGHT_SHARE = 0.01
@@ -35,6 +36,12 @@ def of_finding(finding: Finding) -> Reason:
 def random_nodes(model: Model) -> Reasons:
     reason = Reason("random", "MIGraphX draws random numbers once, as it compiles, and not in each run")
     return {node.name: reason for node in model.nodes if is_random(node, model)}
+
+
+def doubles(facts: GraphFacts) -> Reasons:
+    reason = Reason("fault", "a GPU computes float64 as float32, which loses the result", gpu_precision.DOUBLES.code)
+    sites = map(facts.site, range(len(facts.model.nodes)))
+    return {site.node.name: reason for site in sites if gpu_precision.has_doubles(site)}
 
 
 def not_static(facts: GraphFacts) -> Reasons:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rocmfix.compare.baseline import Differs
 from rocmfix.compare.comparator import Comparator
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.graph import infer
@@ -21,6 +20,7 @@ from rocmfix.packages.trial import FailedProgram, Run, Way
 from rocmfix.session import Session
 from rocmfix.targets.reference.child import Child, ChildFailed
 from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.verify.baseline import Differs
 
 
 class Untestable(Exception):

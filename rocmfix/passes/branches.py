@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 
-from rocmfix.compare.baseline import Differs
 from rocmfix.graph import edit, protos
 from rocmfix.graph.cut import hoist
 from rocmfix.graph.model import Model
@@ -15,6 +14,7 @@ from rocmfix.passes.draft import Draft
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.verify.baseline import Differs
 
 
 def has_branches(model: Model) -> bool:

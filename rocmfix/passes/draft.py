@@ -7,16 +7,22 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rocmfix.compare.baseline import Baseline
 from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Change, Finding, HalfPrecision, Stage
+from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
-from rocmfix.inputs.extremes import extremes
 from rocmfix.inputs.request import Request
+from rocmfix.inputs.sizes import bind
+from rocmfix.passes.bound.interface import place_of
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
+from rocmfix.targets.reference.reference import Trace
+from rocmfix.verify.baseline import Baseline
+from rocmfix.verify.sample import Sample
+from rocmfix.verify.suite import suite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,8 +37,12 @@ class Draft:
     """For a model that must stay dynamic: samples of other sizes to verify it on."""
     size_samples: Mapping[str, Feeds] = field(default_factory=dict)
     """For a bounded model: samples of other true sizes, by the words that follow "It shows"."""
-    reachable: Mapping[str, Feeds] | None = None
-    """For a part of a model: what reaches it on the whole model's other inputs. Then no others are made up."""
+    suite: Sequence[Sample] | None = None
+    """Other values of the sample's sizes. For a part of a model, what reaches it on the whole model's suite."""
+    is_guarded: bool = False
+    """Whether a package tests in each run what is assumed of the model's values."""
+    provable_ranges: Mapping[str, Interval] | None = None
+    """Set where the model could not be proven right: ranges of its inputs with which it can, if there are any."""
     usage: str | None = None
     baseline: Baseline | None = None
     """None where the reference cannot run the original. The graph is then left as it is."""
@@ -61,9 +71,22 @@ class Draft:
         assert self.feeds is not None
         return self.feeds
 
-    def other_inputs(self, sample: Feeds) -> dict[str, Feeds]:
+    def facts(self, trace: Trace) -> GraphFacts:
+        """Of a model that must stay dynamic, only what holds at every size."""
+        specs = {} if self.other_sizes is None else self.request.model.input_specs
+        open_shapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
+        return GraphFacts(self.model, trace, bind(self.model, open_shapes) if open_shapes else None)
+
+    def with_suite(self, trace: Trace) -> Draft:
+        """`trace` is the model on its sample. A bounded model's sizes go with its data, so they are not varied."""
+        if self.suite is not None:
+            return self
+        return replace(self, suite=suite(trace, kept=[name for name in trace.feeds if place_of(name)]))
+
+    @property
+    def other_samples(self) -> list[Sample]:
         """What the model is tried on, once it is right on the sample."""
-        return {**self.size_samples, **(extremes(self.model, sample) if self.reachable is None else self.reachable)}
+        return [*(Sample(*each) for each in self.size_samples.items()), *(self.suite or ())]
 
     def status(self, stage: str) -> str | None:
         return next((each.status for each in self.stages if each.name == stage), None)

@@ -4,7 +4,6 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from rocmfix.compare.baseline import Differs
 from rocmfix.findings import Stage
 from rocmfix.graph import edit
 from rocmfix.graph.model import Model
@@ -15,6 +14,7 @@ from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.output_shapes import declare_output_shapes
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
+from rocmfix.verify.baseline import Differs
 
 
 def start_onnxsim(draft: Draft, session: Session) -> Draft:
@@ -57,7 +57,7 @@ def _finished(draft: Draft, session: Session, model: Model, start: float, is_las
     model = declare_output_shapes(replace(draft, model=folded), session).model
     edit.drop_unused_imports(model.proto)
     if is_last:
-        session.start_attempt(model, draft.sample, "cheap")
+        session.start_attempt(model, draft.sample, "cheap", [each.feeds for each in draft.other_samples])
     session.settings.progress("verifying against the original")
     largest = draft.baseline.check(model)
     stages = Stage(name="simplify", status="passed", seconds=since(start)), Stage(name="verify", status="passed")

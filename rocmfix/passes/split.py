@@ -4,7 +4,6 @@ import difflib
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from rocmfix.compare.baseline import Baseline, Differs
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
 from rocmfix.graph import infer, protos
@@ -19,6 +18,8 @@ from rocmfix.rules.general import unexplained
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.verify.baseline import Baseline, Differs
+from rocmfix.verify.sample import Sample
 
 
 def cut_before(model: Model, nodes: Container[int]) -> list[str]:
@@ -54,17 +55,13 @@ def verify_halves(draft: Draft, session: Session) -> Draft:
         note = f"The head and the tail were not verified together, since {reason}."
         return draft.adding(Stage(name="verify", status="skipped", reason=reason), notes=[note])
     session.settings.progress("verifying the head and the tail together")
-    known, largest = [dict(feeds) for feeds in draft.uncut.samples], 0.0
+    known = [dict(each.feeds) for each in draft.uncut.samples]
     try:
         for role, half in (("head", draft.model), ("tail", draft.tail)):
             if half:
                 _run_half(session, role, half, known)
-        for number, (values, comparator) in enumerate(zip(known, draft.uncut.comparators, strict=True)):
-            outputs = [values.get(name) for name in comparator.model.outputs]
-            comparison = comparator.compare_rewritten(outputs, is_made_up=number > 0)
-            if comparison.is_different:
-                raise Differs(comparison.summary)
-            largest = max(largest, comparison.largest_gap)
+        names = draft.uncut.comparators[0].model.outputs
+        largest = draft.uncut.verify([[values.get(name) for name in names] for values in known])
     except Differs as reason:
         raise Refused(
             Finding(
@@ -95,7 +92,7 @@ def _run_half(session: Session, role: str, half: Model, known: Sequence[Feeds]) 
                 except InputError:
                     got = spec_of(values[name])
                     raise Differs(f"the {role} takes {half.input_specs[name]} for '{name}', and gets {got}") from None
-    samples = [{name: values[name] for name in half.inputs} for values in known]
+    samples = [Sample.first(values).of(half.inputs) for values in known]
     try:
         results = Baseline(session.reference, half, samples, session.tolerance).outputs
     except CannotRun as error:

@@ -1,26 +1,22 @@
 """Passes that make sure that the original runs, and record what it gives."""
 
-import itertools
 import time
 from dataclasses import replace
 
 import numpy as np
 
-from rocmfix.compare.baseline import Baseline
 from rocmfix.diagnose.rejection import rejection
 from rocmfix.diagnose.validate import objections, why_invalid
 from rocmfix.errors import InputError
 from rocmfix.findings import Stage
-from rocmfix.graph import infer
-from rocmfix.graph.cost import model_cost
 from rocmfix.graph.describe import node_label
 from rocmfix.graph.tensors import Feeds
-from rocmfix.inputs import samples
 from rocmfix.passes.draft import Draft, Refused, since
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun
-
-_HEAVY_OPERATIONS = 1e8
+from rocmfix.verify.baseline import Baseline
+from rocmfix.verify.sample import Sample
+from rocmfix.verify.suite import is_heavy
 
 
 def refuse_invalid(draft: Draft, session: Session) -> Draft:
@@ -39,8 +35,9 @@ def record_baseline(draft: Draft, session: Session) -> Draft:
     session.settings.progress("running the original on the reference")
     for gentle in (False,) if request.given.keys() >= draft.sample.keys() else (False, True):
         feeds = request.sample(request.sizes.filled(), gentle=True) if gentle else draft.sample
+        varied = draft.with_suite(session.reference.trace(draft.model, feeds, keep_large=False))
         try:
-            baseline = Baseline(session.reference, draft.model, _varied(draft, feeds), session.tolerance)
+            baseline = Baseline(session.reference, draft.model, _for_rewrites(varied, feeds), session.tolerance)
         except CannotRun as error:
             errors.append(error)
             continue
@@ -49,15 +46,18 @@ def record_baseline(draft: Draft, session: Session) -> Draft:
             raise InputError(
                 f"a size of 0 in '{emptied[0]}' leaves every output empty; use 1 or more in --shape or --dim"
             )
-        return replace(draft, baseline=baseline, feeds=feeds)
+        return replace(varied, baseline=baseline, feeds=feeds)
     return _without_baseline(draft, session, errors[0])
 
 
-def _varied(draft: Draft, feeds: Feeds) -> list[Feeds]:
-    is_heavy = model_cost(draft.model, infer.infer(draft.model)).operations > _HEAVY_OPERATIONS
-    departures = itertools.islice(samples.departures(feeds), 1 if is_heavy else None)
-    resized = draft.other_sizes or draft.size_samples.values()
-    return samples.distinct([feeds, samples.nearby(feeds), *resized, *departures])
+def _for_rewrites(draft: Draft, feeds: Feeds) -> list[Sample]:
+    """The repairs are tried on the first few, so other sizes come early."""
+    resized = [Sample("at another size", each) for each in draft.other_sizes or ()]
+    resized += [Sample(*each) for each in draft.size_samples.items()]
+    varied = list(draft.suite or ())
+    if is_heavy(draft.model):
+        varied = [each for each in varied if not each.is_extreme] + [each for each in varied if each.is_extreme][:2]
+    return [Sample.first(feeds), *varied[:1], *resized, *varied[1:]]
 
 
 def _without_baseline(draft: Draft, session: Session, error: CannotRun) -> Draft:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rocmfix.compare.baseline import Differs
 from rocmfix.findings import Finding, Stage
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import unexplained
 from rocmfix.session import Session
 from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.verify.baseline import Differs
 
 
 def verify(draft: Draft, session: Session) -> Draft:

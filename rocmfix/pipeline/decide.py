@@ -40,7 +40,15 @@ def decide(draft: Draft, session: Session) -> Decision:
         return Decision("unknown", f"No verdict: {cause}.", findings)
     numbers = {"passed": "and its numbers agree", "failed": "and only ignored findings remain"}
     compared = numbers.get(draft.status("compare") or "", "but its numbers were not compared")
-    return Decision("pass", f"MIGraphX accepts the model, {compared}. {engine.target.disclaimer}".strip(), findings)
+    sentences = [f"MIGraphX accepts the model, {compared}.", engine.target.disclaimer, _what_may_go_wrong(findings)]
+    return Decision("pass", " ".join(filter(None, sentences)), findings)
+
+
+def _what_may_go_wrong(warnings: tuple[Finding, ...]) -> str | None:
+    codes = dict.fromkeys(each.code for each in warnings if each.node and each.cause == "migraphx")
+    if not codes:
+        return None
+    return f"But other inputs or a GPU may give wrong numbers ({', '.join(codes)}); `rocmfix deploy` prevents that."
 
 
 def _in_report_order(draft: Draft) -> tuple[Finding, ...]:

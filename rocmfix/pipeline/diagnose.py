@@ -30,21 +30,22 @@ def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
         return _with_predictions(_with_faults(draft, draft.diagnosis), session, draft.diagnosis.trace)
     trace = session.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
     start = time.perf_counter()
-    others = draft.other_inputs(draft.sample) if depth == "full" else {}
-    session.start_attempt(draft.model, draft.sample, depth, others.values())
     objected = objections(draft.model)
     seconds, is_wired = since(start), not any(each.fatal for each in objected)
+    is_varied = is_wired and session.engine is not None and depth == "full"
+    varied = draft.with_suite(trace) if is_varied else draft
+    session.start_attempt(draft.model, draft.sample, depth, [each.feeds for each in varied.other_samples])
     # A quick look needs the reference only to locate a failure, and a search for the first failure expects one.
     if session.engine and is_wired and (depth != "quick" or session.settings.fail_fast):
         trace = _with_usable_sample(draft.request, trace)
     first = session.take(draft.model)
-    others = others if trace.feeds is draft.sample or not others else draft.other_inputs(trace.feeds)
+    draft = draft.with_suite(trace) if is_varied and trace.feeds is not draft.sample else varied
     invalid = list(objection_findings(draft.request, trace, objected))
     if not draft.status("validate"):
         is_valid = all(each.severity != "error" for each in invalid)
         draft = draft.adding(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
     if session.engine and is_wired:
-        draft = _with_faults(draft, examine(trace, session.harness(), depth, others, first))
+        draft = _with_faults(draft, examine(trace, session.harness(), depth, draft.other_samples, first))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
         draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in MIGRAPHX_STAGES))
@@ -86,8 +87,12 @@ def _with_predictions(draft: Draft, session: Session, trace: Trace) -> Draft:
     values = trace if trace.is_evaluated else infer.WithFeeds(trace.static, trace.feeds)
     blamed = {each.finding.node for each in draft.located if each.finding.severity == "error"}
     deployment = Deployment(release, gpu_pipeline_seen=bool(engine and engine.target.is_gpu_pipeline))
-    predicted = predicted_findings(GraphFacts(trace.model, values), deployment)
-    return replace(draft, located=(*draft.located, *(each for each in predicted if each.finding.node not in blamed)))
+    is_repaired = draft.status("repair") in ("passed", "failed")
+    predicted = predicted_findings(GraphFacts(trace.model, values), deployment, is_repaired=is_repaired)
+    # One report of a fault is enough, unless each place has to be mended.
+    seen = {each.finding.code for each in draft.located if each.fault}
+    new = (each for each in predicted if each.finding.severity == "error" or each.finding.code not in seen)
+    return replace(draft, located=(*draft.located, *(each for each in new if each.finding.node not in blamed)))
 
 
 def _with_usable_sample(request: Request, trace: Trace) -> Trace:

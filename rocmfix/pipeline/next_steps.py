@@ -3,12 +3,14 @@
 import itertools
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
 from rocmfix.findings import NextStep
+from rocmfix.inputs.input_files import parse_value_ranges
 from rocmfix.inputs.request import IN_MEMORY, Request
 from rocmfix.inputs.settings import Settings, texts
 from rocmfix.inputs.sizes import Shapes
@@ -67,6 +69,15 @@ def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Seq
     if command in _SUFFIXES:
         words += ["-o", argument(_unused_name(path, _SUFFIXES[command]))]
     return [NextStep(reason=reason, command=join(words))]
+
+
+def without_ranges(request: Request, names: Container[str]) -> Request:
+    """For a command that gives these inputs other ranges."""
+    values, specs = request.settings.values, request.model.input_specs
+    if isinstance(values, Mapping):
+        return request
+    kept = [each for each in texts(values) if not any(name in names for name in parse_value_ranges([each], specs)[0])]
+    return replace(request, settings=replace(request.settings, values=kept))
 
 
 def machine_flags(settings: Settings) -> list[str]:

@@ -1,12 +1,13 @@
 """Runs a command in memory before a report suggests it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.findings import Finding, NextStep, NodeRef
 from rocmfix.graph import protos
+from rocmfix.graph.interval import Interval
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
@@ -38,6 +39,8 @@ class Trial:
     is_approximate: bool = False
     findings: Sequence[Finding] = ()
     repaired: frozenset[NodeRef | None] = frozenset()
+    provable_ranges: Mapping[str, Interval] | None = None
+    """Set where it could not prove the model right. It is empty if no ranges would help."""
 
     @property
     def errors(self) -> list[Finding]:
@@ -60,7 +63,7 @@ class Trials:
     """The commands that one report considers, on one model at one set of sizes. Each runs once at most."""
 
     def __init__(self, session: Session, request: Request, shapes: sizes.Shapes, untried: str | None = None) -> None:
-        self.session, self._request, self._shapes, self._untried = session, request, shapes, untried
+        self.session, self.request, self.shapes, self._untried = session, request, shapes, untried
         self._done: dict[tuple[str, ...], Trial] = {}
 
     def of(self, plan: Plan) -> Trial:
@@ -74,7 +77,7 @@ class Trials:
         """`extra` are flags that only decide what is written."""
         untried = self.of(plan).untried
         reason += f" ({untried}):" if untried else ":"
-        return next_steps.step(self._request, reason, plan.command, self._shapes, [*plan.flags, *extra])
+        return next_steps.step(self.request, reason, plan.command, self.shapes, [*plan.flags, *extra])
 
     def step_if_it_passes(self, reason: str, plan: Plan) -> list[NextStep]:
         trial = self.of(plan)
@@ -84,15 +87,15 @@ class Trials:
         engine = self.session.engine
         if engine is None:
             return "not tried without MIGraphX"
-        nodes = sum(1 for _ in protos.all_nodes(self._request.model.proto.graph))
+        nodes = sum(1 for _ in protos.all_nodes(self.request.model.proto.graph))
         is_costly = engine.target.optimizes and nodes > _MOST_COMPILED_NODES
         return "not tried, since a model of this size is slow to compile" if is_costly else None
 
     def _run(self, plan: Plan) -> Trial:
-        session, request = self.session, self._request.afresh()
+        session, request = self.session, self.request.afresh()
         session.settings.progress(f"trying `rocmfix {plan.command}` before suggesting it")
         try:
-            draft = plan.run(session, replace(request, sizes=sizes.resolve(request.model, self._shapes, {})))
+            draft = plan.run(session, replace(request, sizes=sizes.resolve(request.model, self.shapes, {})))
         except InputError:
             return Trial()
         except UnavailableError as error:
@@ -109,6 +112,7 @@ class Trials:
             is_approximate=draft.is_approximate,
             findings=decision.findings,
             repaired=frozenset(change.node for change in draft.changes),
+            provable_ranges=draft.provable_ranges,
         )
 
 

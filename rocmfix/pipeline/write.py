@@ -6,7 +6,8 @@ from pathlib import Path
 from rocmfix import files
 from rocmfix.errors import InputError
 from rocmfix.findings import WrittenFile
-from rocmfix.graph import save
+from rocmfix.graph import save, stated_ranges
+from rocmfix.graph.model import Model
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
 
@@ -30,7 +31,7 @@ class Destination:
         for model, path in ((draft.model, self.model), (draft.tail, self.tail)):
             if model and path:
                 request.settings.progress(f"writing {path}")
-                main, *weights = save.save(model, path, force=self.force, protected=request.protected)
+                main, *weights = save.save(_with_its_ranges(model), path, force=self.force, protected=request.protected)
                 written.append(WrittenFile(path=str(main), role="model" if path is self.model else "tail"))
                 written += [WrittenFile(path=str(each), role="weights") for each in weights]
         if draft.program and self.program:
@@ -38,3 +39,11 @@ class Destination:
                 stream.write(draft.program)
             written.append(WrittenFile(path=str(self.program), role="mxr"))
         return tuple(written)
+
+
+def _with_its_ranges(model: Model) -> Model:
+    if not model.value_ranges:
+        return model
+    proto = model.copy_proto()
+    stated_ranges.record(proto, model)
+    return model.derive(proto)

@@ -21,7 +21,6 @@ class Patch:
     initializers: list[TensorProto]
     caveat: str | None = None
     imports: dict[str, int] = field(default_factory=dict)
-    note: str | None = None
 
 
 def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = ()) -> Patch:
@@ -52,7 +51,7 @@ def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = 
             builder.nodes.append(helper.make_node("Identity", [source], [name], builder.name("Identity")))
     for node in builder.nodes:
         edit.rename_in_node(node, names)
-    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports, site.note)
+    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports)
 
 
 def _tied_by_containers(site: Site) -> set[int]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -44,6 +46,14 @@ class GraphFacts:
         load = partial(self.values.array, name) if name in self.dependence.fixed else None
         return Value(builder or Builder(self.model.opsets, name, self.fresh), name, self.spec(name), load)
 
+    def supposing(self, value_ranges: Mapping[str, Interval]) -> GraphFacts:
+        """The same graph, with these ranges for its inputs."""
+        model = copy.copy(self.model)  # it keeps the indexes that were built
+        model.value_ranges = {**model.value_ranges, **value_ranges}
+        facts = GraphFacts(model, self.values, self.dynamic)
+        facts.dependence, facts.fresh = self.dependence, self.fresh
+        return facts
+
     def with_ranges(self, piece: Model) -> Model:
         """A piece of the graph that knows what values can reach its inputs."""
         own = [name for name in piece.inputs if name in self.model.inputs or name in self.model.producer]
@@ -74,8 +84,6 @@ class Site:
         self.group: tuple[int, ...] = ()
         """For a repair: in graph order, the nodes that it takes to show the fault. Empty where one is enough."""
         self.caveat: str | None = None
-        self.note: str | None = None
-        """For the report: a limit of the target that remains, although the rewrite is exact."""
 
     @cached_property
     def given(self) -> dict[str, Any]:

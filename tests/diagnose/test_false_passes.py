@@ -232,13 +232,12 @@ def test_padding_that_the_sample_hides_is_an_error(built):
     assert [each.code for each in check(built[0], inputs=built[1]).errors] == ["data-dependent-shape"]
 
 
-def test_a_fault_of_large_values_is_a_warning_that_strict_and_fix_act_on(out):
+def test_a_fault_of_large_values_is_an_error_that_fix_repairs(out):
     model = text_model("g (float[6] x) => (float[6] y) { [selu] y = Selu(x) }")
     report = check(model)
-    assert (report.verdict, warned(report)) == ("pass", [("selu", "exponential-overflow")])
-    assert "when the values of 'x' are" in report.findings[0].message
-    strict = check(model, strict=True)
-    assert (strict.exit_status, blamed(strict), strict.errors[0].fix) == (1, ["selu"], "exact")
+    assert (report.exit_status, blamed(report), report.errors[0].fix) == (1, ["selu"], "exact")
+    assert "when the values of 'x' are" in report.errors[0].message
+    assert shared.freeze(model, out.with_name("frozen.onnx")).exit_status == 1
     assert shared.fix(model, out).verdict == "pass"
     assert not check(out, inputs={"x": np.float32([-500, -1, 0, 20, 100, 900])}).findings
 
@@ -252,7 +251,7 @@ def test_a_fault_of_large_values_is_a_warning_that_strict_and_fix_act_on(out):
     ],
 )
 def test_only_values_that_can_reach_a_node_are_tried(graph, expected):
-    assert [name for name, _ in warned(check(text_model(f"g {graph}")))] == expected
+    assert [each.node.name for each in check(text_model(f"g {graph}")).findings] == expected
 
 
 def test_a_long_sequence_is_given_the_time_that_its_steps_need(engine, monkeypatch):
@@ -267,7 +266,9 @@ def test_a_long_sequence_is_given_the_time_that_its_steps_need(engine, monkeypat
 def test_equal_values_do_not_hide_a_wrong_choice(out):
     model = text_model("""g (float[2,2] x) => (float[2,1] y) <int64[2,1] i = {-1, -1}, float edge = {1e4}> {
         g = Greater(x, edge) c = Cast <to = 1> (g) [pick] y = GatherElements <axis = 1> (c, i) }""")
-    assert warned(check(model)) == [("pick", "gather-indices")]
+    report = check(model)
+    assert warned(report) == [("pick", "gather-indices")]
+    assert "other inputs or a GPU may give wrong numbers (gather-indices)" in report.summary
     assert shared.fix(model, out).verdict == "pass"
     assert check(out, inputs={"x": np.float32([[0, 2e4], [2e4, 0]])}).verdict == "pass"
 
@@ -307,6 +308,6 @@ def test_a_crash_on_another_input_that_no_piece_shows_is_a_finding(target, monke
     monkeypatch.setattr(Harness, "run", crash_on_zeros)
     monkeypatch.setattr(Prober, "ask", lambda *_given, **_more: Outcome(shapes=[], outputs=[]))
     (finding,) = check(model, inputs={"x": x}, try_steps=False, **target).findings
-    assert (finding.stage, finding.node, finding.severity) == ("run", None, "warning")
+    assert (finding.stage, finding.node, finding.severity) == ("run", None, "error")
     assert shared.fix(model, out, inputs={"x": x}, **target).exit_status == 1
     assert not out.exists()

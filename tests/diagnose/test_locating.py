@@ -71,7 +71,8 @@ def test_a_wrong_shape_is_blamed_where_it_starts_not_where_it_breaks():
 def test_an_extra_axis_counts_only_if_it_reaches_an_output():
     body = "[quantize] q, scale, zero = DynamicQuantizeLinear(x) r = Div(bias, scale)"
     start = "g (float[1,2,2,2] x) => (float[2] y) <float[2] bias = {1, 2}, int64[1] flat = {2}>"
-    assert check(text_model(f"{start} {{ {body} y = Reshape(r, flat) }}")).verdict == "pass"
+    hidden = check(text_model(f"{start} {{ {body} y = Reshape(r, flat) }}"))
+    assert all(each.difference.kind == "values" and "It shows when" in each.message for each in hidden.errors)
     assert blamed(check(text_model(f"{start} {{ {body} y = Neg(r) }}"))) == ["quantize"]
 
 
@@ -185,7 +186,8 @@ def test_the_quick_mode_compares_nothing_and_says_so(case):
 
 def test_a_fault_that_the_outputs_hide_is_a_warning_and_is_repaired(out):
     model = text_model("g (float[2,3,4] x) => (float[2,3,4] y) { [soft] s = Softmax <axis = 1> (x) y = Sign(s) }", 11)
-    report = check(model)
+    assert blamed(check(model)) == ["soft"]  # large values bring it to the outputs
+    report = check(model, values="x=-3..3")
     assert report.verdict == "pass"
     assert [(each.node.name, each.severity) for each in report.findings] == [("soft", "warning")]
     assert [change.node.name for change in shared.fix(model, out).changes] == ["soft"]
@@ -231,11 +233,9 @@ def test_what_only_a_gpu_does_is_predicted():
     model = text_model("g (int64[2] x, double[2] d) => (int64[2] y, double[2] z) { y = Add(x, x) z = Mul(d, d) }")
     large = check(model, inputs={"x": np.int64([1, 2**40])})
     assert large.verdict == "pass"
-    assert [(each.code, each.evidence) for each in large.findings] == [
-        ("gpu-int64-precision", "predicted"),
-        ("gpu-double-narrowed", "predicted"),
-    ]
-    assert codes(check(model)) == ["gpu-double-narrowed"]
+    assert {each.evidence for each in large.findings} == {"predicted"}
+    assert codes(large) == ["gpu-integers-as-floats", "gpu-int64-precision", "gpu-double-narrowed"]
+    assert codes(check(model, values="x=0..1000")) == ["gpu-double-narrowed"]
 
 
 def test_a_crash_of_the_reference_costs_only_time(reference):

@@ -108,8 +108,8 @@ def test_only_the_graph_proves_that_values_fit(source, is_proven):
     constants = "int64[1] n1 = {3}, int64 n = {7}, int64 huge = {1000000000}, float low = {-5}, float high = {640}"
     model = text_model(f"g (float[2,9] x) => (int64[?,?] y) <{constants}> {{ {source} y = Div(i, n) }}")
     moved, drafted = rewritten(MOVE, model, {"x": np.zeros((2, 9), np.float32)}, "Div")
-    assert (drafted.note is None, drafted.caveat) == (is_proven, None)
-    assert [node.op_type for node in moved.nodes].count("Div") == 1 or not is_proven
+    assert drafted.caveat is None
+    assert ([node.op_type for node in moved.nodes].count("Div") == 1) == is_proven
 
 
 def test_the_lowest_int32_over_minus_one():

@@ -36,7 +36,8 @@ def model_of(x, result, body):
 )
 def test_a_rewrite_made_on_zeros_is_right_on_other_values(module, op_type, x, result, body):
     moved, _ = rewritten(repair_of(module, op_type), model_of(x, result, body), {"x": np.zeros_like(x)}, op_type)
-    assert check(moved.proto, inputs={"x": x}, try_steps=False, **SIM).verdict == "pass"
+    stated = {"x": f"{x.min()}..{x.max()}"}
+    assert check(moved.proto, inputs={"x": x}, values=stated, try_steps=False, **SIM).verdict == "pass"
 
 
 def test_a_32_bit_hash_is_divided_exactly(out):
@@ -57,14 +58,17 @@ def test_a_detector_head_gets_its_labels_from_int32(out):
     assert [node.op_type for node in onnx.load(out).graph.node].count("Cast") == 2
 
 
-def test_a_quotient_that_is_wrong_only_on_multiples_is_found_and_its_range_stated(out):
+def test_a_quotient_that_is_wrong_only_on_multiples_is_found():
     model, sample = model_of(LARGE, "int64", "y = Div(x, n)"), {"x": np.int64([1, 2, 3, 50, 100, 200])}
-    (finding,) = check(model, inputs=sample, try_steps=False, **SIM).findings
-    assert (finding.severity, "when 'x' is 41" in finding.message) == ("warning", True)
-    report = fix(model, out, inputs=sample, **SIM)
-    (change,) = report.changes
-    assert (report.verdict, change.exactness) == ("pass", "exact")
-    assert "'x' and the integers made from it within ±2^31" in change.description
+    (finding,) = check(model, inputs=sample, values="x=0..1000", try_steps=False, **SIM).findings
+    assert (finding.code, finding.severity) == ("gpu-integers-as-floats", "error")
+
+
+def test_large_sort_keys_are_named_and_sorted_in_int32(out):
+    model = text_model("g (int64[6] x) => (int64[3] v, int64[3] i) <int64[1] k = {3}> { v, i = TopK(x, k) }")
+    assert codes(check(model, try_steps=False, **SIM))[0] == "large-sort-keys"
+    report = fix(model, out, values="x=0..2000000000", **SIM)
+    assert (report.verdict, len(report.changes)) == ("pass", 1)
 
 
 def test_a_node_that_a_later_cast_spoils_is_reported_with_it():

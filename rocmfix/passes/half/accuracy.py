@@ -10,17 +10,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rocmfix.compare.baseline import Baseline
 from rocmfix.compare.tolerance import Tolerance, largest_gap, output_form_difference, relative_error
 from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.inputs import samples
-from rocmfix.inputs.extremes import extremes
+from rocmfix.passes.bound.interface import place_of
 from rocmfix.passes.half.operators import MASK_SIZE
 from rocmfix.passes.half.survey import finite_peak
 from rocmfix.targets.migraphx.outcome import Output
-from rocmfix.targets.reference.reference import CannotRun, Reference
+from rocmfix.targets.reference.reference import CannotRun, Reference, Trace
+from rocmfix.verify.baseline import Baseline
+from rocmfix.verify.sample import Sample
+from rocmfix.verify.suite import suite
 
 HEADROOM = 4
 """Inputs may be this many times as large as the sample's."""
@@ -66,9 +68,10 @@ class Error(NamedTuple):
         return f"{self.what} {self.case.words}"
 
 
-def cases(model: Model, sample: Feeds, size_samples: Mapping[str, Feeds]) -> list[Case]:
+def cases(trace: Trace, size_samples: Mapping[str, Feeds]) -> list[Case]:
     """The sample, then the others by their worth. `size_samples` are those of a bounded model."""
-    others = extremes(model, sample)
+    sample, kept = trace.feeds, [name for name in trace.feeds if place_of(name)]
+    others = {each.words: each.feeds for each in suite(trace, kept)}
     free = {name for feeds in others.values() for name, array in feeds.items() if array is not sample[name]}
     floats = [name for name in free if tensors.is_float(sample[name].dtype)]
     masks = [name for name in free if sample[name].ndim > 1 and (sample[name] == 1).all()]
@@ -124,7 +127,9 @@ class Accuracy:
 
     def _outputs(self, model: Model, tried: Sequence[Case]) -> dict[int, list[Array]]:
         with contextlib.suppress(CannotRun):
-            baseline = Baseline(self._reference, model, [each.feeds for each in tried], self.tolerance)
+            baseline = Baseline(
+                self._reference, model, [Sample(each.words, each.feeds) for each in tried], self.tolerance
+            )
             return {id(each.feeds): list(_flattened(each.expected)) for each in baseline.comparators}
         return {}
 

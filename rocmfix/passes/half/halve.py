@@ -21,6 +21,7 @@ from rocmfix.passes.half.stage import STAGE, finding, sample_notes, skipped
 from rocmfix.passes.half.survey import Survey, with_distinct_names
 from rocmfix.passes.repair.loop import Policy, Repaired, Repairer
 from rocmfix.session import Session
+from rocmfix.verify.sample import Sample
 
 _MOST_ROUNDS = 6
 _ACCUMULATES = ("Reduce", "Norm", "Softmax", "AveragePool", "LpPool", "CumSum", "LRN")
@@ -37,7 +38,9 @@ def widen(draft: Draft, session: Session) -> Draft:
     converter = Converter(model, Survey.of(session.reference, model, draft.sample).types, session.scratch)
     widened = converter.convert(())
     note = "The model has float16 tensors already. Its own graph, computed in float32, was taken as the original."
-    accuracy = Accuracy(session.reference, widened, cases(widened, draft.sample, {})[:1], session.tolerance)
+    accuracy = Accuracy(
+        session.reference, widened, [Case("on the sample", draft.sample, is_made_up=False)], session.tolerance
+    )
     for error in accuracy.on_reference(model) if accuracy.cases else ():
         note += f" In the file as it is, {error.summary}." * (error.excess > 1)
     return draft.adding(model=widened, notes=[note])
@@ -90,7 +93,7 @@ class _Halving:
         assert draft.baseline
         self._draft, self._session, self._start = draft, session, time.perf_counter()
         resized = [Case("at another size", feeds) for feeds in draft.other_sizes or ()]
-        tried = [*cases(draft.model, draft.sample, draft.size_samples), *resized]
+        tried = [*cases(session.reference.trace(draft.model, draft.sample), draft.size_samples), *resized]
         self._original = Accuracy(session.reference, draft.baseline.comparators[0].model, tried, session.tolerance)
         self._cases = [each for each in self._original.cases if not any(each is other for other in resized)]
         self._plan = Plan(draft.model, self._original.cases, session)
@@ -176,7 +179,7 @@ class _Halving:
         harness = self._harness
         if harness.target.is_slow:  # single nodes are compared there, and have less rounding than a whole model
             harness = replace(harness, tolerance=self._session.tolerance.coarse())
-        named = {each.words: each.feeds for each in others}
+        named = [Sample(each.words, each.feeds, each.is_made_up) for each in others]
         return Repairer(harness, Policy()).repair(model, [sample.feeds], open_shapes, named)
 
     def _sums(self) -> Iterator[tuple[str, Reason]]:

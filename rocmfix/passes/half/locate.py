@@ -39,7 +39,12 @@ def check_half(draft: Draft, session: Session) -> Draft:
     session.settings.progress("trying the model in half precision")
     widened = widen(draft, session)
     model, draft = with_distinct_names(widened.model), replace(draft, notes=widened.notes)
-    accuracy = Accuracy(session.reference, model, cases(model, draft.sample, draft.size_samples), session.tolerance)
+    accuracy = Accuracy(
+        session.reference,
+        model,
+        cases(session.reference.trace(model, draft.sample), draft.size_samples),
+        session.tolerance,
+    )
     if not accuracy.cases:
         return skipped(draft, "the reference cannot run the model")
     locator, seen, notes = _Locator(model, accuracy, session), list[Error](), list[str]()

@@ -1,7 +1,7 @@
 """The rewrites that might mend a node, cheapest first."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass
 
 from onnx import GraphProto
@@ -14,6 +14,7 @@ from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal
+from rocmfix.rules.integers._stretch import has_moved
 from rocmfix.rules.patch import Patch, draft
 from rocmfix.rules.rule import Deployment, Repair, Rule
 from rocmfix.rules.site import GraphFacts
@@ -66,12 +67,16 @@ def candidates(
     return found, reasons
 
 
-def precautions(facts: GraphFacts, deployment: Deployment) -> Iterator[tuple[int, Rule, Repair, Patch]]:
-    """The drafts for the problems that are predicted, and that no run can rule out."""
+def precautions(
+    facts: GraphFacts, deployment: Deployment, done: Container[int]
+) -> Iterator[tuple[int, Rule, Repair, Patch]]:
+    """The drafts for the problems that are predicted, and that no run can rule out. The caller adds to `done`."""
     offers = [(rule, repair) for rule in registry.RULES for repair in rule.precautions]
     for index, node in enumerate(facts.model.nodes):
         for rule, repair in (each for each in offers if node.op_type in (each[1].ops or ())):
             site, patch = facts.site(index), None
+            if index in done or has_moved(site):
+                break
             is_needed = ask_rule(rule, site, rule.needs_precaution, site)
             if is_needed or ask_rule(rule, site, rule.predict, site, deployment):
                 with contextlib.suppress(Refusal), guard(rule, facts, index):

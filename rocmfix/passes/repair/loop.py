@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 import onnx
 from onnx import NodeProto
 
-from rocmfix.compare.baseline import Baseline, Differs
 from rocmfix.diagnose.examine import Diagnosis, examine
 from rocmfix.diagnose.explain import classify
 from rocmfix.diagnose.fault import Fault
@@ -34,11 +33,14 @@ from rocmfix.passes.repair.candidates import as_model, candidates, constant_byte
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal, Remedy
 from rocmfix.rules.general import unexplained
+from rocmfix.rules.integers._stretch import has_moved
 from rocmfix.rules.patch import Patch, apply
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.reference.reference import CannotRun, Trace
+from rocmfix.verify.baseline import Baseline, Differs
+from rocmfix.verify.sample import Sample
 
 _MAX_ROUNDS = 8
 _MAX_DEPTH = 6
@@ -78,7 +80,7 @@ class Repairer:
     fresh: edit.Namer | None = None
 
     def repair(
-        self, model: Model, samples: Sequence[Feeds], open_shapes: OpenShapes, others: Mapping[str, Feeds]
+        self, model: Model, samples: Sequence[Feeds], open_shapes: OpenShapes, others: Sequence[Sample]
     ) -> Repaired:
         """`model` has the first sample's shapes. Rewrites are verified on `samples`, and MIGraphX on `others` too."""
         changes: list[Change] = []
@@ -89,9 +91,13 @@ class Repairer:
             return Round(self, [self.harness.reference.trace(model, feeds) for feeds in samples], open_shapes, others)
 
         for number in range(_MAX_ROUNDS + 1):
-            while taken := (stage := round_on(model)).precautions():
+            stage = round_on(model)
+            for _ in range(_MAX_DEPTH):
+                if not (taken := stage.precautions()):
+                    break
                 changes += [change for each in taken for change in each.changes]
                 model = self.folded(apply(model, [each.patch for each in taken]), samples[0], open_shapes)
+                stage = round_on(model)
             diagnosis = stage.diagnose()
             targets = stage.targets(diagnosis)
             patches: list[Patch] = []
@@ -159,36 +165,45 @@ class Round:
         repairer: Repairer,
         traces: Sequence[Trace],
         open_shapes: OpenShapes,
-        others: Mapping[str, Feeds] | None = None,
+        others: Sequence[Sample] = (),
     ) -> None:
         self._repairer, self._harness, self._model, self._traces = repairer, repairer.harness, traces[0].model, traces
         self.facts = repairer.facts(self._model, self._traces[0], open_shapes)
-        self._others = {
-            words: self._harness.reference.trace(self._model, each) for words, each in (others or {}).items()
-        }
+        self._others = {each: self._harness.reference.trace(self._model, each.feeds) for each in others}
+        self._deployment = Deployment(repairer.policy.release, self._harness.target.is_gpu_pipeline)
         self.inner_refusals: dict[str, list[Refusal]] = {}
 
     def precautions(self) -> list[Kept]:
-        """They come before the diagnosis, which would blame whichever node such a problem happens to hit."""
-        deployment, taken = Deployment(gpu_pipeline_seen=self._harness.target.is_gpu_pipeline), list[Kept]()
-        for index, rule, repair, patch in precautions(self.facts, deployment):
-            if not patch.caveat and all({*patch.replaced}.isdisjoint(each.patch.replaced) for each in taken):
-                attempt = Attempt(patch, repair.description, exposes=repair.exposes)
+        """They come before the diagnosis, which then judges them in the whole model, at the cost of no compile."""
+        taken, touched = list[Kept](), set[int]()
+        for index, rule, repair, patch in precautions(self.facts, self._deployment, touched):
+            if not patch.caveat and touched.isdisjoint(patch.replaced):
                 with contextlib.suppress(Refusal, Differs):
+                    attempt = Attempt(patch, repair.description, exposes=True)
                     taken.append(self._transact(attempt, (), index, rule.code))
+                    touched.update(patch.replaced)
         return taken
 
     def diagnose(self) -> Diagnosis:
-        others = {words: trace.feeds for words, trace in self._others.items()}
-        return examine(self._traces[0], self._harness, others=others)
+        diagnosis = examine(self._traces[0], self._harness, others=list(self._others))
+        if self._repairer.depth:
+            return diagnosis
+        faults = (fault.unexcused() if self._is_users_own(fault) else fault for fault in diagnosis.faults)
+        return dataclasses.replace(diagnosis, faults=tuple(faults))
+
+    def _is_users_own(self, fault: Fault) -> bool:
+        """A repair may compute what it then throws away, so there only its results count."""
+        if fault.index is None or fault.is_rounding:
+            return False
+        site = self.facts.site(fault.index)
+        return self._model.origin(fault.index).op_type == site.op_type and not has_moved(site)
 
     def targets(self, diagnosis: Diagnosis) -> dict[int, tuple[str, Fault | None, bool]]:
         """For each node to repair: its rule's code, its fault if it was observed, and whether it is an error."""
         found: dict[int, tuple[str, Fault | None, bool]] = {}
-        deployment = Deployment(self._repairer.policy.release)
-        for index in range(len(self._model.nodes)) if deployment.release else ():
-            for _, _, rule, _ in predictions(self.facts, deployment, range(index, index + 1)):
-                if rule.predicted_severity == "error":
+        for index in range(len(self._model.nodes)):
+            for _, _, rule, _ in predictions(self.facts, self._deployment, range(index, index + 1)):
+                if rule.precautions or (rule.predicted_severity == "error" and self._deployment.release):
                     found[index] = rule.code, None, True
         for fault in diagnosis.faults:
             is_drift = fault.excuse == "drift" or fault.is_excessive_drift
@@ -257,9 +272,9 @@ class Round:
         after = as_model(facts, patch)
         _require_valid(after, before)
         names = [*before.inputs, *after.inputs]
-        samples, others = self._samples_for(names), self._others_for(names)
+        samples, others = self._samples_for(names), [] if attempt.exposes else self._others_for(names)
         try:
-            baseline = Baseline(harness.reference, before, [*samples, *others.values()], harness.tolerance)
+            baseline = Baseline(harness.reference, before, [*map(Sample.first, samples), *others], harness.tolerance)
         except CannotRun as error:
             raise Refusal(f"the reference cannot run the original ({error})") from None
         final, caveats = patch, [patch.caveat] if patch.caveat else []
@@ -268,7 +283,7 @@ class Round:
             nested = self._nested(attempt.key, *[find_barriers] * attempt.speculative)
             open_shapes = self._open_shapes(after)
             feeds = [{name: each[name] for name in after.inputs} for each in samples]
-            others = {words: {name: each[name] for name in after.inputs} for words, each in others.items()}
+            others = [each.of(after.inputs) for each in others]
             repaired = nested.repair(nested.folded(after, feeds[0], open_shapes), feeds, open_shapes, others)
             if not repaired.clean:
                 raise _still_fails(repaired)
@@ -280,7 +295,7 @@ class Round:
             if not set(context) <= set(patch.replaced):
                 self._require_passes_beside(final, context)
         costs = [_operations(harness.reference.trace(each, samples[0])) for each in (before, after)]
-        remarks = dict.fromkeys(filter(None, [*caveats, patch.note]))
+        remarks = dict.fromkeys(caveats)
         change = Change(
             node=model.origin(index),
             rule=code,
@@ -321,13 +336,13 @@ class Round:
                 raise Refusal(f"the reference has no value for '{min(arrays.keys() - known.keys())}'")
         return samples
 
-    def _others_for(self, names: Sequence[str]) -> dict[str, Feeds]:
+    def _others_for(self, names: Sequence[str]) -> list[Sample]:
         """Only those that bring the node other values of the same shapes, within the model's domain."""
-        first, found = self._samples_for(names)[0], {}
-        for words, trace in self._others.items():
+        first, found = self._samples_for(names)[0], []
+        for sample, trace in self._others.items():
             feeds = {name: array for name in names if not trace.errors and (array := trace.array(name)) is not None}
-            if is_new_and_fits(feeds, first) and math.inf not in map(trace.peak, names):
-                found[words] = feeds
+            if is_new_and_fits(feeds, first) and not (sample.is_extreme and math.inf in map(trace.peak, names)):
+                found.append(dataclasses.replace(sample, feeds=feeds))
         return found
 
     def _open_shapes(self, piece: Model) -> OpenShapes:

@@ -25,7 +25,10 @@ def repair(*, allow_approximate: bool) -> Pass:
         specs = {} if draft.other_sizes is None else request.model.input_specs
         open_shapes: OpenShapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
         repairer = Repairer(replace(session.harness(), certifies=True), Policy(allow_approximate, request.release))
-        samples, others = baseline.samples[:_SAMPLES], draft.other_inputs(draft.sample)
+        samples, others = (
+            [each.feeds for each in baseline.samples[:_SAMPLES] if not each.is_extreme],
+            draft.other_samples,
+        )
         done = repairer.repair(draft.model, samples, open_shapes, others)
         remedies = {each.remedy for refusals in done.refusals.values() for each in refusals}
         if not done.clean and Remedy.NEWER_OPSET in remedies:
@@ -52,7 +55,7 @@ def explain_refusals(draft: Draft, _session: Session) -> Draft:
         finding, facts, index = located.finding, located.facts, located.index
         if skipped:
             refusals = [Refusal(skipped)]
-        elif facts is None or index is None or finding.cause in ("model", "sizes"):
+        elif facts is None or index is None or finding.cause in ("model", "sizes") or finding.advice:
             return located
         else:
             refusals = [*draft.refusals.get(facts.model.nodes[index].name, ())]

@@ -2,11 +2,11 @@
 
 from onnx import version_converter
 
-from rocmfix.compare.baseline import Baseline, Differs
 from rocmfix.findings import Change
 from rocmfix.graph import infer, protos
 from rocmfix.graph.model import Model
 from rocmfix.passes.onnxsim import trace_origins
+from rocmfix.verify.baseline import Baseline, Differs
 
 _OPSET = 17
 

@@ -2,14 +2,9 @@
 
 import numpy as np
 
-from rocmfix.rules import Deployment, Rule, Site
+from rocmfix.rules import Deployment, Rule, Site, Symptom
+from rocmfix.rules.integers.exactness import demands, is_proven
 
-_EXACT_IN_FLOAT32 = 2**24
-_ARITHMETIC = frozenset({
-    "Abs", "Add", "BitShift", "BitwiseAnd", "Cast", "Concat", "CumSum", "Div", "Equal", "Gather", "Greater",
-    "GreaterOrEqual", "Less", "LessOrEqual", "MatMul", "Mod", "Mul", "Neg", "Pow", "ReduceMax", "ReduceMin",
-    "ReduceProd", "ReduceSum", "Sub", "Sum", "TopK", "Where",
-})  # fmt: skip
 _MOVES_ONLY = frozenset({"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "CastLike"})
 
 
@@ -17,39 +12,49 @@ def _runs_on_device(site: Site) -> bool:
     return not site.model.constants.issuperset(site.model.writes[site.index])
 
 
-def predict_integers(site: Site, deployment: Deployment) -> str | None:
-    if deployment.gpu_pipeline_seen or site.op_type not in _ARITHMETIC or not _runs_on_device(site):
-        return None
-    values = site.facts.values
+def predict_integers(site: Site, _deployment: Deployment) -> str | None:
     for name in (*site.model.reads[site.index], *site.model.writes[site.index]):
-        spec = values.spec(name)
-        array = values.array(name) if spec and spec.size and spec.dtype.name in ("int64", "uint64", "uint32") else None
-        largest = 0 if array is None or not array.size else max(int(np.max(array)), -int(np.min(array)))
-        if largest > _EXACT_IN_FLOAT32:
-            return f"'{name}' reaches {largest}. A GPU computes this type as float32, which is exact only up to 2^24."
+        demand = demands(site.facts).get(name)
+        if demand and demand.is_expected and site.index in demand.nodes and not is_proven(site.facts, demand):
+            bits = int(demand.allowed.high - 1).bit_length()
+            return (
+                f"A GPU has no {site.value(name).dtype} arithmetic. At best it is right here up to 2^{bits}, and "
+                f"nothing in the graph keeps '{name}' that small."
+            )
+    return None
+
+
+def has_doubles(site: Site) -> bool:
+    specs = map(site.facts.values.spec, (*site.model.reads[site.index], *site.model.writes[site.index]))
+    return _runs_on_device(site) and any(spec and spec.dtype == np.float64 for spec in specs)
+
+
+def detect_doubles(symptom: Symptom) -> str | None:
+    if symptom.in_gpu_pipeline and symptom.differs_in("values") and has_doubles(symptom.site):
+        return "A GPU computes float64 as float32, keeping about 7 digits of 16, and that is too few here."
     return None
 
 
 def predict_doubles(site: Site, deployment: Deployment) -> str | None:
-    if deployment.gpu_pipeline_seen or site.op_type in _MOVES_ONLY or not _runs_on_device(site):
+    if deployment.gpu_pipeline_seen or site.op_type in _MOVES_ONLY:
         return None
-    specs = map(site.facts.values.spec, site.model.writes[site.index])
-    if any(spec and spec.dtype == np.float64 for spec in specs):
+    if has_doubles(site):
         return "A GPU computes this and the model's other float64 nodes as float32, keeping about 7 digits of 16."
     return None
 
 
 INTEGERS = Rule(
     code="gpu-int64-precision",
-    title="On a GPU, wide integers above 2^24 lose their low digits.",
+    title="On a GPU, large integers lose their low digits.",
     what="Hashes, timestamps and large ids come out slightly wrong on a GPU, and right on `ref`.",
-    why="""The GPU target converts int64, uint64 and uint32 to float32 for most operators. `ref` cannot show
-        that, so there rocmfix predicts it from the model's constants and the sample. It was seen on a
-        simulated gfx90a, where the finding is `gpu-integers-as-floats`.""",
+    why="""The GPU target converts int64, uint64 and uint32 to float32 for most operators, which is exact up to 2^24.
+        The repair of `gpu-integers-as-floats` raises that to 2^31. rocmfix works out each tensor's range from the
+        graph. An integer input can hold any value, unless it is used as an index, a mask or a length.""",
     releases="ROCm 5.2 to 7.2, and for int32 too up to 5.6. The development branch narrows to 32-bit integers instead.",
     at_export="Do this arithmetic on the host, or keep the values in int32.",
-    with_rocmfix="""Run `fix` on a GPU or with `--arch`, and pass real values with `--inputs`. It moves the nodes to
-        int32, which is exact up to 2^31. Larger numbers usually have no repair.""",
+    with_rocmfix="""Say what an input can hold with `--value NAME=LO..HI`. `fix` writes a model only if the ranges
+        prove it right. `deploy` needs no range: its package tests the values in each run, and uses the host for those
+        that are too large. If the sample is too large already, these nodes run on the host.""",
     predict=predict_integers,
 )
 DOUBLES = Rule(
@@ -60,6 +65,9 @@ DOUBLES = Rule(
         MIGraphX's source. On a GPU or the simulator, it compares the numbers instead.""",
     releases="ROCm 5.2 to 7.2. The development branch does it only under `fast_math`, which is the default.",
     at_export="Export in float32 and test that, or keep the sensitive part on the host.",
-    with_rocmfix="Nothing repairs it. Silence it with `--ignore gpu-double-narrowed` if float32 is enough.",
+    with_rocmfix="""Nothing repairs it. Where float32 loses the result, `fix` exits 1 and `deploy` runs the float64
+        nodes on the host. Large offsets are tried too, unless `--value NAME=LO..HI` rules them out.""",
+    detect=detect_doubles,
     predict=predict_doubles,
+    spans_nodes=True,
 )

@@ -16,7 +16,6 @@ from rocmfix.rules.integers._formulas import fenced
 from rocmfix.rules.integers._integer import WORD, Integer
 from rocmfix.rules.maths import restated
 from rocmfix.rules.ranges.analysis import Ranges
-from rocmfix.rules.ranges.formulas import INDICES
 
 SCATTER_ADDS_SINCE = 16
 
@@ -32,8 +31,17 @@ def in_int32(site: Site, b: Builder, *, may_round_outputs: bool = False) -> dict
     replaced = {name: value for each in members for name, value in mover.move(each).items()}
     for node in b.nodes:
         node.doc_string = nodes.MARK
-    site.note = mover.limit
     return replaced
+
+
+def can_join(site: Site, output: Value) -> bool:
+    """Whether a model's output that may not fit int32 stays exact for the elements that do."""
+    return site.opset >= SCATTER_ADDS_SINCE and _rows(output) is not None
+
+
+def _rows(value: Value) -> int | None:
+    rows = value.spec.shape[0] if value.spec and value.spec.shape and value.spec.size else None
+    return rows if isinstance(rows, int) else None
 
 
 class _Mover:
@@ -42,16 +50,6 @@ class _Mover:
     def __init__(self, b: Builder, ranges: Ranges, members: set[int], *, joins: bool) -> None:
         self._b, self._ranges, self._members, self._joins = b, ranges, members, joins
         self._moved: dict[str, Integer] = {}
-        self._unproven: list[str] = []
-        self._rounded: list[str] = []
-
-    @property
-    def limit(self) -> str | None:
-        limits = [f"'{name}' and the integers made from it within ±2^31" for name in self._unproven[:1]]
-        if rounded := list(dict.fromkeys(self._rounded)):
-            listed = ", ".join(f"'{name}'" for name in rounded[:3]) + " and others" * (len(rounded) > 3)
-            limits.append(f"{listed} within ±2^24")
-        return f"they may not fit: a GPU is right with {', and '.join(limits)}" if limits else None
 
     def move(self, site: Site) -> dict[str, Value]:
         made = self._cast(site) if site.op_type in nodes.CASTS else self._compute(site)
@@ -61,22 +59,11 @@ class _Mover:
             if name
         }
 
-    def _note_float32(self, name: str) -> None:
-        if self._ranges[name].peak > nodes.EXACT_IN_FLOAT32:
-            self._rounded.append(name)
-
-    def _read(self, site: Site, value: Value) -> Integer:
+    def _read(self, value: Value) -> Integer:
         b, fits = self._b, self._ranges[value.name].fits_int32
         if value.constant is not None:
-            if not fits and site.op_type in nodes.ELEMENTWISE:
-                self._note_float32(next(each.name for each in nodes.operands(site) if each.constant is None))
             return Integer(b, b.const(value.constant, np.int32), None if fits else b.const(value.constant, np.int64))
         if value.name not in self._moved:
-            maker = site.producer(value)
-            if maker and maker.op_type not in (*INDICES, "Shape"):
-                self._note_float32(value.name)
-            elif not fits:
-                self._unproven.append(value.name)
             low = fenced(b.cast(value, np.int32))
             self._moved[value.name] = Integer(b, low, None if fits else b.cast(value, np.int64))
         return self._moved[value.name]
@@ -89,7 +76,6 @@ class _Mover:
         elif self._ranges[value.name].fits_int32:
             x = Integer(b, x.low)
         else:
-            self._unproven.append(value.name)
             x = x.unsigned if value.dtype == np.uint32 else Integer(b, x.low, x.whole)
         self._moved[value.name] = x
         return value
@@ -99,15 +85,12 @@ class _Mover:
         x, model = self._moved[value.name], site.model
         is_output = value.name in model.output_set
         is_rounded = any(self._is_outside(site.facts.site(each), value) for each in model.consumers.get(value.name, ()))
-        rows = value.spec.shape[0] if value.spec and value.spec.shape and value.spec.size else None
         if not x.wide or (value.dtype == np.uint32 and not is_rounded):
             result = x.extended
-        elif is_output and self._joins and isinstance(rows, int):
+        elif is_output and self._joins and (rows := _rows(value)):
             result = x.joined(rows)
         else:
-            result, is_rounded = x.settled, is_rounded or is_output
-        if is_rounded:
-            self._note_float32(value.name)
+            result = x.settled
         return self._b.cast(result, value.dtype)
 
     def _is_outside(self, reader: Site, value: Value) -> bool:
@@ -119,7 +102,7 @@ class _Mover:
         b, source, target = self._b, site.input(0), site.output().dtype
         if not formulas.is_emulated(source.dtype):
             return [self._enter(site)]
-        x = self._read(site, source)
+        x = self._read(source)
         if formulas.is_emulated(target):
             return [x]
         if target.kind in "iu":
@@ -137,15 +120,13 @@ class _Mover:
             return Integer(b, fenced(b.cast(fenced(x) if is_fenced else x, np.int32)))
         if self._ranges[result.name].fits_int32:
             return Integer(b, fenced(b.cast(x, np.int32)))
-        if x.dtype == np.float64:
-            self._note_float32(result.name)
         wide = b.cast(b.cast(b.Where(b.Less(x, 0), b.Ceil(x), b.Floor(x)), result.dtype), np.int64)
         # ONNX Runtime too joins casts in a row.
         return Integer(b, fenced(b.cast(fenced(wide), np.int32)), wide)
 
     def _compute(self, site: Site) -> list[Value | Integer]:
         b, op, inputs = self._b, site.op_type, list(site.inputs)
-        moving = {value.name: self._read(site, value) for value in nodes.operands(site)}
+        moving = {value.name: self._read(value) for value in nodes.operands(site)}
         data = {at: moving[name] for at in nodes.data_positions(site) if (name := site.node.input[at]) in moving}
         if op in nodes.GATHERS and site.node.input[1] in moving:
             inputs[1] = moving[site.node.input[1]].low

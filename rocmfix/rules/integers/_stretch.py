@@ -1,5 +1,7 @@
 """Finds the connected nodes that can move to int32 together."""
 
+import numpy as np
+
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers._formulas import is_emulated
 from rocmfix.rules.ranges.analysis import Ranges
@@ -19,6 +21,7 @@ ELEMENTWISE = COMPARISONS | {"Abs", "BitShift", "Clip", "Div", "Max", "Min", "Mo
 """They are right in int32 for the elements that fit."""
 ACROSS_ELEMENTS = frozenset({"ArgMax", "ArgMin", "CumSum", "ReduceMax", "ReduceMin", "ReduceSum", "TopK"})
 """They move only where every element is proven to fit."""
+_MAY_WRAP = CASTS | {"Add", "Mul", "Neg", "Sub"}
 OPERATORS = CASTS | BITWISE | MODULAR | ELEMENTWISE | ACROSS_ELEMENTS
 
 
@@ -45,8 +48,18 @@ def results(site: Site) -> list[Value]:
     return [value for value in map(site.value, site.model.writes[site.index]) if has_emulated_type(value)]
 
 
+def has_moved(site: Site) -> bool:
+    return site.node.doc_string == MARK
+
+
+def wraps_around(site: Site) -> bool:
+    """Whether the result may count on its type's overflow. Nothing does so in int64."""
+    narrow = [each for each in results(site) if each.dtype != np.int64]
+    return bool(narrow) and site.op_type in _MAY_WRAP and site.facts.ranges.wraps(site)
+
+
 def can_move(site: Site, ranges: Ranges) -> bool:
-    if site.domain or site.op_type not in OPERATORS or site.node.doc_string == MARK:
+    if site.domain or site.op_type not in OPERATORS or has_moved(site):
         return False
     if site.facts.dependence.fixed.issuperset(site.model.writes[site.index]):
         return False

@@ -1,13 +1,12 @@
-import numpy as np
-
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import SCATTER_ADDS_SINCE, in_int32
+from rocmfix.rules.integers._whole import may_have_fraction
+from rocmfix.rules.integers.exactness import IN_FLOAT32, demands
 
 # The parser lacks the other bit operators. Their own rule moves them.
 _OPERATORS = tuple(sorted(nodes.OPERATORS - nodes.BITWISE - {"BitShift"} | {"BitwiseAnd"}))
-_MULTIPLES = 4096
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -26,25 +25,27 @@ def detect(site: Site, symptom: Symptom) -> str | None:
         return f"{start}, so this division is not rounded as an integer division is."
     if site.op_type in nodes.CASTS and site.input(0).dtype.kind == "f" and symptom.group:
         return f"{start}, so this Cast does not cut off the fraction."
-    if any(each.dtype.itemsize == 2 or each.dtype.kind == "u" for each in nodes.results(site)) and ranges.wraps(site):
+    if nodes.wraps_around(site):
         return f"{start}, so the result does not wrap around."
     return None
 
 
-def risky_dividend(site: Site) -> int | None:
-    """A multiple of a Div's constant divisor that can reach it, and whose quotient float32 leaves just short.
-
-    MIGraphX multiplies by the divisor's reciprocal, so 41 / 41 is 0.99999994, and then 0.
-    """
-    ranges = site.facts.ranges
-    if not nodes.can_move(site, ranges) or (divisors := site.input(1).constant) is None:
+def predict(site: Site, _deployment: Deployment) -> str | None:
+    if not nodes.can_move(site, site.facts.ranges) or site.model.constants.issuperset(site.node.output):
         return None
-    reach, counts = ranges[site.input(0).name], np.arange(1, _MULTIPLES + 1)
-    for divisor in filter(None, np.unique(np.abs(divisors.astype(float)))[:_MULTIPLES]):
-        is_short = (counts * divisor).astype(np.float32) * (np.float32(1) / np.float32(divisor)) < counts
-        for multiple in counts[is_short & (counts * divisor < nodes.EXACT_IN_FLOAT32)] * divisor:
-            if within := [each for each in (multiple, -multiple) if reach.low <= each <= reach.high]:
-                return int(within[0])
+    start = f"The GPU target computes {[*nodes.operands(site), *nodes.results(site)][0].dtype} in float32"
+    if site.op_type == "BitwiseAnd":
+        return f"{start}, which has no BitwiseAnd."
+    if site.op_type == "Div":
+        return f"{start}, so this division is not rounded as an integer division is."
+    if site.op_type in nodes.CASTS and site.consumers() and may_have_fraction(site, site.input(0)):
+        return f"{start}, so this Cast does not cut off the fraction."
+    if nodes.wraps_around(site):
+        return f"{start}, so the result does not wrap around."
+    for name in (*site.node.input, *site.node.output):
+        demand = demands(site.facts).get(name)
+        if demand and site.index in demand.nodes and demand.allowed != IN_FLOAT32:
+            return f"{start}, which is exact only up to 2^24, and '{name}' can be larger."
     return None
 
 
@@ -64,6 +65,8 @@ def before_scatter_adds(site: Site, b: Builder) -> dict[str, Value]:
     return rewrite(site, b, may_round_outputs=True)
 
 
+_REPAIRS = tuple(repair(_OPERATORS, each, "compute the integers in int32") for each in (rewrite, before_scatter_adds))
+
 RULE = Rule(
     code="gpu-integers-as-floats",
     title="On a GPU, int64 arithmetic is done in floating point",
@@ -74,14 +77,13 @@ RULE = Rule(
         back after it. Its optimizer then deletes the conversions between two operators.""",
     releases="The conversion is in the source from ROCm 5.2 to 7.2. Seen on 7.1.1, on a simulated gfx90a.",
     at_export="Cast indices and other integers to int32 before you compute with them.",
-    with_rocmfix="""`fix` moves the connected integer nodes to int32. Inputs and outputs keep their types. It works out
-        from the graph whether the values fit: from the sizes behind TopK and ArgMax, constants, Clip, Mod and narrow
-        types. Where they may not, as with an int64 input, the 64-bit nodes stay for the elements that are too large.
-        The model is then still exact as ONNX for every value, and the report gives the range in which a GPU is right.
-        That is ±2^31, or ±2^24 for a tensor that another operator reads or writes. A model whose sample needs more is
-        usually not repaired. A uint32, such as a hash, is divided by a constant exactly.""",
+    with_rocmfix="""`fix` moves the connected integer nodes to int32, on every target, wherever one of these faults can
+        occur. Inputs and outputs keep their types. A GPU is then right within ±2^31, and a uint32, such as a hash, is
+        divided by a constant exactly. For values that may not fit, see `gpu-int64-precision`.""",
     detect=detector(_OPERATORS, detect),
     log_pattern=r"BITWISE_AND: only supports integral types",
-    repairs=tuple(repair(_OPERATORS, each, "compute the integers in int32") for each in (rewrite, before_scatter_adds)),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
     spans_nodes=True,
 )

@@ -1,16 +1,21 @@
+from collections.abc import Iterator
+
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.graph.elementwise import ELEMENTWISE
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.integers._formulas import BYTES_ADD_SINCE, cut_to, fenced, from_bool, is_emulated
-from rocmfix.rules.integers._stretch import MARK
+from rocmfix.rules.integers._stretch import COMPARISONS, has_moved
+from rocmfix.rules.integers._whole import may_have_fraction
 
 _CASTS = ("Cast", "CastLike")
+_VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
 def _can_fence(site: Site) -> bool:
     """Other rules take casts to bool, and those of the types that a GPU lacks."""
     source, target = site.input(0).dtype, site.output().dtype
-    if source == target or site.node.doc_string == MARK:
+    if source == target or has_moved(site):
         return False
     if source.kind != "b" and (is_emulated(source) or is_emulated(target)):
         return False
@@ -31,6 +36,43 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return None
 
 
+def predict(site: Site, deployment: Deployment) -> str | None:
+    if not is_op(site, *_CASTS) or site.model.constants.issuperset(site.node.output):
+        return None
+    if site.input(0).spec is None or site.output().spec is None or not _can_fence(site):
+        return None
+    x, target = site.input(0), site.output().dtype
+    if target.kind != "f" and _is_cast_again(site) and (may_have_fraction(site, x) or site.facts.ranges.wraps(site)):
+        return f"MIGraphX's optimizer joins two casts into one, so the values never become {target}."
+    chain = [] if deployment.gpu_pipeline_seen else list(_chain_before(site))
+    compares_floats = any(is_op(each, *COMPARISONS) and each.input(0).dtype.kind == "f" for each in chain)
+    divides_integers = any(is_op(each, "Div") and each.input(0).dtype.kind in "iu" for each in chain)
+    if (compares_floats and x.dtype.kind == "b" and target == np.int32) or (divides_integers and target == np.float16):
+        return "The GPU target moves a conversion across this Cast, so the nodes beside it get the wrong type."
+    return None
+
+
+def _is_cast_again(site: Site) -> bool:
+    readers = site.consumers()
+    for each in readers:
+        if is_op(each, *_VIEWS):
+            readers += each.consumers()
+    return any(is_op(each, *_CASTS) for each in readers)
+
+
+def _chain_before(site: Site) -> Iterator[Site]:
+    """The optimizer follows elementwise nodes for as long as their other operands are single numbers."""
+    maker = site.producer(site.input(0))
+    while maker and maker.op_type in ELEMENTWISE:
+        operands = {
+            each.name: each for each in maker.inputs if each and (each.constant is None or each.constant.size > 1)
+        }
+        if len(operands) != 1:
+            return
+        yield maker
+        maker = maker.producer(*operands.values())
+
+
 def rewrite(site: Site, b: Builder) -> Value:
     if not _can_fence(site):
         raise Refusal
@@ -44,6 +86,8 @@ def rewrite(site: Site, b: Builder) -> Value:
     return fenced(b.cast(x, target))
 
 
+_REPAIRS = (repair(_CASTS, rewrite, "keep the optimizer from moving the cast"),)
+
 RULE = Rule(
     code="cast-optimized-away",
     title="The optimizer drops or moves a Cast",
@@ -53,9 +97,11 @@ RULE = Rule(
         gives the wide type to a whole chain of elementwise nodes, even one that mixes integers and floats.""",
     releases="Seen on ROCm 7.1.1, on a simulated gfx90a.",
     at_export="Round with `torch.trunc` in place of casting to an integer and back. Cast integers straight to float32.",
-    with_rocmfix="""`fix` puts `x + x - x` on the integer side of the Cast. That changes no value, and MIGraphX carries
-        no conversion across it.""",
+    with_rocmfix="""`fix` puts `x + x - x` on the integer side of the Cast, on every target. That changes no value,
+        and MIGraphX carries no conversion across it.""",
     detect=detector(_CASTS, detect),
-    repairs=(repair(_CASTS, rewrite, "keep the optimizer from moving the cast"),),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
     spans_nodes=True,
 )

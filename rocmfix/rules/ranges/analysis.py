@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
 class Ranges:
     """An infinite end of a float's range says only that no bound is known."""
 
-    def __init__(self, facts: GraphFacts) -> None:
-        self._facts = facts
-        self._computed: dict[str, Interval] = {}
+    def __init__(
+        self, facts: GraphFacts, supposed: Mapping[str, Interval] | None = None, *, trusts_uses: bool = True
+    ) -> None:
+        """`supposed` takes the place of what the graph says of those tensors."""
+        self._facts, self._trusts_uses = facts, trusts_uses
+        self._computed = dict(supposed or {})
 
     @cached_property
     def uses(self) -> dict[str, Use]:
         """The integer tensors that their use bounds. For an input, the user's own range comes first."""
-        found = bounding_uses(self._facts)
+        found = bounding_uses(self._facts) if self._trusts_uses else {}
         stated = self._facts.model.value_ranges
         return {name: use for name, use in found.items() if use.role == "index" or name not in stated}
 

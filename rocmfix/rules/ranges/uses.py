@@ -47,6 +47,11 @@ def bounding_uses(facts: GraphFacts) -> dict[str, Use]:
     return found
 
 
+def most_allowed(name: str) -> Interval:
+    """For an input that is taken to be a mask or a length."""
+    return Interval(0, 1) if "mask" in name.lower() else Interval(0, _LONGEST)
+
+
 def indexed_sizes(facts: GraphFacts, node: NodeProto) -> tuple[int, ...] | None:
     """The axes that one of the INDEXING operators picks from. None where a size is open."""
     table, indices = (facts.spec(name) for name in node.input[:2])

@@ -5,6 +5,7 @@ Imported only in the child process.
 
 import contextlib
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from rocmfix.targets.reference import known_faults
 from rocmfix.targets.reference.messages import Evaluation, NodeError, Request
 from rocmfix.targets.reference.runners import Rejected, Unsupported, on_onnx_reference, on_onnxruntime, open_session
 
+_BAD_INDEX = re.compile("out of (data )?(bounds|range)|invalid indice", re.IGNORECASE)
 _STRETCH_NODES = 256
 _STRETCH_BYTES = 512 << 20
 _ALWAYS_KEPT_BYTES = 1 << 16
@@ -92,7 +94,9 @@ class _Evaluator:
                 self._make_up(name, spec)
 
     def _try_runners(self, index: int) -> NodeError | None:
-        first = None
+        first, node = None, self._model.nodes[index]
+        if node.op_type in ("Div", "Mod") and _has_integer_zero(self._value(node.input[-1])):
+            return NodeError("an integer is divided by zero", rejected=True)
         if index not in self._request.no_onnxruntime:
             try:
                 self._run([index], self._onnxruntime)
@@ -101,8 +105,8 @@ class _Evaluator:
                 first = NodeError(str(error), rejected=True)
             except Unsupported as error:
                 first = NodeError(str(error), rejected=False)
-        # onnx.reference checks little, so it would run what ONNX Runtime rightly refused as a wrong size or type.
-        if first and self._request.invalid & {self._model.nodes[index].name}:
+        # onnx.reference checks little, so it would run what ONNX Runtime rightly refused as a wrong size or index.
+        if first and (node.name in self._request.invalid or (first.rejected and _BAD_INDEX.search(first.text))):
             return NodeError(first.text, rejected=True)
         try:
             self._run([index], on_onnx_reference)
@@ -204,6 +208,10 @@ class _Evaluator:
         elif self._request.every_tensor and value.nbytes <= self._room:
             self._room -= value.nbytes
             self._result.arrays[name] = value
+
+
+def _has_integer_zero(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.kind in "iu" and not value.all()
 
 
 def _embeds(value: Any) -> bool:

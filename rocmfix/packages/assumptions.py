@@ -1,0 +1,196 @@
+"""What a package's programs assume of their values, and how each run tests it.
+
+An input is tested by the runner. A tensor inside a program gets a few nodes that raise a flag among its outputs.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from rocmfix.diagnose.predict import predictions
+from rocmfix.graph import edit, protos
+from rocmfix.graph.interval import Interval
+from rocmfix.graph.load import sort_nodes
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds, Spec
+from rocmfix.packages.refusals import Reason, Reasons
+from rocmfix.passes.draft import Draft
+from rocmfix.passes.proof import broken_by, keeping_to
+from rocmfix.rules import Deployment, Site, Value, is_op
+from rocmfix.rules.general import gpu_precision
+from rocmfix.rules.integers.exactness import IN_FLOAT32, Demand, unproven
+from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.bodies import facts_of_bodies
+from rocmfix.rules.ranges.formulas import MOVES
+from rocmfix.rules.ranges.uses import INDEXING, indexed_sizes
+from rocmfix.rules.site import GraphFacts
+from rocmfix.targets.reference.reference import Trace
+from rocmfix.verify.sample import Sample
+
+_MARGIN = 1 - 2**-16
+"""A flag is computed in float32, so it goes up a little early."""
+_FLOAT32 = Interval.within(float(np.finfo(np.float32).max))
+_TOO_LARGE = Reason("fault", "its integers are too large for a GPU", gpu_precision.INTEGERS.code)
+_UNTESTED = Reason("fault", "a GPU may be wrong on the integers in its body, where no run can test them")
+
+
+@dataclass(frozen=True)
+class Guarded:
+    model: Model
+    """With the flags as its last outputs."""
+    limits: dict[str, Interval]
+    """For the original's inputs."""
+    flags: dict[str, str]
+    """Each with the reason that the user is given."""
+    hosted: Reasons
+    within: list[Sample]
+    """The part of the suite that keeps to the assumptions."""
+    outside: list[Sample]
+
+
+def guarded(draft: Draft, trace: Trace, original: Model) -> Guarded:
+    """`trace` is the draft's static model on its sample, and `original` the model whose inputs the user gives."""
+    facts = GraphFacts(trace.model, trace)
+    uses = {name: facts.ranges[name] for name in original.inputs if name in facts.ranges.uses}
+    doubts = unproven(facts)
+    hosted = {site.node.name: _UNTESTED for site in _sites(facts) if _has_doubtful_body(site)}
+    if broken_by(doubts, trace):
+        # The user's values are of this size, so the rest of the model should not follow them to the host.
+        hosted |= {facts.model.nodes[index].name: _TOO_LARGE for each in doubts for index in each.nodes}
+        doubts = []
+    tested = {each.tensor: each.allowed for each in doubts if each.tensor in original.inputs}
+    tested = uses | {name: facts.ranges[name].clipped_to(allowed) for name, allowed in tested.items()}
+    # A padded input holds zeros too.
+    facts = facts.supposing({name: each.joined(Interval(0, 0)) for name, each in tested.items()})
+    guards = _Guards(facts)
+    for demand in unproven(facts) if doubts else ():
+        guards.add_range(demand)
+    for site in _unproven_indices(facts):
+        guards.add_index(site)
+    for site in _unproven_divisors(facts):
+        guards.add_divisor(site)
+    doubles = {name: _FLOAT32 for name, spec in original.input_specs.items() if spec.dtype == np.float64}
+    stated = doubles | {name: each for name, each in original.value_ranges.items() if name in original.inputs}
+    within = keeping_to(doubts, trace, draft.suite or ())
+    outside = [each for each in draft.suite or () if each not in within]
+    return Guarded(guards.model(), stated | tested, guards.flags, hosted, within, outside)
+
+
+def half_precision_limits(facts: GraphFacts, runs: Callable[[], list[Feeds]]) -> dict[str, Interval]:
+    """A program that overflows float16 gives an infinity or a NaN. `runs` gives its right outputs."""
+    model = facts.model
+    if not any(spec.dtype == np.float16 for spec in map(facts.spec, model.producer) if spec):
+        return {}
+    floats = {name: spec.dtype for name in model.outputs if (spec := facts.spec(name)) and spec.dtype.kind == "f"}
+    right = runs()
+    return {
+        name: Interval.within(float(np.finfo(dtype).max))
+        for name, dtype in floats.items()
+        if all(np.isfinite(each[name]).all() for each in right)
+    }
+
+
+def _sites(facts: GraphFacts) -> Iterator[Site]:
+    return map(facts.site, range(len(facts.model.nodes)))
+
+
+def _has_doubtful_body(site: Site) -> bool:
+    for body in facts_of_bodies(site.facts, site.index) if any(protos.subgraphs(site.node)) else ():
+        if any(predictions(body, Deployment(), among=[gpu_precision.INTEGERS])) or any(_unproven_divisors(body)):
+            return True
+        if any(_unproven_indices(body)) or any(map(_has_doubtful_body, _sites(body))):
+            return True
+    return False
+
+
+def _unproven_indices(facts: GraphFacts) -> Iterator[Site]:
+    """The user's own. Those that bounding adds are valid by construction."""
+    ranges = Ranges(facts, trusts_uses=False)
+    for site in _sites(facts):
+        is_users = site.op_type in INDEXING and facts.model.origin(site.index).op_type in INDEXING
+        if is_users and site.node.input[1] not in facts.dependence.fixed and _has_fixed_size(site.input(1)):
+            sizes = indexed_sizes(facts, site.node)
+            if sizes and not ranges[site.node.input[1]].is_within(Interval(-min(sizes), min(sizes) - 1)):
+                yield site
+
+
+def _unproven_divisors(facts: GraphFacts) -> Iterator[Site]:
+    for site in _sites(facts):
+        is_users = is_op(site, "Div", "Mod") and facts.model.origin(site.index).op_type == site.op_type
+        if not is_users or not _has_fixed_size(divisor := site.input(1)) or divisor.name in facts.dependence.fixed:
+            continue
+        if divisor.dtype.kind in "iu" and Interval(0, 0).is_within(site.range_of(divisor)):
+            yield site
+
+
+def _has_fixed_size(value: Value) -> bool:
+    """Any other tensor stays on the host."""
+    return value.spec is not None and value.spec.dims is not None and value.spec.size > 0
+
+
+class _Guards:
+    def __init__(self, facts: GraphFacts) -> None:
+        self._facts, self._proto = facts, facts.model.copy_proto()
+        self._watched: set[tuple[str, Interval]] = set()
+        self.flags: dict[str, str] = {}
+
+    def add_range(self, demand: Demand) -> None:
+        site = self._facts.site(demand.nodes[0])
+        value, allowed = site.value(demand.tensor), demand.allowed
+        maker = site.producer(value)
+        is_watched = maker is not None and maker.op_type in MOVES and (maker.node.input[0], allowed) in self._watched
+        self._watched.add((demand.tensor, allowed))
+        if _has_fixed_size(value) and not is_watched:
+            reason = f"'{demand.tensor}' holds integers that are too large for a GPU"
+            self._clamped(site, value, np.array([allowed.low * _MARGIN]), np.array([allowed.high * _MARGIN]), reason)
+
+    def add_index(self, site: Site) -> None:
+        """The flag comes too late to keep the node from reading past its table, so the index is clamped too."""
+        sizes, indices = np.array(indexed_sizes(self._facts, site.node)), site.input(1)
+        reason = f"'{indices.name}' holds an index that is out of range"
+        if sizes.max() > IN_FLOAT32.high:
+            self._clamped(site, indices, -sizes * _MARGIN, sizes * _MARGIN, reason)
+            return
+        b = site.builder
+        safe = self._clamped(site, indices, -sizes, sizes - 1, reason)
+        self._proto.graph.node[site.index].input[1] = b.cast(b.reshape(safe, indices.shape), indices.dtype).name
+        self._keep(site)
+
+    def add_divisor(self, site: Site) -> None:
+        """A division of integers by zero can trap, so 1 takes the place of the zeros."""
+        b, divisor = site.builder, site.input(1)
+        is_zero = b.Relu(1 - b.Abs(b.cast(divisor, np.float32)))
+        self._raise_flag(site, is_zero, f"the divisor '{divisor.name}' holds a zero")
+        self._proto.graph.node[site.index].input[1] = b.Where(b.Greater(is_zero, 0), 1, divisor).name
+        self._keep(site)
+
+    def model(self) -> Model:
+        if not self.flags:
+            return self._facts.model
+        self._proto.ir_version = max(self._proto.ir_version, 4)
+        sort_nodes(self._proto.graph)
+        edit.prune(self._proto.graph)
+        return self._facts.model.derive(self._proto)
+
+    def _clamped(self, site: Site, value: Value, low: np.ndarray, high: np.ndarray, reason: str) -> Value:
+        """As float32, in rows as long as the limits. The flag says whether that changed anything."""
+        b = site.builder
+        rows = b.Reshape(b.cast(value, np.float32), [-1, len(low)])
+        clamped = b.Min(b.Max(rows, low), high)
+        self._raise_flag(site, b.Abs(rows - clamped), reason)
+        return clamped
+
+    def _raise_flag(self, site: Site, excess: Value, reason: str) -> None:
+        b = site.builder
+        flag = b.ReduceMax(b.Reshape(excess, [-1]))
+        self._proto.graph.output.append(Spec(np.dtype(np.float32), (1,)).value_info(flag.name))
+        self.flags[flag.name] = reason
+        self._keep(site)
+
+    def _keep(self, site: Site) -> None:
+        b, model = site.builder, self._facts.model
+        model.origins.update({node.name: model.origin(site.index) for node in b.nodes})
+        self._proto.graph.node.extend(b.nodes)
+        self._proto.graph.initializer.extend(b.initializers)
+        b.nodes, b.initializers = [], []

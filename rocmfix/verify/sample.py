@@ -1,0 +1,41 @@
+"""One set of inputs for a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rocmfix.graph.tensors import Feeds
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    words: str
+    """How it differs from the first sample. They follow "It shows", as in "when the values of 'x' are zero"."""
+    feeds: Feeds
+    is_extreme: bool = False
+    """It leaves the first sample's range, so it may also leave the model's domain."""
+
+    @classmethod
+    def first(cls, feeds: Feeds) -> Sample:
+        """The user's own, or the one that is made up in its place."""
+        return cls("on the sample", feeds)
+
+    def of(self, names: Iterable[str]) -> Sample:
+        """For a piece of the model, which has these inputs."""
+        return replace(self, feeds={name: self.feeds[name] for name in names})
+
+
+def without_repeats(first: Feeds, samples: Iterable[Sample]) -> list[Sample]:
+    """Those that differ from the first sample, and from each other."""
+    kept: list[Sample] = []
+    for sample in samples:
+        if not any(_are_equal(sample.feeds, other) for other in (first, *(each.feeds for each in kept))):
+            kept.append(sample)
+    return kept
+
+
+def _are_equal(feeds: Feeds, other: Feeds) -> bool:
+    return all(array is other[name] or np.array_equal(array, other[name]) for name, array in feeds.items())
