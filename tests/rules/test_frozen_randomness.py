@@ -49,3 +49,9 @@ def test_noise_that_is_scaled_to_nothing_is_no_fault(out):
 def test_a_sample_with_no_noise_proves_nothing():
     sample = {"x": shared.normal(2, 4), "scale": np.float32(0)}
     assert shared.check(noisy(DRAWS["RandomNormal"]), inputs=sample, try_steps=False).exit_status == 1
+
+
+def test_a_draw_in_a_branch_is_found():
+    branches = """go = Greater(scale, half)  n = If(go) <else_branch = b () => (float[2,4] u) { u = Neg(x) },
+        then_branch = a () => (float[2,4] t) { t = RandomNormalLike(x) }>"""
+    assert [each.code for each in shared.check(noisy(branches), try_steps=False).errors] == ["frozen-randomness"]

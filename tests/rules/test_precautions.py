@@ -243,6 +243,15 @@ CASES = {
         {"x": np.float32([3])},
         {"x": np.float32([30])},
     ),
+    "an RMS norm in float16": Case(
+        "fused-normalization",
+        """(float16[1,2,8] x, float16[8] s) => (float16[1,2,8] y) {
+        y = SimplifiedLayerNormalization <axis = -1> (x, s) }""",
+        {"x": np.float16(X[None]), "s": np.float16(X[0])},
+        {"x": np.float16(X[None] * 1000)},
+        proof={"x": (-99, 99)},
+        tolerance=5e-3,
+    ),
     "a mask of lengths": Case(
         "fused-attention",
         """(float[1,4,4] x, float[4,12] w, float[12] c, int32[1] n) => (float[1,4,4] y) {
@@ -282,7 +291,7 @@ def is_right(model, case):
 @pytest.mark.parametrize("name", CASES)
 def test_a_precaution_is_taken_once(name):
     facts = facts_of(load(CASES[name].model))
-    patch = next(patch for _, rule, _, patch in precautions(facts, Deployment()) if rule.code == CASES[name].code)
+    patch = next(patch for _, rule, _, patch in precautions(facts, Deployment(), ()) if rule.code == CASES[name].code)
     assert CASES[name].code not in predicted(facts_of(apply(facts.model, [patch])))
 
 
@@ -319,10 +328,12 @@ HARMLESS = {
         t = MatMul(x, w)  u = Add(t, c)  n = LayerNormalization(u, s)  y = LayerNormalization(n, s) }""",
     "a masked normalisation": """{ t = MatMul(x, w)  m = Cast <to = 1> (mask)  u = Mul(t, m)
         y = LayerNormalization(u, s) }""",
+    "a classifier's LogSoftmax": "{ t = MatMul(x, w)  y = LogSoftmax(t) }",
     "Mish": "{ t = Softplus(x)  u = Tanh(t)  y = Mul(x, u) }",
     "an inverted mask as bool": """<float one = {1}> { m = Cast <to = 1> (mask)  t = Sub(one, m)  b = Cast <to = 9> (t)
         y = Where(b, one, x) }""",
-    "pixels": "<float top = {255}> { t = Sigmoid(x)  u = Mul(t, top)  p = Cast <to = 2> (u)  y = Cast <to = 1> (p) }",
+    "pixels": """<float top = {255}> { t = Sigmoid(x)  u = Mul(t, top)  p = Cast <to = 2> (u)
+        y = DequantizeLinear(p, top) }""",
     "clipped pixels": """<float top = {255}, float zero = {0}> { t = Clip(x, zero, top)  u = Round(t)
         p = Cast <to = 2> (u)  y = Cast <to = 1> (p) }""",
     "indices from a TopK": """<int64[1] k = {3}> { t = Tanh(x)  v, i = TopK(t, k)
@@ -354,6 +365,33 @@ def test_check_warns_of_what_it_cannot_see():
     case = CASES["TopK of an input"]
     findings = shared.check(case.model, inputs=case.calm, try_steps=False).findings
     assert [(each.code, each.severity) for each in findings] == [("infinite-scores", "warning")]
+
+
+@pytest.mark.parametrize("name", ["GatherElements", "LayerNormalization", "TopK"])
+def test_a_precaution_keeps_a_size_open(name, out):
+    case = CASES[name]
+    opened = replace(case, text=case.text.replace("[2,8]", "[n,8]").replace("[2,3]", "[n,3]"))
+    report = shared.fix(opened.model, out, inputs=case.calm, keep_dynamic=True)
+    assert report.exit_status == 0 and case.code in {change.rule for change in report.changes}
+    assert is_right(load(out), replace(case, on_gpu=False))
+
+
+def test_a_masked_sum_is_still_repaired(out):
+    model = text_model(
+        """g (float[2,8] x, bool[2,8] m) => (float y) {
+        n = NonZero(m)  t = Transpose(n)  p = GatherND(x, t)  y = ReduceSum <keepdims = 0> (p) }"""
+    )
+    report = shared.fix(model, out, inputs={"x": X, "m": MASK > 0})
+    assert (report.exit_status, [change.rule for change in report.changes]) == (0, ["data-dependent-shape"])
+
+
+def test_a_loop_that_can_end_early_is_reported_though_the_sample_fills_its_rows():
+    model = text_model(
+        """g (float[2] x) => (float[?,2] y) <int64 n = {3}, bool yes = {1}, float one = {1}> {
+        last, y = Loop(n, yes, x) <body = b (int64 i, bool going, float[2] s) => (bool on, float[2] t, float[2] row) {
+        t = Sub(s, one)  m = ReduceSum <keepdims = 0> (t)  on = Greater(m, one)  row = Neg(t) }> }"""
+    )
+    assert "loop-trip-count" in shared.codes(shared.check(model, inputs={"x": np.float32([99, 99])}, try_steps=False))
 
 
 def test_an_old_release_ignores_the_last_index():

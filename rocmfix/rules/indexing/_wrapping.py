@@ -4,6 +4,7 @@ import numpy as np
 
 from rocmfix.rules import Builder, Site, Value, is_op, origins
 from rocmfix.rules.ranges.formulas import MOVES
+from rocmfix.rules.shapes.layout import sizes
 
 
 def can_be_negative(site: Site, indices: Value) -> bool:
@@ -41,6 +42,9 @@ def _tests_sign(site: Site, flag: Value, indices: Value) -> bool:
     return origins.is_same(site, test.input(0), indices)
 
 
-def looked_up(b: Builder, indices: Value, size: int, dtype: type[np.integer]) -> Value:
-    """Counted from the start. Gather wraps them itself, so no integer arithmetic is needed, and they stay indices."""
-    return b.Gather(b.const(np.arange(size), dtype), indices)
+def looked_up(b: Builder, indices: Value, data: Value, axis: int) -> Value:
+    """Counted from the start, as int32. Gather wraps them itself, so no arithmetic hides that they are indices."""
+    if sizes(data) is not None:
+        return b.Gather(b.const(np.arange(data.dim(axis)), np.int32), indices)
+    size = b.Gather(b.Shape(data), b.const(axis % data.rank, np.int64))
+    return b.Gather(b.Range(0, b.cast(size, np.int32), 1), indices)

@@ -53,7 +53,7 @@ def predict(site: Site) -> str | None:
 
 def wrap_first(site: Site, b: Builder) -> list[Value]:
     x = site.input(0)
-    return maths.restated(site, b, [x, looked_up(b, site.input(1), x.dim(site.attr("axis")), np.int32)])
+    return maths.restated(site, b, [x, looked_up(b, site.input(1), x, site.attr("axis"))])
 
 
 RULE = Rule(

@@ -35,8 +35,8 @@ def wrap_first(site: Site, b: Builder) -> list[Value]:
     if not depth or is_empty(indices):
         raise Refusal
     columns = [b.slice(indices, -1, at, at + 1) for at in range(depth)] if depth > 1 else [indices]
-    wrapped = [looked_up(b, column, data.dim(at), np.int64) for at, column in enumerate(columns)]
-    return maths.restated(site, b, [data, b.concat(wrapped, indices.rank - 1), site.input(2)])
+    wrapped = [looked_up(b, column, data, at) for at, column in enumerate(columns)]
+    return maths.restated(site, b, [data, b.cast(b.concat(wrapped, indices.rank - 1), np.int64), site.input(2)])
 
 
 RULE = Rule(

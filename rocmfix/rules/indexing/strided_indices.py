@@ -62,6 +62,10 @@ def predict(site: Site) -> str | None:
     def without_joins(maker: Site) -> list[Value]:
         return [] if maker.op_type == "Concat" else _keeping_layout(maker)
 
+    # `x[mask]` is first a matter for `data-dependent-shape`, whose repair needs to see the pattern whole.
+    makers = (site.producer(each) for each in origins.upstream(site, site.input(1), _keeping_layout))
+    if any(maker and is_op(maker, "NonZero") and not origins.is_fixed(site, maker.output()) for maker in makers):
+        return None
     # A Concat closes gaps and ends a broadcast, but keeps the order of its inputs' axes.
     for views, operands in ((_VIEWS, without_joins), (("Transpose",), _keeping_layout)):
         for each in origins.upstream(site, site.input(1), operands):

@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, maths, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import sizes
@@ -16,6 +16,7 @@ _REASONS = {
 _SMALLEST_HARMFUL = 2
 """Below this size, exp costs no digits even in float16."""
 _SELU_ERROR = 1e-4
+_LARGE = 30
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -79,6 +80,9 @@ def _is_part_of_mish(site: Site) -> bool:
 
 
 def _overflow(site: Site) -> str | None:
+    x = site.input(0)
+    if site.op_type == "LogSoftmax" and not (origins.offset_from(site, x, _LARGE) or origins.infinity_from(site, x)):
+        return None  # the usual end of a classifier, whose scores lie close together
     return None if _is_part_of_mish(site) or _is_safe(site) else _REASONS[site.op_type]
 
 
@@ -104,8 +108,8 @@ RULE = Rule(
     releases="The formulas are the same from ROCm 5.7 to 7.2. The wrong values were seen on 7.1.1.",
     at_export="Subtract the maximum before exp, write Softplus as `relu(x) + log1p(exp(-abs(x)))`, and Selu by Elu.",
     with_rocmfix="""`fix` writes the same function in a form that cannot overflow. It does so wherever the input's range
-        does not rule the fault out. Softplus before Tanh, as in Mish, needs no repair. Nor does LogSoftmax on a
-        GPU.""",
+        does not rule the fault out. Softplus before Tanh, as in Mish, needs no repair. LogSoftmax is right on a
+        GPU. On `ref` it is repaired where an input or a large constant reaches it.""",
     detect=detector(_REASONS, detect),
     predict=predict,
     repairs=_REPAIRS,

@@ -1,5 +1,6 @@
 import numpy as np
 
+from rocmfix.graph.data_dependence import has_fixed_course
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.hazard import predictor
@@ -45,7 +46,12 @@ def _ends_early(site: Site) -> bool:
 
 
 def predict(site: Site) -> str | None:
-    return None if site.optional(0) else _BLANK
+    if site.optional(0) is None:
+        return _BLANK
+    stacks = any(site.wants(position) for position in range(len(site.inputs) - 2, len(site.node.output)))
+    if stacks and not has_fixed_course(site.node, set(site.facts.dependence.fixed)):
+        return "Data decides how many trips it makes, but MIGraphX gives its stacked outputs a fixed number of rows."
+    return None
 
 
 _REPAIRS = (Repair(("Loop",), lift_limit, "give the loop the largest trip count"),)
