@@ -16,6 +16,7 @@ from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.doubles import require_float32_to_serve
 from rocmfix.passes.draft import Draft, Pass
+from rocmfix.passes.functions import inline_functions
 from rocmfix.passes.half.halve import halve, widen
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
@@ -65,7 +66,7 @@ class Fix:
         passes = [
             *(*first, sizes.pin(self.pin), keep_outputs, bound_sizes),
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
-            *(require_proof, require_float32_to_serve, copy_strided_outputs),
+            *(inline_functions, require_proof, require_float32_to_serve, copy_strided_outputs),
             *([halve(proving)] if self.fp16 else proving),
         ]
         last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes

@@ -14,6 +14,7 @@ from rocmfix.passes.bound.passes import Bounded, bound
 from rocmfix.passes.bound.rewrite import Rewritten
 from rocmfix.passes.doubles import lost_in_float32
 from rocmfix.passes.draft import Draft, Refused
+from rocmfix.passes.functions import inline_functions
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.repair.upgrade import to_newer_opset
 from rocmfix.passes.sizes import with_model, with_sizes
@@ -55,7 +56,7 @@ def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
             )
             shapes = {name: tuple(map(int, shape)) for name, shape in draft.request.sizes.known.items()}
             draft = replace(draft, request=replace(draft.request, sizes=sizes.resolve(draft.model, shapes, {})))
-    static = _static(draft, session)
+    static = inline_functions(_static(draft, session), session)
     guards = _guarded(static, session, placer)
     facts = GraphFacts(guards.model, session.reference.trace(guards.model, static.sample))
     refused_nodes = guards.hosted | refusals.light_selections(facts) | refusals.random_nodes(guards.model)

@@ -15,7 +15,7 @@ def verify(draft: Draft, session: Session) -> Draft:
     if draft.baseline is None or draft.diagnosis is None:
         return draft
     try:
-        if any(change.max_abs_difference is not None for change in draft.changes):
+        if draft.changes:
             session.settings.progress("verifying the result against the original")
             largest = draft.baseline.check(draft.model, approximate=draft.is_approximate)
             draft = draft.adding(max_abs_difference=largest)

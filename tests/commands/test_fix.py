@@ -110,6 +110,7 @@ def test_an_old_opset_is_upgraded_where_a_repair_needs_it(monkeypatch, out):
 
     repairs = [(registry.BY_CODE["clip-attributes"], Repair(("Clip",), needs_round, "use Round"))]
     monkeypatch.setattr(registry, "repairs_for", lambda op_type: repairs if op_type == "Clip" else [])
+    monkeypatch.setattr("rocmfix.passes.repair.loop.precautions", lambda *_: ())
     report = fix(text_model("g (float[9] x) => (float[9] y) { y = Clip <min = 0.0> (x) }", 9), out)
     assert report.verdict == "pass" and report.result.opset == 17
     assert report.changes[0].description == "upgrade the model from opset 9 to 17"

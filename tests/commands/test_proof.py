@@ -78,6 +78,13 @@ def test_the_offered_range_proves_the_model_and_stays_with_the_file(tmp_path, ou
         check(out, inputs=sample | {"t": np.int64([2**40] * 4)})
 
 
+def test_the_proof_looks_into_the_models_own_functions(out):
+    function = '<domain: "my", opset_import: ["": 17]> Apart (a, b) => (c) { c = Sub(a, b) }'
+    model = text_model(f"g {SECONDS.replace('Sub', 'my.Apart')} {function}", my=1)
+    assert [each.code for each in fix(model, out).errors] == ["gpu-int64-precision"]
+    assert fix(model, out, values=["t=0..2000000000", "t0=0..2000000000"]).exit_status == 0
+
+
 def test_a_sample_that_is_no_mask_is_not_taken_for_one(out):
     model = model_of("(int64[4] mask) => (int64[4] y) { y = Mul(mask, k) }")
     assert "'mask' is used as a mask" in " ".join(fix(model, out).notes)

@@ -46,7 +46,8 @@ def test_a_fault_is_given_as_its_smallest_group_and_its_pass(name, case):
 @pytest.mark.parametrize("name", GPU_CASES)
 def test_fix_mends_each_fault_exactly_and_leaves_a_healthy_model_alone(name, case, out):
     model, sample = case(name)
-    report = shared.fix(model, out, inputs=sample, **SIM)
+    stated = {"a": "0..9999", "b": "0..9999"} if name == "xor_int64" else {}
+    report = shared.fix(model, out, inputs=sample, values=stated, **SIM)
     assert (report.verdict, report.coverage.whole_model) == ("pass", True)
     assert {each.exactness for each in report.changes} == (set() if GPU_CASES[name]["migraphx"] == "ok" else {"exact"})
     if name != "int8_wide_product":  # ONNX Runtime saturates these sums on a CPU without VNNI

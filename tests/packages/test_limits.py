@@ -58,7 +58,7 @@ def test_an_index_past_a_table_never_reaches_migraphx(limited, tmp_path, monkeyp
 
 def test_a_limit_is_exact_for_large_integers_and_may_be_open(limited):
     model = weighted(
-        "g (int64[2] t, float[2,32] x) => (int64[2] u, float[2,32] y) { u = Identity(t)  y = MatMul(x, w1) }"
+        "g (int64[2] t, float[2,32] x) => (float[2] u, float[2,32] y) { u = Cast <to = 1> (t)  y = MatMul(x, w1) }"
     )
     folder = limited(model, {"t": (-math.inf, np.int64(2**53)), "x": (-100.0, math.inf)})
     json.loads((folder / "manifest.json").read_text(), parse_constant=pytest.fail)

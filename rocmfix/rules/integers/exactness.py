@@ -9,13 +9,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rocmfix.graph import protos
+from rocmfix.graph.data_dependence import sizing_inputs
 from rocmfix.graph.interval import INT32, Interval
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import can_join
 from rocmfix.rules.ranges.analysis import Ranges
 from rocmfix.rules.ranges.formulas import INDICES, MOVES
-from rocmfix.rules.ranges.uses import index_bounds
+from rocmfix.rules.ranges.uses import INDEXING, indexed_sizes
 from rocmfix.rules.site import GraphFacts
 
 IN_FLOAT32 = Interval.within(nodes.EXACT_IN_FLOAT32)
@@ -23,6 +24,8 @@ _UINT32 = Interval.of_type(np.dtype(np.uint32))
 _KEEPS_ORDER = MOVES | {"Abs", "Clip", "Concat", "Max", "Min", "Neg", "ReduceMax", "ReduceMin", "Where"}
 """They give the same result whether their operands are rounded before or their result is rounded after."""
 _READS_ROUGHLY = frozenset({"NonZero", "OneHot", "Sign", *protos.SHAPE_OPS})
+_COUNTS = frozenset({*INDICES, "CumSum", "ReduceSum"})
+_OTHER_ARITHMETIC = frozenset({"Einsum", "Gemm", "MatMul", "Pow", "ReduceProd", "ReduceSumSquare"})
 _WELL_INSIDE = Interval.within(nodes.EXACT_IN_FLOAT32 // 2)
 _SMALL = Interval.within(2**16)
 _ORDINARY = Interval.within(2**8)
@@ -39,7 +42,8 @@ class Demand:
     is_expected: bool
     """Whether it leaves float32's exact range for reasons that the graph shows, such as an integer input.
 
-    The others follow a float or a Loop that nothing bounds. A float that large has no digit for units itself.
+    The others follow a float, an open size or a node such as a Loop, which the analysis cannot bound.
+    These are seldom so large.
     """
 
 
@@ -81,12 +85,18 @@ def _demands(facts: GraphFacts) -> dict[str, Demand]:
 
 
 def _has_no_bound(facts: GraphFacts, value: Value) -> bool:
-    if value.name not in facts.model.producer or value.name in facts.model.constants:
+    if value.name not in facts.model.producer or value.constant is not None:
         return False
     maker = facts.site(facts.model.producer[value.name])
+    is_counted = maker.op_type in _COUNTS and not all(
+        each.spec and each.spec.dims is not None for each in maker.inputs if each
+    )
+    if is_counted or value.name in facts.model.constants:
+        return True  # it follows from a size that is open
     if _casts_a_float(maker):
         return math.isinf(maker.range_of(maker.input(0)).peak)
-    return any(protos.subgraphs(maker.node))
+    is_arithmetic = maker.op_type in nodes.OPERATORS | _OTHER_ARITHMETIC
+    return not is_arithmetic and facts.ranges.computed(value.name) == Interval.of_type(value.dtype)
 
 
 def _casts_a_float(site: Site) -> bool:
@@ -102,9 +112,13 @@ def _needs_it_exact(reader: Site, value: Value, found: dict[str, Demand]) -> boo
     if nodes.has_moved(reader):
         maker = reader.producer(value)
         return value.constant is None and not (maker and nodes.has_moved(maker))
-    if op in MOVES and reader.node.input[0] != value.name:
+    is_place = op in MOVES or (op in INDEXING and value.name not in reader.node.input[2:])
+    if is_place and reader.node.input[0] != value.name:
         # A bound of a Slice is clamped. An index is valid, and so this large only on a very long axis.
-        return any(not allowed.is_within(IN_FLOAT32) for _, allowed in index_bounds(reader.facts, reader.node))
+        sizes = indexed_sizes(reader.facts, reader.node) if op in INDEXING else None
+        return sizes is not None and max(sizes) > IN_FLOAT32.high
+    if not _reads_as_data(reader, value):
+        return False
     others = [reader.range_of(each) for each in reader.inputs if each and each.name != value.name]
     if op in nodes.COMPARISONS:
         return not all(each.is_within(_WELL_INSIDE) for each in others)
@@ -115,6 +129,18 @@ def _needs_it_exact(reader: Site, value: Value, found: dict[str, Demand]) -> boo
     if op in _KEEPS_ORDER or op in nodes.CASTS or stays_large:
         return not found.keys().isdisjoint(model.writes[reader.index]) or nodes.wraps_around(reader)
     return True
+
+
+def _reads_as_data(reader: Site, value: Value) -> bool:
+    """As against a size, an axis or a position, which is small if it is valid."""
+    inputs = list(reader.node.input)
+    if reader.op_type in nodes.OPERATORS:
+        return any(inputs[position] == value.name for position in nodes.data_positions(reader))
+    if any(protos.subgraphs(reader.node)):
+        return reader.op_type != "Loop" or value.name != inputs[0]
+    return reader.domain == "ai.onnx.ml" or (
+        bool(nodes.results(reader)) and value.name not in sizing_inputs(reader.node)
+    )
 
 
 def _makes_doubles(site: Site) -> bool:

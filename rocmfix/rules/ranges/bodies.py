@@ -8,6 +8,7 @@ from rocmfix.graph.bodies import Body, bodies
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.rules.site import GraphFacts
+from rocmfix.targets.reference.reference import Trace
 
 _MOST_TRIPS = 65535
 """MIGraphX makes no more."""
@@ -16,7 +17,11 @@ _MOST_TRIPS = 65535
 def facts_of_bodies(facts: GraphFacts, index: int) -> Iterator[GraphFacts]:
     for body in bodies(facts.model, facts.values, index):
         model = with_ranges(facts, index, body)
-        yield GraphFacts(model, infer.infer(model))
+        # A run gives the constants that the body computes. The facts hide all else of it.
+        if isinstance(facts.values, Trace) and body.feeds.keys() >= model.inputs.keys():
+            yield GraphFacts(model, facts.values.reference.trace(model, body.feeds, keep_large=False))
+        else:
+            yield GraphFacts(model, infer.infer(model))
 
 
 def with_ranges(facts: GraphFacts, index: int, body: Body) -> Model:

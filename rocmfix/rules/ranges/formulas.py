@@ -85,9 +85,7 @@ def range_of(site: Site, position: int, given: list[Interval]) -> Interval | Non
     if op == "Pow" and dtype.kind == "f" and (exponent := site.input(1).scalar) > 0:
         return Interval.within(given[0].peak ** exponent)
     if op in ("ReduceSum", "CumSum"):
-        shape = site.input(0).shape
-        count = max(shape) if op == "CumSum" else math.prod(shape) // max(math.prod(site.output().shape), 1)
-        return _FORMULAS["Mul"](given[0], Interval(0, count))
+        return _FORMULAS["Mul"](given[0], Interval(0, _terms_of_a_sum(site)))
     if op == "Clip":
         return _clipped(site, given)
     if op == "Div":
@@ -113,6 +111,14 @@ def _sizes(value: Value) -> list[int]:
     """An open size is taken to fit int32, as MIGraphX's kernels need it to."""
     shape = value.spec.shape if value.rank and value.spec and value.spec.shape else ()
     return [size if isinstance(size, int) else int(INT32.high) for size in shape]
+
+
+def _terms_of_a_sum(site: Site) -> int:
+    sizes, stated = _sizes(site.input(0)), site.optional(1)
+    axes = site.attr("axes", []) if stated is None else stated.constant
+    if axes is None or not np.size(axes):
+        return math.prod(sizes)
+    return math.prod(sizes[axis] for axis in np.ravel(axes))
 
 
 def _most_elements(site: Site) -> int:

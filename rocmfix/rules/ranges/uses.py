@@ -21,8 +21,13 @@ _KEEPS_EVERY_VALUE = frozenset(
 _ORDERING = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 _READS_BITS = frozenset({"BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Mod"})
 _LONGEST = 2**24
-_TABLES_OF_EMBEDDING = {0: 2, 1: 4, 8: 3}
-"""For each input of EmbedLayerNormalization that is an index, the input that is its table."""
+_TABLES = {
+    ("com.microsoft", "EmbedLayerNormalization"): {0: 2, 1: 4, 8: 3},
+    ("com.microsoft", "RotaryEmbedding"): {1: 2},
+    ("", "RotaryEmbedding"): {3: 1},
+    ("", "RoiAlign"): {2: 0},
+}
+"""For each input of these operators that picks rows, the input that has the rows."""
 
 
 class Use(NamedTuple):
@@ -74,13 +79,11 @@ def index_bounds(facts: GraphFacts, node: NodeProto) -> Iterator[tuple[str, Inte
     if node.op_type in INDEXING and len(node.input) > 1:
         sizes = indexed_sizes(facts, node)
         yield node.input[1], Interval(-max(sizes), max(sizes) - 1) if sizes else INT32
-    elif node.op_type == "RoiAlign" and len(node.input) > 2 and (images := _size(facts, node.input[0], 0)):
-        yield node.input[2], Interval(0, images - 1)
     elif node.op_type == "ReverseSequence" and len(node.input) > 1:
         if steps := _size(facts, node.input[0], protos.attributes(node).get("time_axis", 0)):
             yield node.input[1], Interval(0, steps)
-    elif node.op_type == "EmbedLayerNormalization":
-        for index, table in _TABLES_OF_EMBEDDING.items():
+    else:
+        for index, table in _TABLES.get((protos.domain_of(node), node.op_type), {}).items():
             if max(index, table) < len(node.input) and (rows := _size(facts, node.input[table], 0)):
                 yield node.input[index], Interval(0, rows - 1)
 
