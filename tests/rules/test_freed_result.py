@@ -59,7 +59,7 @@ FREED = {
 @pytest.mark.parametrize("name", FREED)
 def test_a_precaution_removes_the_risk_and_keeps_the_numbers(name):
     facts = facts_of(FREED[name])
-    assert at_risk(facts) and not at_risk(facts, Deployment())
+    assert at_risk(facts) and at_risk(facts, Deployment())
     while patches := [patch for *_, patch in precautions(facts, GPU)]:
         facts = facts_of(apply(facts.model, patches).proto)
     assert at_risk(facts) == []
@@ -88,9 +88,9 @@ def test_trips_that_data_decides_stay_at_risk(open_loop):
     assert (at_risk(facts), list(precautions(facts, GPU))) == (["Loop"], [])
 
 
-def test_check_warns_in_the_gpu_pipeline_only():
+def test_check_warns_on_any_target():
     assert RULE.code in {each.code for each in shared.check(FREED["If"], try_steps=False, **SIM).findings}
-    assert RULE.code not in {each.code for each in shared.check(FREED["If"], try_steps=False).findings}
+    assert RULE.code in {each.code for each in shared.check(FREED["If"], try_steps=False).findings}
 
 
 @pytest.mark.parametrize("name", ["If", "five trips"])

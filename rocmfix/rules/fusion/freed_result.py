@@ -16,8 +16,8 @@ from rocmfix.rules.structure.nested_control_flow import compute_both
 from rocmfix.rules.structure.scan_form import as_loop
 
 
-def predict(site: Site, deployment: Deployment) -> str | None:
-    if not deployment.gpu_pipeline_seen or site.domain or site.node.op_type not in CONTROL_FLOW:
+def predict(site: Site, _deployment: Deployment) -> str | None:
+    if site.domain or site.node.op_type not in CONTROL_FLOW:
         return None
     model, freed = site.model, _freed(site)
     names, own = _with_copies(model, freed), _with_copies(model, site.node.output)
@@ -105,9 +105,9 @@ RULE = Rule(
     releases="Seen on 7.1.1, on the simulator. The source of MIGraphX 2.16 is the same.",
     at_export="""Compute both values and choose with `torch.where`. Give a loop an even number of trips, or unroll it.
         Or end the model at the If or the loop.""",
-    with_rocmfix="""On a GPU or the simulator, `rocmfix fix` computes both branches and selects, or takes the last trip
-        out of the loop. It does so even where the numbers were right. The warning stays if data decides the number of
-        trips, or if a branch is unsafe to run when it is not taken. Then run `rocmfix check` on the card itself.""",
+    with_rocmfix="""`rocmfix fix` computes both branches and selects, or takes the last trip out of the loop. It does so
+        on any target, even where the numbers were right. It has no repair if data decides the number of trips, or if
+        a branch is unsafe to run when it is not taken.""",
     predict=predict,
     precautions=(
         Repair(("If",), compute_both, "compute both branches and select", exposes=True),
