@@ -49,7 +49,9 @@ def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[O
             wrong = _wrong_outputs(other, sample, outcome)
             outputs = None if outcome.failure else outcome.outputs
             found = (
-                list(wrong_numbers(other.without_overflows() if sample.is_extreme else other, outputs)) if wrong else []
+                list(wrong_numbers(other.without_overflows(prober.trace) if sample.is_extreme else other, outputs))
+                if wrong
+                else []
             )
             faults = errors(found)
             wrong = None if not faults and any(map(_is_close_choice, found)) else wrong
@@ -58,7 +60,11 @@ def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[O
         else:
             is_cheap = harness.run_seconds(other.trace) <= budget
             is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
-            finite = other.without_overflows() if is_small else other.with_layouts().without_overflows()
+            finite = (
+                other.without_overflows(prober.trace)
+                if is_small
+                else other.with_layouts().without_overflows(prober.trace)
+            )
             prober = replace(prober, layouts=finite.layouts)
             pieces = Piecewise(finite, 2 * budget, None if is_small else _one_of_each_kind(finite))
             faults = [] if is_stuck else errors(pieces)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -119,12 +118,12 @@ class Prober:
             found += [source for source in sources if source is not None and source not in found]
         return found[1:]
 
-    def without_overflows(self) -> Prober:
-        """Where the reference itself meets an infinity or a NaN, the input has left the model's domain."""
+    def without_overflows(self, first: Trace) -> Prober:
+        """Where the reference meets an infinity that the first sample lacks, the input has left the model's domain."""
         model = self.model
         names = ((index, (*model.reads[index], *model.writes[index])) for index in self.computing(self.active()))
         live = ((index, [name for name in used if name not in model.constants]) for index, used in names)
-        return self.standing_in([index for index, used in live if math.inf in map(self.trace.peak, used)])
+        return self.standing_in([index for index, used in live if self.trace.overflows(used, first)])
 
     def fault(self, index: int | None, context: Iterable[int] = (), **seen: Any) -> Fault:
         others = tuple(sorted(each for each in set(context) if each != index))

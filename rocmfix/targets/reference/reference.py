@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -196,6 +197,10 @@ class Trace:
 
     def peak(self, name: str) -> float:
         return tensors.peak(self.feeds[name]) if name in self.feeds else self.evaluation.peaks.get(name, 0.0)
+
+    def overflows(self, names: Iterable[str], first: Trace) -> bool:
+        """Whether one holds an infinity or a NaN only on this sample. A mask or padding has them on the `first` too."""
+        return any(self.peak(name) == math.inf and first.peak(name) < math.inf for name in names)
 
     def feeds_for(self, piece: Model) -> Feeds | None:
         """The inputs of a piece of this model, or None if one is unknown."""
