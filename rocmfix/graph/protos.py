@@ -29,6 +29,11 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
             yield from attribute.graphs
 
 
+def nesting(node: NodeProto) -> int:
+    """How many levels of bodies it holds."""
+    return max((1 + max(map(nesting, body.node), default=0) for body in subgraphs(node)), default=0)
+
+
 def all_graphs(graph: GraphProto) -> Iterator[GraphProto]:
     yield graph
     for node in graph.node:

@@ -104,6 +104,7 @@ def nested(depth):
 
 def test_nesting_has_a_stated_limit(out):
     assert shared.fix(nested(4), out).verdict == "pass"
+    assert shared.fix(nested(9), out, force=True).verdict == "pass"
     assert len(load.load(nested(load.MAX_NESTING)).nodes) == 1
     with pytest.raises(InputError, match=f"limit of {load.MAX_NESTING}"):
         check(nested(load.MAX_NESTING + 1))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -44,6 +43,7 @@ from rocmfix.verify.sample import Sample
 
 _MAX_ROUNDS = 8
 _MAX_DEPTH = 6
+_DEEPEST_BODIES = 4
 OpenShapes = Mapping[str, tuple[Dim, ...] | None]
 """The inputs whose sizes must not be relied on, with the shapes that can."""
 
@@ -237,9 +237,14 @@ class Round:
 
     def _attempts(self, index: int, code: str, fault: Fault | None, reasons: list[Refusal]) -> Iterator[Attempt]:
         node = self._model.nodes[index]
-        if any(protos.subgraphs(node)) and (fault is None or fault.inner) and (within := self._repair_bodies(index)):
-            yield within
         rule = registry.BY_CODE[code]
+        # Each level repairs all those inside it again, so the work doubles with each.
+        is_deep = protos.nesting(node) > _DEEPEST_BODIES
+        is_inside = any(protos.subgraphs(node)) and (fault is None or fault.inner)
+        if is_inside and is_deep:
+            reasons.append(Refusal(f"rocmfix repairs inside bodies that are nested at most {_DEEPEST_BODIES} deep"))
+        elif is_inside and (within := self._repair_bodies(index)):
+            yield within
         is_fusion = bool(fault and fault.group and self._harness.target.optimizes and rule in unexplained.RULES)
         barriers = self._barriers(fault, reasons)
         if is_fusion or rule.mended_by_barriers:
@@ -341,7 +346,7 @@ class Round:
         first, found = self._samples_for(names)[0], []
         for sample, trace in self._others.items():
             feeds = {name: array for name in names if not trace.errors and (array := trace.array(name)) is not None}
-            if is_new_and_fits(feeds, first) and not (sample.is_extreme and math.inf in map(trace.peak, names)):
+            if is_new_and_fits(feeds, first) and not (sample.is_extreme and trace.overflows(names, self._traces[0])):
                 found.append(dataclasses.replace(sample, feeds=feeds))
         return found
 

@@ -1,12 +1,15 @@
+from onnx import NodeProto
+
 from rocmfix.graph import protos
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, bodies, outer_scope
+from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, Scope, bodies, outer_scope
 from rocmfix.rules.structure.if_branch_shapes import BRANCHES, describe_mismatch
 
 # A condition may be all that keeps these from reading out of bounds, dividing by zero or running for ever.
 _GUARDED = ("Gather", "Scatter", "TensorScatter", "Div", "Mod", "Loop")
+_MOST_LEVELS_ONE_BY_ONE = 3
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -21,21 +24,36 @@ def unnest(site: Site, b: Builder) -> list[Value]:
     inner = (each for body in protos.subgraphs(site.node) for each in protos.all_nodes(body))
     if site.domain or not any(each.op_type in CONTROL_FLOW for each in inner):
         raise Refusal("its branches hold no further If, Loop or Scan")
+    if protos.nesting(site.node) > _MOST_LEVELS_ONE_BY_ONE:
+        return _selected(site, b, _Selecting(site, b), site.node, outer_scope([site]))
     return compute_both(site, b)
+
+
+class _Selecting(Flattener):
+    """Also computes both branches of each If inside, since a repair for each level would take too long."""
+
+    def play(self, node: NodeProto, scope: Scope, *, insist: bool = False) -> None:
+        if node.op_type == "If" and tensor(scope[node.input[0]]).constant is None:
+            scope.update(zip(node.output, _selected(self._site, self.b, self, node, scope), strict=False))
+        else:
+            super().play(node, scope, insist=insist)
 
 
 def compute_both(site: Site, b: Builder) -> list[Value]:
     if site.domain:
         raise Refusal
-    flattener, scope = Flattener(site, b), outer_scope([site])
-    then, otherwise = ([tensor(v) for v in flattener.call(bodies(site.node)[name], [], scope)] for name in BRANCHES)
+    return _selected(site, b, Flattener(site, b), site.node, outer_scope([site]))
+
+
+def _selected(site: Site, b: Builder, flattener: Flattener, choice: NodeProto, scope: Scope) -> list[Value]:
+    then, otherwise = ([tensor(v) for v in flattener.call(bodies(choice)[name], [], scope)] for name in BRANCHES)
     if mismatch := describe_mismatch(site, then, otherwise):
         raise Refusal(mismatch)
     constants = {each.name for each in b.initializers} | site.facts.dependence.fixed
     for node in b.nodes:
         if node.op_type.startswith(_GUARDED) and (node.op_type == "Loop" or node.input[1] not in constants):
             raise Refusal(f"a branch holds a {node.op_type} that may be unsafe to run when the branch is not taken")
-    condition = packed(b, site.input(0), ())
+    condition = packed(b, tensor(scope[choice.input[0]]), ())
     return [b.Where(condition, first, second) for first, second in zip(then, otherwise, strict=True)]
 
 
