@@ -30,7 +30,7 @@ def _fused_reductions(body: GraphProto) -> list[NodeProto]:
     """Each reduction that has pointwise neighbours, with those. MIGraphX makes such a group of a Softmax too."""
     pointwise = [node for node in body.node if node.op_type in POINTWISE and node.op_type != "Identity"]
     found = [node for node in body.node if node.op_type == "Softmax"]
-    for reduction in (node for node in body.node if node.op_type in REDUCTIONS):
+    for reduction in (node for node in body.node if node.op_type in (*REDUCTIONS, "Softmax")):
         beside = [node for node in pointwise if node.output[0] in reduction.input or reduction.output[0] in node.input]
         found += [reduction, *beside] if beside else []
     return found
