@@ -11,6 +11,7 @@ from rocmfix.inputs.request import Request
 from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.half.locate import check_half
+from rocmfix.passes.half.stage import require_float_values
 from rocmfix.passes.keep_outputs import keep_outputs
 from rocmfix.passes.plain_outputs import flag_strided_outputs
 from rocmfix.passes.repair.repairability import estimate_repairs, marked
@@ -41,7 +42,7 @@ def checked(
     draft = run(
         session,
         request,
-        [keep_outputs, bound_sizes],
+        [keep_outputs, require_float_values, bound_sizes] if fp16 else [keep_outputs, bound_sizes],
         "full" if compare else "quick",
         then=[
             flag_strided_outputs,

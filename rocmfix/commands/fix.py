@@ -18,6 +18,7 @@ from rocmfix.passes.doubles import require_float32_to_serve
 from rocmfix.passes.draft import Draft, Pass
 from rocmfix.passes.functions import inline_functions
 from rocmfix.passes.half.halve import halve, widen
+from rocmfix.passes.half.stage import require_float_values
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
@@ -64,7 +65,9 @@ class Fix:
         dynamic = [sizes.trial_sizes, *prepare, record_baseline, *[inline_branches] * bool(self.pin)]
         proving = [repair(allow_approximate=self.allow_approximate), verify]
         passes = [
-            *(*first, sizes.pin(self.pin), keep_outputs, bound_sizes),
+            *(*first, sizes.pin(self.pin), keep_outputs),
+            *([require_float_values] if self.fp16 else []),
+            bound_sizes,
             *(dynamic if self.keep_dynamic else [*static, simplify(is_last=False)]),
             *(inline_functions, require_proof, require_float32_to_serve, copy_strided_outputs),
             *([halve(proving)] if self.fp16 else proving),

@@ -16,6 +16,8 @@ from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.build import build
 from rocmfix.passes.draft import Draft, Pass
+from rocmfix.passes.half.locate import check_half
+from rocmfix.passes.half.stage import require_float_values
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
@@ -49,14 +51,17 @@ class Freeze:
 
     def run(self, session: Session, request: Request) -> Draft:
         passes = [
-            *(sizes.pin(self.pin), keep_outputs, bound_sizes, sizes.require_sizes, refuse_invalid),
+            *(sizes.pin(self.pin), keep_outputs),
+            *([require_float_values] if self.fp16 else []),
+            *(bound_sizes, sizes.require_sizes, refuse_invalid),
             *([split(self.outputs)] if self.outputs else []),
             *(normalise, start_onnxsim, record_baseline, inline_branches, simplify(is_last=True)),
             *(copy_strided_outputs, declare_output_shapes),
             *([verify_halves] if self.outputs else []),
         ]
         then: list[Pass] = [require_plain_outputs, estimate_repairs, flag_open_outputs, drop_unread_inputs]
-        then += [if_accepted(build(fp16=self.fp16, save=self.save))] if self.save or self.fp16 else []
+        then += [if_accepted(check_half)] if self.fp16 else []
+        then += [if_accepted(build(fp16=self.fp16))] if self.save else []
         return run(session, request, passes, self.depth, then)
 
 

@@ -1,4 +1,4 @@
-"""Compiles a model as it will be deployed: in half precision, or saved as .mxr and loaded again."""
+"""Compiles a model as it will be deployed, saves it as .mxr, and loads it again."""
 
 import math
 from collections.abc import Sequence
@@ -12,23 +12,21 @@ from rocmfix.session import Session
 from rocmfix.targets.migraphx.outcome import Output
 
 
-def build(*, fp16: bool, save: bool) -> Pass:
-    name = "mxr" if save else "fp16"
-
+def build(*, fp16: bool) -> Pass:
     def run(draft: Draft, session: Session) -> Draft:
         harness = session.harness()
         harness.progress("compiling for deployment")
         seconds = harness.run_seconds(session.reference.trace(draft.model, draft.sample))
         runs = seconds <= min(harness.budget, harness.engine.timeout / 2)
-        outcome = harness.run(draft.model, draft.sample, "run" if runs else "compile", fp16=fp16, save=save)
+        outcome = harness.run(draft.model, draft.sample, "run" if runs else "compile", fp16=fp16, save=True)
         findings, notes = [], []
         if failure := outcome.failure:
-            how = " and ".join(flag for flag, given in (("--fp16", fp16), ("--save-mxr", save)) if given)
+            how = "--fp16 and --save-mxr" if fp16 else "--save-mxr"
             message = f"It passes as it is, and fails to {failure.stage} under {how}."
-            findings = [_finding(unexplained.for_failure(failure.stage, failure.kind), name, message, failure.text)]
+            findings = [_finding(unexplained.for_failure(failure.stage, failure.kind), message, failure.text)]
         elif outcome.outputs is None:
             notes = [
-                f"The {name} program was compiled{' and loaded again' * save} but not run: "
+                "The mxr program was compiled and loaded again but not run: "
                 + (
                     f"that would take about {seconds:.0f} s; raise --budget."
                     if seconds < math.inf
@@ -36,30 +34,30 @@ def build(*, fp16: bool, save: bool) -> Pass:
                 )
             ]
         elif draft.baseline and fp16 and not draft.model.is_random:
-            notes, findings = _half_precision_error(draft, outcome.outputs)
+            findings = _half_precision_error(draft, outcome.outputs)
         elif draft.baseline and (problem := departure_from_original(draft, outcome.outputs)):
-            findings = [_finding(unexplained.WRONG_RESULT, name, f"After saving and loading, {problem}.")]
+            findings = [_finding(unexplained.WRONG_RESULT, f"After saving and loading, {problem}.")]
         spent = round(sum(outcome.seconds.values()), 3)
-        stage = Stage(name=name, status="failed" if findings else "passed", seconds=spent)
+        stage = Stage(name="mxr", status="failed" if findings else "passed", seconds=spent)
         return draft.adding(stage, findings=findings, notes=notes, program=None if findings else outcome.saved)
 
     return run
 
 
-def _half_precision_error(draft: Draft, outputs: Sequence[Output]) -> tuple[list[str], list[Finding]]:
+def _half_precision_error(draft: Draft, outputs: Sequence[Output]) -> list[Finding]:
+    """`check_half` has judged the rounding. This is about the program that was saved."""
     assert draft.baseline
     comparison = draft.baseline.comparators[0].compare(outputs, is_inner=True)
-    gap, error = comparison.largest_gap, comparison.relative_error
-    measured = f"In fp16 the largest difference from the original is {gap:.3g}, a relative L2 error of {error:.3g}."
-    return [measured], [] if comparison.is_close else [_finding(unexplained.FP16_ERROR, "fp16", measured)]
+    measured = f"After saving and loading, the relative L2 error is {comparison.relative_error:.3g}."
+    return [] if comparison.is_close else [_finding(unexplained.FP16_ERROR, measured)]
 
 
-def _finding(rule: Rule, stage: str, message: str, said: str | None = None) -> Finding:
+def _finding(rule: Rule, message: str, said: str | None = None) -> Finding:
     return Finding(
         code=rule.code,
         severity="error",
         evidence="observed",
-        stage=stage,
+        stage="mxr",
         node=None,
         headline="The program for deployment does not work",
         message=message,

@@ -198,24 +198,25 @@ def test_several_batch_sizes_give_a_model_each(tmp_path):
 
 
 def test_an_mxr_is_for_the_gpu_unless_ref_is_asked_for(case, out):
-    model, _ = case("gemm_column_bias")
+    model, sample = case("gemm_column_bias")
     if cli("check", model, "--target", "gpu").returncode == 3:
         refused = cli("freeze", model, "--save-mxr", "-o", out)
         is_simulated = cli("check", model, "--target", "sim", "--no-compare").returncode != 3
         remedy = "the machine that has the card" if is_simulated else "--target ref"
         assert refused.returncode == 3 and remedy in refused.stderr and not out.exists()
-    done = cli("freeze", model, "--save-mxr", "--fp16", "--target", "ref", "-o", out, "--format", "json")
+    flags = ["--save-mxr", "--fp16", "--inputs", sample, "--target", "ref"]
+    done = cli("freeze", model, *flags, "-o", out, "--format", "json")
     report = json.loads(done.stdout)
     assert done.returncode == 0 and out.with_suffix(".mxr").stat().st_size > 100
     assert report["stages"][-1] == {**report["stages"][-1], "name": "mxr", "status": "passed"}
-    assert 0 < float(report["notes"][0].rstrip(".").split()[-1]) < 0.01
+    assert 0 < float(report["notes"][0].split("L2 error of ")[1].split(")")[0]) < 0.01
 
 
 def test_half_precision_that_overflows_is_an_error(out):
     model = text_model(
         "g (float[8] x) => (float[8] y) <float k = {1e6}> { a = Mul(x, k) s = Sqrt(k) b = Abs(a) y = Sqrt(b) }"
     )
-    assert codes(freeze(model, out, fp16=True)) == ["fp16-error"]
+    assert codes(freeze(model, out, fp16=True, values=["x=-1..1"])) == ["fp16-error"]
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """`check --fp16` and `fix --fp16`. Results run on MIGraphX, since ONNX Runtime hides float16's rounding."""
 
+import functools
 import io
 import json
+import shlex
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 import rocmfix
 from rocmfix.graph.model import Model
@@ -14,7 +16,7 @@ from rocmfix.passes.half import convert, plan
 from rocmfix.report import html, markdown, text
 from rocmfix.targets.migraphx.engine import EngineOptions
 from tests import shared
-from tests.shared import blamed, check, cli, codes, fix, normal, on_onnxruntime, text_model
+from tests.shared import blamed, cli, codes, normal, on_onnxruntime, text_model
 
 X = normal(8, 64, seed=7)
 W = normal(64, 64, seed=1) / 8
@@ -34,6 +36,17 @@ def model_of(body, inputs="", shape="float[8, 64]", opset=17, gain=300):
     for node in all_nodes(model.graph):
         node.name = node.output[0]
     return model
+
+
+def with_a_sample(command, model, *output, **options):
+    """The options of a test may give their own."""
+    (declared, *_) = (model if isinstance(model, onnx.ModelProto) else onnx.load(model)).graph.input
+    shape = [each.dim_value or 8 for each in declared.type.tensor_type.shape.dim]
+    dtype = helper.tensor_dtype_to_np_dtype(declared.type.tensor_type.elem_type)
+    return command(model, *output, **{"inputs": {"x": normal(*shape, dtype=dtype)}, **options})
+
+
+check, fix = (functools.partial(with_a_sample, command) for command in (shared.check, shared.fix))
 
 
 def all_nodes(graph):
@@ -133,9 +146,21 @@ def test_check_predicts_an_overflow_inside_a_node_when_the_model_is_too_slow_to_
 def test_there_is_room_for_larger_inputs_than_the_sample(out):
     model = model_of(RMS, gain=25)
     report = check(model, fp16=True, try_steps=False)
-    assert report.verdict == "pass" and [each.node.name for each in report.findings] == ["squares"]
+    assert blamed(report) == ["squares"] and "as large" in report.errors[0].message
     assert halved(model, out)["squares"] == "overflow"
     assert_right(model, out, x=X * 8)
+
+
+def test_a_norm_that_would_hide_its_overflow_stays_in_float32_unless_a_range_rules_that_out(out, tmp_path):
+    model = model_of(RMS, gain=1)
+    assert halved(model, out)["squares"] == "overflow"
+    assert_right(model, out, x=X * 300)
+    assert "squares" not in halved(model, tmp_path / "ranged.onnx", values=["x=-4..4"])
+
+
+def test_a_known_fault_is_repaired_although_one_run_is_right(out):
+    model = model_of("{ h = MatMul(x, w)  y = Softplus(h) }")
+    assert [each.rule for each in fix(model, out, fp16=True, arch="gfx90a").changes] == ["exponential-overflow"]
 
 
 def test_cancellation_is_found_although_no_range_shows_it(out):
@@ -220,6 +245,7 @@ def test_a_repaired_node_is_converted_too(out):
 
 def test_the_target_overrules_a_wrong_plan(out, monkeypatch):
     monkeypatch.setattr(plan.ranges, "inner_overflow", lambda *_, **__: None)
+    monkeypatch.setattr(plan.ranges, "hidden_overflows", lambda *_: ())
     model = model_of("{ h = MatMul(x, large)  unit = LpNormalization(h)  y = MatMul(unit, w) }")
     assert halved(model, out)["unit"] == "target" and types_of(out, "MatMul") == [TensorProto.FLOAT16] * 2
     assert_right(model, out, x=X)
@@ -243,7 +269,7 @@ def test_weights_that_are_listed_as_inputs_are_halved(out):
 
 
 def test_a_tolerance_that_float16_cannot_meet_leaves_float32_and_says_so(out):
-    report = fix(model_of("{ y = MatMul(x, w) }"), out, fp16=True, rtol=1e-5, atol=1e-4)
+    report = fix(model_of("{ y = MatMul(x, w) }"), out, fp16=True, rtol=1e-5, atol=1e-4, values=["x=-5..5"])
     assert codes(report) == ["fp16-error"] and report.half_precision.share == 0
 
 
@@ -255,7 +281,6 @@ def test_nothing_is_written_for_a_model_that_is_wrong_in_float32(out):
 
 def test_every_format_gives_the_figures(out):
     report = fix(model_of(RMS), out, fp16=True)
-    assert "The sample is made up" in report.notes[0]
     for form in (text, markdown, html):
         form.write([report], stream := io.StringIO(), several=False)
         assert "of the arithmetic is in float16" in " ".join(stream.getvalue().split())
@@ -263,8 +288,45 @@ def test_every_format_gives_the_figures(out):
 
 def test_the_command_line(tmp_path, out):
     onnx.save(model_of(RMS), path := tmp_path / "model.onnx")
-    done = cli("fix", path, "--fp16", "--target", "ref", "-o", out, "--format", "json")
+    done = cli("fix", path, "--fp16", "--value", "x=-4..4", "--target", "ref", "-o", out, "--format", "json")
     assert done.returncode == 0 and json.loads(done.stdout)["half_precision"]["share"] > 0.98
+
+
+@pytest.mark.parametrize("command", [shared.check, shared.fix, shared.freeze])
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (["z=1"], r"values of 'x'. .*--inputs.*--value x=LO..HI"),
+        ([], "'x', 'z'"),
+        (["x=0", "z=0"], "a sample of zeros"),
+    ],
+)
+def test_made_up_floats_are_refused(command, values, words, out):
+    model = model_of("{ y = Add(x, z) }", ", float[64] z")
+    with pytest.raises(rocmfix.InputError, match=words):
+        command(model, *([] if command is shared.check else [out]), fp16=True, values=values)
+    assert not out.exists()
+
+
+def test_inputs_that_hold_no_values_need_none(out):
+    model = model_of("{ a = Concat<axis = 0>(past, x)  y = Add(a, z) }", ", float[0, 64] past, float z, float unread")
+    assert shared.freeze(model, out, fp16=True, values=["x=-1..1"], pin=["z=1"]).verdict == "pass"
+
+
+@pytest.mark.parametrize(("stated", "end"), [("0..255", 255), ("-255..0", -255)])
+def test_the_ends_of_a_range_have_room_whatever_the_sample(stated, end, out):
+    model = model_of(RMS, gain=2)
+    options = {"values": [f"x={stated}"], "inputs": {"x": np.abs(X) / end}}
+    assert blamed(check(model, fp16=True, try_steps=False, **options)) == ["squares"]
+    assert halved(model, out, **options)["squares"] == "overflow"
+    for x in (np.full_like(X, end), (X > 0) * np.float32(end)):
+        assert_right(model, out, x=x)
+
+
+def test_the_suggested_command_works_when_pasted(tmp_path):
+    onnx.save(model_of(RMS, gain=2, shape="float[n, 64]"), path := tmp_path / "model.onnx")
+    (step,) = shared.check(path, fp16=True, values=["x=0..255"], try_steps=False).next_steps
+    assert "--fp16" in step.command and cli(*shlex.split(step.command)[1:]).returncode == 0
 
 
 def test_flags_that_do_not_go_together(out):

@@ -12,16 +12,16 @@ import numpy as np
 
 from rocmfix.compare.tolerance import Tolerance, largest_gap, output_form_difference, relative_error
 from rocmfix.graph import tensors
+from rocmfix.graph.interval import UNBOUNDED
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
-from rocmfix.inputs import samples
 from rocmfix.passes.bound.interface import place_of
 from rocmfix.passes.half.operators import MASK_SIZE
 from rocmfix.passes.half.survey import finite_peak
 from rocmfix.targets.migraphx.outcome import Output
 from rocmfix.targets.reference.reference import CannotRun, Reference, Trace
 from rocmfix.verify.baseline import Baseline
-from rocmfix.verify.sample import Sample
+from rocmfix.verify.sample import Sample, without_repeats
 from rocmfix.verify.suite import suite
 
 HEADROOM = 4
@@ -70,27 +70,32 @@ class Error(NamedTuple):
 
 def cases(trace: Trace, size_samples: Mapping[str, Feeds]) -> list[Case]:
     """The sample, then the others by their worth. `size_samples` are those of a bounded model."""
-    sample, kept = trace.feeds, [name for name in trace.feeds if place_of(name)]
-    others = {each.words: each.feeds for each in suite(trace, kept)}
-    free = {name for feeds in others.values() for name, array in feeds.items() if array is not sample[name]}
-    floats = [name for name in free if tensors.is_float(sample[name].dtype)]
-    masks = [name for name in free if sample[name].ndim > 1 and (sample[name] == 1).all()]
+    first, stated = trace.feeds, trace.model.value_ranges
+    others = suite(trace, kept=[name for name in first if place_of(name)])
+    varied = {name for each in others if each.is_extreme for name in first if each.feeds[name] is not first[name]}
+    floats = [name for name in first if name in varied and tensors.is_float(first[name].dtype)]
+    ranged = {name: stated[name] for name in floats if math.isfinite(stated.get(name, UNBOUNDED).peak)}
+    unranged = [name for name in floats if name not in ranged]
+
+    def is_promised(sample: Sample) -> bool:
+        return all(finite_peak(sample.feeds[name]) <= HEADROOM * finite_peak(first[name]) for name in unranged)
+
+    def at_ends(end: int) -> Feeds:
+        return first | {name: np.full_like(first[name], each[end]) for name, each in ranged.items()}
+
     with np.errstate(over="ignore"):
-        larger = {name: np.asarray(sample[name] * HEADROOM, sample[name].dtype) for name in floats if name not in masks}
-    padded = {name: _padded(sample[name]) for name in masks}
+        larger = {name: np.asarray(first[name] * HEADROOM, first[name].dtype) for name in unranged}
     found = [
-        Case("on the sample", sample, is_made_up=False),
-        *(Case(words, feeds) for words, feeds in size_samples.items()),
-        Case(f"when the inputs are {HEADROOM} times as large as in the sample", sample | larger),
-        Case("when the second half of each mask is zero", sample | padded),
-        *(
-            Case(words, feeds)
-            for words, feeds in others.items()
-            if all(finite_peak(feeds[name]) <= HEADROOM * finite_peak(sample[name]) for name in floats)
-        ),
+        *(Sample(words, feeds) for words, feeds in size_samples.items()),
+        Sample(f"when the inputs are {HEADROOM} times as large as in the sample", first | larger),
+        Sample("when the inputs are at the top of their range", at_ends(1)),
+        Sample("when the inputs are at the bottom of their range", at_ends(0)),
+        *filter(is_promised, others),
     ]
-    new = set(map(id, samples.distinct([each.feeds for each in found])))
-    return [found[0], *(each for each in found[1:] if id(each.feeds) in new)]
+    return [
+        Case("on the sample", first, is_made_up=False),
+        *(Case(each.words, each.feeds) for each in without_repeats(first, found)),
+    ]
 
 
 class Accuracy:
@@ -186,12 +191,6 @@ def _is_newly_infinite(array: Array, on_sample: Array) -> bool:
     if array.dtype.kind != "f":
         return False
     return bool(np.isnan(array).any() or (np.isinf(array).any() and not np.isinf(on_sample).any()))
-
-
-def _padded(mask: Array) -> Array:
-    padded = mask.copy()
-    padded[..., (mask.shape[-1] + 1) // 2 :] = 0
-    return padded
 
 
 def _flattened(values: Iterable[Any]) -> Iterator[Array]:

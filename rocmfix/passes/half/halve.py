@@ -17,9 +17,12 @@ from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.operators import HALF, HEAVY
 from rocmfix.passes.half.plan import Plan
 from rocmfix.passes.half.ranges import Reason
-from rocmfix.passes.half.stage import STAGE, finding, sample_notes, skipped
+from rocmfix.passes.half.stage import STAGE, finding, skipped
 from rocmfix.passes.half.survey import Survey, with_distinct_names
+from rocmfix.passes.repair.candidates import precautions
 from rocmfix.passes.repair.loop import Policy, Repaired, Repairer
+from rocmfix.rules.rule import Deployment
+from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.verify.sample import Sample
 
@@ -70,7 +73,10 @@ def halve(proving: Sequence[Pass]) -> Pass:
 def _one_run_can_prove(draft: Draft, session: Session) -> bool:
     """Where compiles are the cost, a healthy model takes one. Bodies and predictions need the repair loop."""
     has_bodies = any(any(protos.subgraphs(node)) for node in draft.model.nodes)
-    return session.harness().target.optimizes and not (has_bodies or draft.request.release or draft.model.is_random)
+    if not session.harness().target.optimizes or has_bodies or draft.request.release or draft.model.is_random:
+        return False
+    facts = GraphFacts(draft.model, session.reference.trace(draft.model, draft.sample, keep_large=False))
+    return not any(precautions(facts, Deployment(gpu_pipeline_seen=session.harness().target.is_gpu_pipeline), ()))
 
 
 @dataclass(frozen=True)
@@ -226,7 +232,6 @@ class _Halving:
             *passed,
             Stage(name=STAGE, status="passed", seconds=since(self._start)),
             findings=[] if plan.half or plan.share else [useless],
-            notes=sample_notes(draft),
             model=trial.model,
             half_precision=result,
             max_abs_difference=max(each.largest for each in trial.on_reference if each.case is self._cases[0]),

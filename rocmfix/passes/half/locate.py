@@ -1,9 +1,10 @@
-"""The pass of `check --fp16`: what happens when MIGraphX itself converts the whole model.
+"""The pass of `check --fp16` and `freeze --fp16`: what happens when MIGraphX itself converts the whole model.
 
 Its `quantize_fp16` folds the constants in float32, and then converts every operator, with no regard to ranges.
 """
 
 import bisect
+import math
 import time
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ import numpy as np
 
 from rocmfix.diagnose.attempt import run_limit
 from rocmfix.diagnose.limits import machine_limit
-from rocmfix.findings import Finding, Severity, Stage
+from rocmfix.findings import Finding, Stage
 from rocmfix.graph.cut import cut
 from rocmfix.graph.describe import node_details
 from rocmfix.graph.model import Model
@@ -22,7 +23,7 @@ from rocmfix.passes.half.accuracy import Accuracy, Case, Error, cases
 from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.halve import widen
 from rocmfix.passes.half.operators import SINGLE, SMALLEST_NORMAL
-from rocmfix.passes.half.stage import STAGE, finding, sample_notes, skipped
+from rocmfix.passes.half.stage import STAGE, finding, skipped
 from rocmfix.passes.half.survey import Survey, finite_peak, with_distinct_names
 from rocmfix.session import Session
 from rocmfix.targets.migraphx.outcome import Failure
@@ -64,18 +65,19 @@ def check_half(draft: Draft, session: Session) -> Draft:
     emulated = accuracy.on_reference(locator.emulate(len(locator.nodes)))
     decisive = [*seen, *emulated[len(seen) :]]
     notes.append(f"In float16, {decisive[0].summary}.")
-    findings = [] if seen else locator.inner_overflows()[:1]
+    inside = locator.inner_overflow(accuracy.cases[len(seen) :])
+    findings = [inside] if inside else []
     if wrong := next((each for each in (*decisive, *emulated) if each.excess > 1), None):
         found = locator.of_error(wrong, next(each for each in emulated if each.case is wrong.case))
-        if not any(wrong is each for each in decisive):
-            found = replace(found, message=f"{found.message} On this target, MIGraphX's rewrites avoid that.")
-        is_seen = any(wrong is each for each in seen)
-        severity: Severity = "error" if wrong is decisive[0] else "warning"
-        found = replace(found, severity=severity, evidence="observed" if is_seen else "predicted")
-        findings = [found] if severity == "error" else findings or [found]
+        found = replace(found, evidence="observed" if any(wrong is each for each in seen) else "predicted")
+        if any(wrong is each for each in decisive):
+            findings = [found]
+        elif not findings:
+            message = f"{found.message} On this target, MIGraphX's rewrites avoid that."
+            findings = [replace(found, severity="warning", message=message)]
     is_failed = any(each.severity == "error" for each in findings)
     stage = Stage(name=STAGE, status="failed" if is_failed else "passed", seconds=since(start))
-    return draft.adding(stage, findings=findings, notes=[*notes, *sample_notes(draft)])
+    return draft.adding(stage, findings=findings, notes=notes)
 
 
 def _why_unrun(draft: Draft, session: Session) -> str | None:
@@ -105,16 +107,18 @@ class _Locator:
         message = f"The model passes as it is, and fails at the {failure.stage} stage after `quantize_fp16`."
         return replace(self._finding(self._survey, name, "fails in float16", message), migraphx_error=failure.text)
 
-    def inner_overflows(self) -> list[Finding]:
-        """Emulation rounds only the tensors of the graph, so it cannot show these."""
-        found = []
-        for name in self.nodes:
-            peak = max((self._survey.peaks.get(each, 0.0) for each in self._converter.floats(name)[0]), default=0.0)
-            if reason := ranges.inner_overflow(self._converter.nodes[name].op_type, peak, is_quantized=True):
-                message = f"float16 ends at 65,504, and {reason.detail}."
-                located = self._finding(self._survey, name, "may overflow in float16", message)
-                found.append(replace(located, severity="warning", evidence="predicted"))
-        return found
+    def inner_overflow(self, unrun: list[Case]) -> Finding | None:
+        """On the cases that the target did not run. Emulation rounds only the graph's tensors, so it misses these."""
+        op_types = {name: self._converter.nodes[name].op_type for name in self.nodes}
+        suspects = [name for name in self.nodes if ranges.inner_overflow(op_types[name], math.inf, is_quantized=True)]
+        for case in unrun if suspects else ():
+            survey = Survey.of(self._session.reference, self._model, case.feeds)
+            for name in suspects:
+                peak = max((survey.peaks.get(each, 0.0) for each in self._converter.floats(name)[0]), default=0.0)
+                if reason := ranges.inner_overflow(op_types[name], peak, is_quantized=True):
+                    message = f"float16 ends at 65,504, and {reason.detail} {case.words}."
+                    return replace(self._finding(survey, name, "overflows in float16", message), evidence="predicted")
+        return None
 
     def of_error(self, error: Error, emulated: Error) -> Finding:
         survey = Survey.of(self._session.reference, self._model, error.case.feeds)

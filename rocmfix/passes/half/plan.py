@@ -53,6 +53,7 @@ class Plan:
                 *((name, untested) for name in converter.slots if name not in ran),
             ]
         )
+        self.keep(ranges.hidden_overflows(converter.convert(self.half), session.reference, tried[0].feeds))
         self._keep_sensitive()
 
     def keep(self, reasons: Iterable[tuple[str, Reason]]) -> bool:

@@ -1,5 +1,6 @@
 """The nodes that float16's range rules out, on the inputs that were tried and on those that a user can give."""
 
+import contextlib
 import math
 from collections.abc import Iterator, Mapping
 from functools import cache
@@ -10,9 +11,15 @@ from onnx import NodeProto, TensorProto
 
 from rocmfix.findings import Float32Reason
 from rocmfix.graph import tensors
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.operators import EXACT, HEAVY, LARGEST, MASK_SIZE, MOVES, RESIZES, SINGLE, SMALLEST_NORMAL
 from rocmfix.passes.half.survey import Survey, finite_peak
+from rocmfix.rules import Refusal
+from rocmfix.rules.numeric._hidden_overflow import risk_at
+from rocmfix.rules.site import GraphFacts
+from rocmfix.targets.reference.reference import Reference
 
 _LOST = 0.05
 # MIGraphX writes these out with a square or an exponential of the input, in the input's type.
@@ -71,6 +78,16 @@ def inner_overflow(op_type: str, peak: float, *, is_quantized: bool) -> Reason |
     if op_type in _EXPONENTIALS and peak > math.log(LARGEST):
         return Reason("overflow", f"it takes the exponential of values of up to {peak:.3g}")
     return None
+
+
+def hidden_overflows(halved: Model, reference: Reference, feeds: Feeds) -> Reasons:
+    """No test of the outputs could show these, so no sample is trusted to rule them out."""
+    facts = GraphFacts(halved, reference.trace(halved, feeds, keep_large=False))
+    for site in map(facts.site, range(len(halved.nodes))):
+        with contextlib.suppress(Refusal):
+            risk = risk_at(site)
+            for index in risk.region if risk else ():
+                yield halved.nodes[index].name, Reason("overflow", f"a {site.op_type} would hide its overflow")
 
 
 def masks(converter: Converter) -> Reasons:

@@ -1,15 +1,19 @@
-"""The stage and the findings that `check --fp16` and `fix --fp16` share."""
+"""The stage and the findings that the commands with `--fp16` share."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
+from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
 from rocmfix.graph import tensors
+from rocmfix.graph.interval import UNBOUNDED
 from rocmfix.passes.draft import Draft
-from rocmfix.passes.half.accuracy import HEADROOM
 from rocmfix.rules.general import unexplained
+from rocmfix.session import Session
 
 STAGE = "fp16"
+_MOST_NAMED = 8
 
 
 def skipped(draft: Draft, why: str) -> Draft:
@@ -18,16 +22,28 @@ def skipped(draft: Draft, why: str) -> Draft:
     return draft.adding(Stage(name=STAGE, status="skipped", reason=why), inconclusive=inconclusive)
 
 
-def sample_notes(draft: Draft) -> list[str]:
+def require_float_values(draft: Draft, _session: Session) -> Draft:
     """Whether float16 is enough depends on the size of the values, which a made-up sample only guesses."""
-    sample, given = draft.sample, draft.request.given
-    made_up = [array for name, array in sample.items() if name not in given and tensors.is_float(array.dtype)]
-    peak = max(map(tensors.peak, made_up), default=0.0)
-    note = (
-        f"The sample is made up, and float16 was tried only on inputs of up to {HEADROOM * peak:.3g}. "
-        "If yours are larger, such as pixels up to 255, give a real sample with --inputs."
-    )
-    return [note] if peak else []
+    model, given = draft.model, draft.request.given
+    specs = draft.request.sizes.specs
+    read = {name: spec for name, spec in specs.items() if model.is_used(name) and 0 not in (spec.shape or ())}
+    floats = [name for name, spec in read.items() if tensors.is_float(spec.dtype)]
+    unranged = [name for name in floats if math.isinf(model.value_ranges.get(name, UNBOUNDED).peak)]
+    if unknown := [name for name in unranged if name not in given]:
+        raise InputError(f"--fp16 needs the real values of {_listed(unknown)}. {_remedy(unknown)}")
+    if unranged and len(unranged) == len(read) and not any(given[name].any() for name in unranged):
+        raise InputError(f"--fp16 learns nothing from a sample of zeros for {_listed(unranged)}. {_remedy(unranged)}")
+    return draft
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(f"'{name}'" for name in names[:_MOST_NAMED]) + more
+
+
+def _remedy(names: list[str]) -> str:
+    flags = " ".join(f"--value {name}=LO..HI" for name in names[:_MOST_NAMED])
+    return f"Give a real sample with --inputs FILE.npz, or the range of the values with {flags} (0..255 for pixels)"
 
 
 def finding(headline: str, message: str, **fields: Any) -> Finding:

@@ -95,7 +95,7 @@ INVALID_MODEL = _general(
 FP16_ERROR = _general(
     "fp16-error",
     "Half precision changes the outputs a great deal.",
-    "Under `--fp16` an output is NaN or infinite, or is out of tolerance. For `freeze`, that is a tenth.",
+    "Under `--fp16` an output is NaN or infinite, or is out of tolerance.",
     "float16 holds three digits and nothing above 65,504.",
     "`check --fp16` names the first node, and `fix --fp16` keeps such nodes in float32.",
     "Keep normalisation and accumulation in float32, and convert only the rest.",
