@@ -9,6 +9,9 @@ from dataclasses import dataclass
 from rocmfix.errors import InputError
 from rocmfix.graph.tensors import Spec
 
+MOST_SIZES = 1 << 24
+"""In one range. Bounding keeps a table with an entry for each."""
+
 
 class Span(int):
     """A range where a size is expected. As a number it is its upper end, which is the size of the buffer."""
@@ -31,6 +34,8 @@ class Span(int):
 def span(low: int, high: int) -> int:
     if not 0 <= low <= high:
         raise InputError(f"{low}..{high} is not a range of sizes; write the smaller size first, as in 1..64")
+    if high - low >= MOST_SIZES:
+        raise InputError(f"the range {low}..{high} is too wide: the limit is {MOST_SIZES:,} sizes in one range")
     if low == high:
         return high
     made = Span(high)

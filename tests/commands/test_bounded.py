@@ -247,11 +247,11 @@ def test_the_report_names_the_sizes_that_max_length_left_unverified(command, out
     assert report.verdict == "pass" and any(note.startswith("The samples at n=9 need") for note in report.notes)
 
 
-def test_a_masked_update_is_right_on_a_gpu_with_no_repair(out):
+def test_a_masked_update_is_right_on_a_gpu_with_no_repair_of_its_strides(out):
     model = text_model("""g (float[2,n] x) => (float[2,n] y) <float zero = {0}> {
         m = Greater(x, zero) z = NonZero(m) i = Transpose(z) v = GatherND(x, i) u = Neg(v) y = ScatterND(x, i, u) }""")
     report = fix(model, out, dims="n=1..6", arch="gfx90a")
-    assert (report.verdict, list(report.changes)) == ("pass", [])
+    assert report.verdict == "pass" and {each.rule for each in report.changes} <= {"scatter-indices"}
 
 
 def test_keep_outputs_drops_the_inputs_that_nothing_then_reads(out):
@@ -259,3 +259,26 @@ def test_keep_outputs_drops_the_inputs_that_nothing_then_reads(out):
     assert freeze(model, out, keep_outputs="y").verdict == "pass"
     graph = onnx.load(out).graph
     assert (shapes_of(graph.input), shapes_of(graph.output)) == ({"a": [2]}, {"y": [2]})
+
+
+def test_a_range_past_the_limit_is_refused_at_once(out):
+    model = text_model("g (float[n] x) => (float[n] y) { y = Softmax(x) }")
+    with pytest.raises(rocmfix.InputError, match="the limit is 16,777,216 sizes"):
+        shared.fix(model, out, dims={"n": "1..20000000"})
+
+
+def test_infinities_in_the_padding_hide_no_fault():
+    model = text_model("g (float[2,n] x) => (float[2,n] y) { [it] y = LogSoftmax(x) }")
+    errors = shared.check(model, dims={"n": "3..40"}, try_steps=False).errors
+    assert [(each.code, each.node.name) for each in errors] == [("exponential-overflow", "it")]
+
+
+@pytest.mark.parametrize("last", ["Neg(pairs)", "ReduceMax <axes = [0]> (pairs)"])
+def test_the_output_sizes_tell_of_a_size_that_the_original_refuses(last, out):
+    model = text_model(
+        f"g (float[n] x) => (float[?,2] y) <int64[2] to = {{-1, 2}}> {{ pairs = Reshape(x, to) y = {last} }}"
+    )
+    assert freeze(model, out, dims={"n": "2..8"}).verdict == "pass"
+    for length in (4, 5):
+        y, size = on_onnxruntime(out, {"x": normal(8), "x.size0": np.int32([length])})
+        assert (size.item() <= len(y)) == (length == 4)

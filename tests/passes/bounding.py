@@ -23,14 +23,18 @@ def runner(proto):
     return lambda feeds: session.run(None, feeds)
 
 
-def bound(inputs, body, constants="", *, opset=18, max_length=None, **dims):
+def ranged_model(inputs, body, constants, opset, dims):
     """Names that start with y are the outputs. `n` ranges from 1 to 9 and `m` from 1 to 5, unless `dims` says else."""
     proto = text_model(f"g ({inputs}) => () {f'<{constants}>' * bool(constants)} {{ {body} }}", opset)
     proto.opset_import.extend(onnx.helper.make_opsetid(each, 1) for each in {n.domain for n in proto.graph.node} - {""})
     names = [name for node in proto.graph.node for name in node.output if name.startswith("y")]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     used = {dim.dim_param for value in proto.graph.input for dim in value.type.tensor_type.shape.dim}
-    dims = {name: each for name, each in {"n": "1..9", "m": "1..5", **dims}.items() if name in used}
+    return proto, {name: each for name, each in {"n": "1..9", "m": "1..5", **dims}.items() if name in used}
+
+
+def bound(inputs, body, constants="", *, opset=18, max_length=None, **dims):
+    proto, dims = ranged_model(inputs, body, constants, opset, dims)
     request = read_request(proto, Settings(dims=dims))
     shapes = {name: tuple(map(int, shape)) for name, shape in request.sizes.known.items()}
     return proto, request, bounded(request.model, shapes, request.ranges, max_length, lambda _name: None)

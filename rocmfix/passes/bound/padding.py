@@ -1,6 +1,7 @@
 """What the operators' handlers are written with: neutral padding, and moving data by a size."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,10 @@ from rocmfix.passes.bound.emitter import LARGEST, Emitter, Integer
 from rocmfix.passes.bound.size import Domain, Number, Size, Variable
 from rocmfix.passes.bound.tensor import Element, Entry, Tensor
 from rocmfix.rules import Refusal, Value
+from rocmfix.rules.barriers import gathered
+
+_COPIES_OF_A_SIZE = 4
+_GATHER_ND_SINCE = 11
 
 
 def extreme(dtype: np.dtype[Any], *, is_low: bool) -> Any:
@@ -29,6 +34,7 @@ class Padding:
         self.limited: set[str] = set()
         """The original's tensors that --max-length bounds."""
         self._making: Sequence[str] = ()
+        self._readers = Counter[str]()
         self._lengths: dict[Element, Number] = {}
 
     def tensor(self, value: Value, sizes: Sequence[Number], **more: Any) -> Tensor:
@@ -97,9 +103,10 @@ class Padding:
         b, total = self.b, x.sizes[axis] + before + after
         if before == after == 0:
             return x
-        at = self.positions(total)
-        inside = b.less(at, x.sizes[axis] + before)
-        inside = inside if before == 0 else b.And(inside, b.less(before - 1, at))
+        # Comparing with several sizes that are made from `before` stops MIGraphX's pointwise fusion with an assertion.
+        source = self.positions(total) if before == 0 else self.positions(total) - b.integer(before)
+        inside = b.less(source, x.sizes[axis])
+        inside = inside if before == 0 else b.And(inside, b.less(-1, source))
         value = self.select(b.along(inside, axis, x.rank), self.shifted(x.value, axis, before, total), neutral)
         return self.tensor(value, replaced(x.sizes, axis, total))
 
@@ -143,6 +150,16 @@ class Padding:
             return b.reshape(b.concat(parts, 0), entries.shape)
 
         return b.shared((dtype, entries.shape, *(getattr(each, "key", each) for each in items)), make)
+
+    def beside_a_reduction(self, true_size: Value) -> Value:
+        """The GPU pipeline fuses a norm into one kernel, which does not compile if it reads one size twice.
+
+        In the original, a size is a constant. Here each further reader gets a copy of its own.
+        """
+        readers = self._readers[true_size.name]
+        self._readers[true_size.name] += 1
+        variant = readers % _COPIES_OF_A_SIZE
+        return gathered(self.b, true_size, variant - 1) if variant and self.b.opset >= _GATHER_ND_SINCE else true_size
 
     def integer(self, entry: Entry) -> Integer:
         if not isinstance(entry, Element):

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from rocmfix.compare.comparator import Comparator
+from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Finding, NodeRef, Stage
@@ -13,10 +13,9 @@ from rocmfix.graph import infer
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import steady
-from rocmfix.graph.tensors import Feeds, Spec
+from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
-from rocmfix.inputs.samples import distinct, nearby
 from rocmfix.passes.bound import interface, points
 from rocmfix.passes.bound.bounder import CannotBound
 from rocmfix.passes.bound.hosting import Host
@@ -29,6 +28,9 @@ from rocmfix.rules.general import input_sizes
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.targets.reference.reference import CannotRun, Trace
+from rocmfix.verify.baseline import Baseline, Differs, as_a_rewrite
+from rocmfix.verify.sample import Sample, without_repeats
+from rocmfix.verify.suite import suite
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,10 @@ def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, c
     @functools.cache
     def runs() -> list[Trace]:
         chosen = list({points.words(each): each for each in guesses}.values()) if variables else guesses
-        samples = [_sample(request, each, seed) for seed, each in enumerate(chosen)]
-        traces = (
-            session.reference.trace(model, each, keep_large=False) for each in distinct([*samples, nearby(samples[0])])
-        )
+        first, *resized = (Sample(points.words(each), _sample(request, each, at)) for at, each in enumerate(chosen))
+        ordinary = [each for each in _suite(session, model, first.feeds) if not each.is_extreme]
+        samples = [first, *without_repeats(first.feeds, [*resized, *ordinary])]
+        traces = (session.reference.trace(model, each.feeds, keep_large=False) for each in samples)
         return [each for each in traces if not each.errors] or [trace()]
 
     @functools.cache
@@ -160,7 +162,29 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
         samples[words], largest = comparator.feeds, max(largest, comparison.largest_gap)
     if not samples:
         raise _refused("every sample needs a longer tensor than --max-length allows; raise it, or pass --inputs")
+    _verify_other_values(session, original, model, next(iter(samples.values())))
     return samples, largest, [words for words, _ in runs if words not in samples]
+
+
+def _verify_other_values(session: Session, original: Model, model: Model, feeds: Feeds) -> None:
+    """The suite, at a size that has padding. A sample that overflows says so in the model's sizes, and is left out."""
+
+    def judge(sample: Sample, comparator: Comparator, results: Sequence[Array]) -> Comparison | None:
+        outputs = interface.cropped(model, results, len(original.outputs))
+        return None if outputs is None else as_a_rewrite(sample, comparator, outputs)
+
+    if others := _suite(session, original, feeds):
+        baseline = Baseline(session.reference, original, [Sample.first(feeds), *others], session.tolerance)
+        padded = [interface.padded(model, each.feeds) for each in baseline.samples]
+        try:
+            baseline.verify(session.reference.run_each(model, padded), judge)
+        except Differs as reason:
+            raise _refused(f"the bounded model differs from the original: {reason}") from None
+
+
+def _suite(session: Session, model: Model, feeds: Feeds) -> list[Sample]:
+    static = sizes.bind(model, {name: array.shape for name, array in feeds.items()})
+    return suite(session.reference.trace(static, feeds, keep_large=False))
 
 
 def _is_too_long(session: Session, run: Comparator, limited: Mapping[str, Sequence[int] | None]) -> bool:

@@ -134,21 +134,27 @@ def _package_outputs(
     results, lengths = _padded_outputs(c, model, (name for name in model.outputs if name not in whole), caches)
     results = {name: c.at_true_size(name) if name in whole else results[name] for name in model.outputs}
     results |= {name: b.integer(length) for name, (length, _) in lengths.items()}
-    unmet = [b.Not(b.integer(each)) for each in c.domain.requirements if b.can_compute(each)]
-    if not (signs := [*c.overflows, *unmet]):
+    if not (signs := [*c.overflows, *_refused_sizes(c)]):
         return results, None
     name = b.name("overflow")
     return results | {name: b.cast(functools.reduce(b.Or, signs), np.int32)}, name
 
 
+def _refused_sizes(c: Bounder) -> list[Value]:
+    """Each is true at sizes that the original does not run at."""
+    return [c.b.Not(c.b.integer(each)) for each in c.domain.requirements if c.b.can_compute(each)]
+
+
 def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str, Value]:
     """The original's, and then their sizes, which are past the bound after an overflow."""
     b, (results, lengths) = c.b, _padded_outputs(c, model, model.outputs, caches)
-    if c.limited and not lengths:
+    signs = [*c.overflows, *(refused := _refused_sizes(c))]
+    if (c.limited or refused) and not lengths:
         if not (shaped := [name for name, each in results.items() if each.rank]):
-            raise Refusal("every output is a scalar, so none could tell when --max-length is too small")
+            fault = "--max-length is too small" if c.limited else "the original does not run at the given sizes"
+            raise Refusal(f"every output is a scalar, so none could tell when {fault}")
         lengths[size_name(shaped[0], 0)] = results[shaped[0]].dim(0), results[shaped[0]].dim(0)
-    is_over = functools.reduce(b.Or, c.overflows) if c.overflows else b.integer(False)
+    is_over = functools.reduce(b.Or, signs) if signs else b.integer(False)
     return results | {name: b.where(is_over, room + 1, length) for name, (length, room) in lengths.items()}
 
 

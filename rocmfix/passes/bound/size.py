@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from rocmfix.graph.tensors import Array
+from rocmfix.inputs.ranges import MOST_SIZES
 from rocmfix.rules import Refusal
 
-_MOST_ENTRIES = 1 << 24
 _numbers = itertools.count()
 
 
@@ -200,6 +200,6 @@ class Domain:
 
 
 def _require_room(variables: Sequence[Variable]) -> None:
-    if (count := math.prod(each.high - each.low + 1 for each in variables)) > _MOST_ENTRIES:
+    if (count := math.prod(each.high - each.low + 1 for each in variables)) > MOST_SIZES:
         names = ", ".join(each.name for each in variables)
         raise Refusal(f"a size depends on {names}, which give {count:,} cases; narrow a range, or fix one of them")

@@ -35,6 +35,8 @@ class Tensor:
     extends: Tensor | None = None
     """The tensor that a Concat appended to."""
     is_read: bool = False
+    is_reduced: bool = False
+    """A reduction made it, perhaps through elementwise nodes."""
 
     @classmethod
     def of(cls, value: Value, sizes: Sequence[Number] | None = None, **more: Any) -> Tensor:

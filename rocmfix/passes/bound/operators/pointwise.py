@@ -28,7 +28,8 @@ def shape(c: Bounder, node: Node) -> Results:
 
 def unary(c: Bounder, node: Node) -> Results:
     x = node[0]
-    return [Tensor.of(each, x.sizes) if each.name else None for each in c.copy(node, leading=x.value.shape)]
+    results = c.copy(node, leading=x.value.shape)
+    return [Tensor.of(each, x.sizes, is_reduced=x.is_reduced) if each.name else None for each in results]
 
 
 def broadcasting(c: Bounder, node: Node) -> Results:
@@ -37,7 +38,12 @@ def broadcasting(c: Bounder, node: Node) -> Results:
     if node.op_type in ("Div", "Mod") and inputs[1].dtype.kind in "iu":
         inputs[1] = Tensor.of(c.filled(inputs[1], neutral=1), inputs[1].sizes)
     values = [c.stretched(each, sizes) for each in inputs]
-    return c.tensor(c.copy(node, *values, leading=np.broadcast_shapes(*(each.shape for each in values)))[0], sizes)
+    shape = np.broadcast_shapes(*(each.shape for each in values))
+    is_reduced = any(x.is_reduced and value.shape == shape for x, value in zip(inputs, values, strict=True))
+    for position, x in enumerate(inputs):
+        if is_reduced and x.known is not None and not x.is_constant:
+            values[position] = c.beside_a_reduction(values[position])
+    return c.tensor(c.copy(node, *values, leading=shape)[0], sizes, is_reduced=is_reduced)
 
 
 def by_channel(c: Bounder, node: Node) -> Results:

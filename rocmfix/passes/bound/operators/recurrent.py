@@ -6,6 +6,7 @@ from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.padding import replaced
 from rocmfix.passes.bound.tensor import Node
+from rocmfix.rules.barriers import gathered
 
 _LENGTHS, _STATES = 4, (5, 6)
 
@@ -26,6 +27,8 @@ def recurrent(c: Bounder, node: Node) -> Results:
         inputs[_LENGTHS] = c.fit(c.filled(lengths, neutral=1), [batch])
     elif x.ranged([layout]) and (node.attr("direction", "forward") != "forward" or node.wants(1) or node.wants(2)):
         inputs[_LENGTHS] = b.integer(steps) + np.zeros(c.domain.most(batch), np.int32)
+    if (true_lengths := inputs[_LENGTHS]) and true_lengths.constant is None and true_lengths.dim(0) > 1:
+        inputs[_LENGTHS] = gathered(b, true_lengths)  # the GPU kernels read past the end of a broadcast tensor
     ways, width = 1 + (node.attr("direction") == "bidirectional"), node.attr("hidden_size") or node[2].value.dim(-1)
     whole, last = ([batch, steps, ways], [batch, ways]) if layout else ([steps, ways, batch], [ways, batch])
     shapes = [[*sizes, width] for sizes in (whole, last, last)]

@@ -30,15 +30,18 @@ def reduce(c: Bounder, node: Node) -> Results:
         last = c.written(objects([x.sizes[axes[0]] - 1], []), result.dtype)
         result = c.b.Where(c.b.Less(result, last), result, last)
     kept = [1 if axis in axes else n for axis, n in enumerate(x.sizes) if node.attr("keepdims", 1) or axis not in axes]
-    return c.tensor(result, kept)
+    return c.tensor(result, kept, is_reduced=True)
 
 
 def _mean(c: Bounder, x: Tensor, axes: Sequence[int], keepdims: int = 1) -> Value:
     b, count = c.b, size.maximum(size.product([x.sizes[axis] for axis in axes]), 1)
     # A sum overflows float16 long before a mean does.
     wide = np.dtype(np.float32) if x.dtype.kind not in "iu" and x.dtype.itemsize < 4 else x.dtype
-    total = b.ReduceSum(b.cast(c.filled(x, axes), wide), axes=list(axes), keepdims=keepdims)
-    return b.cast(total / c.written(objects([count], []), wide), x.dtype)
+    values, divisor = b.cast(c.filled(x, axes), wide), c.written(objects([count], []), wide)
+    if wide.kind in "iu":
+        return b.ReduceSum(values, axes=list(axes), keepdims=keepdims) / c.beside_a_reduction(divisor)
+    # Dividing first needs no copy of the divisor.
+    return b.cast(b.ReduceSum(values / divisor, axes=list(axes), keepdims=keepdims), x.dtype)
 
 
 def normalizing(c: Bounder, node: Node) -> Results:
