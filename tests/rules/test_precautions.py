@@ -340,6 +340,8 @@ HARMLESS = {
         y = GatherElements <axis = 1> (x, i) }""",
     "indices that are wrapped": """<int64 zero = {0}, int64 n = {8}> { b = Less(ids, zero)  u = Add(ids, n)
         i = Where(b, u, ids)  y = GatherElements <axis = 1> (x, i) }""",
+    "wrapped indices that are masked": """<int64 zero = {0}, int64 n = {8}> { b = Less(ids, zero)  u = Add(ids, n)
+        i = Where(b, u, ids)  m = Equal(mask, zero)  j = Where(m, zero, i)  y = GatherElements <axis = 1> (x, j) }""",
     "a layer in float16": "{ h = Cast <to = 10> (x)  y = Cast <to = 1> (h) }",
     "a constant": "<float[1,2] c = {99,200}> { t = Softplus(c)  y = MatMul(t, x) }",
 }

@@ -3,21 +3,23 @@
 import numpy as np
 
 from rocmfix.rules import Builder, Site, Value, is_op, origins
-from rocmfix.rules.ranges.formulas import MOVES
+from rocmfix.rules.ranges.formulas import MOVES, operands
 from rocmfix.rules.shapes.layout import sizes
 
 
-def can_be_negative(site: Site, indices: Value) -> bool:
-    def sources(maker: Site) -> list[Value]:
-        if maker.op_type == "Concat":
-            return [each for each in maker.inputs if each]
-        return [maker.input(0)] if maker.op_type in MOVES or maker.op_type == "Cast" else []
+def _sources(site: Site) -> list[Value]:
+    """The tensors whose values the node moves or selects."""
+    if site.op_type in MOVES or site.op_type in ("Cast", "Concat", "Pad", "Where"):
+        return [] if _wraps(site) else [site.value(name) for name in operands(site)]
+    return []
 
+
+def can_be_negative(site: Site, indices: Value) -> bool:
     if site.range_of(indices).low >= 0:
         return False
-    for each in origins.upstream(site, indices, sources):
+    for each in origins.upstream(site, indices, _sources):
         maker = None if origins.is_fixed(site, each) else site.producer(each)
-        if maker and (sources(maker) or _wraps(maker)):
+        if maker and (_sources(maker) or _wraps(maker)):
             continue
         if site.range_of(each).low < 0:
             return True
