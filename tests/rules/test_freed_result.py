@@ -60,7 +60,7 @@ FREED = {
 def test_a_precaution_removes_the_risk_and_keeps_the_numbers(name):
     facts = facts_of(FREED[name])
     assert at_risk(facts) and at_risk(facts, Deployment())
-    while patches := [patch for *_, patch in precautions(facts, GPU)]:
+    while patches := [patch for *_, patch in precautions(facts, GPU, set())]:
         facts = facts_of(apply(facts.model, patches).proto)
     assert at_risk(facts) == []
     for flag in (True, False):
@@ -85,7 +85,7 @@ def test_a_result_that_is_kept_is_left_alone(safe):
 @pytest.mark.parametrize("open_loop", [loop(count="m"), loop(stops="Identity(c)")], ids=["count", "condition"])
 def test_trips_that_data_decides_stay_at_risk(open_loop):
     facts = facts_of(model("float[7,6] y", f"r, rows, trips = {open_loop} y = Tanh(r)", trips=4))
-    assert (at_risk(facts), list(precautions(facts, GPU))) == (["Loop"], [])
+    assert (at_risk(facts), list(precautions(facts, GPU, set()))) == (["Loop"], [])
 
 
 def test_check_warns_on_any_target():

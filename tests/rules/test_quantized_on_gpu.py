@@ -56,10 +56,10 @@ def test_clipping_that_stands_for_a_relu_is_kept(mend):
 
 
 def test_lost_rounding_alone_is_no_fault_unless_a_tolerance_is_given():
-    model = model_of(pair("x", "y", "mid"))
+    model = model_of(f"t = Tanh(x) {pair('t', 'y', 'mid')}")  # no input leaves the quantized range
     report = check(model, inputs=X, **SIM)
     assert (report.exit_status, codes(report)) == (0, [CODE])
-    assert "times as large" in report.findings[0].message
+    assert "neither rounded nor clipped" in report.findings[0].message
     assert [each.code for each in check(model, inputs=X, atol=1e-4, **SIM).errors] == [CODE]
 
 
