@@ -7,7 +7,8 @@ import pytest
 from tests.shared import assert_same_numbers, check, codes, fix, on_onnxruntime, text_model, warm_session
 
 CONSTANTS = """float s = {0.02}, float t = {0.05}, uint8 low = {0}, uint8 mid = {128}, int8 z = {0}, int8 off = {9},
-    int16 wide = {5}, uint16 top = {32768}, float16 nil = {0}, float16 fine = {8192}, int8[2,2] w = {1, -2, 3, 4},
+    int16 wide = {5}, uint16 top = {32768}, float16 nil = {0}, float16 fine = {8192}, float16 one = {15360},
+    int8[2,2] w = {1, -2, 3, 4},
     int64[1] c0 = {0}, int64[1] c1 = {1}, int64[1] c2 = {2}, int64[1] c4 = {4}, int64[2] halves = {2, 2},
     int64[3] rows = {2, 3, 4}, int64[3] columns = {2, 4, 5}, int64[3] flat = {1, 4, 12}"""
 BYTES = "uint8[2,4] a, uint8[2,4] b"
@@ -71,6 +72,26 @@ WRONG = {
         "float[2,4] a",
         "p = QuantizeLinear(a, s, low) f = Cast <to = 1> (p) y = Mul(f, a)",
     ),
+    "levels to int32": (
+        "cast-beside-quantization",
+        "float[2,4] a",
+        "p = QuantizeLinear(a, s, mid) y = Cast <to = 6> (p)",
+    ),
+    "levels from int32": (
+        "cast-beside-quantization",
+        "int32[2,4] a",
+        "p = Cast <to = 3> (a) y = DequantizeLinear(p, s, off)",
+    ),
+    "operator to int32": (
+        "cast-beside-quantization",
+        BYTES,
+        "p = com.microsoft.QLinearAdd(a, s, mid, b, s, mid, t, mid) y = Cast <to = 6> (p)",
+    ),
+    "float16 levels": (
+        "cast-beside-quantization",
+        "float16[2,4] a",
+        "p = QuantizeLinear(a, fine, mid) q = DequantizeLinear(p, one, mid) y = Cast <to = 1> (q)",
+    ),
     "mixed Casts": (
         "concat-of-mixed-types",
         "int32[2,4] a, uint8[2,4] b",
@@ -116,6 +137,7 @@ RIGHT = {
     "same shape": ("float[2,3] a, float[2,3] b", f"{SUM} y = Add(r, b)"),
     "wider, with nothing before": ("float[2,3] a, float[2,17] b", f"{SUM} y = Add(r, b)"),
     "other axis": ("float[2,3,1] a, float[2,1,5] b", f"{SUM} y = Div(b, r)"),
+    "levels to float": ("float[2,4] a", "p = QuantizeLinear(a, s, mid) y = Cast <to = 1> (p)"),
     "centred bytes": ("uint8[2,2] a", "y = MatMulInteger(a, w, mid)"),
 }
 
@@ -165,6 +187,12 @@ def test_the_simulator_shows_it_and_the_rule_explains_it(name):
     code, *text = WRONG[name]
     model, feeds = model_of(*text)
     assert [each.code for each in check(model, inputs=feeds, arch="gfx90a", try_steps=False).errors] == [code]
+
+
+def test_a_repaired_integer_product_keeps_the_quantization_before_it(out):
+    model, feeds = model_of("float[2,2] a", "p = QuantizeLinear(a, s, mid) y = MatMulInteger(p, w)")
+    assert [change.rule for change in fix(model, out, inputs=feeds).changes] == ["integer-zero-point"]
+    assert is_right_on_gpu(onnx.load(out), feeds, on_onnxruntime(model, feeds)[0])
 
 
 @pytest.mark.parametrize("name", RIGHT)

@@ -6,6 +6,8 @@ from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import maker, movable_maker, only_reader
 from rocmfix.rules.shapes.layout import sizes
 
+_MOST_NESTED = 4
+
 
 class _Piece(NamedTuple):
     whole: str
@@ -50,10 +52,10 @@ def _argument(cutter: Site, name: str) -> list[int]:
     return [] if known is None else [int(each) for each in known]
 
 
-def _parts(site: Site, given: Value, value: Value, axis: int) -> list[_Part]:
-    inner = maker(site, value)
+def _parts(site: Site, given: Value, value: Value, axis: int, levels: int = _MOST_NESTED) -> list[_Part]:
+    inner = maker(site, value) if levels else None
     if inner and is_op(inner, "Concat") and inner.attr("axis") % value.rank == axis and only_reader(inner):
-        return [part for each in inner.inputs if each for part in _parts(site, given, each, axis)]
+        return [part for each in inner.inputs if each for part in _parts(site, given, each, axis, levels - 1)]
     applied = []
     while (source := movable_maker(site, value)) and sizes(source.input(0)) == sizes(value):
         applied.append(source.op_type)

@@ -26,7 +26,8 @@ def _signed(b: Builder, x: Value, zero: Value | None) -> _Signed:
     if x.dtype not in (np.int8, np.uint8):
         raise Refusal(f"it multiplies {x.dtype}, and MIGraphX's integer products take only 8-bit integers")
     offset = 128 if x.dtype == np.uint8 else 0
-    data = b.cast(b.cast(x, np.int32) - offset, np.int8) if offset else x
+    # In float32, because a Cast to int32 spoils a QuantizeLinear before it in the GPU pipeline.
+    data = b.cast(b.cast(x, np.float32) - offset, np.int8) if offset else x
     if zero is not None and zero.constant is None:
         return _Signed(data, b.cast(zero, np.int32) - offset)
     moved = np.asarray((np.int32(0) if zero is None else zero.array.astype(np.int32)) - offset, np.int32)

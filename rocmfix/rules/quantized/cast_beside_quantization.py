@@ -1,0 +1,96 @@
+from collections.abc import Iterator
+
+from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules.barriers import gathered, with_inputs
+from rocmfix.rules.fusion._neighbours import POINTWISE, REDUCTIONS, is_folded
+from rocmfix.rules.quantized._pairs import is_deleted
+
+_CHAINED = (*POINTWISE, *REDUCTIONS, "QuantizeLinear", "Round")
+
+
+def _precision(value: Value) -> tuple[int, bool]:
+    """In MIGraphX's order."""
+    return value.dtype.itemsize, value.dtype.kind == "u"
+
+
+def _only_operand(site: Site) -> Value | None:
+    """The wide type spreads through a node whose other operands are single numbers."""
+    operands = {each.name: each for each in site.inputs if each and (each.constant is None or each.constant.size > 1)}
+    return next(iter(operands.values())) if len(operands) == 1 and is_op(site, *_CHAINED) else None
+
+
+def _chain_before(cast: Site) -> Iterator[Site]:
+    node = cast.producer(cast.input(0))
+    while node:
+        if (operand := _only_operand(node)) or node.op_type.startswith("QLinear"):
+            yield node
+        node = node.producer(operand) if operand else None
+
+
+def _chain_after(cast: Site) -> Iterator[Site]:
+    readers = cast.consumers()
+    for reader in readers:  # grows as it is walked
+        if _only_operand(reader):
+            yield reader
+            readers += reader.consumers()
+        elif reader.op_type.startswith("QLinear"):
+            yield reader
+
+
+def _has_zero_point(site: Site) -> bool:
+    zero = site.optional(2)
+    return bool(zero and zero.constant is not None and zero.constant.any())
+
+
+def _spoiled(cast: Site) -> Site | None:
+    """A node that gets the Cast's wider type for its scale or its zero point."""
+    x, result = cast.input(0), cast.output()
+    if not (x.spec and result.spec) or x.dtype == result.dtype or is_folded(cast, x):
+        return None
+    kinds, widens = {x.dtype.kind, result.dtype.kind}, _precision(result) > _precision(x)
+    chain = (each for each in (_chain_before(cast) if widens else _chain_after(cast)) if not is_deleted(each))
+    if kinds <= {"i", "u"}:
+        return next((each for each in chain if each.op_type in (QUANTIZING if widens else DEQUANTIZING)), None)
+    if kinds == {"f"}:
+        return next((each for each in chain if each.op_type == "QuantizeLinear" and _has_zero_point(each)), None)
+    return None
+
+
+def predict(site: Site, _deployment: Deployment) -> str | None:
+    """With floats, a sample shows the fault clearly only where it leaves the quantized range."""
+    if is_op(site, "Cast") and (spoiled := _spoiled(site)):
+        return f"The GPU target gives this Cast's wider type to the constants of the {spoiled.op_type} beside it."
+    return None
+
+
+def detect(site: Site, symptom: Symptom) -> str | None:
+    return predict(site, Deployment()) if symptom.in_gpu_pipeline and symptom.group else None
+
+
+def rewrite(site: Site, b: Builder) -> Value:
+    if not _spoiled(site):
+        raise Refusal
+    x = site.input(0)
+    if _precision(site.output()) > _precision(x):
+        return with_inputs(site, b, {x.name: gathered(b, x)})[0]
+    return gathered(b, with_inputs(site, b, {})[0])
+
+
+_REPAIRS = (repair(("Cast",), rewrite, "copy its narrow side in a kernel that is not fused"),)
+RULE = Rule(
+    code="cast-beside-quantization",
+    title="A Cast changes the types of the quantization beside it",
+    what="""A QuantizeLinear before a Cast to int32 gives only its highest or lowest level. Beside a Cast between
+        float16 and float32, it does not round. There is no message.""",
+    why="""The GPU target gives the wider type of a Cast to the chain of pointwise nodes on its narrow side. It does so
+        for all their inputs, so a scale becomes an integer, or a zero point becomes a float.""",
+    releases="The pass exists from ROCm 7.0. Seen on 7.1.1, on the simulator.",
+    at_export="Cast the levels to float32, not to a wider integer. Quantize a float32 model.",
+    with_rocmfix="`fix` ends the chain with a copy.",
+    detect=detector(("Cast",), detect),
+    predict=predict,
+    repairs=_REPAIRS,
+    precautions=_REPAIRS,
+    spans_nodes=True,
+)
