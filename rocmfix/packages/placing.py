@@ -98,8 +98,6 @@ class Placer:
     changes: list[Change] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    has_tie: bool = False
-    """Whether MIGraphX chose among equal values in another way, in some part."""
     _names: set[str] = field(default_factory=set)
 
     def place(
@@ -121,7 +119,6 @@ class Placer:
         facts, refused = self._facts(model, inputs), refusals.blamed(draft, model)
         if decision.verdict == "pass" and not refused and not (refused := _unfit_for_a_program(facts)):
             self.warnings += decision.findings
-            self.has_tie |= any(fault.excuse == "tie" for fault in (draft.diagnosis.faults if draft.diagnosis else ()))
             self.limits |= half_precision_limits(facts, partial(self._ordinary_runs, model, inputs))
             return [Placed.of(facts)]
         if may_bound and refusals.has_heavy_open_sizes(facts) and (parts := self._bounded_again(facts, inputs, rounds)):

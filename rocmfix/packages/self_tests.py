@@ -130,7 +130,8 @@ class SelfTests:
         return all(_is_within(values[name], *plan.limits[name]) for name in limited)
 
     def _with_bands(self, model: Model, untested: SelfTest, outputs: Feeds) -> SelfTest:
-        count = max(_TESTED_VALUES // len(outputs), _LEAST_TESTED_VALUES)
+        large = sum(each.size > _LEAST_TESTED_VALUES for each in outputs.values())
+        count = max(_TESTED_VALUES // max(large, 1), _LEAST_TESTED_VALUES)
         tested = {name: (output, _places(output, count)) for name, output in outputs.items() if output.size}
         moved = leeway.movements(self._session.reference, model, untested.feeds(), tested, _VARIANTS)
         return SelfTest(untested.inputs, {name: each.bands(self._session.tolerance) for name, each in moved.items()})

@@ -153,7 +153,7 @@ def test_the_next_deploy_clears_what_a_killed_one_left_and_spares_a_live_one(fol
     assert sorted(os.listdir(tmp_path)) == ["live", "package"] and len(read_package(folder).profiles) == 2
 
 
-def test_the_largest_difference_is_measured_on_migraphx_or_not_given(tmp_path):
+def test_the_largest_difference_is_measured_on_migraphx_or_not_given(tmp_path, monkeypatch):
     model = weighted("""g (float16[64,32] x) => (float16[64,32] y) <float16 large = {25552}> {
         u = Cast <to = 10> (w1)  a = MatMul(x, u)  b = Mul(a, large)  y = Sin(b) }""")
     feeds = {"x": normal(64, 32).astype(np.float16)}
@@ -161,3 +161,5 @@ def test_the_largest_difference_is_measured_on_migraphx_or_not_given(tmp_path):
     with rocmfix.load(tmp_path / "package", target="ref") as session:
         gap = np.abs(session.run(None, feeds)[0].astype(float) - on_onnxruntime(model, feeds)[0]).max()
     assert report.max_abs_difference >= gap > 0
+    monkeypatch.setattr("rocmfix.packages.verifying.Verifier._affordable_runs", lambda *_: 0)
+    assert deployed(weighted(DENSE), tmp_path / "slow", dims={"n": 2}).max_abs_difference is None
