@@ -18,7 +18,7 @@ _FAMILIES = {
     "imaging": ("folded-pad", "resize-too-large", "resize-mode", "resize-spelling", "resize-old-opset"),
     "signal": (),
     "indexing": ("scatter-mean", "strided-indices"),
-    "quantized": ("unsupported-element-type", "wide-quantization", "zero-scale"),
+    "quantized": ("unsupported-element-type", "wide-quantization", "zero-scale", "quantized-concat"),
     "vendor": (),
     "integers": (),
     "fusion": ("tile-too-large",),

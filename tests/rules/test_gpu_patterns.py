@@ -15,6 +15,7 @@ BYTES = "uint8[2,4] a, uint8[2,4] b"
 PLAIN, SHIFTED = "p = DequantizeLinear(a, s, low)", "q = DequantizeLinear(b, t, mid)"
 SLICES = "p = Slice(a, c0, c1, c0)  q = Slice(a, c1, c2, c0)"
 HALVES = "p, q = Split <axis = 1> (a, halves)"
+HALF_PAIR = "p = QuantizeLinear(a, fine, mid) q = DequantizeLinear(p, fine, mid)"
 SUM = "r = ReduceSum(a, c1)"
 
 
@@ -92,6 +93,27 @@ WRONG = {
         "float16[2,4] a",
         "p = QuantizeLinear(a, fine, mid) q = DequantizeLinear(p, one, mid) y = Cast <to = 1> (q)",
     ),
+    "float16 Softmax": ("cast-beside-quantization", "float16[2,8] a", f"{HALF_PAIR} y = Softmax(q)"),
+    "float16 InstanceNorm": (
+        "cast-beside-quantization",
+        "float16[1,2,8] a, float16[2] b",
+        f"{HALF_PAIR} y = InstanceNormalization(q, b, b)",
+    ),
+    "float16 LayerNorm": (
+        "cast-beside-quantization",
+        "float16[2,8] a, float16[8] b",
+        f"{HALF_PAIR} y = LayerNormalization(q, b)",
+    ),
+    "zero point after a Split": (
+        "concat-of-zero-points",
+        "uint8[2,4] a",
+        f"{HALVES} u = DequantizeLinear(p, s, low) v = DequantizeLinear(q, t, mid) y = Add(u, v)",
+    ),
+    "Concat with no zero point": (
+        "quantized-concat",
+        "float[2,4] a, float[2,4] b",
+        "e = Relu(a) r = Concat <axis = 1> (e, b) y = QuantizeLinear(r, s)",
+    ),
     "mixed Casts": (
         "concat-of-mixed-types",
         "int32[2,4] a, uint8[2,4] b",
@@ -159,7 +181,8 @@ def model_of(inputs, nodes):
 def is_right_on_gpu(model, feeds, expected):
     data = {name: array.tobytes() for name, array in feeds.items()}
     outcome = warm_session(arch="gfx90a").engine.run(model.SerializeToString(), until="run", feeds=data)
-    return not outcome.failure and np.allclose(outcome.outputs[0].array(), expected, rtol=1e-3, atol=1e-4)
+    slack = 1e-2 if expected.dtype == np.float16 else 1e-4
+    return not outcome.failure and np.allclose(outcome.outputs[0].array(), expected, rtol=1e-3, atol=slack)
 
 
 @pytest.mark.parametrize("name", WRONG)

@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+import numpy as np
+
 from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import gathered, with_inputs
@@ -7,6 +9,9 @@ from rocmfix.rules.fusion._neighbours import POINTWISE, REDUCTIONS, is_folded
 from rocmfix.rules.quantized._pairs import is_deleted
 
 _CHAINED = (*POINTWISE, *REDUCTIONS, "QuantizeLinear", "Round")
+_IN_FLOAT32 = ("InstanceNormalization", "LayerNormalization", "Softmax")
+"""MIGraphX starts these with a Cast from float16."""
+_OPS = ("Cast", *_IN_FLOAT32)
 
 
 def _precision(value: Value) -> tuple[int, bool]:
@@ -43,12 +48,19 @@ def _has_zero_point(site: Site) -> bool:
     return bool(zero and zero.constant is not None and zero.constant.any())
 
 
+def _widens(cast: Site) -> bool:
+    return cast.op_type in _IN_FLOAT32 or _precision(cast.output()) > _precision(cast.input(0))
+
+
 def _spoiled(cast: Site) -> Site | None:
     """A node that gets the Cast's wider type for its scale or its zero point."""
     x, result = cast.input(0), cast.output()
-    if not (x.spec and result.spec) or x.dtype == result.dtype or is_folded(cast, x):
+    if not (x.spec and result.spec) or is_folded(cast, x):
         return None
-    kinds, widens = {x.dtype.kind, result.dtype.kind}, _precision(result) > _precision(x)
+    converts = x.dtype == np.float16 if cast.op_type in _IN_FLOAT32 else x.dtype != result.dtype
+    if not converts:
+        return None
+    kinds, widens = {x.dtype.kind, result.dtype.kind}, _widens(cast)
     chain = (each for each in (_chain_before(cast) if widens else _chain_after(cast)) if not is_deleted(each))
     if kinds <= {"i", "u"}:
         return next((each for each in chain if each.op_type in (QUANTIZING if widens else DEQUANTIZING)), None)
@@ -59,8 +71,8 @@ def _spoiled(cast: Site) -> Site | None:
 
 def predict(site: Site, _deployment: Deployment) -> str | None:
     """With floats, a sample shows the fault clearly only where it leaves the quantized range."""
-    if is_op(site, "Cast") and (spoiled := _spoiled(site)):
-        return f"The GPU target gives this Cast's wider type to the constants of the {spoiled.op_type} beside it."
+    if is_op(site, *_OPS) and (spoiled := _spoiled(site)):
+        return f"The GPU target gives its wider type to the constants of the {spoiled.op_type} beside it."
     return None
 
 
@@ -68,27 +80,28 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return predict(site, Deployment()) if symptom.in_gpu_pipeline and symptom.group else None
 
 
-def rewrite(site: Site, b: Builder) -> Value:
+def rewrite(site: Site, b: Builder) -> list[Value]:
     if not _spoiled(site):
         raise Refusal
     x = site.input(0)
-    if _precision(site.output()) > _precision(x):
-        return with_inputs(site, b, {x.name: gathered(b, x)})[0]
-    return gathered(b, with_inputs(site, b, {})[0])
+    if _widens(site):
+        return with_inputs(site, b, {x.name: gathered(b, x)})
+    return [gathered(b, result) for result in with_inputs(site, b, {})]
 
 
-_REPAIRS = (repair(("Cast",), rewrite, "copy its narrow side in a kernel that is not fused"),)
+_REPAIRS = (repair(_OPS, rewrite, "copy its narrow side in a kernel that is not fused"),)
 RULE = Rule(
     code="cast-beside-quantization",
     title="A Cast changes the types of the quantization beside it",
     what="""A QuantizeLinear before a Cast to int32 gives only its highest or lowest level. Beside a Cast between
-        float16 and float32, it does not round. There is no message.""",
+        float16 and float32, or before a float16 Softmax or normalization, it neither rounds nor saturates. There is no
+        message.""",
     why="""The GPU target gives the wider type of a Cast to the chain of pointwise nodes on its narrow side. It does so
         for all their inputs, so a scale becomes an integer, or a zero point becomes a float.""",
     releases="The pass exists from ROCm 7.0. Seen on 7.1.1, on the simulator.",
     at_export="Cast the levels to float32, not to a wider integer. Quantize a float32 model.",
     with_rocmfix="`fix` ends the chain with a copy.",
-    detect=detector(("Cast",), detect),
+    detect=detector(_OPS, detect),
     predict=predict,
     repairs=_REPAIRS,
     precautions=_REPAIRS,

@@ -4,6 +4,7 @@ from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Val
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import clashing_inputs, maker, only_reader
 from rocmfix.rules.quantized._pairs import is_deleted
+from rocmfix.rules.quantized.quantize_form import dequantize
 
 
 def _has_zero_point(site: Site) -> bool | None:
@@ -31,35 +32,65 @@ def _clashing(site: Site) -> list[Value]:
     return clashing_inputs(site, lambda one, other: {_has_zero_point(one), _has_zero_point(other)} == {True, False})
 
 
-_MESSAGE = "MIGraphX dequantizes its inputs as one tensor, although only some of them have a zero point."
+def _is_merged_with_plain_slice(site: Site) -> bool:
+    """The optimizer also joins the nodes that read the slices of one tensor."""
+    cutter = maker(site, site.input(0))
+    if not (cutter and is_op(cutter, "Slice", "Split") and _has_zero_point(site)):
+        return False
+    cutters = map(site.facts.site, site.model.consumers[cutter.node.input[0]])
+    readers = (
+        reader
+        for each in cutters
+        if is_op(each, "Slice", "Split")
+        for position in range(len(each.node.output))
+        for reader in each.consumers(position)
+    )
+    return any(reader.op_type == "DequantizeLinear" and _has_zero_point(reader) is False for reader in readers)
+
+
+def _fault(site: Site) -> str | None:
+    if is_op(site, "Concat") and _clashing(site):
+        return "MIGraphX dequantizes its inputs as one tensor, although only some of them have a zero point."
+    if is_op(site, "DequantizeLinear") and _is_merged_with_plain_slice(site):
+        return "MIGraphX dequantizes it together with another slice, which has no zero point."
+    return None
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    return _MESSAGE if symptom.in_gpu_pipeline and symptom.group and _clashing(site) else None
+    return _fault(site) if symptom.in_gpu_pipeline and symptom.group else None
 
 
 def predict(site: Site, deployment: Deployment) -> str | None:
-    return _MESSAGE if not deployment.gpu_pipeline_seen and is_op(site, "Concat") and _clashing(site) else None
+    return None if deployment.gpu_pipeline_seen else _fault(site)
 
 
-def rewrite(site: Site, b: Builder) -> list[Value]:
+def keep_apart(site: Site, b: Builder) -> list[Value]:
     if not (clashing := _clashing(site)):
         raise Refusal
     return with_inputs(site, b, {x.name: lightest(b, x) for x in clashing})
 
 
-_REPAIRS = (repair(("Concat",), rewrite, "keep its inputs' zero points apart"),)
+def write_out(site: Site, b: Builder) -> Value:
+    if not _is_merged_with_plain_slice(site):
+        raise Refusal
+    return dequantize(site, b)
+
+
+_REPAIRS = (
+    repair(("Concat",), keep_apart, "keep its inputs' zero points apart"),
+    repair(("DequantizeLinear",), write_out, "write its arithmetic out"),
+)
 RULE = Rule(
     code="concat-of-zero-points",
     title="A Concat of DequantizeLinear nodes loses a zero point",
     what="""A part of the result is off by a constant, with no message. With the inputs in the other order, compiling
         stops with `vector::_M_range_check`.""",
-    why="""MIGraphX drops a zero point of 0. It then joins neighbouring DequantizeLinear nodes before a Concat, and
-        takes only as many inputs from each as the first one has.""",
-    releases="ROCm 6.2 to 7.2.2. Seen on 7.1.1, on the simulator.",
+    why="""MIGraphX drops a zero point of 0. It then joins neighbouring DequantizeLinear nodes before a Concat or
+        after a Split, and takes only as many inputs from each as the first one has.""",
+    releases="For a Concat, ROCm 6.2 to 7.2.2. Seen on 7.1.1, on the simulator.",
     at_export="Quantize symmetrically, or give the inputs of a Concat one scale and one zero point.",
-    with_rocmfix="`rocmfix fix` puts a barrier between the two kinds of input.",
-    detect=detector(("Concat",), detect),
+    with_rocmfix="`rocmfix fix` puts a barrier between the two kinds of input, or writes the arithmetic out.",
+    detect=detector(("Concat", "DequantizeLinear"), detect),
     predict=predict,
     repairs=_REPAIRS,
     precautions=_REPAIRS,
