@@ -21,7 +21,7 @@ def graph(text):
 
 
 FAULTS = {
-    "gather elements": ("constant-gather", node_model("GatherElements", X["x"], Const([[1, -2], [0, 0]]), axis=1)),
+    "gather elements": ("constant-gather", node_model("GatherElements", X["x"], Const([[1, 0], [0, 0]]), axis=1)),
     "take": (
         "constant-gather",
         graph("<int64[1] flat = {-1}, int64[2,2] i = {3,1,0,0}> { f = Reshape(x, flat) y = Gather(f, i) }"),
