@@ -95,9 +95,9 @@ def test_the_repair_holds_in_the_gpu_pipeline(name, out):
     named_and_repaired(name, out, **SIM)
 
 
-@pytest.mark.parametrize("name", HIDDEN)
-def test_a_hidden_overflow_is_repaired_though_no_sample_shows_it(name, out):
-    nodes, sample, *_ = HIDDEN[name]
+@pytest.mark.parametrize("name", [*HIDDEN, "pooling", "softplus", "geometric mean"])
+def test_an_overflow_is_repaired_though_no_sample_shows_it(name, out):
+    nodes, sample, *_ = CASES[name]
     assert shared.fix(model(nodes), out, inputs={"x": (POSITIVE / 2).astype(np.float16)}).verdict == "pass"
     assert_right(out, model(nodes), sample.astype(np.float16))
     assert not at_risk(onnx.load(out))
@@ -117,6 +117,7 @@ def test_the_products_before_and_after_attention_stay_in_float16(out):
         ("n = ReduceL2 <axes = [-1]> (x) c = Max(n, eps) y = Div(x, c)", "float16[4,32] y", "y"),
         ("s = Mul(x, x) c = Cast <to = 1> (s) t = ReduceSum(c, last) y = Reciprocal(t)", "float[4,1] y", "y"),
         ("d = ReduceSumSquare (x) m = Mul(d, small) n = Neg(m) y = Exp(n)", "float16[1,1] y", "y"),
+        (f"{RMS} r = Sqrt(e) y = Div(x, r)", "float16[4,32] y", "y"),
         ("y = LpNormalization(x)", "float16[4,32] y", "y"),
     ],
 )

@@ -17,7 +17,7 @@ from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.operators import EXACT, HEAVY, LARGEST, MASK_SIZE, MOVES, RESIZES, SINGLE, SMALLEST_NORMAL
 from rocmfix.passes.half.survey import Survey, finite_peak
 from rocmfix.rules import Refusal
-from rocmfix.rules.numeric._hidden_overflow import risk_at
+from rocmfix.rules.numeric._hidden_overflow import hidden_by
 from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.reference.reference import Reference
 
@@ -85,7 +85,7 @@ def hidden_overflows(halved: Model, reference: Reference, feeds: Feeds) -> Reaso
     facts = GraphFacts(halved, reference.trace(halved, feeds, keep_large=False))
     for site in map(facts.site, range(len(halved.nodes))):
         with contextlib.suppress(Refusal):
-            risk = risk_at(site)
+            risk = hidden_by(site)
             for index in risk.region if risk else ():
                 yield halved.nodes[index].name, Reason("overflow", f"a {site.op_type} would hide its overflow")
 

@@ -1,4 +1,4 @@
-"""Finds the float16 sums and squares whose overflow a later node turns into an ordinary number."""
+"""Finds the float16 sums and squares that may overflow, although what a later node makes of them would fit."""
 
 import math
 from typing import NamedTuple
@@ -13,8 +13,11 @@ _SATURATING = (
     *("Exp", "Sigmoid", "Softmax", "Tanh"),
 )
 _NORMS_IN_ONE_NODE = ("GroupNormalization", "LpNormalization", "MeanVarianceNormalization")
-HIDING = (*_DIVIDING, *_SATURATING, *_NORMS_IN_ONE_NODE)
+_HIDING = (*_DIVIDING, *_SATURATING, *_NORMS_IN_ONE_NODE)
 """The operators whose result can be finite, and wrong, after an infinity."""
+_SHRINKING = ("Div", "Log", "Mul", "ReduceMean", "Sqrt")
+"""These pass an infinity on, where the true result would fit."""
+ENDS = tuple(dict.fromkeys((*_HIDING, *_SHRINKING)))
 
 _SUMS_OF_SQUARES = ("GlobalLpPool", "ReduceL2", "ReduceSumSquare")
 _SUMS = ("CumSum", "ReduceL1", "ReduceProd", "ReduceSum", *_SUMS_OF_SQUARES)
@@ -36,8 +39,16 @@ class Risk(NamedTuple):
 
 
 def risk_at(site: Site) -> Risk | None:
-    """None unless the node hides an overflow that range analysis cannot rule out."""
-    if not is_op(site, *HIDING):
+    """None unless the node is the last on the way from an overflow that range analysis cannot rule out."""
+    hidden, shrunk = hidden_by(site), _shrunk_by(site)
+    if hidden and shrunk:
+        return Risk(min(hidden.source, shrunk.source, key=lambda each: each.index), hidden.region | shrunk.region)
+    return hidden or (shrunk if shrunk and not _is_in_a_later_region(site, site, _LONGEST_PATH) else None)
+
+
+def hidden_by(site: Site) -> Risk | None:
+    """An overflow that this node would turn into an ordinary number."""
+    if not is_op(site, *_HIDING):
         return None
     if is_op(site, *_NORMS_IN_ONE_NODE):
         is_at_risk = is_half(site.input(0)) and _squares_may_overflow(site)
@@ -45,10 +56,41 @@ def risk_at(site: Site) -> Risk | None:
     is_divisor = is_op(site, *_DIVIDING)
     hidden = _divisor(site) if is_divisor else site.inputs
     path = {each for value in hidden if value for each in _paths_to(site, value, _LONGEST_PATH, is_divisor)}
-    if not path:
+    return _risk(site, {*path, *_scaled_by(site)}) if path else None
+
+
+def _shrunk_by(site: Site) -> Risk | None:
+    if not is_op(site, *_SHRINKING) or not is_half(site.output()):
         return None
-    members = map(site.facts.site, (*path, site.index, *_scaled_by(site)))
+    if is_op(site, "Mul") and not any(each and each.spec and each.spec.size == 1 for each in site.inputs):
+        return None
+    path = _paths_through(site, _LONGEST_PATH, counts_products=is_op(site, "ReduceMean", "Sqrt"))
+    path |= _exponential_in_a_logarithm(site)
+    return _risk(site, path) if path else None
+
+
+def _risk(site: Site, path: set[int]) -> Risk:
+    members = map(site.facts.site, (*path, site.index))
     return Risk(site.facts.site(min(path)), frozenset(each.index for each in members if can_widen(each)))
+
+
+def _is_in_a_later_region(member: Site, site: Site, steps: int) -> bool:
+    for reader in site.consumers() if steps else ():
+        if any(risk and member.index in risk.region for risk in (hidden_by(reader), _shrunk_by(reader))):
+            return True
+        if is_op(reader, *_PASSES_INFINITY_ON) and _is_in_a_later_region(member, reader, steps // 2):
+            return True
+    return False
+
+
+def _exponential_in_a_logarithm(site: Site) -> set[int]:
+    """Softplus, written out."""
+    total = site.producer(site.input(0)) if is_op(site, "Log") else None
+    if total is None or not is_op(total, "Add"):
+        return set()
+    makers = (total.producer(each) for each in total.inputs if each)
+    found = {each.index for each in makers if each and is_op(each, "Exp") and _may_overflow(each)}
+    return {total.index, *found} if found else set()
 
 
 def unbounded_input(site: Site) -> str | None:

@@ -1,7 +1,7 @@
 from rocmfix.graph.describe import node_label
 from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, is_op
 from rocmfix.rules.numeric._float32_region import can_widen, in_float32, is_half
-from rocmfix.rules.numeric._hidden_overflow import HIDING, risk_at, unbounded_input
+from rocmfix.rules.numeric._hidden_overflow import ENDS, hidden_by, risk_at, unbounded_input
 
 
 def detect(symptom: Symptom) -> str | None:
@@ -16,14 +16,15 @@ def predict(site: Site, _deployment: Deployment) -> str | None:
     """Where the model's own weights set the scale, it is repaired without a warning."""
     if (risk := risk_at(site)) is None or (name := unbounded_input(risk.source)) is None:
         return None
+    result = "ordinary numbers that are wrong" if hidden_by(site) else "infinity, where the true result fits"
     return (
         f"If '{name}' has large values, {node_label(site.model, risk.source.index)} overflows float16. "
-        f"This {site.op_type} then gives ordinary numbers that are wrong."
+        f"This {site.op_type} then gives {result}."
     )
 
 
 def needs_precaution(site: Site) -> str | None:
-    return "It would hide an overflow." if risk_at(site) else None
+    return "What it reads may overflow." if risk_at(site) else None
 
 
 def widen_risk(site: Site, b: Builder) -> dict[str, Value]:
@@ -51,12 +52,12 @@ RULE = Rule(
     releases="All. Any runtime that computes in float16 does the same.",
     at_export="Keep norms, attention scores and long sums in float32: call `.float()` before them and `.half()` after.",
     with_rocmfix="""`fix` finds the few nodes that need it, and computes them in float32. Inputs and outputs keep
-        their types. It always does this for a sum or a square whose overflow a later node would hide, unless the range
-        of its values rules that out. `--value NAME=LO..HI` gives the range of an input.""",
+        their types. It always does this for a sum or a square that a later node makes small again, unless the range
+        of its values rules an overflow out. `--value NAME=LO..HI` gives the range of an input.""",
     detect=detect,
     predict=predict,
     repairs=(WIDENING,),
-    precautions=(Repair(HIDING, widen_risk, "compute it, and the sum that it reads, in float32", exposes=True),),
+    precautions=(Repair(ENDS, widen_risk, "compute it, and the sum that it reads, in float32", exposes=True),),
     needs_precaution=needs_precaution,
     spans_nodes=True,
 )
