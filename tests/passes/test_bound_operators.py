@@ -62,6 +62,7 @@ def test_reductions(op, rng):
         ("y = MeanVarianceNormalization(x)", 18),
         ("t = Transpose <perm = [0, 3, 2, 1]> (x) y, y2 = LayerNormalization(t, two, two)", 18),
         ("s = Shape <start = 3> (x) o = ConstantOfShape <value = float[1] {2}> (s) y = LayerNormalization(x, o)", 18),
+        ("a = Abs(x) y, y2, y3 = LayerNormalization <axis = 2> (x, x, a)", 18),
         ("a = Abs(two) y = BatchNormalization(x, two, two, two, a)", 18),
         ("y = CumSum <reverse = 1, exclusive = 1> (x, axis) y2 = CumSum(x, axis)", 18),
         ("y, y2 = TopK <axis = 2> (x, k) y3, y4 = TopK <axis = 3, largest = 0> (x, k)", 18),

@@ -54,21 +54,40 @@ def normalizing(c: Bounder, node: Node) -> Results:
 def layer_normalization(c: Bounder, node: Node) -> Results:
     x, axis = node[0], node.axis(-1)
     if any(each.ranged(range(axis, x.rank) if each is x else None) for each in node.inputs if each):
-        return c.expand(node)
+        return _layer_written_out(c, node, axis) if node.op_type == "LayerNormalization" else c.expand(node)
     results = c.copy(node, leading=x.value.shape[:axis])
     return [Tensor.of(each, [*x.sizes[:axis], *each.shape[axis:]]) if each.name else None for each in results]
+
+
+def _layer_written_out(c: Bounder, node: Node, axis: int) -> Results:
+    """ONNX's own definition takes mean(x²) - mean(x)², which loses the variance of values far from zero."""
+    x, b = node[0], c.b
+    normal, mean, deviation = _standardized(c, x, range(axis, x.rank), node.attr("epsilon"))
+    affine = [each for each in node.inputs[1:] if each]
+    sizes = c.broadcast_sizes([each.sizes for each in (x, *affine)])
+    scale, *bias = (c.stretched(each, sizes) for each in affine)
+    result = c.stretched(Tensor.of(normal, x.sizes), sizes) * scale
+    reduced = [*x.sizes[:axis], *[1] * (x.rank - axis)]
+    statistics = (Tensor.of(b.cast(each, np.float32), reduced) for each in (mean, b.Reciprocal(deviation)))
+    return [c.tensor(result + bias[0] if bias else result, sizes), *statistics]
+
+
+def _standardized(c: Bounder, x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
+    """With zero mean and unit variance; then the mean and the deviation, in float32 or wider."""
+    b = c.b
+    value = b.cast(x.value, np.float32 if x.dtype.itemsize < 4 else x.dtype)
+    mean = _mean(c, Tensor.of(value, x.sizes), axes)
+    centred = value - mean
+    deviation = b.Sqrt(_mean(c, Tensor.of(centred * centred, x.sizes), axes) + epsilon)
+    return b.cast(centred / deviation, x.dtype), mean, deviation
 
 
 def instance_normalization(c: Bounder, node: Node) -> Results:
     x, b, axes = node[0], c.b, range(2, node[0].rank)
     if not x.ranged(axes):
         return Tensor.of(c.copy(node)[0], x.sizes)
-    wide = np.dtype(np.float32) if x.dtype.itemsize < 4 else x.dtype
-    value = b.cast(x.value, wide)
-    centred = value - _mean(c, Tensor.of(value, x.sizes), axes)
-    deviation = b.Sqrt(_mean(c, Tensor.of(centred * centred, x.sizes), axes) + node.attr("epsilon"))
     scale, bias = (b.along(node[position].value, 1, x.rank) for position in (1, 2))
-    return Tensor.of(b.cast(centred / deviation, x.dtype) * scale + bias, x.sizes)
+    return Tensor.of(_standardized(c, x, axes, node.attr("epsilon"))[0] * scale + bias, x.sizes)
 
 
 def cumulative(c: Bounder, node: Node) -> Results:
