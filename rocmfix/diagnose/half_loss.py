@@ -121,7 +121,9 @@ class _Rounding:
     """The model on the reference, with all but some of its float16 tensors really rounded."""
 
     def __init__(self, prober: Prober, names: list[str], samples: list[Feeds]) -> None:
-        self._model, self._harness, self._names = prober.model, prober.harness, names
+        self._model, self._names = prober.model, names
+        # A float32 output that was computed in float16 has no more digits than that.
+        self._harness = replace(prober.harness, tolerance=prober.harness.tolerance.coarse())
         results = self._harness.reference.run_each(self._model, samples)
         self._comparators = [
             self._harness.comparator(self._model, feeds, outputs)
