@@ -31,6 +31,8 @@ from rocmfix.rules.ranges import uses
 from rocmfix.targets.migraphx import releases
 
 IN_MEMORY = "<model in memory>"
+MOST_VARIANTS = 256
+"""Of the combinations of sizes that lists in --dim give."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> 
     varying = {name: choices for name, choices in read_sizes(model, settings)[1].items() if len(choices) > 1}
     if varying and not several:
         raise InputError(f"--dim {next(iter(varying))} has several sizes, which only `freeze` and `deploy` can take")
+    if (count := math.prod(map(len, varying.values()))) > MOST_VARIANTS:
+        raise InputError(f"these sizes give {count:,} models, and the limit is {MOST_VARIANTS}; list fewer in --dim")
     variants = (dict(zip(varying, chosen, strict=True)) for chosen in itertools.product(*varying.values()))
     return [(each, request_for(source, model, settings, each)) for each in variants]
 

@@ -1,8 +1,8 @@
-"""Seeded sample inputs that exercise a graph, and variations of a sample."""
+"""Makes up a seeded sample that exercises a graph."""
 
 import math
 import re
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -66,29 +66,6 @@ def _spread_over(stated: Interval, dtype: np.dtype[Any], shape: tuple[int, ...],
         return np.asarray(rng.uniform(stated.low, stated.high, shape))
     drawn = np.uint64 if stated.low >= 0 else np.int64
     return np.asarray(rng.integers(int(stated.low), int(stated.high), shape, drawn, endpoint=True))
-
-
-def nearby(feeds: Feeds, seed: int = 1) -> Feeds:
-    """Other values from the sample's own range, so that what was valid stays valid."""
-    rng = np.random.default_rng(seed)
-    return {name: _shuffled(array, rng) for name, array in feeds.items()}
-
-
-def distinct(samples: Sequence[Feeds]) -> list[Feeds]:
-    kept: list[Feeds] = []
-    for feeds in samples:
-        if not any(all(np.array_equal(array, other[name]) for name, array in feeds.items()) for other in kept):
-            kept.append(feeds)
-    return kept
-
-
-def _shuffled(array: Array, rng: np.random.Generator) -> Array:
-    if array.size <= 1:
-        return array
-    if tensors.is_float(array.dtype):
-        return np.asarray(rng.permutation(array.reshape(-1)).reshape(array.shape) * 0.75).astype(array.dtype)
-    # A short integer vector is usually a shape or a set of pads, where each position has its own meaning.
-    return array if array.ndim == 1 and array.size <= 8 else np.roll(array, 1, axis=0 if array.shape[-1] <= 4 else -1)
 
 
 def _integer_range(

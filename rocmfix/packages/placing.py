@@ -200,8 +200,7 @@ class Placer:
         own = inputs.of(model)
 
         def with_samples(draft: Draft, _session: Session) -> Draft:
-            sizes = {each.words: each.feeds for each in own.other_sizes}
-            return replace(draft, size_samples=sizes, suite=own.suite, is_guarded=True)
+            return replace(draft, size_samples=own.other_sizes, suite=own.suite, is_guarded=True)
 
         return self.repair(self.session, self._request_for(model, inputs), [with_samples])
 

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from rocmfix.graph.data_dependence import SELECTORS
-from rocmfix.graph.tensors import Feeds
-from rocmfix.inputs import samples, sizes
+from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.packages import assumptions, refusals
 from rocmfix.packages.placing import Inputs, Placed, Placer, Repair, Undecided
@@ -22,7 +21,8 @@ from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.rules.site import GraphFacts
 from rocmfix.session import Session
 from rocmfix.verify.baseline import Baseline
-from rocmfix.verify.sample import Sample
+from rocmfix.verify.sample import Sample, without_repeats
+from rocmfix.verify.suite import reordered
 
 _OPSET_WITH_RUN_TIME_PADS = 11
 _ORDINARY_SAMPLES = 2
@@ -33,8 +33,8 @@ class Plan:
     request: Request
     """With this profile's sizes."""
     parts: list[Placed]
-    samples: dict[str, Feeds]
-    """The original's inputs to verify it on, by the words that describe them."""
+    samples: list[Sample]
+    """The original's inputs to verify it on."""
     rewritten: Rewritten | None
     placer: Placer
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
@@ -63,8 +63,7 @@ def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
     parts = placer.place(guards.model, Inputs(static.sample, [], guards.within), refused_nodes, may_bound=True)
     # Those outside the assumptions show that the package notices.
     tried = [*[each for each in guards.within if not each.is_extreme][:_ORDINARY_SAMPLES], *guards.outside]
-    named = {"the sample": static.sample} | {f"the input {each.words}": each.feeds for each in tried}
-    return Plan(draft.request, parts, named, None, placer, placer.limits)
+    return Plan(draft.request, parts, [Sample.first(static.sample), *tried], None, placer, placer.limits)
 
 
 def _guarded(static: Draft, session: Session, placer: Placer) -> assumptions.Guarded:
@@ -102,11 +101,12 @@ def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
             f"The samples at {'; '.join(done.too_long)} need longer tensors than the programs have, and run on the "
             "host. So the programs were not verified at those sizes. A larger --max-length may help."
         )
-    inputs = Inputs(static.sample, [Sample(*each) for each in static.size_samples.items()], guards.within)
+    inputs = Inputs(static.sample, static.size_samples, guards.within)
     refused = guards.hosted | refusals.left_by_bounding(facts, rewritten.hosted, hosted)
     parts = placer.place(guards.model, inputs, refused, may_bound=False)
-    named = {words or "the sample": feeds for words, feeds in done.samples.items()}
-    return Plan(draft.request, parts, _with_nearby(named), rewritten, placer, placer.limits)
+    sized = _at_each_size(done)
+    tried = [*sized, *without_repeats(sized[0].feeds, [reordered(sized[0].feeds)])]
+    return Plan(draft.request, parts, tried, rewritten, placer, placer.limits)
 
 
 def _hosted_from_the_start(draft: Draft, session: Session) -> refusals.Reasons:
@@ -120,14 +120,10 @@ def _hosted_from_the_start(draft: Draft, session: Session) -> refusals.Reasons:
 def _with_newer_opset(draft: Draft, session: Session, done: Bounded) -> Draft | None:
     if draft.model.opsets.get("", _OPSET_WITH_RUN_TIME_PADS) >= _OPSET_WITH_RUN_TIME_PADS:
         return None
-    baseline = Baseline(
-        session.reference, draft.model, [Sample(*each) for each in done.samples.items()], session.tolerance
-    )
+    baseline = Baseline(session.reference, draft.model, _at_each_size(done), session.tolerance)
     upgraded = to_newer_opset(draft.model, baseline, approximate=False)
     return upgraded and with_model(draft, upgraded[0]).adding(changes=[upgraded[1]])
 
 
-def _with_nearby(named: dict[str, Feeds]) -> dict[str, Feeds]:
-    (words, first), *_ = named.items()
-    other = samples.distinct([first, samples.nearby(first)])[1:]
-    return named | {f"{words} with other values": each for each in other}
+def _at_each_size(done: Bounded) -> list[Sample]:
+    return [Sample(f"at {words}" if words else "on the sample", feeds) for words, feeds in done.samples.items()]

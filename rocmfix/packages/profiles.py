@@ -8,10 +8,8 @@ from rocmfix.errors import InputError
 from rocmfix.graph.load import ModelSource
 from rocmfix.inputs import sizes
 from rocmfix.inputs.ranges import Span, span
-from rocmfix.inputs.request import Request, read_model, read_sizes, request_for
+from rocmfix.inputs.request import MOST_VARIANTS, Request, read_model, read_sizes, request_for
 from rocmfix.inputs.settings import Settings
-
-_MOST_PROFILES = 256
 
 
 def read_profiles(source: ModelSource, settings: Settings) -> tuple[Request, list[dict[str, int]]]:
@@ -22,9 +20,9 @@ def read_profiles(source: ModelSource, settings: Settings) -> tuple[Request, lis
     for name, each in listed.items():
         low = min(size.low if isinstance(size, Span) else min(size, 1) for size in each)
         choices[name] = [span(low, high) for high in dict.fromkeys(map(int, each))]
-    if (count := math.prod(map(len, choices.values()))) > _MOST_PROFILES:
+    if (count := math.prod(map(len, choices.values()))) > MOST_VARIANTS:
         raise InputError(
-            f"these sizes give {count:,} profiles, and the limit is {_MOST_PROFILES}. Each profile serves all the "
+            f"these sizes give {count:,} profiles, and the limit is {MOST_VARIANTS}. Each profile serves all the "
             "sizes up to its own, so list fewer in --dim"
         )
     request = request_for(source, model, settings, {name: each[-1] for name, each in choices.items()})

@@ -91,7 +91,9 @@ class SelfTests:
 
     def _shapes(self) -> list[dict[str, tuple[int, ...]]]:
         """The largest first. At its very largest a cache has no room left, so there are others too."""
-        listed = sorted(self._plan.samples.values(), key=lambda feeds: -sum(each.size for each in feeds.values()))
+        listed = sorted(
+            (each.feeds for each in self._plan.samples), key=lambda feeds: -sum(a.size for a in feeds.values())
+        )
         distinct = dict.fromkeys(tuple((name, each.shape) for name, each in feeds.items()) for feeds in listed)
         return [dict(each) for each in distinct][:_MOST_SIZES]
 

@@ -1,17 +1,16 @@
 """Gives a written package its self-tests, and holds it against the original from end to end."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rocmfix.compare.comparator import Comparator
+from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.graph import infer
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.randomness import steady
-from rocmfix.graph.tensors import Feeds
 from rocmfix.packages import excuses
 from rocmfix.packages.contents import add_self_test, program_file
 from rocmfix.packages.planning import Plan
@@ -20,7 +19,8 @@ from rocmfix.packages.trial import FailedProgram, Run, Way
 from rocmfix.session import Session
 from rocmfix.targets.reference.child import Child, ChildFailed
 from rocmfix.targets.reference.reference import CannotRun
-from rocmfix.verify.baseline import Differs
+from rocmfix.verify.baseline import Baseline, Differs
+from rocmfix.verify.sample import Sample
 
 
 class Untestable(Exception):
@@ -57,14 +57,13 @@ class Verifier:
         return max(self._gaps, default=None) if self._is_all_measured else None
 
     def verify(self, plans: Sequence[Plan]) -> None:
-        with closing(self._child):
+        with contextlib.closing(self._child):
             self._child.start()
             for number, plan in enumerate(plans):
-                comparators = self._comparators(plan, plan.samples)
-                self._verify(number, plan, comparators)
-            self._verify_host(*comparators[0])
+                self._verify(number, plan)
+            self._verify_host(plans[-1])
 
-    def _verify(self, number: int, plan: Plan, comparators: Sequence[tuple[str, Comparator]]) -> None:
+    def _verify(self, number: int, plan: Plan) -> None:
         self._session.settings.progress("making up the package's self-tests")
         maker = SelfTests(self._session, plan)
         candidates = {
@@ -74,25 +73,25 @@ class Verifier:
         }
         chosen = {file: self._add_next_test(file, each) for file, each in candidates.items()}
         self._session.settings.progress("running the package, and comparing it with the original")
-        affordable = self._affordable_runs(plan, len(comparators))
+        affordable = self._affordable_runs(plan, len(plan.samples))
         compared = None
         while compared is None:
             try:
-                compared = self._compare(number, plan, comparators[:affordable], "tested")
+                compared = self._compare(number, plan, plan.samples[:affordable], "tested")
             except _Failed as failed:
                 # Either the program is wrong, or its test asks too much. The original decides.
                 sample = chosen[failed.file].sample
-                made_up = self._comparators(plan, {} if sample is None else {"a made-up sample": sample})
-                self._compare(number, plan, [*made_up, *comparators[:1]], "untested")
+                made_up = [] if sample is None else [Sample("on a made-up sample", sample)]
+                self._compare(number, plan, [*plan.samples[:1], *made_up], "untested")
                 chosen[failed.file] = self._add_next_test(failed.file, candidates[failed.file])
-        if affordable < len(comparators):
+        if affordable < len(plan.samples):
             self._is_all_measured &= compared > 0
             self.notes.append(
                 f"The {self._engine.target.name} target cannot run the package whole on each input within --budget. "
                 "MIGraphX's parts were compared in pieces. For the inputs that were left, the whole package was "
                 "compared with those parts on ONNX Runtime."
             )
-            compared += self._compare(number, plan, comparators[affordable:], "on the host")
+            compared += self._compare(number, plan, plan.samples[affordable:], "on the host")
         if not compared:
             raise Differs("its programs serve none of the samples")
         self.compared += compared
@@ -104,31 +103,43 @@ class Verifier:
         add_self_test(self._folder, file, candidate.test)
         return candidate
 
-    def _compare(self, number: int, plan: Plan, comparators: Sequence[tuple[str, Comparator]], way: Way) -> int:
-        """Returns how many of the inputs the profile serves."""
-        samples = [comparator.feeds for _, comparator in comparators]
-        results, compared = self._call("run_profile", number, samples, way) if samples else [], 0
-        for (words, comparator), run in zip(comparators, results, strict=False):
+    def _compare(self, number: int, plan: Plan, samples: Sequence[Sample], way: Way) -> int:
+        """Returns how many of the samples the profile serves."""
+        if (baseline := self._baseline(plan, samples)) is None:
+            return 0
+        runs: dict[Sample, Run] = {}
+        results = self._call("run_profile", number, [each.feeds for each in baseline.samples], way)
+        for sample, run in zip(baseline.samples, results, strict=False):
             if isinstance(run, FailedProgram):
                 raise _Failed(run)
             if isinstance(run, RocmfixError):
-                raise run if isinstance(run, UnavailableError) else Differs(f"at {words}, {run}")
-            if run.outputs is None:
-                continue  # the host serves it
-            comparison, compared = comparator.compare_package(run.outputs), compared + 1
-            if comparison.is_different:
-                if way == "on the host" or not self._is_only_rounding(number, plan, comparator, run):
-                    raise Differs(f"at {words}, {comparison.summary}")
-                self.notes.append(
-                    f"At {words}, rounding or a tie changed a result ({comparison.summary}). The original's own "
-                    "result changes there in the same way, when it rounds otherwise or takes ties in another order."
-                )
-            if way == "tested" and comparison.pairs is not None:  # outputs of other lengths have no figure
-                self._gaps.append(comparison.largest_gap)
-        return compared
+                raise run if isinstance(run, UnavailableError) else Differs(f"{sample.words}, {run}")
+            runs[sample] = run
 
-    def _verify_host(self, words: str, comparator: Comparator) -> None:
+        def judge(sample: Sample, comparator: Comparator, outputs: Sequence[Any]) -> Comparison | None:
+            if runs[sample].outputs is None:
+                return None  # the host serves it
+            comparison = comparator.compare_package(outputs)
+            # Outputs of other lengths have no figure.
+            if way == "tested" and comparison.pairs is not None and not sample.is_extreme:
+                self._gaps.append(comparison.largest_gap)
+            if not comparison.is_different or way == "on the host":
+                return comparison
+            if not self._is_only_rounding(number, plan, comparator, runs[sample]):
+                return comparison
+            self.notes.append(
+                f"Rounding or a tie changed a result {sample.words} ({comparison.summary}). The original's own "
+                "result changes there in the same way, when it rounds otherwise or takes ties in another order."
+            )
+            return None
+
+        baseline.verify([run.outputs or () for run in runs.values()], judge)
+        return sum(run.outputs is not None for run in runs.values())
+
+    def _verify_host(self, plan: Plan) -> None:
         """The package's copy of the original serves all that no profile does."""
+        session, model = self._session, steady(plan.request.model)
+        (comparator,) = Baseline(session.reference, model, plan.samples[:1], session.tolerance).comparators
         outputs = self._call("run_original", comparator.feeds)
         if isinstance(outputs, RocmfixError):
             self.notes.append(
@@ -136,16 +147,15 @@ class Verifier:
                 "raises an error, and gives no outputs."
             )
         elif not excuses.is_right(comparator, outputs, allows_a_few=True):
-            raise Differs(f"on the host at {words}, {comparator.compare_package(outputs).summary}")
+            raise Differs(f"on the host, {comparator.compare_package(outputs).summary}")
 
-    def _comparators(self, plan: Plan, samples: Mapping[str, Feeds]) -> list[tuple[str, Comparator]]:
+    def _baseline(self, plan: Plan, samples: Sequence[Sample]) -> Baseline | None:
+        """None where the original refuses them all."""
         session, model = self._session, steady(plan.request.model)
-        results = session.reference.run_each(model, list(samples.values())) if samples else []
-        return [
-            (words, Comparator(session.reference, session.tolerance, model, feeds, outputs))
-            for (words, feeds), outputs in zip(samples.items(), results, strict=True)
-            if not isinstance(outputs, CannotRun)
-        ]
+        for start in range(len(samples)):
+            with contextlib.suppress(CannotRun):
+                return Baseline(session.reference, model, samples[start:], session.tolerance)
+        return None
 
     def _affordable_runs(self, plan: Plan, wanted: int) -> int:
         models = (part.model for part in plan.parts if part.reasons is None)

@@ -35,8 +35,8 @@ class Draft:
     """The sample, once the input sizes are written into the model."""
     other_sizes: Sequence[Feeds] | None = None
     """For a model that must stay dynamic: samples of other sizes to verify it on."""
-    size_samples: Mapping[str, Feeds] = field(default_factory=dict)
-    """For a bounded model: samples of other true sizes, by the words that follow "It shows"."""
+    size_samples: Sequence[Sample] = ()
+    """For a bounded model: samples of other true sizes."""
     suite: Sequence[Sample] | None = None
     """Other values of the sample's sizes. For a part of a model, what reaches it on the whole model's suite."""
     is_guarded: bool = False
@@ -86,7 +86,7 @@ class Draft:
     @property
     def other_samples(self) -> list[Sample]:
         """What the model is tried on, once it is right on the sample."""
-        return [*(Sample(*each) for each in self.size_samples.items()), *(self.suite or ())]
+        return [*self.size_samples, *(self.suite or ())]
 
     def status(self, stage: str) -> str | None:
         return next((each.status for each in self.stages if each.name == stage), None)

@@ -53,7 +53,7 @@ def record_baseline(draft: Draft, session: Session) -> Draft:
 def _for_rewrites(draft: Draft, feeds: Feeds) -> list[Sample]:
     """The repairs are tried on the first few, so other sizes come early."""
     resized = [Sample("at another size", each) for each in draft.other_sizes or ()]
-    resized += [Sample(*each) for each in draft.size_samples.items()]
+    resized += draft.size_samples
     varied = list(draft.suite or ())
     if is_heavy(draft.model):
         varied = [each for each in varied if not each.is_extreme] + [each for each in varied if each.is_extreme][:2]

@@ -71,7 +71,7 @@ def _located(draft: Draft, diagnosis: Diagnosis) -> Iterator[Located]:
     request, known = draft.request, dict[Trace, GraphFacts]()
     for seen in (leaf for each in diagnosis.faults for leaf in each.leaves()):
         # The user asked for every size in the range, so none of them is an unlikely input.
-        fault = replace(seen, excuse=None) if seen.shown in draft.size_samples else seen
+        fault = replace(seen, excuse=None) if any(seen.shown == each.words for each in draft.size_samples) else seen
         facts = known.setdefault(fault.trace, GraphFacts(fault.model, fault.trace))
         by_size = fault.index in fault.trace.errors and sizes_are_at_fault(request, fault.model, fault.index)
         finding = with_size_advice(request, explain.to_finding(fault, facts, sizes_given=by_size))

@@ -12,7 +12,6 @@ from rocmfix.graph.cost import model_cost
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
-from rocmfix.inputs.samples import nearby
 from rocmfix.rules.site import GraphFacts
 from rocmfix.targets.reference.reference import CannotRun, Trace
 from rocmfix.verify import integers
@@ -49,7 +48,7 @@ def suite(trace: Trace, kept: Container[str] = ()) -> list[Sample]:
         return Sample(f"when the values of {_listed(arrays)} are {words}", first | fitted, is_extreme)
 
     found = [
-        sample(("in another order", nearby({name: given[name] for name in given if name not in masks}))),
+        sample(("in another order", reordered({name: given[name] for name in given if name not in masks}).feeds)),
         *map(sample, _mask_changes(masks)),
         sample(("inverted", _each(flags, np.logical_not))),
     ]
@@ -58,9 +57,24 @@ def suite(trace: Trace, kept: Container[str] = ()) -> list[Sample]:
     return _valid(trace, without_repeats(first, found))
 
 
+def reordered(feeds: Feeds) -> Sample:
+    """Other values from the sample's own range, so that what was valid stays valid. It needs no graph."""
+    rng = np.random.default_rng(1)
+    return Sample("when the values are in another order", _each(feeds, lambda array: _shuffled(array, rng)))
+
+
 def is_heavy(model: Model) -> bool:
     """Whether a run costs enough that fewer are made."""
     return model_cost(model, infer.infer(model)).operations > _HEAVY_OPERATIONS
+
+
+def _shuffled(array: Array, rng: np.random.Generator) -> Array:
+    if array.size <= 1:
+        return array
+    if tensors.is_float(array.dtype):
+        return np.asarray(rng.permutation(array.reshape(-1)).reshape(array.shape) * 0.75).astype(array.dtype)
+    # A short integer vector is usually a shape or a set of pads, where each position has its own meaning.
+    return array if array.ndim == 1 and array.size <= 8 else np.roll(array, 1, axis=0 if array.shape[-1] <= 4 else -1)
 
 
 def _float_changes(floats: Feeds, stated: Mapping[str, Interval]) -> Iterator[_Change]:

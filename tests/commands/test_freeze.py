@@ -229,3 +229,10 @@ def test_half_precision_that_overflows_is_an_error(out):
 def test_a_saved_program_may_round_and_break_ties_as_the_model_may(graph, out):
     report = freeze(text_model(graph), out, save_mxr=out.with_suffix(".mxr"))
     assert (report.verdict, report.stages[-1].name, report.stages[-1].status) == ("pass", "mxr", "passed")
+
+
+def test_too_many_sizes_are_refused_at_once(tmp_path):
+    onnx.save(text_model("g (float[a,b] x) => (float[a,b] y) { y = Neg(x) }"), tmp_path / "m.onnx")
+    sizes = ",".join(map(str, range(1, 101)))
+    done = cli("freeze", "m.onnx", "--dim", f"a={sizes}", "--dim", f"b={sizes}", "-o", "s.onnx", cwd=tmp_path)
+    assert (done.returncode, "10,000 models, and the limit is 256" in " ".join(done.stderr.split())) == (2, True)

@@ -70,7 +70,7 @@ def bound(
         ),
         model=model,
         feeds=samples[first],
-        size_samples={f"at {each}": samples[each] for each in others},
+        size_samples=[Sample(f"at {each}", samples[each]) for each in others],
         max_abs_difference=largest,
         usage=interface.usage([each.places[0] for each in request.ranges]),
         notes=[*notes, *_limits(rewritten)],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ class Error(NamedTuple):
         return f"{self.what} {self.case.words}"
 
 
-def cases(trace: Trace, size_samples: Mapping[str, Feeds]) -> list[Case]:
+def cases(trace: Trace, size_samples: Sequence[Sample]) -> list[Case]:
     """The sample, then the others by their worth. `size_samples` are those of a bounded model."""
     first, stated = trace.feeds, trace.model.value_ranges
     others = suite(trace, kept=[name for name in first if place_of(name)])
@@ -86,7 +86,7 @@ def cases(trace: Trace, size_samples: Mapping[str, Feeds]) -> list[Case]:
     with np.errstate(over="ignore"):
         larger = {name: np.asarray(first[name] * HEADROOM, first[name].dtype) for name in unranged}
     found = [
-        *(Sample(words, feeds) for words, feeds in size_samples.items()),
+        *size_samples,
         Sample(f"when the inputs are {HEADROOM} times as large as in the sample", first | larger),
         Sample("when the inputs are at the top of their range", at_ends(1)),
         Sample("when the inputs are at the bottom of their range", at_ends(0)),

@@ -24,7 +24,6 @@ from rocmfix.graph.cut import cut
 from rocmfix.graph.describe import node_label
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
-from rocmfix.inputs import samples as sampling
 from rocmfix.inputs.sizes import bind
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.repair.barriers import find_barriers
@@ -40,6 +39,7 @@ from rocmfix.search.bisect import OutOfTime
 from rocmfix.targets.reference.reference import CannotRun, Trace
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
+from rocmfix.verify.suite import reordered
 
 _MAX_ROUNDS = 8
 _MAX_DEPTH = 6
@@ -372,7 +372,7 @@ class Round:
                 return None
             graph = next(each.g for each in node.attribute if each.name == body.attribute)
             open_shapes = {**self._open_shapes(body.model), **self._changing_state(node, body)}
-            samples = [body.feeds, sampling.nearby(body.feeds)]
+            samples = [body.feeds, reordered(body.feeds).feeds]
             repaired = self._nested().repair(body.model, samples, open_shapes, others)
             self.inner_refusals |= repaired.refusals
             if not repaired.clean:

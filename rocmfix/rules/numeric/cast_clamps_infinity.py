@@ -31,8 +31,9 @@ def rewrite(site: Site, b: Builder) -> Value:
 
 
 def predict(site: Site) -> str | None:
+    """Not for a cast that keeps the type. Exporters leave many of those, and freezing removes them."""
     x, dtype = site.input(0), site.output().dtype
-    origin = origins.infinity_from(site, x, dtype) if _can_clamp(site) else None
+    origin = origins.infinity_from(site, x, dtype) if _can_clamp(site) and x.dtype != dtype else None
     if origin is None or site.range_of(x).peak <= float(np.finfo(dtype).max) or _is_restored(site):
         return None
     return f"A value from '{origin.name}' can be infinite as {dtype}, and `ref` casts it to the largest finite one."
