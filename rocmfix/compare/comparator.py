@@ -201,10 +201,18 @@ class Comparator:
 
     def _differences(self, pairs: list[_Pair], slack: Sequence[Array | None] = ()) -> tuple[Difference, ...]:
         found = (
-            value_difference(name, got, expected, self.tolerance, slack[at] if slack else None)
+            value_difference(name, got, expected, self._tolerance_for(name), slack[at] if slack else None)
             for at, name, got, expected in pairs
         )
         return tuple(filter(None, found))
+
+    def _tolerance_for(self, name: str) -> Tolerance:
+        """A float32 output that comes from float16 layers has no more digits than they have."""
+        return self.tolerance.coarse() if name in self._after_half_layers else self.tolerance
+
+    @cached_property
+    def _after_half_layers(self) -> set[str]:
+        return noise.after_half_layers(self.model)
 
     @cached_property
     def _tipped(self) -> list[list[Any]]:

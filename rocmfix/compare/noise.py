@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rocmfix.compare.tolerance import Tolerance, relative_error, wrong_elements
 from rocmfix.graph import infer, protos, tensors
+from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
 from rocmfix.graph.edit import Namer
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float
@@ -94,6 +95,17 @@ def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
                 if _is_numeric(got) and got.shape == expected[at].shape:
                     largest[at] = max(largest[at], _MARGIN * relative_error(got, expected[at]))
     return largest
+
+
+def after_half_layers(model: Model) -> set[str]:
+    """The tensors that follow from a product or a convolution with float16 weights."""
+    specs = {name: tensors.stored_spec(tensor) for name, tensor in model.stored.items()}
+    weights, found = {name for name, spec in specs.items() if spec and spec.dtype == np.float16}, set[str]()
+    for node, reads, writes in zip(model.nodes, model.reads, model.writes, strict=True) if weights else ():
+        is_layer = node.op_type in (*CONVOLUTIONS, *PRODUCTS) and not weights.isdisjoint(reads)
+        if is_layer or not found.isdisjoint(reads):
+            found.update(writes)
+    return found
 
 
 def reached_by_nan(reference: Reference, model: Model, feeds: Feeds) -> list[Array]:

@@ -150,3 +150,9 @@ def test_a_variance_that_migraphx_rewrites_is_computed_in_float32(out):
     proto, x = model(f"{CENTRED} y = Sqrt(m)"), (NOISE * 20 + 300).astype(np.float16)
     assert shared.check(proto, inputs={"x": x}, try_steps=False, **SIM).errors[0].code == RULE.code
     assert shared.fix(proto, out, inputs={"x": x}, **SIM).verdict == "pass"
+
+
+def test_ordinary_rounding_before_a_float32_output_is_no_finding(out):
+    proto = model("a = MatMul(x, w) b = Tanh(a) c = MatMul(b, v) y = Cast <to = 1> (c)", "float[4,32] y")
+    report = shared.fix(proto, out, values=["x=-4..4"])
+    assert report.verdict == "pass" and not report.findings and not report.changes
