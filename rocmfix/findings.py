@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 SCHEMA_VERSION = 1
+_MOST_REPEATED_PARENTS = 4
+"""In JSON, each of a node's parents lists its own parents too, unless there are more than this."""
 
 Verdict = Literal["pass", "fail", "unknown"]
 Severity = Literal["error", "warning"]
@@ -35,6 +37,10 @@ class NodeRef:
     domain: str = ""
     source: str | None = None
     """The line of PyTorch code that made it, where the exporter recorded one."""
+
+    def __hash__(self) -> int:
+        # Each parent holds those before it, so a walk over all of them doubles with each level.
+        return hash((self.name, self.op_type, self.index, len(self.parents)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -279,6 +285,8 @@ class Report:
 
 def plain(value: Any) -> Any:
     """Result types as JSON data. JSON has no NaN or infinity, so those become strings."""
+    if isinstance(value, NodeRef) and len(value.parents) > _MOST_REPEATED_PARENTS:
+        value = dataclasses.replace(value, parents=tuple(dataclasses.replace(p, parents=()) for p in value.parents))
     if dataclasses.is_dataclass(value):
         return {each.name: plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
     if isinstance(value, dict):

@@ -49,8 +49,10 @@ class Names:
         return self._given[kind, name]
 
     def node(self, node: NodeRef) -> NodeRef:
-        parents = tuple(map(self.node, node.parents))
-        return replace(node, name=self.of("node", node.name), parents=parents, source=None)
+        chain: list[NodeRef] = []
+        for each in (*node.parents, node):
+            chain.append(replace(each, name=self.of("node", each.name), parents=tuple(chain), source=None))
+        return chain[-1]
 
     def file(self, path: str, anonymous: str) -> str:
         return anonymous if self.anonymize else without_names("/" + os.path.basename(path.rstrip("/")))[1:]

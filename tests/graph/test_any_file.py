@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 
 from fixtures.cases import write_case
 from rocmfix import InputError, RocmfixError, files
+from rocmfix.findings import plain
 from rocmfix.graph import load
 from rocmfix.report.render import FORMATS, write
 from tests import shared
@@ -100,6 +101,12 @@ def nested(depth):
         node = helper.make_node("If", ["c"], [f"y{level + 1}"], then_branch=deep, else_branch=flat)
     graph = helper.make_graph([node], "g", [declare("x"), declare("c", 9)], [declare(f"y{depth}")])
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+
+
+def test_a_deeply_nested_node_has_a_short_record():
+    innermost = max(load.load(nested(load.MAX_NESTING)).origins.values(), key=lambda each: len(each.parents))
+    assert innermost in {innermost} and len(plain(innermost)["parents"]) == load.MAX_NESTING
+    assert len(str(plain(innermost))) < 5000
 
 
 def test_nesting_has_a_stated_limit(out):
