@@ -282,3 +282,9 @@ def test_the_output_sizes_tell_of_a_size_that_the_original_refuses(last, out):
     for length in (4, 5):
         y, size = on_onnxruntime(out, {"x": normal(8), "x.size0": np.int32([length])})
         assert (size.item() <= len(y)) == (length == 4)
+
+
+def test_an_original_that_is_only_noise_on_extreme_values_is_still_bounded(out):
+    model = text_model("""g (float[2,n] x) => (float[2,1] y) {
+        s = Mul(x, x) a = ReduceMean <axes = [1]> (s) m = ReduceMean <axes = [1]> (x) q = Mul(m, m) y = Sub(a, q) }""")
+    assert "cannot-bound" not in shared.codes(freeze(model, out, dims={"n": "3..40"}, compare=False))

@@ -86,6 +86,7 @@ FORMS = {
     "unique": ("float[n] x", "f = Round(x) y, y2, y3, y4 = Unique(f)"),
     "suppression": ("float[1,n,4] x, float[1,2,n] s", "a = Abs(x) y = NonMaxSuppression(a, s, two, overlap)"),
 }
+VALUES = {"integer mean": ["x=-99..99"], "quotient": ["x=-99..99"], "one hot": ["i=-99..99"]}
 
 
 def feeds_at(proto, sizes, rng):
@@ -101,7 +102,7 @@ def feeds_at(proto, sizes, rng):
 @pytest.mark.parametrize("name", FORMS)
 def test_a_bounded_model_is_right_on_the_simulator(name, out):
     proto, dims = ranged_model(*FORMS[name], CONSTANTS, 21 if name == "group norm" else 18, {"n": "3..9", "m": "3..5"})
-    report = shared.fix(proto, out, dims=dims, values=["x=-99..99"] if FORMS[name][0].startswith("int") else [])
+    report = shared.fix(proto, out, dims=dims, values=VALUES.get(name, []))
     assert report.verdict == "pass", [(each.code, each.message, each.advice) for each in report.errors]
     model, original, rng = load(out), runner(proto), np.random.default_rng(0)
     samples = [feeds_at(proto, {"n": n, "m": m}, rng) for n, m in ((6, 4), (3, 3), (9, 5))]

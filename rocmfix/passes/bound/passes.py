@@ -55,7 +55,7 @@ def bound(
     draft = replace(draft, request=request)
     session.settings.progress("bounding the sizes")
     rewritten = _rewritten(draft, session, hosted, crops_outputs)
-    rewritten = replace(rewritten, model=replace(rewritten.model, value_ranges=_value_ranges(request)))
+    rewritten = replace(rewritten, model=replace(rewritten.model, value_ranges=_value_ranges(request, rewritten.model)))
     session.settings.progress("verifying the bounded model against the original")
     unpadded, largest, too_long = _verified(draft, session, rewritten)
     samples = {words: interface.padded(rewritten.model, feeds) for words, feeds in unpadded.items()}
@@ -78,13 +78,27 @@ def bound(
     return Bounded(draft, rewritten, unpadded, too_long)
 
 
-def _value_ranges(request: Request) -> dict[str, Interval]:
+def _value_ranges(request: Request, model: Model) -> dict[str, Interval]:
     """A padded input holds zeros too, and a size input holds a size in its range."""
     stated = request.model.value_ranges
     padded = {name for each in request.ranges for name, _ in each.places}
     with_zeros = {name: stated[name].joined(Interval(0, 0)) for name in stated.keys() & padded}
     true_sizes = {interface.size_name(*each.places[0]): Interval(each.low, each.high) for each in request.ranges}
-    return {**stated, **with_zeros, **true_sizes}
+    return {**_ranges_by_use(request, model), **stated, **with_zeros, **true_sizes}
+
+
+def _ranges_by_use(request: Request, model: Model) -> dict[str, Interval]:
+    """The original's use of an input bounds it, as an index does. The masks of the bounded `model` can hide that."""
+    integers = [name for name, spec in request.model.input_specs.items() if spec.dtype.kind in "iu"]
+    if not integers:
+        return {}
+    original = sizes.bind(request.model, _upper_shapes(request))
+    before, after = (GraphFacts(each, infer.infer(each)).ranges.uses for each in (original, model))
+    return {name: before[name].allowed for name in integers if name in before and name not in after}
+
+
+def _upper_shapes(request: Request) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(map(int, shape)) for name, shape in request.sizes.filled().items()}
 
 
 def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
@@ -129,7 +143,7 @@ def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, c
 
     if any(each.fatal for each in objections(model)):
         refuse_an_invalid_original()
-    uppers = {name: tuple(map(int, shape)) for name, shape in request.sizes.filled().items()}
+    uppers = _upper_shapes(request)
     try:
         host = None if hosted is None else Host(hosted, observed, decided_by_data, crops_outputs)
         return bounded(model, uppers, request.ranges, request.settings.max_length, seen, host)
@@ -170,8 +184,12 @@ def _verify_other_values(session: Session, original: Model, model: Model, feeds:
     """The suite, at a size that has padding. A sample that overflows says so in the model's sizes, and is left out."""
 
     def judge(sample: Sample, comparator: Comparator, results: Sequence[Array]) -> Comparison | None:
-        outputs = interface.cropped(model, results, len(original.outputs))
-        return None if outputs is None else as_a_rewrite(sample, comparator, outputs)
+        if (outputs := interface.cropped(model, results, len(original.outputs))) is None:
+            return None
+        comparison = as_a_rewrite(sample, comparator, outputs)
+        # The original may itself give only noise on an extreme sample, and then there is nothing to agree with.
+        is_noise = sample.is_extreme and comparison.is_different and comparator.is_within_noise_floor(comparison)
+        return None if is_noise else comparison
 
     if others := _suite(session, original, feeds):
         baseline = Baseline(session.reference, original, [Sample.first(feeds), *others], session.tolerance)

@@ -7,7 +7,7 @@ import numpy as np
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.padding import replaced
-from rocmfix.passes.bound.size import Number
+from rocmfix.passes.bound.size import Number, Size
 from rocmfix.passes.bound.tensor import Node, Tensor, objects
 from rocmfix.rules import Value
 from rocmfix.rules.barriers import gathered
@@ -80,6 +80,8 @@ def one_hot(c: Bounder, node: Node) -> Results:
     depth, axis = c.length(node[1].entries.item()), node.attr("axis") % (indices.rank + 1)
     depth = size.compute(lambda each: np.asarray(each).astype(np.int64), depth)
     at = _from_start(c, Tensor.of(b.cast(indices.value, np.int64), indices.sizes), [depth], [c.domain.most(depth)])
+    if isinstance(depth, Size):  # an index before the start selects nothing, and must not wrap a second time
+        at = b.Where(b.Less(at, 0), c.domain.most(depth), at)
     result = c.copy(node, at, b.const(c.domain.most(depth), np.int64))[0]
     return c.tensor(result, [*indices.sizes[:axis], depth, *indices.sizes[axis:]])
 

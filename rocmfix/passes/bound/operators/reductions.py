@@ -74,12 +74,23 @@ def _layer_written_out(c: Bounder, node: Node, axis: int) -> Results:
 
 def _standardized(c: Bounder, x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Value, Value, Value]:
     """With zero mean and unit variance; then the mean and the deviation, in float32 or wider."""
-    b = c.b
-    value = b.cast(x.value, np.float32 if x.dtype.itemsize < 4 else x.dtype)
+    centred, mean, variance = _moments(c, x, axes)
+    deviation = c.b.Sqrt(variance + epsilon)
+    return c.b.cast(centred / deviation, x.dtype), mean, deviation
+
+
+def _moments(c: Bounder, x: Tensor, axes: Sequence[int]) -> tuple[Value, Value, Value]:
+    """The values less their mean, the mean, and the variance."""
+    value = c.b.cast(x.value, np.float32 if x.dtype.itemsize < 4 else x.dtype)
     mean = _mean(c, Tensor.of(value, x.sizes), axes)
     centred = value - mean
-    deviation = b.Sqrt(_mean(c, Tensor.of(centred * centred, x.sizes), axes) + epsilon)
-    return b.cast(centred / deviation, x.dtype), mean, deviation
+    return centred, mean, _mean(c, Tensor.of(centred * centred, x.sizes), axes)
+
+
+def mean_variance_normalization(c: Bounder, node: Node) -> Results:
+    x = node[0]
+    centred, _, variance = _moments(c, x, [each % x.rank for each in node.attr("axes", [0, 2, 3])] or range(x.rank))
+    return Tensor.of(c.b.cast(centred / (c.b.Sqrt(variance) + 1e-9), x.dtype), x.sizes)
 
 
 def instance_normalization(c: Bounder, node: Node) -> Results:
@@ -114,6 +125,7 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax", "LpNormalization"), normalizing),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"), layer_normalization),
     "InstanceNormalization": instance_normalization,
+    "MeanVarianceNormalization": mean_variance_normalization,
     **dict.fromkeys(("CumSum", "CumProd"), cumulative),
     "TopK": top_k,
 }
