@@ -29,6 +29,7 @@ class NodeRef:
     """A node of the user's own file."""
 
     name: str
+    """For a node of the main graph that has none, the name of its first output."""
     op_type: str
     index: int
     """Position in its own graph, from 0."""

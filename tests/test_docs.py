@@ -13,7 +13,7 @@ from tests.shared import cli, normal
 from tests.test_contract import surface
 
 ROOT = Path(__file__).parent.parent
-PAGES = [*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md", "docs/dcu.zh-CN.md"])

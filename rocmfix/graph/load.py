@@ -189,8 +189,10 @@ def _adopt(model: Model) -> None:
 
     def visit(nodes: list[NodeProto], parents: tuple[NodeRef, ...]) -> None:
         for index, node in enumerate(nodes):
+            # A viewer finds a node by its output too. In a body, the node around it serves for that.
+            output = "" if parents else next(filter(None, node.output), "")
             origin = NodeRef(
-                name=node.name,
+                name=node.name or output,
                 op_type=node.op_type,
                 index=index,
                 parents=parents,

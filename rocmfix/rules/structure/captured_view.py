@@ -32,7 +32,7 @@ RULE = Rule(
     why="""MIGraphX gives such a tensor plain strides while it compiles the outer graph. It does not update the nodes
         of the body, which still expect the old strides.""",
     releases="Seen on 7.1.1, on `ref`.",
-    at_export="Reshape the tensor to its own shape before the If or the loop.",
+    at_export="Make the view inside the body of the If or the loop, not before it.",
     with_rocmfix="`rocmfix fix` gives each tensor that the body reads plain strides first.",
     detect=detector(OPS, detect),
     repairs=(Repair(OPS, rewrite, "give the tensors that its body reads plain strides", speculative=True),),
