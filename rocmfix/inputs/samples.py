@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Container, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -44,33 +43,43 @@ def generate(
         spec = Spec(model.input_specs[name].dtype, shape)
         tensors.check_generated_size(f"a sample for input '{name}'", spec)
         rng = np.random.default_rng([seed, position])
-        if math.isfinite((stated := model.value_ranges.get(name, UNBOUNDED)).peak):
-            data: Array = _spread_over(stated, spec.dtype, shape, rng)
-        elif tensors.is_float(spec.dtype) or spec.dtype.kind == "c":
-            positive = gentle or _reaches(model, name, _SIGN_SENSITIVE) or re.search("scale|speed|temp", name.lower())
-            data = rng.random(shape, np.float32) * 0.8 + 0.1 if positive else rng.standard_normal(shape, np.float32)
-            data = np.ones(shape) if "mask" in name.lower() else data
+        if tensors.is_float(spec.dtype) or spec.dtype.kind == "c":
+            data = _floats(model, name, shape, rng, gentle)
         elif spec.dtype.kind == "b":
             data = np.ones(shape, bool) if spec.size == 1 and not seed else rng.random(shape) < 0.7
+            data = np.clip(data, *model.value_ranges.get(name, (0, 1)))
         elif spec.dtype.kind == "O":
             data = np.full(shape, "text")
         else:
-            low, high = _integer_range(model, name, spec, shapes, gentle)
-            data = rng.integers(low, high, shape, endpoint=True)
+            usual = _range_of_role(model, name, spec, shapes, gentle)
+            data = _integers(model.value_ranges.get(name), usual, shape, rng)
         feeds[name] = np.asarray(data).astype(spec.dtype, copy=False)
     return feeds
 
 
-def _spread_over(stated: Interval, dtype: np.dtype[Any], shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    if tensors.is_float(dtype):
-        return np.asarray(rng.uniform(stated.low, stated.high, shape))
-    drawn = np.uint64 if stated.low >= 0 else np.int64
-    return np.asarray(rng.integers(int(stated.low), int(stated.high), shape, drawn, endpoint=True))
+def _floats(model: Model, name: str, shape: tuple[int, ...], rng: np.random.Generator, gentle: bool) -> Array:
+    stated = model.value_ranges.get(name, UNBOUNDED)
+    if "mask" in name.lower() and stated.low <= 1 <= stated.high:
+        return np.ones(shape)
+    if math.isfinite(stated.peak):
+        return rng.uniform(stated.low, stated.high, shape)
+    if gentle or _reaches(model, name, _SIGN_SENSITIVE) or re.search("scale|speed|temp", name.lower()):
+        return rng.random(shape, np.float32) * 0.8 + 0.1
+    return rng.standard_normal(shape, np.float32)
 
 
-def _integer_range(
+def _integers(
+    stated: Interval | None, usual: tuple[int, int] | None, shape: tuple[int, ...], rng: np.random.Generator
+) -> Array:
+    """A stated range may be wider than what the model accepts, so an input's role comes first."""
+    chosen = Interval(*usual) if usual else stated or Interval(1, 3)
+    low, high = map(int, chosen.clipped_to(stated or chosen))
+    return rng.integers(low, high, shape, np.uint64 if high >= 2**63 else np.int64, endpoint=True)
+
+
+def _range_of_role(
     model: Model, name: str, spec: Spec, shapes: Mapping[str, tuple[int, ...]], gentle: bool
-) -> tuple[int, int]:
+) -> tuple[int, int] | None:
     lower, limits = name.lower(), np.iinfo(spec.dtype if spec.dtype.kind in "iu" else np.int8)
     if (rows := _table_rows(model, name)) is not None:
         return 0, min(rows - 1, limits.max)
@@ -85,7 +94,7 @@ def _integer_range(
         return (min(lengths[0], limits.max),) * 2
     if limits.bits == 8 and spec.size > 1:
         return (0, 1) if spec.dtype.kind not in "iu" else (limits.min, limits.max)
-    return 1, 3
+    return None
 
 
 def _carriers(model: Model, name: str, through: set[str]) -> list[str]:

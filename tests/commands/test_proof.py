@@ -133,3 +133,8 @@ def test_a_range_is_read_as_users_write_it(value):
     assert request.model.value_ranges == {"x": (-1.5, 2.5)}
     sample = request.sample({"x": (99,)})["x"]
     assert -1.5 <= sample.min() < -1 < 2 < sample.max() <= 2.5
+
+
+def test_a_range_that_is_wider_than_a_table_still_gives_a_valid_sample(out):
+    model = model_of("(int64[4] i, int64[4] t) => (float[4] y, int64[4] z) { y = Gather(table, i) z = Div(t, k) }")
+    assert fix(model, out, values=["i=-1000..1000", "t=-1000..1000"]).exit_status == 0
