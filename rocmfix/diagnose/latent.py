@@ -48,31 +48,24 @@ def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[O
             outcome = known or harness.run(prober.model, feeds, "run")
             wrong = _wrong_outputs(other, sample, outcome)
             outputs = None if outcome.failure else outcome.outputs
-            found = (
-                list(wrong_numbers(other.without_overflows(prober.trace) if sample.is_extreme else other, outputs))
-                if wrong
-                else []
-            )
-            faults = errors(found)
-            wrong = None if not faults and any(map(_is_close_choice, found)) else wrong
+            found = list(wrong_numbers(_in_domain(other, sample, prober.trace), outputs)) if wrong else []
         elif other.trace.errors:
             continue
         else:
             is_cheap = harness.run_seconds(other.trace) <= budget
             is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
-            finite = (
-                other.without_overflows(prober.trace)
-                if is_small
-                else other.with_layouts().without_overflows(prober.trace)
-            )
+            finite = _in_domain(other if is_small else other.with_layouts(), sample, prober.trace)
             prober = replace(prober, layouts=finite.layouts)
             pieces = Piecewise(finite, 2 * budget, None if is_small else _one_of_each_kind(finite))
-            faults = [] if is_stuck else errors(pieces)
+            found = [] if is_stuck else list(pieces)
             is_stuck |= pieces.has_timed_out and is_small
-            if pieces.has_timed_out and not is_small and not faults:
+            if pieces.has_timed_out and not is_small and not errors(found):
                 raise OutOfTime
-            is_run = is_small or (is_cheap and bool(faults))
+            is_run = is_small or (is_cheap and bool(errors(found)))
             wrong = _wrong_outputs(other, sample, harness.run(prober.model, feeds, "run")) if is_run else None
+        faults = errors(found)
+        if not faults and any(map(_is_close_choice, found)):
+            continue
         if wrong and isinstance(wrong.seen, Comparison):
             faults += half_losses(other.past(faults), wrong.seen.differences[0], [each.feeds for each in others])
         if wrong and not faults and not prober.replaced:
@@ -81,6 +74,10 @@ def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[O
         # A later sample may bring the same fault to the outputs.
         prober = prober if excuse else prober.past(faults)
         yield from (replace(fault, excuse=excuse, shown=words) for fault in faults)
+
+
+def _in_domain(prober: Prober, sample: Sample, first: Trace) -> Prober:
+    return prober.without_overflows(first) if sample.is_extreme else prober
 
 
 def hidden_padding(prober: Prober) -> Iterator[Fault]:

@@ -21,7 +21,7 @@ TRANSPOSE = "Transpose <perm = [0,1,3,2]>"
 
 @pytest.mark.parametrize("decision", [MASK, LABEL], ids=["mask", "label"])
 def test_a_wrong_node_behind_a_decision_is_named(decision):
-    (finding,) = check(deciding(TRANSPOSE, decision), try_steps=False, **SIM).findings
+    (finding,) = check(deciding(TRANSPOSE, decision), values="x=-9..9", try_steps=False, **SIM).findings
     assert (finding.code, finding.severity, finding.node.name) == ("resize-after-transpose", "warning", "grow")
 
 

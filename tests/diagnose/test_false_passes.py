@@ -158,7 +158,7 @@ def test_a_clock_that_runs_100_times_too_fast_changes_no_verdict(name, case, mon
 
 def test_topk_of_many_rows_gets_one_verdict():
     model, feeds = node_model("TopK", normal(256, 64), Const([5], np.int64), outputs=2)
-    reports = [check(model, inputs=feeds) for _ in range(3)]
+    reports = [check(model, inputs=feeds, values="in0=-9..9") for _ in range(3)]
     assert {(each.verdict, each.findings, each.coverage.cut_down) for each in reports} == {("pass", (), 1)}
 
 
@@ -177,7 +177,7 @@ def test_drift_beyond_the_noise_floor_is_an_error(monkeypatch):
     model = text_model("g (float[999] x) => (float[999] y) { s = Erf(x) d = Sub(s, e) y = Sign(d) }")
     with_weights(model, e=shared.on_onnxruntime(erf, feeds)[0])
     monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
-    report = check(model, inputs=feeds)
+    report = check(model, inputs=feeds, values="x=-9..9")
     assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
     monkeypatch.setattr("rocmfix.compare.noise.floor", lambda *given: [1e-9] * len(given[-1]))
     assert [each.code for each in check(model, inputs=feeds).errors] == ["numerical-drift"]
@@ -190,7 +190,7 @@ def test_a_topk_of_many_rows_hides_no_drift(monkeypatch, ranked, more_outputs):
         s = Erf(x) d = Sub(s, e) [step] y = Sign(d) v, i = TopK({ranked}, k) }}""")
     with_weights(model, e=shared.on_onnxruntime(erf, feeds)[0])
     monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
-    report = check(model, inputs=feeds)
+    report = check(model, inputs=feeds, values="x=-9..9")
     assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
     monkeypatch.setattr("rocmfix.compare.noise.floor", lambda *given: [1e-9] * len(given[-1]))
     report = check(model, inputs=feeds)
@@ -246,7 +246,11 @@ def test_a_fault_of_large_values_is_an_error_that_fix_repairs(out):
     ("graph", "expected"),
     [
         ("(float[3,4] x, int64[3,1] i) => (float[3,1] y) { [pick] y = GatherElements <axis = 1> (x, i) }", ["pick"]),
-        ("(float[3,4] x) => (float[3,1] y) { i = ArgMax <axis = 1> (x) y = GatherElements <axis = 1> (x, i) }", []),
+        (
+            "(float[3,4] x) => (float[3,1] y) { t = Tanh(x) i = ArgMax <axis = 1> (t)"
+            " y = GatherElements <axis = 1> (x, i) }",
+            [],
+        ),
         ("(float[6] x) => (float[6] y) { t = Tanh(x) y = Selu(t) }", []),
     ],
 )

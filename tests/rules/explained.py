@@ -18,7 +18,7 @@ def explanation(proto, feeds, op_type=None, difference=None):
         seen = dataclasses.replace(seen, difference=None)
     for rule in RULES:
         with contextlib.suppress(Refusal):
-            if message := rule.detect(seen):
+            if message := rule.detect and rule.detect(seen):
                 if rule.log_pattern and seen.failure and seen.failure.kind == "exception":
                     assert any(re.search(each.log_pattern, seen.said) for each in RULES if each.log_pattern), seen.said
                 return rule.code, message

@@ -51,7 +51,7 @@ def test_a_32_bit_hash_is_divided_exactly(out):
 def test_a_detector_head_gets_its_labels_from_int32(out):
     head = """g (float[1,200] x) => (int64[1,8] label) <int64[1] k = {8}, int64 n = {80}> {
         v, i = TopK(x, k) box = Div(i, n) first = Mul(box, n) label = Sub(i, first) }"""
-    report = fix(text_model(head), out, **SIM)
+    report = fix(text_model(head), out, values="x=0..1", **SIM)
     (change,) = report.changes
     assert (report.verdict, change.rule, change.exactness) == ("pass", "gpu-integers-as-floats", "exact")
     assert change.description == "compute the integers in int32"
