@@ -133,6 +133,8 @@ def _shifted_by(site: Site) -> list[Value]:
     """A constant factor scales the spread as much as the offset, and a constant limit adds neither."""
     if site.op_type in ("Mul", "Div", "Clip", "Max", "Min"):
         return [each for each in _handed_on(site) if not is_fixed(site, each)]
+    if site.op_type == "MatMul" and (weights := maker_of(site, site.input(0))) and is_op(weights, "Softmax"):
+        return [site.input(1)]  # attention takes a weighted mean of its values
     return _handed_on(site)
 
 

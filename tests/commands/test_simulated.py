@@ -49,10 +49,20 @@ def test_fix_mends_each_fault_exactly_and_leaves_a_healthy_model_alone(name, cas
     stated = {"a": "0..9999", "b": "0..9999"} if name == "xor_int64" else {}
     report = shared.fix(model, out, inputs=sample, values=stated, **SIM)
     assert (report.verdict, report.coverage.whole_model) == ("pass", True)
-    assert {each.exactness for each in report.changes} == (set() if GPU_CASES[name]["migraphx"] == "ok" else {"exact"})
+    is_healthy = GPU_CASES[name]["migraphx"] == "ok" and name != "attention_block"  # see the next test
+    assert {each.exactness for each in report.changes} == (set() if is_healthy else {"exact"})
     if name != "int8_wide_product":  # ONNX Runtime saturates these sums on a CPU without VNNI
         feeds = dict(np.load(sample))
         shared.assert_same_numbers(shared.on_onnxruntime(out, feeds), shared.on_onnxruntime(model, feeds))
+
+
+def test_an_offset_that_attention_hands_on_is_repaired(case, out):
+    model, sample = case("attention_block")
+    assert [each.rule for each in shared.fix(model, out, inputs=sample).changes] == ["cancelled-variance"]
+    feeds = dict(np.load(sample))
+    feeds["v"] += 300
+    assert blamed(check(model, inputs=feeds, try_steps=False, **SIM)) == ["norm"]
+    assert check(out, inputs=feeds, try_steps=False, **SIM).verdict == "pass"
 
 
 def long_chain(length, faults):
