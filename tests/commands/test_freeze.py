@@ -62,7 +62,7 @@ def test_a_model_that_still_fails_is_written_and_findings_name_the_users_nodes(o
     model = text_model("g (float[n] x) => (float[n] y) { a = Identity(x) b = Identity(a) y = Mish(b) }", 18)
     report = freeze(model, out, shapes="3")
     assert (report.exit_status, out.exists(), report.result.nodes) == (1, True, 1)
-    assert [(each.node.name, each.node.index) for each in report.errors] == [("", 2)]
+    assert [(each.node.name, each.node.index) for each in report.errors] == [("y", 2)]
 
 
 def test_folded_constants_do_not_blow_the_file_up(out):
