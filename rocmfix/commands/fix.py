@@ -152,11 +152,13 @@ def steps_without_proof(request: Request, shapes: Shapes, ranges: Mapping[str, I
     steps = []
     if ranges:
         flags = [word for name, each in ranges.items() for word in ("--value", f"{name}={each}")]
-        reason = "If the inputs never leave these ranges, one file is enough:"
+        reason = "If the inputs never leave these ranges, write one file (not tried):"
         steps = next_steps.step(
             next_steps.without_ranges(request, ranges), reason, "fix", shapes, [*plan.flags, *flags]
         )
-    return steps + next_steps.step(request, "Make a package that is right for every value:", "deploy", shapes)
+    return steps + next_steps.step(
+        request, "Make a package that tests the values in each run (not tried):", "deploy", shapes
+    )
 
 
 def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[NextStep]]:

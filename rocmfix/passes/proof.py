@@ -69,7 +69,7 @@ def _advice(offered: dict[str, Interval]) -> str:
     if not offered:
         return f"If the inputs have a narrower range, give it with --value NAME=LO..HI. {deploy}"
     flags = " ".join(f"--value {name}={each}" for name, each in offered.items())
-    return f"If the inputs stay within a range, say so: {flags} is enough. Otherwise {deploy}"
+    return f"If the inputs stay within a range, say so: with {flags} the integers fit. Otherwise {deploy}"
 
 
 def _what_is_taken_for_granted(facts: GraphFacts) -> list[str]:

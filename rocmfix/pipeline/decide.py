@@ -48,7 +48,7 @@ def _what_may_go_wrong(warnings: tuple[Finding, ...]) -> str | None:
     codes = dict.fromkeys(each.code for each in warnings if each.node and each.cause == "migraphx")
     if not codes:
         return None
-    return f"But other inputs or a GPU may give wrong numbers ({', '.join(codes)}); `rocmfix deploy` prevents that."
+    return f"But other inputs or a GPU may give wrong numbers ({', '.join(codes)}). Try `rocmfix deploy`."
 
 
 def _in_report_order(draft: Draft) -> tuple[Finding, ...]:

@@ -46,10 +46,10 @@ def test_a_fault_is_given_as_its_smallest_group_and_its_pass(name, case):
 @pytest.mark.parametrize("name", GPU_CASES)
 def test_fix_mends_each_fault_exactly_and_leaves_a_healthy_model_alone(name, case, out):
     model, sample = case(name)
-    stated = {"a": "0..9999", "b": "0..9999"} if name == "xor_int64" else {}
-    report = shared.fix(model, out, inputs=sample, values=stated, **SIM)
+    labels = GPU_CASES[name]
+    report = shared.fix(model, out, inputs=sample, values=labels.get("values", {}), **SIM)
     assert (report.verdict, report.coverage.whole_model) == ("pass", True)
-    is_healthy = GPU_CASES[name]["migraphx"] == "ok" and name != "attention_block"  # see the next test
+    is_healthy = labels["migraphx"] == "ok" and not labels.get("latent")
     assert {each.exactness for each in report.changes} == (set() if is_healthy else {"exact"})
     if name != "int8_wide_product":  # ONNX Runtime saturates these sums on a CPU without VNNI
         feeds = dict(np.load(sample))
