@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
-NATIVE := $(wildcard rocmfix/targets/simulator/native/*/*.[ch]pp)
+NATIVE := $(wildcard rocmfix/runners/simulator/native/*/*.[ch]pp)
 
 .PHONY: demo test test-all lint gpu-test bench docs runtime
 

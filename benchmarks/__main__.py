@@ -14,8 +14,8 @@ from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.infer import infer
 from rocmfix.graph.load import load
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
-from rocmfix.targets.migraphx.installs import runtime_folder
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.installs import runtime_folder
 
 Row = tuple[str, str, str, float, float | None]
 """The work, rocmfix's figure, its peer's, their ratio, and the most that the ratio should be."""

@@ -28,7 +28,7 @@ from numpy.typing import NDArray
 from onnx.backend.test.case.node import collect_testcases
 
 from rocmfix.errors import RocmfixError, SimulatorGapError
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 
 Array = NDArray[Any]
 

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmfix.targets.migraphx.installs import candidates
-from rocmfix.targets.simulator.cards import find_card
-from rocmfix.targets.simulator.installation import simulator_install, simulator_root
+from rocmfix.runners.migraphx.installs import candidates
+from rocmfix.runners.simulator.cards import find_card
+from rocmfix.runners.simulator.installation import simulator_install, simulator_root
 
 Command = Sequence[object]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -25,7 +25,7 @@ _WITH_PEAK = (
 _WITH_WORKER_TIME = """
 import os, sys
 from rocmfix.cli import main
-from rocmfix.targets.migraphx.process import Worker
+from rocmfix.runners.migraphx.process import Worker
 
 def close(worker, close=Worker.close):
     before = sum(os.times()[2:4])

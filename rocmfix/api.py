@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.findings import Report
 from rocmfix.inputs.settings import Options, Settings, StrPath, texts
-from rocmfix.session import Session
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -40,11 +40,11 @@ def check(
         from rocmfix.commands.replay import replay
 
         return replay(Path(str(model)), settings)
-    with Session(settings, reference=compare or fail_fast) as session:
+    with Context(settings, reference=compare or fail_fast) as context:
         from rocmfix.commands.check import check
         from rocmfix.inputs.request import read_request
 
-        return check(session, read_request(model, settings), compare=compare, fp16=fp16)
+        return check(context, read_request(model, settings), compare=compare, fp16=fp16)
 
 
 def freeze(
@@ -61,13 +61,13 @@ def freeze(
 ) -> Report:
     """Write the model with static shapes, verified against the original, and check the result."""
     settings = Settings(**options)
-    with Session(settings, reference=True, simplifier=True) as session:
+    with Context(settings, reference=True, simplifier=True) as context:
         from rocmfix.commands.freeze import freeze
         from rocmfix.inputs.request import read_request
 
         mxr = None if save_mxr is None else Path(save_mxr)
         return freeze(
-            session,
+            context,
             read_request(model, settings),
             Path(output),
             force=force,
@@ -93,12 +93,12 @@ def fix(
 ) -> Report:
     """Freeze the model, repair the nodes that MIGraphX gets wrong, and write it if the result is proved."""
     settings = Settings(**options)
-    with Session(settings, reference=True, simplifier=not keep_dynamic) as session:
+    with Context(settings, reference=True, simplifier=not keep_dynamic) as context:
         from rocmfix.commands.fix import fix
         from rocmfix.inputs.request import read_request
 
         return fix(
-            session,
+            context,
             read_request(model, settings),
             Path(output),
             force=force,
@@ -119,10 +119,10 @@ def deploy(
     **options: Unpack[Options],
 ) -> Report:
     """Write a package that gives the model's outputs, with as much as possible on MIGraphX and the rest on the host."""
-    with Session(Settings(**options), reference=True, simplifier=True) as session:
+    with Context(Settings(**options), reference=True, simplifier=True) as context:
         from rocmfix.commands.deploy import deploy
 
-        return deploy(session, model, Path(output), force=force, pin=pin)
+        return deploy(context, model, Path(output), force=force, pin=pin)
 
 
 def load(
@@ -158,12 +158,12 @@ def bundle(
 ) -> Report:
     """Write a bug report with a minimal reproducer for each distinct failure."""
     settings = Settings(**options)
-    with Session(settings, reference=True) as session:
+    with Context(settings, reference=True) as context:
         from rocmfix.commands.bundle import bundle
         from rocmfix.inputs.request import read_request
 
         return bundle(
-            session,
+            context,
             read_request(model, settings),
             Path(output),
             force=force,

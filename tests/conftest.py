@@ -6,8 +6,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 
 from fixtures.cases import write_case
-from rocmfix.targets.migraphx import installs
-from rocmfix.targets.migraphx.worker import places
+from rocmfix.runners.migraphx import installs
+from rocmfix.runners.migraphx.worker import places
 from tests import shared
 from tests.machine.support import REAL_PLACE, launcher
 

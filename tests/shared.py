@@ -15,11 +15,11 @@ from onnx import helper, numpy_helper
 from rocmfix.commands import check as check_command
 from rocmfix.commands import fix as fix_command
 from rocmfix.commands import freeze as freeze_command
+from rocmfix.context import Context
 from rocmfix.inputs.request import read_request
 from rocmfix.inputs.settings import Settings
-from rocmfix.session import Session
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
-from rocmfix.targets.reference.reference import Reference
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.reference.reference import Reference
 
 
 @functools.cache
@@ -77,26 +77,26 @@ def normal(*shape, dtype=np.float32, seed=0):
 
 
 @functools.cache
-def _session(engine_options):
-    started = Session(Settings(target=engine_options.target, arch=engine_options.arch), reference=True)
+def _context(engine_options):
+    started = Context(Settings(target=engine_options.target, arch=engine_options.arch), reference=True)
     atexit.register(started.__exit__)
     return started
 
 
-def warm_session(**options):
+def warm_context(**options):
     """Its children stay warm, since starting them takes longer than most tests."""
     settings = Settings(**{"target": "sim" if "arch" in options else "ref", **options})
-    session = _session(EngineOptions(target=settings.target, arch=settings.arch))
-    session.settings = settings
-    session.engine.optimize = settings.optimize and not session.engine.target.optimizes
-    session.engine.timeout, session.engine.has_own_timeout = settings.timeout or 60, settings.timeout is not None
-    return session
+    context = _context(EngineOptions(target=settings.target, arch=settings.arch))
+    context.settings = settings
+    context.engine.optimize = settings.optimize and not context.engine.target.optimizes
+    context.engine.timeout, context.engine.has_own_timeout = settings.timeout or 60, settings.timeout is not None
+    return context
 
 
 def _run(command, model, *output, **options):
     own = {name: options.pop(name) for name in inspect.signature(command).parameters.keys() & options.keys()}
-    session = warm_session(**options)
-    return command(session, read_request(model, session.settings), *output, **own)
+    context = warm_context(**options)
+    return command(context, read_request(model, context.settings), *output, **own)
 
 
 check = functools.partial(_run, check_command.check)

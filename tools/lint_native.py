@@ -9,10 +9,10 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from rocmfix.targets.simulator.build import FLAGS
-from rocmfix.targets.simulator.installation import simulator_root
-from rocmfix.targets.simulator.libraries import NATIVE
-from rocmfix.targets.simulator.toolchain import Toolchain
+from rocmfix.runners.simulator.build import FLAGS
+from rocmfix.runners.simulator.installation import simulator_root
+from rocmfix.runners.simulator.libraries import NATIVE
+from rocmfix.runners.simulator.toolchain import Toolchain
 
 STRICT = (
     "-Werror", "-Wshadow", "-Wold-style-cast", "-Wimplicit-fallthrough", "-Wnon-virtual-dtor", "-Wunreachable-code",

@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TABLES = Path(__file__).parents[1] / "rocmfix/targets/migraphx/operators.json"
+TABLES = Path(__file__).parents[1] / "rocmfix/runners/migraphx/operators.json"
 OLDEST = (5, 2)
 _PARSERS = "src/onnx/*.cpp"
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)

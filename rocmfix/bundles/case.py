@@ -12,9 +12,9 @@ from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, spec_of
+from rocmfix.runners.migraphx.process import Until
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.search.signature import Signature
-from rocmfix.targets.migraphx.process import Until
-from rocmfix.targets.reference.reference import Trace
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from rocmfix.errors import InputError
 from rocmfix.findings import NodeRef, plain
-from rocmfix.targets.registry import TARGETS
+from rocmfix.runners.registry import TARGETS
 
 NAME = "manifest.json"
 FORMAT_VERSION = 1

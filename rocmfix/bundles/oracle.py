@@ -11,8 +11,8 @@ from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.prober import until_confirmed, until_stage
 from rocmfix.rules.site import GraphFacts
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.reference.reference import Trace
 
 _CHEAP_SECONDS = 0.25
 _HANG_PROBE_SHARE = 1 / 40

@@ -26,9 +26,9 @@ from rocmfix.graph.load import load
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Spec
 from rocmfix.inputs import samples
+from rocmfix.runners.reference.reference import Trace
+from rocmfix.runners.target import Target
 from rocmfix.search.signature import Signature
-from rocmfix.targets.reference.reference import Trace
-from rocmfix.targets.target import Target
 
 MODEL, TEXT, LOG = "model.onnx", "model.onnxtxt", "migraphx.log"
 _LARGEST_OPTIONAL_BYTES = 64 << 10

@@ -20,8 +20,8 @@ from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.errors import InputError
 from rocmfix.graph.model import Model
+from rocmfix.runners.reference.reference import Reference
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.reference.reference import Reference
 
 _ENDLESS_LOOP_SECONDS = 10
 

@@ -11,8 +11,8 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.findings import Cause, Exactness, Finding
 from rocmfix.graph.tensors import Array
 from rocmfix.rules.site import GraphFacts
+from rocmfix.runners.migraphx.process import Until
 from rocmfix.search.signature import Signature
-from rocmfix.targets.migraphx.process import Until
 
 _CAUSES: dict[str, Cause] = {"migraphx": "migraphx", "model": "model", "sizes": "sizes"}
 _FIXES: dict[str, Exactness] = {"exact": "exact", "approximate": "approximate"}

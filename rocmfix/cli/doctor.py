@@ -42,7 +42,7 @@ def doctor(
     """
     from rocmfix.machine.doctor import examine
     from rocmfix.report.doctor import as_json, as_text
-    from rocmfix.targets.migraphx.engine import EngineOptions
+    from rocmfix.runners.migraphx.engine import EngineOptions
 
     checkup = examine(EngineOptions(migraphx=migraphx, backend=backend, python=python, device=device, arch=arch))
     print(as_json(checkup) if report_format is Format.json else as_text(checkup))

@@ -42,17 +42,17 @@ def freeze(
       rocmfix freeze model.onnx --dim sequence_length=1..64 -o model.bounded.onnx
       rocmfix freeze detector.onnx --outputs boxes scores -o head.onnx
     """
+    from rocmfix.context import Context
     from rocmfix.inputs.settings import Settings
-    from rocmfix.session import Session
 
     options.check_format(report_format)
-    with options.on_terminal(shared) as given, Session(Settings(**given), reference=True, simplifier=True) as session:
+    with options.on_terminal(shared) as given, Context(Settings(**given), reference=True, simplifier=True) as context:
         from rocmfix.commands.freeze import freeze_each
 
         mxr = output.with_suffix(".mxr") if save_mxr == Path() else save_mxr
         reports = list(
             freeze_each(
-                session,
+                context,
                 model,
                 output,
                 force=force,

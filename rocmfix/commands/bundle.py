@@ -15,6 +15,7 @@ from rocmfix.bundles.names import Names
 from rocmfix.bundles.reduce import Obstacle, Reduced, Reducer
 from rocmfix.bundles.scratch import Scratch
 from rocmfix.commands.check import checked
+from rocmfix.context import Context
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.diagnose.size_findings import shape_flags
@@ -26,7 +27,6 @@ from rocmfix.passes.draft import Draft
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import Decision
 from rocmfix.pipeline.report import new_report
-from rocmfix.session import Session
 
 _REMEDIES = {
     Obstacle.NEEDS_VALUES: "include_values",
@@ -47,15 +47,15 @@ class BundleOptions:
         return [f"--{name.replace('_', '-')}" for name in chosen]
 
 
-def bundle(session: Session, request: Request, output: Path, **chosen: bool) -> Report:
+def bundle(context: Context, request: Request, output: Path, **chosen: bool) -> Report:
     options = BundleOptions(**chosen)
     request.refuse_bounds("bundle")
     files.check_writable(output, force=options.force, protected=request.protected)
-    if why := session.unavailable:
+    if why := context.unavailable:
         decision = Decision("unknown", f"Nothing was written, since a bundle records what MIGraphX does: {why}.")
         return new_report("bundle", request.info, decision, next_steps=tuple(next_steps.without_migraphx(why)))
-    report, draft = checked(session, request)
-    found, harness = _observed_errors(report, draft), session.harness()
+    report, draft = checked(context, request)
+    found, harness = _observed_errors(report, draft), context.harness()
     if not found:
         return _nothing_to_report(report)
     with Scratch() as scratch, collecting_crashes():

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from rocmfix.commands.fix import Fix, offer_fix
 from rocmfix.commands.freeze import Freeze
+from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import NextStep, Report
 from rocmfix.inputs.request import Request
@@ -24,72 +25,71 @@ from rocmfix.pipeline.run import run
 from rocmfix.pipeline.trial import QUICK_MODE, Trials
 from rocmfix.rules import registry
 from rocmfix.rules.shapes import data_dependent_shape
-from rocmfix.session import Session
 
 _FOLDED_ELEMENTS = 1 << 14
 _UNSIZED = data_dependent_shape.RULE.code
 
 
 def check(
-    session: Session, request: Request, *, compare: bool = True, try_steps: bool = True, fp16: bool = False
+    context: Context, request: Request, *, compare: bool = True, try_steps: bool = True, fp16: bool = False
 ) -> Report:
-    return checked(session, request, compare=compare, try_steps=try_steps, fp16=fp16)[0]
+    return checked(context, request, compare=compare, try_steps=try_steps, fp16=fp16)[0]
 
 
 def checked(
-    session: Session, request: Request, *, compare: bool = True, try_steps: bool = False, fp16: bool = False
+    context: Context, request: Request, *, compare: bool = True, try_steps: bool = False, fp16: bool = False
 ) -> tuple[Report, Draft]:
     draft = run(
-        session,
+        context,
         request,
         [keep_outputs, require_float_values, bound_sizes] if fp16 else [keep_outputs, bound_sizes],
         "full" if compare else "quick",
         then=[
             flag_strided_outputs,
             *[check_half] * fp16,
-            *[_warnings_as_errors] * session.settings.strict,
+            *[_warnings_as_errors] * context.settings.strict,
             estimate_repairs,
         ],
     )
     if draft.is_refused:
-        return report_on("check", draft, session, replace(decide(draft, session), summary="1 error."), []), draft
-    is_quick = not compare or session.settings.fail_fast
+        return report_on("check", draft, context, replace(decide(draft, context), summary="1 error."), []), draft
+    is_quick = not compare or context.settings.fail_fast
     untried = QUICK_MODE if is_quick else None if try_steps else "not tried"
-    steps = _half_precision_step(draft, session, untried) if fp16 else []
+    steps = _half_precision_step(draft, context, untried) if fp16 else []
     if not steps:
-        draft, steps = _next_steps(draft, session, untried)
-    draft = note_switches(advise_switches(draft, session) if try_steps and not is_quick else draft)
-    return report_on("check", draft, session, decide(draft, session), steps), draft
+        draft, steps = _next_steps(draft, context, untried)
+    draft = note_switches(advise_switches(draft, context) if try_steps and not is_quick else draft)
+    return report_on("check", draft, context, decide(draft, context), steps), draft
 
 
-def _warnings_as_errors(draft: Draft, _session: Session) -> Draft:
+def _warnings_as_errors(draft: Draft, _context: Context) -> Draft:
     return draft.adding(
         located=[replace(each, finding=replace(each.finding, severity="error")) for each in draft.located]
     )
 
 
-def _half_precision_step(draft: Draft, session: Session, untried: str | None) -> list[NextStep]:
+def _half_precision_step(draft: Draft, context: Context, untried: str | None) -> list[NextStep]:
     if draft.feeds is None or not any(
-        each.severity == "error" or each.stage == "fp16" for each in decide(draft, session).findings
+        each.severity == "error" or each.stage == "fp16" for each in decide(draft, context).findings
     ):
         return []
-    trials = Trials(session, draft.request, {name: array.shape for name, array in draft.feeds.items()}, untried)
+    trials = Trials(context, draft.request, {name: array.shape for name, array in draft.feeds.items()}, untried)
     guess = " (the sizes are guesses; put in your own)" * draft.request.sizes.is_open
     return trials.step_if_it_passes(
         f"Write a half-precision model that keeps float32 where it must{guess}", Fix(fp16=True)
     )
 
 
-def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Draft, list[NextStep]]:
+def _next_steps(draft: Draft, context: Context, untried: str | None) -> tuple[Draft, list[NextStep]]:
     """Freezing, else repairs, and for what they leave a cut or a bug report."""
-    request, errors = draft.request, decide(draft, session).errors
+    request, errors = draft.request, decide(draft, context).errors
     if draft.feeds is None:
         return draft, next_steps.inspect(request)
     shapes = {name: array.shape for name, array in draft.feeds.items()}
     guess = " (the sizes are guesses; put in your own)" * request.sizes.is_open
     if not errors:
         return draft, next_steps.step(request, f"Check it at real sizes{guess}:", "check", shapes) if guess else []
-    trials = Trials(session, request, shapes, untried)
+    trials = Trials(context, request, shapes, untried)
     constant = {each.finding.node for each in draft.located if _is_constant(each)}
     if all(registry.BY_CODE[each.code].mended_by_freezing or (each.node in constant and each.fix) for each in errors):
         # Compared in full: a wrong number is not removed by a run that does not look for it.
@@ -103,7 +103,7 @@ def _next_steps(draft: Draft, session: Session, untried: str | None) -> tuple[Dr
     draft, steps = offer_fix(draft, trials, f"Repair {{}}{guess}", Fix())
     if steps and trials.of(Fix()).provable_ranges is not None:
         return draft, steps
-    left = [each for each in decide(draft, session).errors if not each.fix]
+    left = [each for each in decide(draft, context).errors if not each.fix]
     draft = draft.adding(notes=[next_steps.DEPLOY_NOTE] * any(each.cause == "migraphx" for each in left))
     unsized = [each for each in draft.located if each.finding in left and each.finding.code == _UNSIZED]
     reason = "Cut the model before the size depends on data, and do the rest on the host"

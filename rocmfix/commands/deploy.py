@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocmfix.commands.fix import Fix
+from rocmfix.context import Context
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import Finding, NextStep, Report, Stage, WrittenFile
 from rocmfix.graph.load import ModelSource
@@ -28,32 +29,31 @@ from rocmfix.pipeline.decide import Decision, decide
 from rocmfix.pipeline.report import report_on
 from rocmfix.report.wording import count, percent
 from rocmfix.rules.general import unexplained
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Differs
 
 
 def deploy(
-    session: Session, source: ModelSource, output: Path, *, force: bool = False, pin: Assignments = ()
+    context: Context, source: ModelSource, output: Path, *, force: bool = False, pin: Assignments = ()
 ) -> Report:
-    request, profiles = read_profiles(source, session.settings)
+    request, profiles = read_profiles(source, context.settings)
     folder.check_destination(output, force=force, protected=request.protected)
     draft = Draft(request=request, model=request.model)
-    original = keep_outputs(draft, session).model
-    prepared = keep_outputs(sizes.pin(pin)(draft, session), session)
+    original = keep_outputs(draft, context).model
+    prepared = keep_outputs(sizes.pin(pin)(draft, context), context)
     pinned = {name: value for name in original.inputs if (value := prepared.model.stored_array(name)) is not None}
     complete = prepared.request.with_all_sizes()
-    if session.unavailable:
-        return report_on("deploy", draft, session, decide(draft, session), [])
+    if context.unavailable:
+        return report_on("deploy", draft, context, decide(draft, context), [])
     try:
         start = time.perf_counter()
         requests = [narrowed(complete, each) for each in profiles]
-        plans = [plan(Draft(request=each, model=each.model), session, Fix().run) for each in requests]
+        plans = [plan(Draft(request=each, model=each.model), context, Fix().run) for each in requests]
         draft = _with_plans(draft, plans).adding(Stage(name="partition", status="passed", seconds=since(start)))
         compared = None
         while compared is None:
             try:
-                draft, compared = _written(draft, session, output, force, original, pinned, plans)
+                draft, compared = _written(draft, context, output, force, original, pinned, plans)
             except Untestable as program:
                 plans = [_with_on_host(number, each, program.file) for number, each in enumerate(plans)]
     except Refused as refused:
@@ -64,11 +64,11 @@ def deploy(
     except (CannotRun, UnavailableError) as error:
         draft = replace(draft, inconclusive=str(error))
     else:
-        return _report(draft, session, output, plans, compared)
-    decision = decide(draft, session)
+        return _report(draft, context, output, plans, compared)
+    decision = decide(draft, context)
     if not draft.is_refused:
         decision = replace(decision, summary=f"Nothing was written. {decision.summary}")
-    return report_on("deploy", draft, session, decision, [])
+    return report_on("deploy", draft, context, decision, [])
 
 
 def _with_plans(draft: Draft, plans: Sequence[Plan]) -> Draft:
@@ -91,14 +91,14 @@ def _with_on_host(number: int, plan: Plan, file: str) -> Plan:
 
 
 def _written(
-    draft: Draft, session: Session, output: Path, force: bool, original: Model, pinned: Feeds, plans: Sequence[Plan]
+    draft: Draft, context: Context, output: Path, force: bool, original: Model, pinned: Feeds, plans: Sequence[Plan]
 ) -> tuple[Draft, int]:
     """Also gives the number of inputs that the package was right on."""
-    assert session.engine
+    assert context.engine
     with folder.staged(output, force=force) as partial:
-        session.settings.progress(f"writing {output}")
-        write_contents(partial, original, pinned, plans, session.engine)
-        start, verifier = time.perf_counter(), Verifier(session, partial)
+        context.settings.progress(f"writing {output}")
+        write_contents(partial, original, pinned, plans, context.engine)
+        start, verifier = time.perf_counter(), Verifier(context, partial)
         try:
             verifier.verify(plans)
         except Differs as reason:
@@ -118,17 +118,17 @@ def _written(
     return draft, verifier.compared
 
 
-def _report(draft: Draft, session: Session, output: Path, plans: Sequence[Plan], runs: int) -> Report:
-    assert session.engine
+def _report(draft: Draft, context: Context, output: Path, plans: Sequence[Plan], runs: int) -> Report:
+    assert context.engine
     profiles = tuple(profile_summary(number, each) for number, each in enumerate(plans))
     share = min(each.migraphx_share for each in profiles)
     summary = (
         f"The package gives the original's outputs on {count(runs, 'input')}, with {'at least ' * (len(plans) > 1)}"
-        f"{percent(share)} of the arithmetic on MIGraphX. {session.engine.target.disclaimer}"
+        f"{percent(share)} of the arithmetic on MIGraphX. {context.engine.target.disclaimer}"
     )
-    decision = Decision("pass", summary.strip(), decide(draft, session).findings)
+    decision = Decision("pass", summary.strip(), decide(draft, context).findings)
     words = ["rocmfix", "run", next_steps.argument(output), "--inputs", "INPUTS.npz", "-o", "outputs.npz"]
     steps = [NextStep(reason="Run it on your inputs:", command=next_steps.join(words))]
-    report = report_on("deploy", draft, session, decision, steps)
+    report = report_on("deploy", draft, context, decision, steps)
     written = WrittenFile(path=str(output), role="package")
     return replace(report, written=(written,), profiles=profiles, migraphx_share=share)

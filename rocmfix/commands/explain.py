@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 from rocmfix import files
 from rocmfix.commands.check import check
+from rocmfix.context import Context
 from rocmfix.crashlog.reader import CrashLog, read_log
 from rocmfix.crashlog.recognize import nearest_card
 from rocmfix.crashlog.retrial import is_other_card, not_tried, place_needed, reproductions
@@ -26,8 +27,7 @@ from rocmfix.rules import registry
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 
 _MOST_SUSPECTS = 5
 _ON_CARD = "To test the model, run this on the machine that failed"
@@ -51,18 +51,18 @@ def explain(subject: str, model: Path | None, settings: Settings) -> Rule | Expl
     log = read_log(files.decode_text(sys.stdin.buffer.read() if subject == "-" else files.read_bytes(Path(subject))))
     if model is None:
         return ExplainedLog(log, _steps_without_model(log))
-    with Session(settings) as session:
+    with Context(settings) as context:
         request = read_request(model, settings)
         request.refuse_bounds("explain")
         request = _at_logged_sizes(request, model, log)
         # Only a full check is sure to run the model, and on `ref` that would not be the log's run.
-        is_gpu = session.engine is not None and session.engine.target.is_gpu_pipeline
-        report = check(session, request, compare=is_gpu and log.stage in ("run", None), try_steps=False)
+        is_gpu = context.engine is not None and context.engine.target.is_gpu_pipeline
+        report = check(context, request, compare=is_gpu and log.stage in ("run", None), try_steps=False)
         if log.onnx_operators and not any(
             each.node and each.node.op_type in log.onnx_operators for each in report.errors
         ):
             with collecting_crashes() as crashes:
-                suspects = _suspects(session, request, log)
+                suspects = _suspects(context, request, log)
             report = replace(report, findings=(*suspects, *report.findings, *crashes.values()))
     if reproductions(log, report) or not (gap := not_tried(log, report)):
         return ExplainedLog(log, report.next_steps, report)
@@ -135,11 +135,11 @@ def _logged_shapes(log: CrashLog) -> dict[str, tuple[int, ...]]:
     return {each.name: tuple(int(size or 1) for size in each.shape) for each in log.inputs if each.shape}
 
 
-def _suspects(session: Session, request: Request, log: CrashLog) -> list[Finding]:
+def _suspects(context: Context, request: Request, log: CrashLog) -> list[Finding]:
     """Where the failure does not happen here: the traced node, else those that the rule recognises, else the kind."""
     shapes = request.sizes.filled()
     model = bind(request.model, shapes)
-    facts = GraphFacts(model, session.reference.trace(model, request.sample(shapes)))
+    facts = GraphFacts(model, context.reference.trace(model, request.sample(shapes)))
     stage = log.stage if log.stage in ("compile", "run") else "parse"
     rule = registry.BY_CODE.get(log.rule or "") or unexplained.for_failure(stage, "exception")
     failure = Failure(stage, "exception", log.check.message if log.check else "")

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.errors import InputError
 from rocmfix.findings import Exactness, NextStep, Report
@@ -37,7 +38,6 @@ from rocmfix.pipeline.run import run
 from rocmfix.pipeline.trial import Trials, is_sound
 from rocmfix.pipeline.write import Destination
 from rocmfix.rules.shapes import data_dependent_shape
-from rocmfix.session import Session
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Fix:
         }
         return [flag for flag, is_given in given.items() if is_given]
 
-    def run(self, session: Session, request: Request, first: Sequence[Pass] = ()) -> Draft:
+    def run(self, context: Context, request: Request, first: Sequence[Pass] = ()) -> Draft:
         prepare: list[Pass] = [refuse_invalid, normalise, *[widen] * self.fp16]
         static = [sizes.require_sizes, *prepare, start_onnxsim, record_baseline, inline_branches]
         dynamic = [sizes.trial_sizes, *prepare, record_baseline, *[inline_branches] * bool(self.pin)]
@@ -74,11 +74,11 @@ class Fix:
         ]
         last = sizes.reopen_sizes if self.keep_dynamic else declare_output_shapes
         then = [require_plain_outputs, explain_refusals, flag_open_outputs, last, drop_unread_inputs]
-        return run(session, request, passes, "cheap", then)
+        return run(context, request, passes, "cheap", then)
 
 
 def fix(
-    session: Session,
+    context: Context,
     request: Request,
     output: Path,
     *,
@@ -96,19 +96,19 @@ def fix(
     if keep_dynamic:
         request.refuse_bounds("--keep-dynamic")
     plan = Fix(allow_approximate, keep_dynamic, pin, fp16)
-    draft = plan.run(session, request)
-    is_wanted = decide(draft, session).verdict == "pass" or (keep_partial and is_sound(draft))
+    draft = plan.run(context, request)
+    is_wanted = decide(draft, context).verdict == "pass" or (keep_partial and is_sound(draft))
     written = destination.write(draft) if is_wanted else ()
-    draft, steps = _next_steps(draft, session, replace(plan, pin=()))
-    draft = note_unused_switches(advise_switches(draft, session))
-    left = decide(draft, session).errors if draft.provable_ranges is None else []
+    draft, steps = _next_steps(draft, context, replace(plan, pin=()))
+    draft = note_unused_switches(advise_switches(draft, context))
+    left = decide(draft, context).errors if draft.provable_ranges is None else []
     if any(each.cause == "migraphx" and not each.fix for each in left):
         draft = draft.adding(notes=[next_steps.DEPLOY_NOTE])
-    decision, count = decide(draft, session), len(draft.changes)
+    decision, count = decide(draft, context), len(draft.changes)
     if not draft.is_refused:
         done = f"{count or 'No'} repair{'s' * (count != 1)}." if written else "Nothing was written."
         decision = replace(decision, summary=f"{done} {decision.summary}")
-    return report_on("fix", draft, session, decision, [] if pin else steps, written)
+    return report_on("fix", draft, context, decision, [] if pin else steps, written)
 
 
 def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Draft, list[NextStep]]:
@@ -116,7 +116,7 @@ def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Dra
 
     `reason` has a {} for how many of the errors that is.
     """
-    errors = decide(draft, trials.session).errors
+    errors = decide(draft, trials.context).errors
     if not any(each.finding in errors and (each.finding.fix or is_for_fix(each)) for each in draft.located):
         return draft, []
     first = last = trials.of(plan)
@@ -127,7 +127,7 @@ def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Dra
         draft = draft if ranges else marked(draft, lambda _: None)
         return draft, steps_without_proof(trials.request, trials.shapes, ranges, plan)
     if not last.untried:
-        before = decide(draft, trials.session).findings
+        before = decide(draft, trials.context).findings
 
         def outcome(located: Located) -> Exactness | None:
             if not last.mends(located.finding, before):
@@ -136,7 +136,7 @@ def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Dra
             return "exact" if is_exact else "approximate"
 
         draft = marked(draft, outcome)
-        errors = decide(draft, trials.session).errors
+        errors = decide(draft, trials.context).errors
     count = sum(bool(each.fix) for each in errors)
     if not count:
         return draft, []
@@ -161,11 +161,11 @@ def steps_without_proof(request: Request, shapes: Shapes, ranges: Mapping[str, I
     )
 
 
-def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[NextStep]]:
-    errors, shapes = decide(draft, session).errors, draft.request.sizes.filled()
+def _next_steps(draft: Draft, context: Context, plan: Fix) -> tuple[Draft, list[NextStep]]:
+    errors, shapes = decide(draft, context).errors, draft.request.sizes.filled()
     if draft.is_refused or not errors:
         return draft, []
-    trials = Trials(session, draft.request, shapes)
+    trials = Trials(context, draft.request, shapes)
     if draft.status("fp16") == "failed":
         return draft, next_steps.step(
             draft.request, "Write it in float32:", "fix", shapes, replace(plan, fp16=False).flags
@@ -174,7 +174,7 @@ def _next_steps(draft: Draft, session: Session, plan: Fix) -> tuple[Draft, list[
         return draft, steps_without_proof(draft.request, shapes, draft.provable_ranges, plan)
     if any(each.fix == "approximate" for each in errors):
         draft, steps = offer_fix(draft, trials, "Repair {} approximately", replace(plan, allow_approximate=True))
-        if any(each.fix for each in decide(draft, session).errors):
+        if any(each.fix for each in decide(draft, context).errors):
             return draft, steps
         draft = draft.adding(notes=["--allow-approximate was tried too, and did not help."])
     if all(each.code == data_dependent_shape.RULE.code for each in errors):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from rocmfix.commands.fix import Fix, offer_fix
+from rocmfix.context import Context
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import NextStep, Report
@@ -31,7 +32,6 @@ from rocmfix.pipeline.report import report_on
 from rocmfix.pipeline.run import if_accepted, run
 from rocmfix.pipeline.trial import QUICK_MODE, Trials
 from rocmfix.pipeline.write import Destination
-from rocmfix.session import Session
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Freeze:
     def flags(self) -> list[str]:
         return [word for name in self.outputs for word in ("--outputs", name)]
 
-    def run(self, session: Session, request: Request) -> Draft:
+    def run(self, context: Context, request: Request) -> Draft:
         passes = [
             *(sizes.pin(self.pin), keep_outputs),
             *([require_float_values] if self.fp16 else []),
@@ -62,11 +62,11 @@ class Freeze:
         then: list[Pass] = [require_plain_outputs, estimate_repairs, flag_open_outputs, drop_unread_inputs]
         then += [if_accepted(check_half)] if self.fp16 else []
         then += [if_accepted(build(fp16=self.fp16))] if self.save else []
-        return run(session, request, passes, self.depth, then)
+        return run(context, request, passes, self.depth, then)
 
 
 def freeze(
-    session: Session,
+    context: Context,
     request: Request,
     output: Path,
     *,
@@ -81,33 +81,33 @@ def freeze(
     destination = _destination(output, force, outputs, save_mxr)
     destination.check(request)
     if save_mxr:
-        _require_mxr_target(session)
+        _require_mxr_target(context)
     if outputs:
         request.refuse_bounds("--outputs")
     compare = request.is_bounding or None if compare is None else compare
     depth: Depth = "cheap" if compare is None else "full" if compare else "quick"
-    draft = Freeze(depth, outputs, pin, fp16, bool(save_mxr)).run(session, request)
+    draft = Freeze(depth, outputs, pin, fp16, bool(save_mxr)).run(context, request)
     written, steps = () if draft.is_refused else destination.write(draft), list[NextStep]()
     if not outputs:
         untried = QUICK_MODE if depth == "quick" else None
-        trials = Trials(session, draft.request, draft.request.sizes.filled(), untried)
+        trials = Trials(context, draft.request, draft.request.sizes.filled(), untried)
         draft, steps = offer_fix(draft, trials, "Freezing is not enough. Repair {}", Fix())
-    return report_on("freeze", draft, session, decide(draft, session), [] if pin else steps, written)
+    return report_on("freeze", draft, context, decide(draft, context), [] if pin else steps, written)
 
 
 def freeze_each(
-    session: Session, source: Path, output: Path, *, force: bool, save_mxr: Path | None, **options: Any
+    context: Context, source: Path, output: Path, *, force: bool, save_mxr: Path | None, **options: Any
 ) -> Iterator[Report]:
     """One model for each combination of the sizes in `--dim batch=1,4,8`. All are checked before any is written."""
     jobs = [
         (request, _named_for(output, variant), save_mxr and _named_for(save_mxr, variant))
-        for variant, request in read_variants(source, session.settings, several=True)
+        for variant, request in read_variants(source, context.settings, several=True)
     ]
     for request, path, mxr in jobs:
         _destination(path, force, options.get("outputs", ()), mxr).check(request)
         read_values(request.model, options.get("pin", ()), request.sizes.specs, "--pin")
     for request, path, mxr in jobs:
-        yield freeze(session, request.afresh(), path, force=force, save_mxr=mxr, **options)
+        yield freeze(context, request.afresh(), path, force=force, save_mxr=mxr, **options)
 
 
 def _destination(output: Path, force: bool, outputs: Sequence[str], save_mxr: Path | None) -> Destination:
@@ -115,17 +115,17 @@ def _destination(output: Path, force: bool, outputs: Sequence[str], save_mxr: Pa
     return Destination(output, force, tail, save_mxr)
 
 
-def _require_mxr_target(session: Session) -> None:
+def _require_mxr_target(context: Context) -> None:
     """A program for `ref` is useless on a GPU, so `auto` must not fall back to one."""
-    engine = session.engine
+    engine = context.engine
     if engine is None:
-        raise UnavailableError(f"--save-mxr needs MIGraphX: {session.unavailable}")
+        raise UnavailableError(f"--save-mxr needs MIGraphX: {context.unavailable}")
     if engine.target.is_simulated:
         raise UnavailableError(
             "--save-mxr needs the card itself: a program that was compiled on the simulator does not run on a GPU. "
             "Freeze the model here, and run `freeze --save-mxr` on the machine that has the card"
         )
-    if session.settings.target == "auto" and not engine.target.is_card:
+    if context.settings.target == "auto" and not engine.target.is_card:
         reason = engine.info.target_reason
         raise UnavailableError(f"--save-mxr compiles for the GPU, and {reason}. --target ref saves a CPU program")
 

@@ -7,7 +7,7 @@ from rocmfix.diagnose.overview import Overview, overview
 from rocmfix.inputs.request import read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import bind
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 
 def inspect(path: Path, settings: Settings) -> Overview:

@@ -16,6 +16,7 @@ from rocmfix.bundles.manifest import Entry, Manifest
 from rocmfix.bundles.replay import Replayed, replay_one
 from rocmfix.bundles.scratch import Scratch
 from rocmfix.commands.check import check
+from rocmfix.context import Context
 from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo, Report, Stage, Verdict
@@ -25,8 +26,7 @@ from rocmfix.inputs.settings import Settings
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import Decision
 from rocmfix.pipeline.report import new_report
-from rocmfix.session import Session
-from rocmfix.targets.registry import TARGETS
+from rocmfix.runners.registry import TARGETS
 
 _LONGEST_RECORDED_TIMEOUT = 3600.0
 _MOST_INPUT_BYTES = 1 << 30
@@ -46,8 +46,8 @@ def replay(path: Path, settings: Settings) -> Report:
         notes: list[str] = []
         unpacked = [_with_given_inputs(each, settings, notes, alone=len(unpacked) == 1) for each in unpacked]
         info = ModelInfo(path=str(path), nodes=manifest.model_nodes, opset=manifest.model_opset, bytes=size)
-        with Session(_as_recorded(settings, manifest), reference=True) as session, collecting_crashes() as crashes:
-            report = _report(session, manifest, info, unpacked, whole)
+        with Context(_as_recorded(settings, manifest), reference=True) as context, collecting_crashes() as crashes:
+            report = _report(context, manifest, info, unpacked, whole)
         return replace(report, findings=(*report.findings, *crashes.values()), notes=(*report.notes, *notes))
 
 
@@ -104,15 +104,15 @@ def _with_given_inputs(unpacked: _Unpacked, settings: Settings, notes: list[str]
 
 
 def _report(
-    session: Session, manifest: Manifest, info: ModelInfo, unpacked: Sequence[_Unpacked], whole: Path | None
+    context: Context, manifest: Manifest, info: ModelInfo, unpacked: Sequence[_Unpacked], whole: Path | None
 ) -> Report:
-    settings = session.settings
-    if why := session.unavailable:
+    settings = context.settings
+    if why := context.unavailable:
         hint = f" The bundle was made on the {manifest.target} target; --target chooses another."
         is_news = settings.target == manifest.target and TARGETS[manifest.target].optimizes
         decision = Decision("unknown", f"No verdict: {why}.{hint * is_news}")
         return new_report("check", info, decision, next_steps=tuple(next_steps.without_migraphx(why)))
-    results, harness = [], session.harness()
+    results, harness = [], context.harness()
     for number, (entry, case, expected) in enumerate(unpacked, 1):
         settings.progress(f"replaying reproducer {number} of {len(unpacked)}")
         results.append(replay_one(harness, entry, case, expected))
@@ -123,7 +123,7 @@ def _report(
     summary = _summary(len(failing), len(results))
     if whole:
         shapes = settings.shapes or manifest.model_shapes
-        checked = check(session, read_request(whole, replace(settings, shapes=shapes)), try_steps=False)
+        checked = check(context, read_request(whole, replace(settings, shapes=shapes)), try_steps=False)
         seen = {(each.node, each.code) for each in findings}
         findings += [each for each in checked.findings if (each.node, each.code) not in seen]
         stages, verdict = list(checked.stages), "fail" if failing else checked.verdict
@@ -134,7 +134,7 @@ def _report(
     notes = tuple(_notes(manifest, settings, harness.target.name, has_model=whole is not None))
     notes += harness.target.notes
     decision = Decision(verdict, summary, kept)
-    return new_report("check", info, decision, migraphx=session.info, stages=tuple(stages), notes=notes)
+    return new_report("check", info, decision, migraphx=context.info, stages=tuple(stages), notes=notes)
 
 
 def _summary(failing: int, count: int) -> str:

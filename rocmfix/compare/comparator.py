@@ -24,8 +24,8 @@ from rocmfix.compare.tolerance import (
 from rocmfix.findings import Difference
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float, spec_of
-from rocmfix.targets.migraphx.outcome import Output
-from rocmfix.targets.reference.reference import CannotRun, Reference
+from rocmfix.runners.migraphx.outcome import Output
+from rocmfix.runners.reference.reference import CannotRun, Reference
 
 _CLOSE = 0.1
 _TIPPED_MARGIN = 2

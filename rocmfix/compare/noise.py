@@ -14,7 +14,7 @@ from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
 from rocmfix.graph.edit import Namer
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float
-from rocmfix.targets.reference.reference import CannotRun, Reference
+from rocmfix.runners.reference.reference import CannotRun, Reference
 
 _TRIALS = 3
 _FLOOR_TRIALS = 8

@@ -7,7 +7,7 @@ import numpy as np
 
 from rocmfix.findings import Difference, ValuePair
 from rocmfix.graph.tensors import Array, Spec, is_float, shape_text
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 
 # Relative, absolute, and the share of a tensor's typical size that cancellation in a sum may cost.
 _SINGLE = (1e-3, 1e-4, 1e-5)

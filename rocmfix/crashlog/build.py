@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 Numbering = Literal["upstream", "hygon", "unknown"]
 

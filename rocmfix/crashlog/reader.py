@@ -14,7 +14,7 @@ from rocmfix.crashlog.switches import Switch
 from rocmfix.errors import InputError
 from rocmfix.findings import TensorInfo
 from rocmfix.rules.registry import RULES
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 
 _IS_RELATED = re.compile(
     r"(?i:migraphx|onnx|rocm|miopen|rocblas|hiprtc|amdgpu|\bhip\b)|\bgfx[0-9]|HSA_|\bhip[A-Z]|MGXKernel"

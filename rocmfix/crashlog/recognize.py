@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rocmfix.crashlog.kinds import KINDS, PASS_NAME, Kind, LogStage
 from rocmfix.crashlog.lines import quote
 from rocmfix.errors import InputError
-from rocmfix.targets.simulator.cards import CARDS, DEFAULT_ARCH, find_card
+from rocmfix.runners.simulator.cards import CARDS, DEFAULT_ARCH, find_card
 
 # What a program prints as it enters a stage, or what a traceback shows of it.
 _STAGE_MARKS: dict[LogStage | None, str] = {

@@ -6,7 +6,7 @@ from rocmfix.crashlog.kinds import Place
 from rocmfix.crashlog.reader import CrashLog
 from rocmfix.crashlog.recognize import nearest_card
 from rocmfix.findings import Finding, Report
-from rocmfix.targets.simulator.cards import find_card
+from rocmfix.runners.simulator.cards import find_card
 
 
 def place_needed(log: CrashLog) -> Place | None:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from rocmfix.targets.migraphx.switches import likeliest_first
+from rocmfix.runners.migraphx.switches import likeliest_first
 
 # Name: the first release, and what it does.
 KNOWN = {

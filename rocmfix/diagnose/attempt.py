@@ -11,8 +11,8 @@ from rocmfix.graph import infer
 from rocmfix.graph.cost import Cost, model_cost, node_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
-from rocmfix.targets.migraphx.outcome import Outcome
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.migraphx.outcome import Outcome
+from rocmfix.runners.reference.reference import Trace
 
 Depth = Literal["compile", "quick", "cheap", "full"]
 """How far to go: no run; a run of under a second; that with its numbers compared; all that the budget allows."""

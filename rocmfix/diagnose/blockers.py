@@ -6,8 +6,8 @@ from contextlib import nullcontext
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.locate import NEAR_NODES, Locator
 from rocmfix.diagnose.prober import Prober, until_stage
-from rocmfix.targets.migraphx.outcome import Failure
-from rocmfix.targets.migraphx.process import Until
+from rocmfix.runners.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.process import Until
 
 _WINDOW = 192
 _LARGE_MODEL = 1500

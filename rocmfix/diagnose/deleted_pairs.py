@@ -11,8 +11,8 @@ from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.prober import Prober
 from rocmfix.findings import Difference
 from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING, REQUANTIZING, Scope, clips
-from rocmfix.targets.migraphx.outcome import Output
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.migraphx.outcome import Output
+from rocmfix.runners.reference.reference import CannotRun
 
 _MOST_TRIED = 3
 

@@ -29,9 +29,9 @@ from rocmfix.findings import Coverage, Stage
 from rocmfix.graph import protos
 from rocmfix.graph.cost import node_cost
 from rocmfix.graph.cut import cut
+from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
-from rocmfix.targets.reference.reference import Trace
 from rocmfix.verify.sample import Sample
 
 

@@ -13,7 +13,7 @@ from rocmfix.rules import registry
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Rule, Symptom
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 
 _THROWS = {"parse": "does not parse", "optimize": "breaks the optimizer", "run": "fails when it runs"}
 _DOING = {"parse": "parsing", "optimize": "optimizing", "compile": "compiling", "run": "running", "save": "saving"}

@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 from rocmfix.findings import Difference
 from rocmfix.graph.model import Model
 from rocmfix.rules.rule import Rule
+from rocmfix.runners.migraphx.outcome import Failure
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.search.signature import Signature
-from rocmfix.targets.migraphx.outcome import Failure
-from rocmfix.targets.reference.reference import Trace
 
 Excuse = Literal["masked", "latent", "tie", "drift"]
 

@@ -10,9 +10,9 @@ from rocmfix.diagnose.sweep import Sweep
 from rocmfix.findings import Coverage, Difference
 from rocmfix.graph.cut import cut, frontier
 from rocmfix.graph.model import is_random
+from rocmfix.runners.migraphx.outcome import Failure
 from rocmfix.search.bisect import narrow
 from rocmfix.search.minimize import minimize
-from rocmfix.targets.migraphx.outcome import Failure
 
 _WINDOW = 48
 _OVERLAP = 6

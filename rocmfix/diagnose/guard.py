@@ -13,7 +13,7 @@ from rocmfix.rules.builder import Refusal
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
 from rocmfix.rules.site import GraphFacts, Site
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 _crashes: ContextVar[dict[Rule, Finding]] = ContextVar("crashes")
 

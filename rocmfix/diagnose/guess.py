@@ -10,7 +10,7 @@ from rocmfix.graph import infer
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs.sizes import OpenAxis, Shapes, Sizes, bind
-from rocmfix.targets.reference.reference import CannotRun, Reference
+from rocmfix.runners.reference.reference import CannotRun, Reference
 
 # Image height, image width, and the length of anything else.
 _USUAL = (

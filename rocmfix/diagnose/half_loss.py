@@ -26,9 +26,9 @@ from rocmfix.rules import patch
 from rocmfix.rules.numeric import half_overflow
 from rocmfix.rules.numeric._float32_region import can_widen, is_half
 from rocmfix.rules.site import GraphFacts
+from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.search.minimize import minimize
-from rocmfix.targets.reference.reference import CannotRun, Trace
 
 _SMALLEST_NORMAL = 2.0**-14
 _MARGIN = 2

@@ -14,12 +14,12 @@ from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
-from rocmfix.targets.migraphx import switches
-from rocmfix.targets.migraphx.engine import Engine
-from rocmfix.targets.migraphx.outcome import Outcome
-from rocmfix.targets.migraphx.process import Until
-from rocmfix.targets.reference.reference import Reference, Trace
-from rocmfix.targets.target import Target
+from rocmfix.runners.migraphx import switches
+from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.runners.migraphx.outcome import Outcome
+from rocmfix.runners.migraphx.process import Until
+from rocmfix.runners.reference.reference import Reference, Trace
+from rocmfix.runners.target import Target
 
 
 @dataclass(frozen=True, kw_only=True)

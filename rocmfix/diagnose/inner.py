@@ -10,7 +10,7 @@ from rocmfix.graph.bodies import Body, bodies
 from rocmfix.graph.tensors import Feeds, spec_of
 from rocmfix.rules.ranges.bodies import with_ranges
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.verify.sample import Sample
 
 

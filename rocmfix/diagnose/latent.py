@@ -20,9 +20,9 @@ from rocmfix.diagnose.sweep import Sweep
 from rocmfix.graph import data_dependence, tensors
 from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS, node_cost
 from rocmfix.graph.tensors import Array
+from rocmfix.runners.migraphx.outcome import Failure, Outcome
+from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.migraphx.outcome import Failure, Outcome
-from rocmfix.targets.reference.reference import CannotRun, Trace
 from rocmfix.verify.sample import Sample
 
 _BUDGET_SHARE = 1 / 8

@@ -7,9 +7,9 @@ from onnx import ModelProto
 from rocmfix.graph import infer
 from rocmfix.graph.cost import Cost, model_cost
 from rocmfix.graph.model import Model
-from rocmfix.targets.memory import memory_limit_mb
-from rocmfix.targets.migraphx.engine import Engine
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.memory import memory_limit_mb
+from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.runners.migraphx.outcome import Failure
 
 FEW_NODES = 64
 _SMALL_MODEL = 256

@@ -8,10 +8,10 @@ from rocmfix.diagnose.limits import machine_limit, may_be_a_nodes_fault
 from rocmfix.diagnose.prober import Prober, until_confirmed, until_stage
 from rocmfix.findings import Difference
 from rocmfix.graph.cut import cut
+from rocmfix.runners.migraphx.outcome import Failure
 from rocmfix.search.bisect import first_failing, narrow
 from rocmfix.search.minimize import grow_and_minimize
 from rocmfix.search.signature import Signature
-from rocmfix.targets.migraphx.outcome import Failure
 
 NEAR_NODES = 24
 _HINTS = 2

@@ -8,7 +8,7 @@ from rocmfix.findings import ModelInfo, NodeRef
 from rocmfix.graph import data_dependence, infer, protos
 from rocmfix.graph.bodies import bodies
 from rocmfix.graph.model import Model
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 
 @dataclass(frozen=True)

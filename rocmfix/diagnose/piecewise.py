@@ -11,7 +11,7 @@ from rocmfix.diagnose.sweep import Sweep
 from rocmfix.findings import Coverage
 from rocmfix.graph.bodies import bodies
 from rocmfix.graph.cost import node_cost
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 WINDOW_NODES = 128
 _WINDOW_SECONDS = 1.5

@@ -13,10 +13,10 @@ from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.cut import can_stand_in, cut, with_support
 from rocmfix.graph.model import Model
+from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output
+from rocmfix.runners.migraphx.process import Until
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.migraphx.outcome import Failure, Outcome, Output
-from rocmfix.targets.migraphx.process import Until
-from rocmfix.targets.reference.reference import Trace
 
 _COMMON_TYPES = ("float16", "float32", "float64", "bool")
 

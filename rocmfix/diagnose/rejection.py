@@ -12,7 +12,7 @@ from rocmfix.graph.model import Model
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.rules.general import input_sizes, unexplained
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 
 def rejection(request: Request, model: Model, values: infer.Values, index: int | None, text: str) -> Finding:

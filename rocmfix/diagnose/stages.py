@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.findings import Stage
-from rocmfix.targets.migraphx.engine import Engine
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.runners.migraphx.outcome import Failure
 
 
 def stages(

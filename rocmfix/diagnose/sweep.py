@@ -15,8 +15,8 @@ from rocmfix.diagnose.prober import Observation, Prober
 from rocmfix.findings import Difference
 from rocmfix.graph.model import is_random
 from rocmfix.graph.tensors import Feeds
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.search.minimize import grow_and_minimize
-from rocmfix.targets.reference.reference import CannotRun
 
 
 class Sweep:

@@ -8,7 +8,7 @@ import onnx
 from rocmfix.graph import infer, protos
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import is_float
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 _NAMED_NODE = re.compile(r"[Nn]ame: (.*?) OpType:")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from rocmfix.compare.tolerance import form_difference, output_form_difference
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.prober import Prober
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 
 
 def malformed_outputs(prober: Prober, shapes: Sequence[Output] | None) -> Iterator[Fault]:

@@ -28,7 +28,7 @@ from rocmfix.inputs.settings import Assignments, Settings, texts
 from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules import registry
 from rocmfix.rules.ranges import uses
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 IN_MEMORY = "<model in memory>"
 MOST_VARIANTS = 256

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from rocmfix.errors import InputError
-from rocmfix.targets.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx.engine import EngineOptions
 
 StrPath = str | os.PathLike[str]
 Size = int | range | str

@@ -25,7 +25,7 @@ from rocmfix.rules.ranges.bodies import facts_of_bodies
 from rocmfix.rules.ranges.formulas import MOVES
 from rocmfix.rules.ranges.uses import INDEXING, indexed_sizes
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.verify.sample import Sample
 
 _MARGIN = 1 - 2**-16

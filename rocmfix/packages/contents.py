@@ -21,8 +21,8 @@ from rocmfix.packages.runner.manifest import FORMAT_VERSION, MANIFEST, Port, Siz
 from rocmfix.packages.runner.self_test import SelfTest, write_self_test
 from rocmfix.packages.runner_source import runner_source
 from rocmfix.passes.bound.interface import place_of, size_name
-from rocmfix.targets.migraphx.engine import Engine
-from rocmfix.targets.migraphx.worker.programs import sha256_of
+from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.runners.migraphx.worker.programs import sha256_of
 
 RUNNER = "runner.py"
 _ORIGINAL, _WEIGHTS = "original.onnx", "weights.bin"

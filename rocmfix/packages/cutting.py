@@ -13,7 +13,7 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec
 from rocmfix.packages.partition import Edge, Part, halve, partition
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 _NOT_FOR_THE_HOST = 1 << 50
 

@@ -11,7 +11,7 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.packages.runner.self_test import Bands
 from rocmfix.packages.shaking import shaken
-from rocmfix.targets.reference.reference import CannotRun, Reference
+from rocmfix.runners.reference.reference import CannotRun, Reference
 
 _MARGIN = 4
 _JUMP = 0.05

@@ -10,8 +10,8 @@ from rocmfix.inputs.settings import StrPath
 from rocmfix.packages.runner.device import Device
 from rocmfix.packages.runner.manifest import Package
 from rocmfix.packages.runner.session import Session
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
-from rocmfix.targets.migraphx.resident import ResidentPrograms
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.resident import ResidentPrograms
 
 
 class LoadedSession(Session):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from rocmfix.context import Context
 from rocmfix.findings import Change, Finding
 from rocmfix.graph import edit, protos
 from rocmfix.graph.cost import model_cost
@@ -26,11 +27,10 @@ from rocmfix.passes.normalise import fold_constants
 from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.trial import is_sound
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
 from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample, without_repeats
 
-Repair = Callable[[Session, Request, Sequence[Pass]], Draft]
+Repair = Callable[[Context, Request, Sequence[Pass]], Draft]
 """All that `fix` does, after the given passes."""
 
 _MOST_ROUNDS = 12
@@ -59,10 +59,10 @@ class Inputs:
         sizes, suite = ([each.of(model.inputs) for each in group] for group in (self.other_sizes, self.suite))
         return Inputs(first, sizes, without_repeats(first, suite))
 
-    def after(self, model: Model, session: Session) -> Inputs:
+    def after(self, model: Model, context: Context) -> Inputs:
         """With the model's outputs too. Those that it refuses are left out. Raises CannotRun for the sample."""
         first = Sample.first(self.sample)
-        baseline = Baseline(session.reference, model, [first, *self.other_sizes, *self.suite], session.tolerance)
+        baseline = Baseline(context.reference, model, [first, *self.other_sizes, *self.suite], context.tolerance)
         known = {
             sample: replace(sample, feeds=sample.feeds | dict(zip(model.outputs, outputs, strict=True)))
             for sample, outputs in zip(baseline.samples, baseline.outputs, strict=True)
@@ -88,7 +88,7 @@ class Placed:
 class Placer:
     """It gathers what the report has to say of one profile."""
 
-    session: Session
+    context: Context
     request: Request
     repair: Repair
     overflows: dict[str, str] = field(default_factory=dict)
@@ -109,7 +109,7 @@ class Placer:
         if parts := self._in_shorter_programs(model, inputs, may_bound, rounds):
             return parts
         draft = self._repaired(model, inputs)
-        decision = decide(draft, self.session)
+        decision = decide(draft, self.context)
         if decision.verdict == "unknown" or draft.is_refused:
             raise Undecided(draft)
         if is_sound(draft):
@@ -134,7 +134,7 @@ class Placer:
 
     def _in_shorter_programs(self, model: Model, inputs: Inputs, may_bound: bool, rounds: int) -> list[Placed] | None:
         """The simulator's compile time grows with the square of a model's length, and each repair needs another."""
-        engine, count = self.session.engine, sum(not model.constants.issuperset(each) for each in model.writes)
+        engine, count = self.context.engine, sum(not model.constants.issuperset(each) for each in model.writes)
         if count <= _MOST_SIMULATED_NODES or not (engine and engine.target.is_simulated):
             return None
         model = self._with_own_names(fold_constants(self._facts(model, inputs)))
@@ -147,7 +147,7 @@ class Placer:
         return self._each(pieces, inputs, {}, may_bound, rounds - 1)
 
     def _divide(self, model: Model, inputs: Inputs, refused: Reasons, may_bound: bool, rounds: int) -> list[Placed]:
-        self.session.settings.progress("dividing the model between MIGraphX and the host")
+        self.context.settings.progress("dividing the model between MIGraphX and the host")
         model = fold_constants(self._facts(model, inputs))
         model = self._with_own_names(cutting.with_free_noise(self._facts(model, inputs)))
         return self._each(cutting.pieces(self._facts(model, inputs), refused), inputs, refused, may_bound, rounds)
@@ -171,7 +171,7 @@ class Placer:
                 reasons |= {node.name: refused[node.name] for node in model.nodes if node.name in refused}
                 placed.append(Placed.of(facts, reasons))
             if piece is not pieces[-1]:
-                inputs = inputs.after(model, self.session)
+                inputs = inputs.after(model, self.context)
         return placed
 
     def _bounded_again(self, facts: GraphFacts, inputs: Inputs, rounds: int) -> list[Placed] | None:
@@ -179,7 +179,7 @@ class Placer:
         model, hosted = facts.model, refusals.light_selections(facts) | refusals.suppressions(facts.model)
         draft = Draft(request=self._request_for(model, inputs), model=model)
         with contextlib.suppress(Refused):
-            rewritten = bounding.bound(draft, self.session, hosted, crops_outputs=True).rewritten
+            rewritten = bounding.bound(draft, self.context, hosted, crops_outputs=True).rewritten
             bounded = self._facts(rewritten.model, inputs)
             before, after = (model_cost(each.model, each.values).operations for each in (facts, bounded))
             if after > _MOST_GROWTH * before:
@@ -199,10 +199,10 @@ class Placer:
     def _repaired(self, model: Model, inputs: Inputs) -> Draft:
         own = inputs.of(model)
 
-        def with_samples(draft: Draft, _session: Session) -> Draft:
+        def with_samples(draft: Draft, _context: Context) -> Draft:
             return replace(draft, size_samples=own.other_sizes, suite=own.suite, is_guarded=True)
 
-        return self.repair(self.session, self._request_for(model, inputs), [with_samples])
+        return self.repair(self.context, self._request_for(model, inputs), [with_samples])
 
     def _request_for(self, model: Model, inputs: Inputs) -> Request:
         settings = replace(self.request.settings, keep_outputs=(), max_length=None)
@@ -211,11 +211,11 @@ class Placer:
 
     def _ordinary_runs(self, model: Model, inputs: Inputs) -> list[Feeds]:
         ordinary = replace(inputs, suite=[each for each in inputs.suite if not each.is_extreme])
-        runs = ordinary.after(model, self.session)
+        runs = ordinary.after(model, self.context)
         return [runs.sample, *(each.feeds for each in (*runs.other_sizes, *runs.suite))]
 
     def _facts(self, model: Model, inputs: Inputs) -> GraphFacts:
-        return GraphFacts(model, self.session.reference.trace(seeded(model), inputs.of(model).sample))
+        return GraphFacts(model, self.context.reference.trace(seeded(model), inputs.of(model).sample))
 
     def _fresh(self, model: Model) -> edit.Namer:
         return edit.Namer(self._names.union(*map(protos.defined_names, protos.all_graphs(model.proto.graph))))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
+from rocmfix.context import Context
 from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
@@ -19,7 +20,6 @@ from rocmfix.passes.repair.upgrade import to_newer_opset
 from rocmfix.passes.sizes import with_model, with_sizes
 from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
 from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample, without_repeats
 from rocmfix.verify.suite import reordered
@@ -41,12 +41,12 @@ class Plan:
     """The values that the parts take, for inputs of the model and outputs of parts. Each run tests them."""
 
 
-def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
+def plan(draft: Draft, context: Context, repair: Repair) -> Plan:
     """`draft` has the original, pinned. Raises Refused and Undecided."""
-    placer = Placer(session, draft.request, repair)
+    placer = Placer(context, draft.request, repair)
     if draft.request.is_bounding:
         try:
-            return _bounded(draft, session, placer)
+            return _bounded(draft, context, placer)
         except Refused as refused:
             if refused.finding.stage != "bound":
                 raise
@@ -56,9 +56,9 @@ def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
             )
             shapes = {name: tuple(map(int, shape)) for name, shape in draft.request.sizes.known.items()}
             draft = replace(draft, request=replace(draft.request, sizes=sizes.resolve(draft.model, shapes, {})))
-    static = inline_functions(_static(draft, session), session)
-    guards = _guarded(static, session, placer)
-    facts = GraphFacts(guards.model, session.reference.trace(guards.model, static.sample))
+    static = inline_functions(_static(draft, context), context)
+    guards = _guarded(static, context, placer)
+    facts = GraphFacts(guards.model, context.reference.trace(guards.model, static.sample))
     refused_nodes = guards.hosted | refusals.light_selections(facts) | refusals.random_nodes(guards.model)
     parts = placer.place(guards.model, Inputs(static.sample, [], guards.within), refused_nodes, may_bound=True)
     # Those outside the assumptions show that the package notices.
@@ -66,11 +66,11 @@ def plan(draft: Draft, session: Session, repair: Repair) -> Plan:
     return Plan(draft.request, parts, [Sample.first(static.sample), *tried], None, placer, placer.limits)
 
 
-def _guarded(static: Draft, session: Session, placer: Placer) -> assumptions.Guarded:
-    trace = session.reference.trace(static.model, static.sample, keep_large=False)
+def _guarded(static: Draft, context: Context, placer: Placer) -> assumptions.Guarded:
+    trace = context.reference.trace(static.model, static.sample, keep_large=False)
     varied = static.with_suite(trace)
     guards = assumptions.guarded(varied, trace, placer.request.model)
-    if lost_in_float32(varied, session):
+    if lost_in_float32(varied, context):
         guards = replace(guards, hosted=guards.hosted | refusals.doubles(GraphFacts(static.model, trace)))
     placer.limits |= guards.limits
     placer.overflows |= guards.flags
@@ -78,22 +78,22 @@ def _guarded(static: Draft, session: Session, placer: Placer) -> assumptions.Gua
     return guards
 
 
-def _static(draft: Draft, session: Session) -> Draft:
-    static = record_baseline(normalise(refuse_invalid(with_sizes(draft), session), session), session)
+def _static(draft: Draft, context: Context) -> Draft:
+    static = record_baseline(normalise(refuse_invalid(with_sizes(draft), context), context), context)
     if static.baseline is None:
         raise Undecided(replace(static, inconclusive="the reference cannot run the model"))
     return static
 
 
-def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
-    hosted = _hosted_from_the_start(draft, session)
-    done = bound(draft, session, hosted)
-    if done.rewritten.hosted and (newer := _with_newer_opset(draft, session, done)):
-        hosted = _hosted_from_the_start(newer, session)
-        done = bound(newer, session, hosted)
-    rewritten, static = done.rewritten, normalise(done.draft, session)
-    guards = _guarded(static, session, placer)
-    facts = GraphFacts(guards.model, session.reference.trace(guards.model, static.sample))
+def _bounded(draft: Draft, context: Context, placer: Placer) -> Plan:
+    hosted = _hosted_from_the_start(draft, context)
+    done = bound(draft, context, hosted)
+    if done.rewritten.hosted and (newer := _with_newer_opset(draft, context, done)):
+        hosted = _hosted_from_the_start(newer, context)
+        done = bound(newer, context, hosted)
+    rewritten, static = done.rewritten, normalise(done.draft, context)
+    guards = _guarded(static, context, placer)
+    facts = GraphFacts(guards.model, context.reference.trace(guards.model, static.sample))
     if rewritten.overflow:
         placer.overflows[rewritten.overflow] = TOO_LONG
     if any(done.too_long):
@@ -109,18 +109,18 @@ def _bounded(draft: Draft, session: Session, placer: Placer) -> Plan:
     return Plan(draft.request, parts, tried, rewritten, placer, placer.limits)
 
 
-def _hosted_from_the_start(draft: Draft, session: Session) -> refusals.Reasons:
+def _hosted_from_the_start(draft: Draft, context: Context) -> refusals.Reasons:
     if not any(node.op_type in SELECTORS for node in draft.model.nodes):
         return {}
     static = with_sizes(draft)
-    facts = GraphFacts(static.model, session.reference.trace(static.model, static.sample, keep_large=False))
+    facts = GraphFacts(static.model, context.reference.trace(static.model, static.sample, keep_large=False))
     return refusals.light_selections(facts) | refusals.suppressions(draft.model)
 
 
-def _with_newer_opset(draft: Draft, session: Session, done: Bounded) -> Draft | None:
+def _with_newer_opset(draft: Draft, context: Context, done: Bounded) -> Draft | None:
     if draft.model.opsets.get("", _OPSET_WITH_RUN_TIME_PADS) >= _OPSET_WITH_RUN_TIME_PADS:
         return None
-    baseline = Baseline(session.reference, draft.model, _at_each_size(done), session.tolerance)
+    baseline = Baseline(context.reference, draft.model, _at_each_size(done), context.tolerance)
     upgraded = to_newer_opset(draft.model, baseline, approximate=False)
     return upgraded and with_model(draft, upgraded[0]).adding(changes=[upgraded[1]])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from rocmfix.context import Context
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import seeded
@@ -16,8 +17,7 @@ from rocmfix.packages.planning import Plan
 from rocmfix.packages.runner.arrays import padded
 from rocmfix.packages.runner.self_test import Recipe, SelfTest
 from rocmfix.passes.bound.interface import size_name
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.reference.reference import CannotRun
 
 _VARIANTS = 6
 _MOST_SIZES = 3
@@ -45,8 +45,8 @@ class _Walk:
 
 
 class SelfTests:
-    def __init__(self, session: Session, plan: Plan) -> None:
-        self._session, self._plan = session, plan
+    def __init__(self, context: Context, plan: Plan) -> None:
+        self._context, self._plan = context, plan
         self._walks: dict[tuple[int, bool], _Walk] = {}
 
     def candidates(self, position: int) -> Iterator[Candidate]:
@@ -59,7 +59,7 @@ class SelfTests:
             if not self._is_served(feeds):
                 continue
             try:
-                outputs = dict(zip(model.outputs, self._session.reference.run(model, feeds), strict=True))
+                outputs = dict(zip(model.outputs, self._context.reference.run(model, feeds), strict=True))
             except CannotRun:
                 continue
             if not self._is_served(outputs):
@@ -110,7 +110,7 @@ class SelfTests:
             model = self._plan.parts[walk.parts_done].model
             walk.is_refused = True
             with contextlib.suppress(CannotRun):
-                outputs = dict(zip(model.outputs, self._session.reference.run(seeded(model), walk.values), strict=True))
+                outputs = dict(zip(model.outputs, self._context.reference.run(seeded(model), walk.values), strict=True))
                 if self._is_served(outputs):
                     walk.values.update(outputs)
                     walk.parts_done, walk.is_refused = walk.parts_done + 1, False
@@ -135,8 +135,8 @@ class SelfTests:
         large = sum(each.size > _LEAST_TESTED_VALUES for each in outputs.values())
         count = max(_TESTED_VALUES // max(large, 1), _LEAST_TESTED_VALUES)
         tested = {name: (output, _places(output, count)) for name, output in outputs.items() if output.size}
-        moved = leeway.movements(self._session.reference, model, untested.feeds(), tested, _VARIANTS)
-        return SelfTest(untested.inputs, {name: each.bands(self._session.tolerance) for name, each in moved.items()})
+        moved = leeway.movements(self._context.reference, model, untested.feeds(), tested, _VARIANTS)
+        return SelfTest(untested.inputs, {name: each.bands(self._context.tolerance) for name, each in moved.items()})
 
 
 def _is_within(array: Array, low: float, high: float) -> bool:

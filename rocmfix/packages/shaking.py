@@ -10,7 +10,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 from rocmfix.graph import edit, protos
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Spec
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 # Twice a rounding of the half types. In float32 the order of a long sum matters more than one rounding does.
 _RELATIVE_NOISE = {"float64": 2.0**-40, "float32": 2.0**-16, "float16": 2.0**-10, "bfloat16": 2.0**-7}

@@ -19,8 +19,8 @@ from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.device import Device, ProgramFailed
 from rocmfix.packages.runner.host import Step, on_host
 from rocmfix.packages.runner.manifest import Profile, Program
-from rocmfix.targets.migraphx import switches
-from rocmfix.targets.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx import switches
+from rocmfix.runners.migraphx.engine import EngineOptions
 
 Way = Literal["tested", "untested", "on the host"]
 """How MIGraphX's programs run: after their self-tests, without them, or on ONNX Runtime."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rocmfix.compare.comparator import Comparator, Comparison
+from rocmfix.context import Context
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.graph import infer
 from rocmfix.graph.cost import model_cost
@@ -16,9 +17,8 @@ from rocmfix.packages.contents import add_self_test, program_file
 from rocmfix.packages.planning import Plan
 from rocmfix.packages.self_tests import Candidate, SelfTests
 from rocmfix.packages.trial import FailedProgram, Run, Way
-from rocmfix.session import Session
-from rocmfix.targets.reference.child import Child, ChildFailed
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.reference.child import Child, ChildFailed
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
 
@@ -39,11 +39,11 @@ class _Failed(Differs):
 class Verifier:
     """Raises Differs, Untestable, and UnavailableError where there can be no verdict."""
 
-    def __init__(self, session: Session, folder: Path) -> None:
-        assert session.engine
-        self._session, self._folder, self._engine = session, folder, session.engine
+    def __init__(self, context: Context, folder: Path) -> None:
+        assert context.engine
+        self._context, self._folder, self._engine = context, folder, context.engine
         target = self._engine.target
-        self._options = replace(session.settings.engine, target=target.name, arch=target.arch)
+        self._options = replace(context.settings.engine, target=target.name, arch=target.arch)
         self._child = Child("rocmfix.packages.trial", limits_memory=False)
         self._gaps: list[float] = []
         self._is_all_measured = True
@@ -64,15 +64,15 @@ class Verifier:
             self._verify_host(plans[-1])
 
     def _verify(self, number: int, plan: Plan) -> None:
-        self._session.settings.progress("making up the package's self-tests")
-        maker = SelfTests(self._session, plan)
+        self._context.settings.progress("making up the package's self-tests")
+        maker = SelfTests(self._context, plan)
         candidates = {
             program_file(number, position, part): maker.candidates(position)
             for position, part in enumerate(plan.parts)
             if part.reasons is None
         }
         chosen = {file: self._add_next_test(file, each) for file, each in candidates.items()}
-        self._session.settings.progress("running the package, and comparing it with the original")
+        self._context.settings.progress("running the package, and comparing it with the original")
         affordable = self._affordable_runs(plan, len(plan.samples))
         compared = None
         while compared is None:
@@ -138,8 +138,8 @@ class Verifier:
 
     def _verify_host(self, plan: Plan) -> None:
         """The package's copy of the original serves all that no profile does."""
-        session, model = self._session, steady(plan.request.model)
-        (comparator,) = Baseline(session.reference, model, plan.samples[:1], session.tolerance).comparators
+        context, model = self._context, steady(plan.request.model)
+        (comparator,) = Baseline(context.reference, model, plan.samples[:1], context.tolerance).comparators
         outputs = self._call("run_original", comparator.feeds)
         if isinstance(outputs, RocmfixError):
             self.notes.append(
@@ -151,26 +151,26 @@ class Verifier:
 
     def _baseline(self, plan: Plan, samples: Sequence[Sample]) -> Baseline | None:
         """None where the original refuses them all."""
-        session, model = self._session, steady(plan.request.model)
+        context, model = self._context, steady(plan.request.model)
         for start in range(len(samples)):
             with contextlib.suppress(CannotRun):
-                return Baseline(session.reference, model, samples[start:], session.tolerance)
+                return Baseline(context.reference, model, samples[start:], context.tolerance)
         return None
 
     def _affordable_runs(self, plan: Plan, wanted: int) -> int:
         models = (part.model for part in plan.parts if part.reasons is None)
         seconds = sum(self._engine.target.seconds(model_cost(each, infer.infer(each))) for each in models)
-        budget = self._session.settings.budget
+        budget = self._context.settings.budget
         return wanted if seconds * wanted <= budget else int(budget / seconds)
 
     def _is_only_rounding(self, number: int, plan: Plan, whole: Comparator, run: Run) -> bool:
         """The original can move that far, each part is right on its own inputs, and they are joined rightly."""
-        session = self._session
+        context = self._context
         if run.outputs is None or not excuses.is_right(whole, run.outputs, allows_a_few=True):
             return False
         for model in (part.model for part in plan.parts if part.reasons is None):
             feeds = {name: run.tensors[name] for name in model.inputs}
-            own = Comparator(session.reference, session.tolerance, model, feeds, session.reference.run(model, feeds))
+            own = Comparator(context.reference, context.tolerance, model, feeds, context.reference.run(model, feeds))
             if not excuses.is_right(own, [run.tensors[name] for name in model.outputs]):
                 return False
         (joined,) = self._call("run_profile", number, [whole.feeds], "on the host")

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 
+from rocmfix.context import Context
 from rocmfix.graph import edit, protos
 from rocmfix.graph.cut import hoist
 from rocmfix.graph.model import Model
 from rocmfix.inputs.sizes import bind
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Differs
 
 
@@ -21,13 +21,13 @@ def has_branches(model: Model) -> bool:
     return any(map(_is_if, protos.all_nodes(model.proto.graph)))
 
 
-def inline_branches(draft: Draft, session: Session) -> Draft:
+def inline_branches(draft: Draft, context: Context) -> Draft:
     """onnxsim is not relied on for this: it does not see large weights, and its result may be refused."""
     model = draft.model
     while draft.baseline and has_branches(model):
         declared = {name: spec.shape for name, spec in draft.request.model.input_specs.items()}
         dynamic = None if draft.other_sizes is None else bind(model, declared)
-        inliner = _Inliner(GraphFacts(model, session.reference.trace(model, draft.sample), dynamic), session)
+        inliner = _Inliner(GraphFacts(model, context.reference.trace(model, draft.sample), dynamic), context)
         if not inliner.visit([inliner.proto.graph]):
             break
         # With the If gone, more shapes are known, and they may settle other conditions.
@@ -47,8 +47,8 @@ def _is_if(node: NodeProto) -> bool:
 class _Inliner:
     """One walk over a copy of the model."""
 
-    def __init__(self, facts: GraphFacts, session: Session) -> None:
-        self._facts, self._reference, self.proto = facts, session.reference, facts.model.copy_proto()
+    def __init__(self, facts: GraphFacts, context: Context) -> None:
+        self._facts, self._reference, self.proto = facts, context.reference, facts.model.copy_proto()
         self._definitions = _definitions(self.proto.graph)
 
     def visit(self, scopes: Sequence[GraphProto]) -> bool:

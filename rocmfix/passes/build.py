@@ -3,20 +3,20 @@
 import math
 from collections.abc import Sequence
 
+from rocmfix.context import Context
 from rocmfix.findings import Finding, Stage
 from rocmfix.passes.draft import Draft, Pass
 from rocmfix.passes.verify import departure_from_original
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
-from rocmfix.session import Session
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 
 
 def build(*, fp16: bool) -> Pass:
-    def run(draft: Draft, session: Session) -> Draft:
-        harness = session.harness()
+    def run(draft: Draft, context: Context) -> Draft:
+        harness = context.harness()
         harness.progress("compiling for deployment")
-        seconds = harness.run_seconds(session.reference.trace(draft.model, draft.sample))
+        seconds = harness.run_seconds(context.reference.trace(draft.model, draft.sample))
         runs = seconds <= min(harness.budget, harness.engine.timeout / 2)
         outcome = harness.run(draft.model, draft.sample, "run" if runs else "compile", fp16=fp16, save=True)
         findings, notes = [], []

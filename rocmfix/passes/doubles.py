@@ -4,36 +4,36 @@ from dataclasses import replace
 
 import numpy as np
 
+from rocmfix.context import Context
 from rocmfix.diagnose.predict import predicted_findings
 from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.rule import Deployment
-from rocmfix.session import Session
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
 
 
-def lost_in_float32(draft: Draft, session: Session) -> str | None:
+def lost_in_float32(draft: Draft, context: Context) -> str | None:
     """How the outputs change once the inputs are rounded to float32, which is the first thing that a GPU does."""
     if all(each.dtype != np.float64 for each in draft.sample.values()):
         return None
     samples = [Sample.first(draft.sample), *draft.other_samples]
-    baseline = Baseline(session.reference, draft.model, samples, session.tolerance)
+    baseline = Baseline(context.reference, draft.model, samples, context.tolerance)
     try:
-        baseline.verify(session.reference.run_each(seeded(draft.model), [_rounded(each) for each in baseline.samples]))
+        baseline.verify(context.reference.run_each(seeded(draft.model), [_rounded(each) for each in baseline.samples]))
     except Differs as reason:
         return str(reason)
     return None
 
 
-def require_float32_to_serve(draft: Draft, session: Session) -> Draft:
+def require_float32_to_serve(draft: Draft, context: Context) -> Draft:
     """The GPU pipeline shows the loss itself, and a package has put such nodes on the host."""
-    is_settled = draft.is_guarded or session.engine is None or session.engine.target.is_gpu_pipeline
-    if is_settled or draft.baseline is None or not (loss := lost_in_float32(draft, session)):
+    is_settled = draft.is_guarded or context.engine is None or context.engine.target.is_gpu_pipeline
+    if is_settled or draft.baseline is None or not (loss := lost_in_float32(draft, context)):
         return draft
-    facts = draft.facts(session.reference.trace(draft.model, draft.sample, keep_large=False))
+    facts = draft.facts(context.reference.trace(draft.model, draft.sample, keep_large=False))
     first = next(predicted_findings(facts, Deployment(), [gpu_precision.DOUBLES]), None)
     if first is None:
         return draft

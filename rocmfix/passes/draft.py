@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from rocmfix.context import Context
 from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Change, Finding, HalfPrecision, Stage
@@ -18,8 +19,7 @@ from rocmfix.inputs.sizes import bind
 from rocmfix.passes.bound.interface import place_of
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample
 from rocmfix.verify.suite import suite
@@ -111,7 +111,7 @@ class Draft:
         )
 
 
-Pass = Callable[[Draft, Session], Draft]
+Pass = Callable[[Draft, Context], Draft]
 
 
 class Refused(Exception):

@@ -2,21 +2,21 @@
 
 import contextlib
 
+from rocmfix.context import Context
 from rocmfix.findings import Change
 from rocmfix.passes.draft import Draft
 from rocmfix.rules import Refusal, patch
 from rocmfix.rules.general import local_function
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
 
 _DEEPEST_CALL = 24
 
 
-def inline_functions(draft: Draft, session: Session) -> Draft:
+def inline_functions(draft: Draft, context: Context) -> Draft:
     """The calls in the main graph. Those in a body are left to the repairs."""
     (repair,) = local_function.RULE.repairs
     for _ in range(_DEEPEST_CALL if draft.model.proto.functions and draft.baseline else 0):
-        facts = GraphFacts(draft.model, session.reference.trace(draft.model, draft.sample, keep_large=False))
+        facts = GraphFacts(draft.model, context.reference.trace(draft.model, draft.sample, keep_large=False))
         patches = {}
         for index in range(len(draft.model.nodes)):
             with contextlib.suppress(Refusal):

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
+from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.graph import edit, protos
 from rocmfix.graph.model import Model
@@ -10,10 +11,9 @@ from rocmfix.inputs.settings import texts
 from rocmfix.passes.bound.interface import place_of
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.sizes import with_model
-from rocmfix.session import Session
 
 
-def keep_outputs(draft: Draft, _session: Session) -> Draft:
+def keep_outputs(draft: Draft, _context: Context) -> Draft:
     model, kept = draft.model, set[str]()
     if not (patterns := texts(draft.request.settings.keep_outputs)):
         return draft
@@ -28,7 +28,7 @@ def keep_outputs(draft: Draft, _session: Session) -> Draft:
     return with_model(draft, _without_unread_inputs(model.derive(proto)))
 
 
-def drop_unread_inputs(draft: Draft, _session: Session) -> Draft:
+def drop_unread_inputs(draft: Draft, _context: Context) -> Draft:
     """Once branches are inlined and shapes are folded, more of them are unread."""
     is_asked = draft.request.settings.keep_outputs
     return replace(draft, model=_without_unread_inputs(draft.model)) if is_asked else draft

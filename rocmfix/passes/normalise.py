@@ -2,19 +2,19 @@
 
 from onnx import ModelProto, helper, numpy_helper
 
+from rocmfix.context import Context
 from rocmfix.findings import Change
 from rocmfix.graph import edit, protos, save, tensors
 from rocmfix.graph.model import Model
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import foreign_opset_version
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
 
 _LARGEST_FOLDED_BYTES = 256 << 10
 _MOST_FOLDED_BYTES = 2 << 20
 
 
-def normalise(draft: Draft, _session: Session) -> Draft:
+def normalise(draft: Draft, _context: Context) -> Draft:
     """The changes listed are those that alter what MIGraphX does."""
     model, proto = draft.model, draft.model.copy_proto()
     graph, changes = proto.graph, []

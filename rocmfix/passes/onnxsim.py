@@ -7,7 +7,7 @@ from onnx import ModelProto, TensorProto
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
-from rocmfix.targets.reference.child import Child, ChildFailed
+from rocmfix.runners.reference.child import Child, ChildFailed
 
 ATTEMPTS: tuple[tuple[str, dict[str, Any]], ...] = (
     ("onnxsim", {"tensor_size_threshold": "256KB"}),

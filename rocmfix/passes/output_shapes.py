@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rocmfix.context import Context
 from rocmfix.findings import Finding
 from rocmfix.graph import data_dependence, infer
 from rocmfix.graph.describe import node_details
@@ -11,12 +12,11 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.shapes import data_dependent_shape
-from rocmfix.session import Session
 
 _PADDED_BY_MIGRAPHX = ("NonZero", "NonMaxSuppression")
 
 
-def declare_output_shapes(draft: Draft, _session: Session) -> Draft:
+def declare_output_shapes(draft: Draft, _context: Context) -> Draft:
     """Each output gets the shape that every sample gave, unless data decides it."""
     model, static, declared = draft.model, infer.infer(draft.model), {}
     varying = {name for names in _open_outputs(model).values() for name in names}
@@ -43,7 +43,7 @@ def declare_output_shapes(draft: Draft, _session: Session) -> Draft:
     return replace(draft, model=model.derive(proto))
 
 
-def flag_open_outputs(draft: Draft, _session: Session) -> Draft:
+def flag_open_outputs(draft: Draft, _context: Context) -> Draft:
     """An output that no freezing makes static. Where MIGraphX was seen to follow its size, that is only a warning."""
     model, static, findings = draft.model, infer.infer(draft.model), []
     if draft.status("repair") in ("failed", "skipped"):

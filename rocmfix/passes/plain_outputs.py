@@ -8,6 +8,7 @@ from onnx import ValueInfoProto
 
 from rocmfix.compare.layout import Layout
 from rocmfix.compare.tolerance import output_difference
+from rocmfix.context import Context
 from rocmfix.findings import Change, Finding, Severity
 from rocmfix.graph import infer, protos
 from rocmfix.graph.describe import node_details
@@ -17,8 +18,7 @@ from rocmfix.passes.draft import Draft
 from rocmfix.rules import Refusal, patch
 from rocmfix.rules.shapes import strided_output
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 
 _CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
 _EARLY_PARSE_SECONDS = 10
@@ -26,29 +26,29 @@ _EARLY_PARSE_SECONDS = 10
 _Outputs = Sequence[Output] | None
 
 
-def flag_strided_outputs(draft: Draft, session: Session) -> Draft:
+def flag_strided_outputs(draft: Draft, context: Context) -> Draft:
     """Into a caller's own buffer, MIGraphX writes a view in plain order. It does not do that for a Conv's order."""
-    if not (strided := _strided_when_run(draft, session)):
+    if not (strided := _strided_when_run(draft, context)):
         return draft
-    if from_convolutions := _after_strided_convolutions(draft, session, strided):
+    if from_convolutions := _after_strided_convolutions(draft, context, strided):
         return _flagged(draft, from_convolutions, "warning")
     note = f"With `offload_copy`, '{strided[0]}' does not lie in plain order on a GPU: read it by its strides."
     return draft.adding(notes=[f"{note} `rocmfix fix` makes it plain."])
 
 
-def copy_strided_outputs(draft: Draft, session: Session) -> Draft:
+def copy_strided_outputs(draft: Draft, context: Context) -> Draft:
     """Before a GPU's diagnosis, so that the model is compiled once. Its target keeps the parser's order of axes."""
-    if session.engine is None or draft.feeds is None or not session.engine.target.is_gpu_pipeline:
+    if context.engine is None or draft.feeds is None or not context.engine.target.is_gpu_pipeline:
         return draft
-    return _copied(draft, session, _strided_when_parsed(draft.model, session, _EARLY_PARSE_SECONDS))
+    return _copied(draft, context, _strided_when_parsed(draft.model, context, _EARLY_PARSE_SECONDS))
 
 
-def require_plain_outputs(draft: Draft, session: Session) -> Draft:
+def require_plain_outputs(draft: Draft, context: Context) -> Draft:
     """After the diagnosis, for the outputs that are still not plain. A repair or the compiler may be the cause."""
-    if not draft.diagnosis or draft.diagnosis.errors or not (strided := _strided_when_run(draft, session)):
+    if not draft.diagnosis or draft.diagnosis.errors or not (strided := _strided_when_run(draft, context)):
         return draft
-    copied = _copied(draft, session, strided)
-    if copied.model is draft.model or not _still_holds(copied, session):
+    copied = _copied(draft, context, strided)
+    if copied.model is draft.model or not _still_holds(copied, context):
         return _flagged(draft, strided, "error")
     return copied
 
@@ -62,34 +62,34 @@ def _strided(model: Model, outputs: _Outputs) -> list[str]:
     ]
 
 
-def _strided_when_parsed(model: Model, session: Session, timeout: float | None = None) -> list[str]:
-    return _strided(model, session.harness().run(model, {}, "parse", timeout).shapes)
+def _strided_when_parsed(model: Model, context: Context, timeout: float | None = None) -> list[str]:
+    return _strided(model, context.harness().run(model, {}, "parse", timeout).shapes)
 
 
-def _strided_when_run(draft: Draft, session: Session) -> list[str]:
+def _strided_when_run(draft: Draft, context: Context) -> list[str]:
     if draft.diagnosis is None:
         return []
-    return _strided(draft.model, _as_on_a_gpu(draft.diagnosis.outputs, draft.diagnosis.parsed_shapes, session))
+    return _strided(draft.model, _as_on_a_gpu(draft.diagnosis.outputs, draft.diagnosis.parsed_shapes, context))
 
 
-def _as_on_a_gpu(run: _Outputs, parsed: _Outputs, session: Session) -> _Outputs:
+def _as_on_a_gpu(run: _Outputs, parsed: _Outputs, context: Context) -> _Outputs:
     """`ref` puts every tensor in plain order, so there the parser has to tell."""
-    return run if run and session.harness().target.is_gpu_pipeline else parsed
+    return run if run and context.harness().target.is_gpu_pipeline else parsed
 
 
-def _after_strided_convolutions(draft: Draft, session: Session, outputs: Sequence[str]) -> list[str]:
+def _after_strided_convolutions(draft: Draft, context: Context, outputs: Sequence[str]) -> list[str]:
     model, proto = draft.model, draft.model.copy_proto()
     results = [node.output[0] for node in model.nodes if node.op_type in _CONVOLUTIONS]
     if not results:
         return []
     protos.replace_items(proto.graph.output, [ValueInfoProto(name=name) for name in results])
-    strided = {model.producer[name] for name in _strided_when_parsed(model.derive(proto), session)}
+    strided = {model.producer[name] for name in _strided_when_parsed(model.derive(proto), context)}
     return [name for name in outputs if strided.intersection(model.ancestors([model.producer[name]]))]
 
 
-def _copied(draft: Draft, session: Session, outputs: Sequence[str]) -> Draft:
+def _copied(draft: Draft, context: Context, outputs: Sequence[str]) -> Draft:
     for name in outputs:
-        facts = _facts(draft, session)
+        facts = _facts(draft, context)
         index, repair = facts.model.producer[name], strided_output.plain_copy(name)
         with contextlib.suppress(Refusal):
             drafted = patch.draft(repair, facts, index)
@@ -104,19 +104,19 @@ def _copied(draft: Draft, session: Session, outputs: Sequence[str]) -> Draft:
     return draft
 
 
-def _facts(draft: Draft, session: Session) -> GraphFacts:
+def _facts(draft: Draft, context: Context) -> GraphFacts:
     """Where the result must stay dynamic, the copy may not rely on the open sizes."""
     model, declared = draft.model, draft.request.model.input_specs
     open_shapes = {name: spec.shape for name, spec in declared.items() if spec.dims is None and name in model.inputs}
     dynamic = None if draft.other_sizes is None else bind(model, open_shapes)
-    return GraphFacts(model, session.reference.trace(model, draft.sample), dynamic)
+    return GraphFacts(model, context.reference.trace(model, draft.sample), dynamic)
 
 
-def _still_holds(draft: Draft, session: Session) -> bool:
+def _still_holds(draft: Draft, context: Context) -> bool:
     """Whether MIGraphX takes the model with its copies, and gives the values that it gave without them."""
-    harness, before = session.harness(), draft.diagnosis.outputs if draft.diagnosis else None
+    harness, before = context.harness(), draft.diagnosis.outputs if draft.diagnosis else None
     outcome = harness.run(draft.model, draft.sample, "compile" if before is None else "run")
-    if outcome.failure or _strided(draft.model, _as_on_a_gpu(outcome.outputs, outcome.shapes, session)):
+    if outcome.failure or _strided(draft.model, _as_on_a_gpu(outcome.outputs, outcome.shapes, context)):
         return False
     if before is None or outcome.outputs is None or draft.model.is_random:
         return True

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose.predict import predicted_findings
 from rocmfix.graph.interval import Interval
 from rocmfix.passes.draft import Draft
@@ -10,18 +11,17 @@ from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.integers.exactness import IN_FLOAT32, Demand, demands, unproven
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 from rocmfix.verify.sample import Sample
 
 _WIDEST_BITS = 31
 
 
-def require_proof(draft: Draft, session: Session) -> Draft:
+def require_proof(draft: Draft, context: Context) -> Draft:
     """It comes before the repairs. They are then tried only on the samples that they can serve."""
     if draft.is_guarded or draft.baseline is None:
         return draft
-    trace = session.reference.trace(draft.model, draft.sample, keep_large=False)
+    trace = context.reference.trace(draft.model, draft.sample, keep_large=False)
     facts = draft.facts(trace)
     limits = [each for each in unproven(facts) if each.is_expected]
     draft = replace(draft, suite=keeping_to(limits, trace, draft.suite or ()))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from onnx import numpy_helper
 
+from rocmfix.context import Context
 from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.errors import InputError
 from rocmfix.graph import protos
@@ -14,13 +15,12 @@ from rocmfix.inputs.ranges import Span
 from rocmfix.inputs.request import read_values
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes.draft import Draft, Pass
-from rocmfix.session import Session
 
 
 def pin(pins: Assignments) -> Pass:
     """Turns inputs into constants. A pinned list also gives its input's shape."""
 
-    def run(draft: Draft, _session: Session) -> Draft:
+    def run(draft: Draft, _context: Context) -> Draft:
         request, stated = draft.request, draft.request.sizes
         values = read_values(request.model, pins, stated.specs, "--pin")
         if not values:
@@ -50,16 +50,16 @@ def with_model(draft: Draft, model: Model) -> Draft:
     return replace(draft, model=model, request=replace(request, model=model, sizes=resolved, given=given))
 
 
-def require_sizes(draft: Draft, _session: Session) -> Draft:
+def require_sizes(draft: Draft, _context: Context) -> Draft:
     """Writes every input size into the model. Those that are missing are asked for."""
     return with_sizes(replace(draft, request=draft.request.with_all_sizes()))
 
 
-def trial_sizes(draft: Draft, session: Session) -> Draft:
+def trial_sizes(draft: Draft, context: Context) -> Draft:
     """A model that stays dynamic is repaired at one set of sizes, and verified at others too."""
     request, model, shapes = draft.request, draft.model, draft.request.sizes.filled()
     if request.sizes.is_open:
-        guessed = guess_sizes(model, request.sizes, session.reference, request.sample)
+        guessed = guess_sizes(model, request.sizes, context.reference, request.sample)
         if guessed is None:
             raise InputError("--keep-dynamic needs sizes to test at, and none of the usual ones ran; pass --shape")
         shapes = guessed.shapes
@@ -71,7 +71,7 @@ def trial_sizes(draft: Draft, session: Session) -> Draft:
     return with_sizes(replace(draft, request=request, other_sizes=others))
 
 
-def reopen_sizes(draft: Draft, _session: Session) -> Draft:
+def reopen_sizes(draft: Draft, _context: Context) -> Draft:
     """Undoes `trial_sizes`."""
     proto, original = draft.model.copy_proto(), draft.request.model
     protos.replace_items(proto.graph.input, list(original.inputs.values()))

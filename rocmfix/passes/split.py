@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
 from rocmfix.graph import infer, protos
@@ -16,8 +17,7 @@ from rocmfix.passes.draft import Draft, Pass, Refused
 from rocmfix.passes.validate import record_baseline
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
 
@@ -37,10 +37,10 @@ def cut_before(model: Model, nodes: Container[int]) -> list[str]:
 def split(names: Sequence[str]) -> Pass:
     """The head becomes the model. It needs a baseline of its own."""
 
-    def run(draft: Draft, session: Session) -> Draft:
-        whole = record_baseline(draft, session)
-        whole = inline_branches(replace(whole, notes=draft.notes), session)
-        head, tail = _split(GraphFacts(whole.model, session.reference.trace(whole.model, whole.sample)), names)
+    def run(draft: Draft, context: Context) -> Draft:
+        whole = record_baseline(draft, context)
+        whole = inline_branches(replace(whole, notes=draft.notes), context)
+        head, tail = _split(GraphFacts(whole.model, context.reference.trace(whole.model, whole.sample)), names)
         extra = ", ".join(f"'{name}'" for name in head.outputs if name not in names)
         note = f"The model also gives {extra}, which the tail needs or which was an output before."
         return whole.adding(model=head, tail=tail, baseline=None, uncut=whole.baseline, notes=[note] if extra else [])
@@ -48,18 +48,18 @@ def split(names: Sequence[str]) -> Pass:
     return run
 
 
-def verify_halves(draft: Draft, session: Session) -> Draft:
+def verify_halves(draft: Draft, context: Context) -> Draft:
     """Runs the head, feeds the tail, and holds the result against the model before the cut."""
     if draft.uncut is None:
         reason = "the reference cannot run the whole model"
         note = f"The head and the tail were not verified together, since {reason}."
         return draft.adding(Stage(name="verify", status="skipped", reason=reason), notes=[note])
-    session.settings.progress("verifying the head and the tail together")
+    context.settings.progress("verifying the head and the tail together")
     known = [dict(each.feeds) for each in draft.uncut.samples]
     try:
         for role, half in (("head", draft.model), ("tail", draft.tail)):
             if half:
-                _run_half(session, role, half, known)
+                _run_half(context, role, half, known)
         names = draft.uncut.comparators[0].model.outputs
         largest = draft.uncut.verify([[values.get(name) for name in names] for values in known])
     except Differs as reason:
@@ -79,7 +79,7 @@ def verify_halves(draft: Draft, session: Session) -> Draft:
     return draft.adding(Stage(name="verify", status="passed"), max_abs_difference=largest)
 
 
-def _run_half(session: Session, role: str, half: Model, known: Sequence[Feeds]) -> None:
+def _run_half(context: Context, role: str, half: Model, known: Sequence[Feeds]) -> None:
     """Adds its outputs to what is known of each sample. Raises Differs."""
     for values in known:
         for name in half.inputs:
@@ -94,7 +94,7 @@ def _run_half(session: Session, role: str, half: Model, known: Sequence[Feeds]) 
                     raise Differs(f"the {role} takes {half.input_specs[name]} for '{name}', and gets {got}") from None
     samples = [Sample.first(values).of(half.inputs) for values in known]
     try:
-        results = Baseline(session.reference, half, samples, session.tolerance).outputs
+        results = Baseline(context.reference, half, samples, context.tolerance).outputs
     except CannotRun as error:
         raise Differs(f"the {role} does not run ({error})") from None
     if len(results) < len(known):

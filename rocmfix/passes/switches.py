@@ -3,6 +3,7 @@
 import contextlib
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
@@ -10,19 +11,18 @@ from rocmfix.diagnose.reproducer import Reproducer
 from rocmfix.errors import SimulatorGapError
 from rocmfix.graph.cut import cut, with_support
 from rocmfix.passes.draft import Draft
+from rocmfix.runners.migraphx import switches
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.session import Session
-from rocmfix.targets.migraphx import switches
 
 _MOST_KINDS = 4
 _MOST_NODES = 24
 
 
-def advise_switches(draft: Draft, session: Session) -> Draft:
+def advise_switches(draft: Draft, context: Context) -> Draft:
     """Each try is a compile, so only the first finding of each kind gets one."""
-    if session.engine is None or not session.engine.target.is_gpu_pipeline:
+    if context.engine is None or not context.engine.target.is_gpu_pipeline:
         return draft
-    harness, kinds = session.harness(), set[object]()
+    harness, kinds = context.harness(), set[object]()
 
     def advised(located: Located) -> Located:
         finding, fault = located.finding, located.fault

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rocmfix.context import Context
 from rocmfix.diagnose.rejection import rejection
 from rocmfix.diagnose.validate import objections, why_invalid
 from rocmfix.errors import InputError
@@ -12,16 +13,15 @@ from rocmfix.findings import Stage
 from rocmfix.graph.describe import node_label
 from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.draft import Draft, Refused, since
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample
 from rocmfix.verify.suite import is_heavy
 
 
-def refuse_invalid(draft: Draft, session: Session) -> Draft:
+def refuse_invalid(draft: Draft, context: Context) -> Draft:
     """onnxsim reports success on impossible sizes, so they are caught before it runs."""
-    start, model, trace = time.perf_counter(), draft.model, session.reference.trace(draft.model, draft.sample)
+    start, model, trace = time.perf_counter(), draft.model, context.reference.trace(draft.model, draft.sample)
     for each in objections(model):
         reason = each.text if each.fatal else each.index is not None and why_invalid(trace, each.index)
         if reason:
@@ -29,15 +29,15 @@ def refuse_invalid(draft: Draft, session: Session) -> Draft:
     return draft.adding(Stage(name="validate", status="passed", seconds=since(start)))
 
 
-def record_baseline(draft: Draft, session: Session) -> Draft:
+def record_baseline(draft: Draft, context: Context) -> Draft:
     """Runs the model on the reference, so that later passes can be held against it."""
     request, errors = draft.request, []
-    session.settings.progress("running the original on the reference")
+    context.settings.progress("running the original on the reference")
     for gentle in (False,) if request.given.keys() >= draft.sample.keys() else (False, True):
         feeds = request.sample(request.sizes.filled(), gentle=True) if gentle else draft.sample
-        varied = draft.with_suite(session.reference.trace(draft.model, feeds, keep_large=False))
+        varied = draft.with_suite(context.reference.trace(draft.model, feeds, keep_large=False))
         try:
-            baseline = Baseline(session.reference, draft.model, _for_rewrites(varied, feeds), session.tolerance)
+            baseline = Baseline(context.reference, draft.model, _for_rewrites(varied, feeds), context.tolerance)
         except CannotRun as error:
             errors.append(error)
             continue
@@ -47,7 +47,7 @@ def record_baseline(draft: Draft, session: Session) -> Draft:
                 f"a size of 0 in '{emptied[0]}' leaves every output empty; use 1 or more in --shape or --dim"
             )
         return replace(varied, baseline=baseline, feeds=feeds)
-    return _without_baseline(draft, session, errors[0])
+    return _without_baseline(draft, context, errors[0])
 
 
 def _for_rewrites(draft: Draft, feeds: Feeds) -> list[Sample]:
@@ -60,8 +60,8 @@ def _for_rewrites(draft: Draft, feeds: Feeds) -> list[Sample]:
     return [Sample.first(feeds), *varied[:1], *resized, *varied[1:]]
 
 
-def _without_baseline(draft: Draft, session: Session, error: CannotRun) -> Draft:
-    model, node, trace = draft.model, error.node, session.reference.trace(draft.model, draft.sample)
+def _without_baseline(draft: Draft, context: Context, error: CannotRun) -> Draft:
+    model, node, trace = draft.model, error.node, context.reference.trace(draft.model, draft.sample)
     if node is not None and (reason := why_invalid(trace, node)):
         raise Refused(rejection(draft.request, model, trace, node, reason))
     if node is not None and error.error.rejected:

@@ -3,20 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.findings import Finding, Stage
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import unexplained
-from rocmfix.session import Session
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 from rocmfix.verify.baseline import Differs
 
 
-def verify(draft: Draft, session: Session) -> Draft:
+def verify(draft: Draft, context: Context) -> Draft:
     if draft.baseline is None or draft.diagnosis is None:
         return draft
     try:
         if draft.changes:
-            session.settings.progress("verifying the result against the original")
+            context.settings.progress("verifying the result against the original")
             largest = draft.baseline.check(draft.model, approximate=draft.is_approximate)
             draft = draft.adding(max_abs_difference=largest)
         outputs = draft.diagnosis.outputs if draft.diagnosis and draft.status("repair") == "passed" else None

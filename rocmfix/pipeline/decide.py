@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from rocmfix.context import Context
 from rocmfix.findings import Finding, NodeRef, Verdict
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.builder import Remedy
-from rocmfix.session import Session
 
 
 @dataclass(frozen=True)
@@ -19,8 +19,8 @@ class Decision:
         return [finding for finding in self.findings if finding.severity == "error"]
 
 
-def decide(draft: Draft, session: Session) -> Decision:
-    findings, engine = _in_report_order(draft), session.engine
+def decide(draft: Draft, context: Context) -> Decision:
+    findings, engine = _in_report_order(draft), context.engine
     errors = [finding for finding in findings if finding.severity == "error"]
     counted = f"{len(errors)} error{'s' * (len(errors) != 1)}"
     if draft.is_refused:
@@ -28,11 +28,11 @@ def decide(draft: Draft, session: Session) -> Decision:
     if any(each.remedy is Remedy.MORE_TIME for refusals in draft.refusals.values() for each in refusals):
         return Decision("unknown", f"{counted}. No verdict: a repair could not be tested to its end.", findings)
     if any(engine or finding.stage == "validate" for finding in errors):
-        stopped = " The search stopped there (--fail-fast), so there may be more." * session.settings.fail_fast
+        stopped = " The search stopped there (--fail-fast), so there may be more." * context.settings.fail_fast
         return Decision("fail", f"{counted}.{stopped}", findings)
     if engine is None:
         predicted = f"{counted} predicted. " if errors else ""
-        return Decision("unknown", f"{predicted}No verdict: {session.unavailable}.", findings)
+        return Decision("unknown", f"{predicted}No verdict: {context.unavailable}.", findings)
     # An ignored finding does not make MIGraphX accept the model.
     is_accepted = draft.status("compile") == "passed" and draft.status("run") != "failed"
     if draft.inconclusive or not is_accepted:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose import explain
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.diagnose.examine import Diagnosis, examine
@@ -17,42 +18,41 @@ from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft, since
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.migraphx import releases
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.migraphx import releases
+from rocmfix.runners.reference.reference import Trace
 
 MIGRAPHX_STAGES = ("parse", "compile", "run", "compare")
 
 
-def diagnose(draft: Draft, session: Session, depth: Depth) -> Draft:
+def diagnose(draft: Draft, context: Context, depth: Depth) -> Draft:
     """A pass that has examined the model already leaves its diagnosis in the draft."""
     if draft.diagnosis:
-        return _with_predictions(_with_faults(draft, draft.diagnosis), session, draft.diagnosis.trace)
-    trace = session.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
+        return _with_predictions(_with_faults(draft, draft.diagnosis), context, draft.diagnosis.trace)
+    trace = context.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
     start = time.perf_counter()
     objected = objections(draft.model)
     seconds, is_wired = since(start), not any(each.fatal for each in objected)
-    is_varied = is_wired and session.engine is not None and depth == "full"
+    is_varied = is_wired and context.engine is not None and depth == "full"
     varied = draft.with_suite(trace) if is_varied else draft
-    session.start_attempt(draft.model, draft.sample, depth, [each.feeds for each in varied.other_samples])
+    context.start_attempt(draft.model, draft.sample, depth, [each.feeds for each in varied.other_samples])
     # A quick look needs the reference only to locate a failure, and a search for the first failure expects one.
-    if session.engine and is_wired and (depth != "quick" or session.settings.fail_fast):
+    if context.engine and is_wired and (depth != "quick" or context.settings.fail_fast):
         trace = _with_usable_sample(draft.request, trace)
-    first = session.take(draft.model)
+    first = context.take(draft.model)
     draft = draft.with_suite(trace) if is_varied and trace.feeds is not draft.sample else varied
     invalid = list(objection_findings(draft.request, trace, objected))
     if not draft.status("validate"):
         is_valid = all(each.severity != "error" for each in invalid)
         draft = draft.adding(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
-    if session.engine and is_wired:
-        draft = _with_faults(draft, examine(trace, session.harness(), depth, draft.other_samples, first))
+    if context.engine and is_wired:
+        draft = _with_faults(draft, examine(trace, context.harness(), depth, draft.other_samples, first))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
         draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in MIGRAPHX_STAGES))
     blamed = {each.finding.node for each in draft.located if each.finding.cause in ("model", "sizes")}
     draft = draft.adding(findings=[each for each in invalid if each.node not in blamed])
-    has_stopped = session.settings.fail_fast and draft.diagnosis and draft.diagnosis.errors
-    return _with_predictions(draft, session, trace) if is_wired and not has_stopped else draft
+    has_stopped = context.settings.fail_fast and draft.diagnosis and draft.diagnosis.errors
+    return _with_predictions(draft, context, trace) if is_wired and not has_stopped else draft
 
 
 def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
@@ -78,9 +78,9 @@ def _located(draft: Draft, diagnosis: Diagnosis) -> Iterator[Located]:
         yield Located(finding, facts, fault.index, fault)
 
 
-def _with_predictions(draft: Draft, session: Session, trace: Trace) -> Draft:
+def _with_predictions(draft: Draft, context: Context, trace: Trace) -> Draft:
     """What was observed overrules what is predicted, for the same node or for the same release."""
-    engine = session.engine
+    engine = context.engine
     release = draft.request.release or (None if engine else releases.newest())
     if engine and releases.of_version(engine.info.version) == release:
         release = None

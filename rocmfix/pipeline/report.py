@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from rocmfix.context import Context
 from rocmfix.errors import Exit
 from rocmfix.findings import ModelInfo, NextStep, Report, WrittenFile
 from rocmfix.graph.describe import model_info
 from rocmfix.passes.draft import Draft
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import Decision
-from rocmfix.session import Session
 
 _EXIT_STATUS = {"pass": Exit.OK, "fail": Exit.FAILED, "unknown": Exit.NO_VERDICT}
 
@@ -32,7 +32,7 @@ def new_report(command: str, model: ModelInfo, decision: Decision, status: Exit 
 def report_on(
     command: str,
     draft: Draft,
-    session: Session,
+    context: Context,
     decision: Decision,
     steps: Sequence[NextStep],
     written: Sequence[WrittenFile] | None = None,
@@ -40,15 +40,15 @@ def report_on(
     """`written` is None for a command that makes no model."""
     if draft.is_refused:
         steps = next_steps.inspect(draft.request)
-    elif session.unavailable:
-        steps = next_steps.without_migraphx(session.unavailable)
+    elif context.unavailable:
+        steps = next_steps.without_migraphx(context.unavailable)
     elif draft.diagnosis and draft.diagnosis.budget_needed and decision.verdict == "unknown":
         steps = _covering_step(command, draft)
     return new_report(
         command,
         draft.request.info,
         decision,
-        migraphx=session.info,
+        migraphx=context.info,
         stages=draft.stages,
         coverage=draft.diagnosis and draft.diagnosis.coverage,
         result=None if written is None or draft.is_refused else result_info(draft, written),
@@ -57,7 +57,7 @@ def report_on(
         changes=draft.changes,
         written=tuple(written or ()),
         usage=draft.usage if written else None,
-        notes=(*draft.request.notes, *draft.notes, *(session.engine.notes if session.engine else ())),
+        notes=(*draft.request.notes, *draft.notes, *(context.engine.notes if context.engine else ())),
         next_steps=tuple(steps),
     )
 

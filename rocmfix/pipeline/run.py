@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose import size_findings
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.diagnose.guard import collecting_crashes
@@ -13,19 +14,18 @@ from rocmfix.passes.draft import Draft, Pass, Refused
 from rocmfix.pipeline.decide import decide
 from rocmfix.pipeline.diagnose import MIGRAPHX_STAGES, diagnose
 from rocmfix.pipeline.open_sizes import diagnose_open
-from rocmfix.session import Session
 
 
-def run(session: Session, request: Request, passes: Sequence[Pass], depth: Depth, then: Sequence[Pass] = ()) -> Draft:
+def run(context: Context, request: Request, passes: Sequence[Pass], depth: Depth, then: Sequence[Pass] = ()) -> Draft:
     """The passes in `then` come after the diagnosis, and may not change what the model computes."""
     draft = Draft(request=request, model=request.model)
     with collecting_crashes() as crashes:
         try:
             for step in passes:
-                draft = step(draft, session)
-            draft = (diagnose_open if draft.feeds is None else diagnose)(draft, session, depth)
+                draft = step(draft, context)
+            draft = (diagnose_open if draft.feeds is None else diagnose)(draft, context, depth)
             for step in then:
-                draft = step(draft, session)
+                draft = step(draft, context)
         except SimulatorGapError as gap:
             untried = (Stage(name=name, status="skipped", reason="the simulator has a gap") for name in MIGRAPHX_STAGES)
             draft = draft.adding(*(each for each in untried if not draft.status(each.name)), inconclusive=str(gap))
@@ -39,4 +39,4 @@ def run(session: Session, request: Request, passes: Sequence[Pass], depth: Depth
 
 
 def if_accepted(step: Pass) -> Pass:
-    return lambda draft, session: step(draft, session) if decide(draft, session).verdict == "pass" else draft
+    return lambda draft, context: step(draft, context) if decide(draft, context).verdict == "pass" else draft

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from rocmfix.context import Context
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.findings import Finding, NextStep, NodeRef
 from rocmfix.graph import protos
@@ -13,7 +14,6 @@ from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import decide
-from rocmfix.session import Session
 
 QUICK_MODE = "not tried in the quick mode"
 _MOST_COMPILED_NODES = 100
@@ -26,7 +26,7 @@ class Plan(Protocol):
     def command(self) -> str: ...
     @property
     def flags(self) -> list[str]: ...
-    def run(self, session: Session, request: Request) -> Draft: ...
+    def run(self, context: Context, request: Request) -> Draft: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,8 +62,8 @@ class Trial:
 class Trials:
     """The commands that one report considers, on one model at one set of sizes. Each runs once at most."""
 
-    def __init__(self, session: Session, request: Request, shapes: sizes.Shapes, untried: str | None = None) -> None:
-        self.session, self.request, self.shapes, self._untried = session, request, shapes, untried
+    def __init__(self, context: Context, request: Request, shapes: sizes.Shapes, untried: str | None = None) -> None:
+        self.context, self.request, self.shapes, self._untried = context, request, shapes, untried
         self._done: dict[tuple[str, ...], Trial] = {}
 
     def of(self, plan: Plan) -> Trial:
@@ -84,7 +84,7 @@ class Trials:
         return self.step(reason, plan) if trial.passes or trial.untried else []
 
     def _obstacle(self) -> str | None:
-        engine = self.session.engine
+        engine = self.context.engine
         if engine is None:
             return "not tried without MIGraphX"
         nodes = sum(1 for _ in protos.all_nodes(self.request.model.proto.graph))
@@ -92,17 +92,17 @@ class Trials:
         return "not tried, since a model of this size is slow to compile" if is_costly else None
 
     def _run(self, plan: Plan) -> Trial:
-        session, request = self.session, self.request.afresh()
-        session.settings.progress(f"trying `rocmfix {plan.command}` before suggesting it")
+        context, request = self.context, self.request.afresh()
+        context.settings.progress(f"trying `rocmfix {plan.command}` before suggesting it")
         try:
-            draft = plan.run(session, replace(request, sizes=sizes.resolve(request.model, self.shapes, {})))
+            draft = plan.run(context, replace(request, sizes=sizes.resolve(request.model, self.shapes, {})))
         except InputError:
             return Trial()
         except UnavailableError as error:
             return Trial(untried=f"not tried to the end: {error}")
         finally:
-            session.take(None)  # a pass that stopped may have left work with a child
-        decision = decide(draft, session)
+            context.take(None)  # a pass that stopped may have left work with a child
+        decision = decide(draft, context)
         if decision.verdict == "unknown" and draft.baseline and draft.inconclusive:
             return Trial(untried=f"not tried to the end: {draft.inconclusive}")
         is_verified = is_sound(draft) and draft.status("verify") != "skipped" and draft.status("repair") != "skipped"

@@ -8,7 +8,7 @@ from dataclasses import asdict
 
 from rocmfix.machine.doctor import Checkup, Environment, Gpu, TriedInstall
 from rocmfix.report.escape import printable
-from rocmfix.targets.registry import AUTO
+from rocmfix.runners.registry import AUTO
 
 SCHEMA_VERSION = 1
 

@@ -8,7 +8,7 @@ from rocmfix.findings import SCHEMA_VERSION, plain
 from rocmfix.report import wording
 from rocmfix.report.json import dump
 from rocmfix.report.terminal import Terminal
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 
 def write_overview(overview: Overview, format: str, stream: TextIO) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo, Verdict
-from rocmfix.targets.registry import TARGETS
-from rocmfix.targets.target import Target
+from rocmfix.runners.registry import TARGETS
+from rocmfix.runners.target import Target
 
 Row = tuple[str, ...]
 

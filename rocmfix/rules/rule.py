@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rocmfix.findings import Difference, Severity
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.site import Site
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 
 Replacement = Value | Sequence[Value | None] | Mapping[str, Value]
 """The node's outputs in order (None where nothing reads one), or, for several nodes, their tensors by name."""

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from rocmfix.findings import Difference
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import seeded
-from rocmfix.targets.reference.reference import CannotRun, Reference
+from rocmfix.runners.reference.reference import CannotRun, Reference
 from rocmfix.verify.sample import Sample
 
 Judge = Callable[[Sample, Comparator, Sequence[Any]], Comparison | None]

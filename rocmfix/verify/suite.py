@@ -13,7 +13,7 @@ from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.reference.reference import CannotRun, Trace
+from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.verify import integers
 from rocmfix.verify.sample import Sample, without_repeats
 

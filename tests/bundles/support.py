@@ -15,7 +15,7 @@ from rocmfix.commands.bundle import BundleOptions, bundle
 from rocmfix.findings import Report
 from rocmfix.inputs.request import read_request
 from rocmfix.inputs.settings import Settings
-from rocmfix.targets.migraphx.outcome import Failure, Outcome
+from rocmfix.runners.migraphx.outcome import Failure, Outcome
 
 
 @dataclass
@@ -46,13 +46,13 @@ class Made:
 
 
 class Bundler:
-    def __init__(self, session, folder):
-        self.session, self.folder = session, folder
+    def __init__(self, context, folder):
+        self.context, self.folder = context, folder
 
     def __call__(self, model, output="report.zip", **given):
         options = {each.name: given.pop(each.name, False) for each in fields(BundleOptions)}
         path = self.folder / output
-        return Made(bundle(self.session, read_request(model, Settings(**given)), path, **options), path)
+        return Made(bundle(self.context, read_request(model, Settings(**given)), path, **options), path)
 
     def case(self, name, **given):
         model, inputs = write_case(name, self.folder / "cases")
@@ -63,16 +63,16 @@ def blamed(report):
     return [(each.code, each.node and (each.node.op_type, each.node.name)) for each in report.errors]
 
 
-def break_migraphx(monkeypatch, session, fails, text="src/made_up.cpp:7: apply: it went wrong"):
+def break_migraphx(monkeypatch, context, fails, text="src/made_up.cpp:7: apply: it went wrong"):
     """A MIGraphX that also throws on each model for whose bytes `fails` is true."""
-    real = session.engine.run
+    real = context.engine.run
 
     def run(model, **job):
         if fails(model.read_bytes() if isinstance(model, Path) else model):
             return Outcome(Failure("parse", "exception", text, log=text))
         return real(model, **job)
 
-    monkeypatch.setattr(session.engine, "run", run)
+    monkeypatch.setattr(context.engine, "run", run)
 
 
 def zipped(members, *, honest=True):

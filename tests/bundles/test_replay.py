@@ -15,11 +15,11 @@ import pytest
 
 from rocmfix import api
 from rocmfix.bundles import archive
+from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.graph.save import order_external_keys
 from rocmfix.inputs.settings import Settings
-from rocmfix.session import Session
-from rocmfix.targets.migraphx import installs
+from rocmfix.runners.migraphx import installs
 from tests.bundles.support import Bundler, blamed, zipped
 from tests.inputs.mutation import mutants, survivors
 from tests.machine.support import REAL_PLACE, STANDIN, eventually, launcher
@@ -29,9 +29,9 @@ FORMAT_1 = Path(__file__).with_name("format-1.zip")
 
 
 @pytest.fixture(scope="module")
-def members(session, tmp_path_factory):
+def members(context, tmp_path_factory):
     """Of a bundle with inputs, expected outputs and external data."""
-    return Bundler(session, tmp_path_factory.mktemp("made")).case("external_data_key_order").members
+    return Bundler(context, tmp_path_factory.mktemp("made")).case("external_data_key_order").members
 
 
 @pytest.fixture
@@ -83,8 +83,8 @@ def test_given_inputs_take_the_place_of_the_stored_ones(replay, members):
 
 
 def test_the_optimizer_is_run_without_being_asked_for(tmp_path):
-    with Session(Settings(target="ref", optimize=True), reference=True) as session:
-        made = Bundler(session, tmp_path).case("optimizer_concat_transpose", optimize=True)
+    with Context(Settings(target="ref", optimize=True), reference=True) as context:
+        made = Bundler(context, tmp_path).case("optimizer_concat_transpose", optimize=True)
     assert "read 1-Concat/model.onnx --apply-pass optimize_module" in made.reproducers[0]["driver"]
     assert blamed(api.check(made.path)) == blamed(made.report) != []
 

@@ -6,9 +6,9 @@ import pytest
 from onnx import helper, numpy_helper
 
 from rocmfix import api
+from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.inputs.settings import Settings
-from rocmfix.session import Session
 from tests.bundles.support import Bundler, blamed, break_migraphx
 from tests.shared import Const, node_model, normal, text_model
 
@@ -150,8 +150,8 @@ def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypat
     # This parses far within the limit, and compiles far beyond it, so the machine's speed decides nothing.
     model, feeds = node_model("Tile", normal(1, 16), Const([5_000, 1]))
     monkeypatch.setattr("rocmfix.bundles.oracle._LEAST_HANG_PROBE", 0.2)
-    with Session(Settings(target="ref", timeout=2), reference=True) as session:
-        limits, real = [], session.engine.run
+    with Context(Settings(target="ref", timeout=2), reference=True) as context:
+        limits, real = [], context.engine.run
 
         def run(model, **job):
             if "reducing" in stage[-1]:
@@ -159,9 +159,9 @@ def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypat
             return real(model, **job)
 
         stage = [""]
-        monkeypatch.setattr(session.engine, "run", run)
-        monkeypatch.setattr(session, "settings", Settings(target="ref", timeout=2, progress=stage.append))
-        made = Bundler(session, tmp_path)(model, inputs=feeds)
+        monkeypatch.setattr(context.engine, "run", run)
+        monkeypatch.setattr(context, "settings", Settings(target="ref", timeout=2, progress=stage.append))
+        made = Bundler(context, tmp_path)(model, inputs=feeds)
     monkeypatch.undo()
     assert made.report.errors, made.report.summary
     assert limits.count(None) == 1 < len(limits)
@@ -169,11 +169,11 @@ def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypat
     assert (finding.node.op_type, finding.migraphx_error) == ("Tile", "no answer in 2 s")
 
 
-def test_a_fault_that_needs_real_values_asks_for_the_flag(bundle, session, monkeypatch, tmp_path):
+def test_a_fault_that_needs_real_values_asks_for_the_flag(bundle, context, monkeypatch, tmp_path):
     needed, other = normal(8, seed=1), normal(8, seed=2)
     model, _ = node_model("Sum", normal(8), Const(needed), Const(other))
     onnx.save(model, tmp_path / "model.onnx")
-    break_migraphx(monkeypatch, session, lambda data: needed.tobytes() in data, "a.cpp:7: apply: cannot take 0.345584")
+    break_migraphx(monkeypatch, context, lambda data: needed.tobytes() in data, "a.cpp:7: apply: cannot take 0.345584")
 
     private = bundle(tmp_path / "model.onnx")
     assert (private.report.exit_status, private.reproducers) == (0, [])
@@ -188,11 +188,11 @@ def test_a_fault_that_needs_real_values_asks_for_the_flag(bundle, session, monke
     assert any("REAL" in line for line in shared.report.written[0].contents)
 
 
-def test_a_fault_of_the_whole_file_takes_the_whole_model(bundle, session, monkeypatch):
+def test_a_fault_of_the_whole_file_takes_the_whole_model(bundle, context, monkeypatch):
     chain = "\n".join(f"t{n + 1} = Neg (t{n})" for n in range(40))
     model = text_model(f"g (float[4] t0) => (float[4] t40) {{ {chain} }}")
     model.model_version = 77
-    break_migraphx(monkeypatch, session, lambda data: onnx.load_from_string(data).model_version == 77)
+    break_migraphx(monkeypatch, context, lambda data: onnx.load_from_string(data).model_version == 77)
     made = bundle(model)
     assert made.reproducers == []
     assert "--include-model" in made.report.notes[0]
@@ -225,7 +225,7 @@ def test_the_bundle_of_an_invalid_node_says_so(bundle):
 
 
 def test_without_migraphx_nothing_is_written(tmp_path, monkeypatch):
-    monkeypatch.setattr("rocmfix.targets.migraphx.engine.candidates", lambda *_: iter(()))
+    monkeypatch.setattr("rocmfix.runners.migraphx.engine.candidates", lambda *_: iter(()))
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     report = api.bundle(text_model("g (float[4] x) => (float[4] y) { y = Mish (x) }", 18), tmp_path / "report.zip")
     assert (report.exit_status, list(tmp_path.iterdir())) == (3, [])

@@ -14,10 +14,10 @@ from onnx import numpy_helper
 
 import rocmfix
 from rocmfix.passes.bound.operators import HANDLERS, pointwise
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from tests import shared
+from tests.runners.simulator.handwritten import client
 from tests.shared import check, cli, fix, freeze, normal, on_onnxruntime, text_model
-from tests.targets.simulator.handwritten import client
 
 PAGE = (Path(rocmfix.__file__).parents[1] / "docs" / "bounded-shapes.md").read_text(encoding="utf-8")
 MEAN = """g (float[batch,n] x) => (float[batch,n] y, float[batch,1] mean) {

@@ -10,7 +10,7 @@ import rocmfix
 from fixtures.cases import CASES
 from rocmfix.rules import registry
 from rocmfix.rules.general import unexplained
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from tests import shared
 
 GENERAL_CODES = {rule.code for rule in unexplained.RULES} - {"optimizer-failure"}

@@ -14,7 +14,7 @@ import rocmfix
 from rocmfix.graph.model import Model
 from rocmfix.passes.half import convert, plan
 from rocmfix.report import html, markdown, text
-from rocmfix.targets.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx.engine import EngineOptions
 from tests import shared
 from tests.shared import blamed, cli, codes, normal, on_onnxruntime, text_model
 

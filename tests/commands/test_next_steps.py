@@ -11,7 +11,7 @@ from rocmfix.commands.freeze import Freeze
 from rocmfix.errors import InputError, SimulatorGapError
 from rocmfix.rules import registry
 from rocmfix.rules.rule import Repair
-from rocmfix.targets.ref import Ref
+from rocmfix.runners.ref import Ref
 from tests.shared import blamed, check, cli, fix, freeze, text_model
 
 MISH = "g (float[n] x) => (float[n] y) { [act] y = Mish(x) }"
@@ -33,9 +33,9 @@ def runs(monkeypatch):
     seen = []
     for plan in (Fix, Freeze):
 
-        def run(self, session, request, real=plan.run):
+        def run(self, context, request, real=plan.run):
             seen.append(" ".join([self.command, *self.flags]))
-            return real(self, session, request)
+            return real(self, context, request)
 
         monkeypatch.setattr(plan, "run", run)
     return seen

@@ -128,8 +128,8 @@ def test_a_bad_range_is_refused_with_its_cause(value, cause):
 
 @pytest.mark.parametrize("value", ["x=-1.5..2.5", "x = -1.5 .. 2.5", "x＝－1.5．．2.5", {"x": "-15e-1..+2.5"}])
 def test_a_range_is_read_as_users_write_it(value):
-    session = shared.warm_session(values=value)
-    request = shared.read_request(text_model("g (float[99] x) => (float[99] y) { y = Neg(x) }"), session.settings)
+    context = shared.warm_context(values=value)
+    request = shared.read_request(text_model("g (float[99] x) => (float[99] y) { y = Neg(x) }"), context.settings)
     assert request.model.value_ranges == {"x": (-1.5, 2.5)}
     sample = request.sample({"x": (99,)})["x"]
     assert -1.5 <= sample.min() < -1 < 2 < sample.max() <= 2.5

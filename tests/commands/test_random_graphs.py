@@ -115,5 +115,5 @@ def test_what_fix_writes_on_ref_is_right_on_a_gpu_within_its_ranges(seed, out):
     for offset in (0, 1000, 799_990, -799_990):
         feeds = mixed_inputs(rng, offset)
         given = {name: each.tobytes() for name, each in feeds.items()}
-        outcome = shared.warm_session(**GPU).engine.run(out, until="run", feeds=given)
+        outcome = shared.warm_context(**GPU).engine.run(out, until="run", feeds=given)
         assert_right([each.array() for each in outcome.outputs], shared.on_onnxruntime(model, feeds))

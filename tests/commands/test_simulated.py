@@ -10,7 +10,7 @@ import pytest
 
 import rocmfix
 from fixtures.cases import GPU_CASES
-from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.runners.migraphx.engine import Engine
 from tests import shared
 from tests.shared import blamed, check, cli, text_model
 

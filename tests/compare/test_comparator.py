@@ -7,7 +7,7 @@ from rocmfix.compare.comparator import Agreement, Comparator
 from rocmfix.compare.noise import is_requantization_rounding, is_tie
 from rocmfix.compare.tolerance import Tolerance, value_difference
 from rocmfix.graph.load import load
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 from tests.shared import Const, node_model
 
 

@@ -6,7 +6,7 @@ import pytest
 from rocmfix.compare.comparator import Comparator
 from rocmfix.compare.tolerance import Tolerance
 from rocmfix.graph.load import load
-from rocmfix.targets.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Output
 from tests.shared import normal, text_model
 
 STEP = np.float32(0.05)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rocmfix.targets.migraphx.engine import Engine
+from rocmfix.runners.migraphx.engine import Engine
 from tests.diagnose.test_locating import chain
 from tests.shared import blamed, check, text_model
 

@@ -17,8 +17,8 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.diagnose.prober import Prober
 from rocmfix.graph.load import load
-from rocmfix.targets.migraphx.engine import Engine
-from rocmfix.targets.migraphx.outcome import Failure, Outcome
+from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.runners.migraphx.outcome import Failure, Outcome
 from tests import shared
 from tests.diagnose.test_locating import chain, die_on_softsign
 from tests.shared import Const, blamed, check, cli, node_model, normal, text_model

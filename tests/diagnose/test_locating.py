@@ -11,8 +11,8 @@ from onnx import helper, numpy_helper
 import rocmfix
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.load import load
-from rocmfix.targets.migraphx.engine import EngineOptions
-from rocmfix.targets.migraphx.outcome import read_failure
+from rocmfix.runners.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx.outcome import read_failure
 from tests import shared
 from tests.shared import blamed, check, codes, normal, text_model
 

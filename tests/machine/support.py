@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from rocmfix.targets.migraphx.installs import Install, runtime_folder
+from rocmfix.runners.migraphx.installs import Install, runtime_folder
 
 STANDIN = Path(__file__).parent / "standin/migraphx.py"
 # Read now, since tests move the cache folder and clear the variable. The stand-in is written for the runtime's release.

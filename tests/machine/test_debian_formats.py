@@ -11,7 +11,7 @@ from rocmfix.errors import InputError, UnavailableError
 from rocmfix.machine.runtime.apt_settings import AptSettings
 from rocmfix.machine.runtime.deb import unpack
 from rocmfix.machine.runtime.index import version_key
-from rocmfix.targets.simulator.elf import needed_libraries
+from rocmfix.runners.simulator.elf import needed_libraries
 from tests.machine.repository import Deb, elf
 from tests.machine.support import write
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from rocmfix.cli.doctor import doctor
 from rocmfix.machine.doctor import Gpu, examine, read_environment
 from rocmfix.report.doctor import as_text
-from rocmfix.targets.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx.engine import EngineOptions
 from tests.machine.support import STANDIN, write
 
 NODES = "sys/class/kfd/kfd/topology/nodes"

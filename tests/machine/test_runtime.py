@@ -16,8 +16,8 @@ from typer.testing import CliRunner
 from rocmfix.cli.runtime import app
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.machine.runtime import commands, mirror, resolve, signature, store, tested
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
-from rocmfix.targets.migraphx.installs import runtime_folder
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.installs import runtime_folder
 from tests.machine.openpgp import Key, armor
 from tests.machine.repository import KEY, LIB, Deb, elf, packages, publish, serve
 from tests.machine.support import write

@@ -11,7 +11,7 @@ import pytest
 
 from rocmfix.errors import UnavailableError
 from rocmfix.machine.runtime import simulator
-from rocmfix.targets.migraphx.installs import runtime_folder
+from rocmfix.runners.migraphx.installs import runtime_folder
 from tests.machine.repository import LIB, Deb, elf, packages, publish, serve
 from tests.machine.test_runtime import NEEDED, cache, damage, keyring, manifest  # noqa: F401
 from tests.machine.test_runtime import runtime_command as rocmfix

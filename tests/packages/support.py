@@ -38,7 +38,7 @@ def weighted(text, opset=17, **domains):
 
 
 def deploy(model, folder, *, force=False, pin=(), **options):
-    return deploy_command.deploy(shared.warm_session(**options), model, folder, force=force, pin=pin)
+    return deploy_command.deploy(shared.warm_context(**options), model, folder, force=force, pin=pin)
 
 
 def deployed(model, folder, **options):

@@ -15,7 +15,7 @@ import pytest
 import rocmfix
 from rocmfix.packages import folder as folders
 from rocmfix.packages.runner.manifest import read_package
-from rocmfix.targets.migraphx.worker.backend import InputBuffers
+from rocmfix.runners.migraphx.worker.backend import InputBuffers
 from tests.packages.support import DENSE, deploy, deployed, shares, weighted
 from tests.shared import assert_same_numbers, normal, on_onnxruntime
 

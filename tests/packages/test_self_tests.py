@@ -116,7 +116,7 @@ def test_another_target_passes_and_a_wrong_program_fails(text, tmp_path):
 
 
 def test_ties_in_another_order_are_right_and_nothing_else_is():
-    model, session, feeds = load(weighted(TIED)), shared.warm_session(), {"x": normal(1, 32)}
+    model, session, feeds = load(weighted(TIED)), shared.warm_context(), {"x": normal(1, 32)}
     places, picked = expected = session.reference.run(model, feeds)
     comparator = Comparator(session.reference, session.tolerance, model, feeds, expected)
     scores = np.maximum(feeds["x"] @ numpy_helper.to_array(model.initializers["w1"]), 0)

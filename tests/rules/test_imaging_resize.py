@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.imaging import resize_mode, resize_spelling, resize_too_large
 from rocmfix.rules.rule import Deployment, Symptom
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 from tests import shared
 from tests.rules import imaging_support as support
 from tests.rules.harness import assert_repairs, facts_of, rewritten

@@ -21,7 +21,7 @@ from rocmfix.rules.indexing import (
     trilu_multiplies,
 )
 from rocmfix.rules.rule import Symptom
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 from tests.rules.explained import explanation
 from tests.rules.harness import assert_repairs, facts_of, rewritten
 from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal

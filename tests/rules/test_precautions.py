@@ -275,7 +275,7 @@ def predicted(facts, deployment=None):
 
 def is_right(model, case):
     feeds = {**case.calm, **case.showing}
-    engine = shared.warm_session(**({"arch": "gfx90a"} if case.on_gpu else {})).engine
+    engine = shared.warm_context(**({"arch": "gfx90a"} if case.on_gpu else {})).engine
     outcome = engine.run(
         model.proto.SerializeToString(),
         until="run",

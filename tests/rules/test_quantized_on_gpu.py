@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import numpy_helper
 
-from rocmfix.targets.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from tests.shared import assert_same_numbers, check, codes, fix, normal, on_onnxruntime, text_model
 
 SIM = {"arch": "gfx90a", "try_steps": False}

@@ -3,10 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rocmfix.findings import Difference
+from rocmfix.runners.migraphx.outcome import Failure
 from rocmfix.search.bisect import OutOfTime, first_failing, narrow
 from rocmfix.search.minimize import grow_and_minimize, minimize
 from rocmfix.search.signature import Signature
-from rocmfix.targets.migraphx.outcome import Failure
 
 ITEMS = list(range(10, 50))
 

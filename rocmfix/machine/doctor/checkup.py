@@ -11,9 +11,9 @@ from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.machine.doctor.environment import Environment, read_environment, without_names
 from rocmfix.machine.doctor.faults import Fault, find_faults, migraphx_package
 from rocmfix.machine.doctor.trials import TriedInstall, try_install, try_own_install
-from rocmfix.targets.migraphx.engine import EngineOptions, wanted_targets
-from rocmfix.targets.migraphx.installs import candidates, discovered, named_place, searched
-from rocmfix.targets.target import Target
+from rocmfix.runners.migraphx.engine import EngineOptions, wanted_targets
+from rocmfix.runners.migraphx.installs import candidates, discovered, named_place, searched
+from rocmfix.runners.target import Target
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from rocmfix._version import VERSION
 from rocmfix.machine.doctor.devices import Gpu, read_gpus, read_text
-from rocmfix.targets.migraphx.worker import places
+from rocmfix.runners.migraphx.worker import places
 
 VARIABLES = (
     "CUDA_VISIBLE_DEVICES", "DTKROOT", "GPU_DEVICE_ORDINAL", "HIP_PATH", "HIP_VISIBLE_DEVICES", "HSA_ENABLE_SDMA",

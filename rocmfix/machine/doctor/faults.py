@@ -13,9 +13,9 @@ from typing import Literal
 from rocmfix.machine.doctor.devices import has_card, matching
 from rocmfix.machine.doctor.environment import Environment, rocm_wheel_version, toolkit_folders
 from rocmfix.machine.doctor.trials import TriedInstall
-from rocmfix.targets.gpu import Gpu as GpuTarget
-from rocmfix.targets.migraphx import releases
-from rocmfix.targets.migraphx.worker import places
+from rocmfix.runners.gpu import Gpu as GpuTarget
+from rocmfix.runners.migraphx import releases
+from rocmfix.runners.migraphx.worker import places
 
 _DOCKER_DEVICES = "--device /dev/kfd --device /dev/dri --group-add video"
 _DTK_MOUNT = "-v /opt/hyhal:/opt/hyhal:ro"

@@ -6,11 +6,11 @@ import contextlib
 from dataclasses import dataclass
 
 from rocmfix.errors import NoMigraphxError, UnavailableError
-from rocmfix.targets.migraphx.engine import start_own_worker, try_target
-from rocmfix.targets.migraphx.installs import Install
-from rocmfix.targets.migraphx.process import Worker
-from rocmfix.targets.registry import TARGETS
-from rocmfix.targets.target import Target
+from rocmfix.runners.migraphx.engine import start_own_worker, try_target
+from rocmfix.runners.migraphx.installs import Install
+from rocmfix.runners.migraphx.process import Worker
+from rocmfix.runners.registry import TARGETS
+from rocmfix.runners.target import Target
 
 
 @dataclass(frozen=True, kw_only=True)

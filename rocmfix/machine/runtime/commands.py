@@ -15,12 +15,12 @@ from rocmfix.machine.runtime.release import architecture
 from rocmfix.machine.runtime.resolve import UnsuitableError, unpack_runtime
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
 from rocmfix.machine.runtime.sources import Source, SourceOptions, open_mirror, open_source
-from rocmfix.targets.migraphx import tuning
-from rocmfix.targets.migraphx.engine import try_target
-from rocmfix.targets.migraphx.installs import candidates, runtime_folder
-from rocmfix.targets.migraphx.process import Worker
-from rocmfix.targets.ref import Ref
-from rocmfix.targets.simulator import installation
+from rocmfix.runners.migraphx import tuning
+from rocmfix.runners.migraphx.engine import try_target
+from rocmfix.runners.migraphx.installs import candidates, runtime_folder
+from rocmfix.runners.migraphx.process import Worker
+from rocmfix.runners.ref import Ref
+from rocmfix.runners.simulator import installation
 
 _DOWNLOADS = ".downloads"
 _WITHOUT_SIMULATOR = "The simulated GPU was left out: {}"

@@ -14,8 +14,8 @@ from rocmfix.errors import UnavailableError
 from rocmfix.machine.runtime import deb, progress, tested
 from rocmfix.machine.runtime.index import Package
 from rocmfix.machine.runtime.sources import Source
-from rocmfix.targets.migraphx.installs import SONAME
-from rocmfix.targets.simulator.elf import needed_libraries
+from rocmfix.runners.migraphx.installs import SONAME
+from rocmfix.runners.simulator.elf import needed_libraries
 
 _C_API = SONAME.rpartition(".")[0]
 """With no version, so that a newer one is tried. A tiny model has to run before it is kept."""

@@ -14,12 +14,12 @@ from rocmfix.machine.runtime.release import architecture
 from rocmfix.machine.runtime.resolve import UnsuitableError
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
 from rocmfix.machine.runtime.sources import FolderSource, Source
-from rocmfix.targets.migraphx.engine import try_target
-from rocmfix.targets.migraphx.process import Worker
-from rocmfix.targets.simulator.cards import DEFAULT_ARCH, find_card
-from rocmfix.targets.simulator.installation import FOLDER, build_folder, build_if_missing, simulator_install
-from rocmfix.targets.simulator.target import Simulator
-from rocmfix.targets.simulator.toolchain import Toolchain
+from rocmfix.runners.migraphx.engine import try_target
+from rocmfix.runners.migraphx.process import Worker
+from rocmfix.runners.simulator.cards import DEFAULT_ARCH, find_card
+from rocmfix.runners.simulator.installation import FOLDER, build_folder, build_if_missing, simulator_install
+from rocmfix.runners.simulator.target import Simulator
+from rocmfix.runners.simulator.toolchain import Toolchain
 
 
 def is_x86() -> bool:

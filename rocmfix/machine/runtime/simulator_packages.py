@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 from rocmfix.machine.runtime.index import Package
 from rocmfix.machine.runtime.resolve import Unpacker, policy_name
 from rocmfix.machine.runtime.sources import Source
-from rocmfix.targets.simulator.elf import needed_libraries
-from rocmfix.targets.simulator.libraries import LIBRARIES
+from rocmfix.runners.simulator.elf import needed_libraries
+from rocmfix.runners.simulator.libraries import LIBRARIES
 
 # Taken without their dependencies, which are the gigabytes of GPU libraries that the simulator stands in for.
 _HEADERS = (

@@ -7,9 +7,9 @@ import os
 from typing import Callable, Iterator, Sequence
 
 from rocmfix.errors import NoMigraphxError
-from rocmfix.targets.migraphx.worker.backend import Backend
-from rocmfix.targets.migraphx.worker.c_api import CApi
-from rocmfix.targets.migraphx.worker.places import (
+from rocmfix.runners.migraphx.worker.backend import Backend
+from rocmfix.runners.migraphx.worker.c_api import CApi
+from rocmfix.runners.migraphx.worker.places import (
     SONAME,
     libraries,
     libraries_under,
@@ -18,9 +18,9 @@ from rocmfix.targets.migraphx.worker.places import (
     modules_under,
     preload,
 )
-from rocmfix.targets.migraphx.worker.programs import Programs
-from rocmfix.targets.migraphx.worker.python_api import PythonApi
-from rocmfix.targets.migraphx.worker.tiny import inputs_only
+from rocmfix.runners.migraphx.worker.programs import Programs
+from rocmfix.runners.migraphx.worker.python_api import PythonApi
+from rocmfix.runners.migraphx.worker.tiny import inputs_only
 
 
 def find_migraphx(named: str | None) -> Backend:

@@ -12,7 +12,7 @@ from rocmfix.packages.runner.arrays import Tensors, numpy_dtype
 from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.manifest import Package, Port, Program
 from rocmfix.packages.runner.self_test import read_self_test
-from rocmfix.targets.migraphx.worker.backend import Buffer, Shape
+from rocmfix.runners.migraphx.worker.backend import Buffer, Shape
 
 _ADVICE = "Run `rocmfix deploy` on this machine, to get a package for this MIGraphX and this card"
 

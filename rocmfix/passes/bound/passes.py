@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rocmfix.compare.comparator import Comparator, Comparison
+from rocmfix.context import Context
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Finding, NodeRef, Stage
@@ -26,8 +27,7 @@ from rocmfix.passes.validate import refuse_invalid
 from rocmfix.rules import Refusal
 from rocmfix.rules.general import input_sizes
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
-from rocmfix.targets.reference.reference import CannotRun, Trace
+from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.verify.baseline import Baseline, Differs, as_a_rewrite
 from rocmfix.verify.sample import Sample, without_repeats
 from rocmfix.verify.suite import suite
@@ -43,21 +43,21 @@ class Bounded:
     """The sizes whose samples overflow the bounded model."""
 
 
-def bound_sizes(draft: Draft, session: Session) -> Draft:
-    return bound(draft, session).draft if draft.request.is_bounding else draft
+def bound_sizes(draft: Draft, context: Context) -> Draft:
+    return bound(draft, context).draft if draft.request.is_bounding else draft
 
 
 def bound(
-    draft: Draft, session: Session, hosted: Collection[str] | None = None, *, crops_outputs: bool = False
+    draft: Draft, context: Context, hosted: Collection[str] | None = None, *, crops_outputs: bool = False
 ) -> Bounded:
     """`hosted` is for a package. It names nodes that stay as they are, as do those that cannot be bounded."""
     request, start = draft.request.with_all_sizes(), time.perf_counter()
     draft = replace(draft, request=request)
-    session.settings.progress("bounding the sizes")
-    rewritten = _rewritten(draft, session, hosted, crops_outputs)
+    context.settings.progress("bounding the sizes")
+    rewritten = _rewritten(draft, context, hosted, crops_outputs)
     rewritten = replace(rewritten, model=replace(rewritten.model, value_ranges=_value_ranges(request, rewritten.model)))
-    session.settings.progress("verifying the bounded model against the original")
-    unpadded, largest, too_long = _verified(draft, session, rewritten)
+    context.settings.progress("verifying the bounded model against the original")
+    unpadded, largest, too_long = _verified(draft, context, rewritten)
     samples = {words: interface.padded(rewritten.model, feeds) for words, feeds in unpadded.items()}
     model, (first, *others) = rewritten.model, samples
     notes = [f"The bounded model gives the original's outputs at {'; '.join(samples)}."] if request.ranges else []
@@ -101,7 +101,7 @@ def _upper_shapes(request: Request) -> dict[str, tuple[int, ...]]:
     return {name: tuple(map(int, shape)) for name, shape in request.sizes.filled().items()}
 
 
-def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
+def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
     request, model = draft.request, draft.model
     variables = [Variable(each.name, each.low, each.high) for each in request.ranges]
     guesses = [point for fraction in points.FRACTIONS for point in points.candidates(variables, Domain(), fraction)]
@@ -109,7 +109,7 @@ def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, c
     @functools.cache
     def trace() -> Trace:
         """A run of the original, at sizes that it accepts if there are any."""
-        traces = (session.reference.trace(model, _sample(request, each), keep_large=False) for each in guesses)
+        traces = (context.reference.trace(model, _sample(request, each), keep_large=False) for each in guesses)
         first = next(traces)
         return next((each for each in traces if not each.errors), first) if first.errors else first
 
@@ -120,9 +120,9 @@ def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, c
     def runs() -> list[Trace]:
         chosen = list({points.words(each): each for each in guesses}.values()) if variables else guesses
         first, *resized = (Sample(points.words(each), _sample(request, each, at)) for at, each in enumerate(chosen))
-        ordinary = [each for each in _suite(session, model, first.feeds) if not each.is_extreme]
+        ordinary = [each for each in _suite(context, model, first.feeds) if not each.is_extreme]
         samples = [first, *without_repeats(first.feeds, [*resized, *ordinary])]
-        traces = (session.reference.trace(model, each.feeds, keep_large=False) for each in samples)
+        traces = (context.reference.trace(model, each.feeds, keep_large=False) for each in samples)
         return [each for each in traces if not each.errors] or [trace()]
 
     @functools.cache
@@ -139,7 +139,7 @@ def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, c
 
     def refuse_an_invalid_original() -> None:
         shapes = {name: array.shape for name, array in trace().feeds.items()}
-        refuse_invalid(replace(draft, model=sizes.bind(model, shapes), feeds=trace().feeds), session)
+        refuse_invalid(replace(draft, model=sizes.bind(model, shapes), feeds=trace().feeds), context)
 
     if any(each.fatal for each in objections(model)):
         refuse_an_invalid_original()
@@ -154,10 +154,10 @@ def _rewritten(draft: Draft, session: Session, hosted: Collection[str] | None, c
         raise _refused(str(reason), node) from None
 
 
-def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dict[str, Feeds], float, list[str]]:
+def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dict[str, Feeds], float, list[str]]:
     """The samples on which the two models agree, by their sizes; the largest difference; those left out."""
-    original, model, reference = steady(draft.model), steady(rewritten.model), session.reference
-    runs = list(_runs(draft.request, session, original, rewritten))
+    original, model, reference = steady(draft.model), steady(rewritten.model), context.reference
+    runs = list(_runs(draft.request, context, original, rewritten))
     inputs = [interface.padded(model, each.feeds) for _, each in runs]
     samples, largest = {}, 0.0
     for (words, comparator), got in zip(runs, reference.run_each(model, inputs), strict=True):
@@ -167,7 +167,7 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
             raise _refused(f"the reference cannot run the bounded model{at} ({got})", node)
         if (outputs := interface.cropped(model, got, len(original.outputs))) is None:
             # A wrong length can overflow too, and must not excuse itself from the comparison.
-            if not rewritten.hosted and not _is_too_long(session, comparator, rewritten.limited):
+            if not rewritten.hosted and not _is_too_long(context, comparator, rewritten.limited):
                 raise _refused(f"the bounded model overflows{at}, where the original needs no longer tensor")
             continue
         comparison = comparator.compare_rewritten(outputs)
@@ -176,11 +176,11 @@ def _verified(draft: Draft, session: Session, rewritten: Rewritten) -> tuple[dic
         samples[words], largest = comparator.feeds, max(largest, comparison.largest_gap)
     if not samples:
         raise _refused("every sample needs a longer tensor than --max-length allows; raise it, or pass --inputs")
-    _verify_other_values(session, original, model, next(iter(samples.values())))
+    _verify_other_values(context, original, model, next(iter(samples.values())))
     return samples, largest, [words for words, _ in runs if words not in samples]
 
 
-def _verify_other_values(session: Session, original: Model, model: Model, feeds: Feeds) -> None:
+def _verify_other_values(context: Context, original: Model, model: Model, feeds: Feeds) -> None:
     """The suite, at a size that has padding. A sample that overflows says so in the model's sizes, and is left out."""
 
     def judge(sample: Sample, comparator: Comparator, results: Sequence[Array]) -> Comparison | None:
@@ -191,23 +191,23 @@ def _verify_other_values(session: Session, original: Model, model: Model, feeds:
         is_noise = sample.is_extreme and comparison.is_different and comparator.is_within_noise_floor(comparison)
         return None if is_noise else comparison
 
-    if others := _suite(session, original, feeds):
-        baseline = Baseline(session.reference, original, [Sample.first(feeds), *others], session.tolerance)
+    if others := _suite(context, original, feeds):
+        baseline = Baseline(context.reference, original, [Sample.first(feeds), *others], context.tolerance)
         padded = [interface.padded(model, each.feeds) for each in baseline.samples]
         try:
-            baseline.verify(session.reference.run_each(model, padded), judge)
+            baseline.verify(context.reference.run_each(model, padded), judge)
         except Differs as reason:
             raise _refused(f"the bounded model differs from the original: {reason}") from None
 
 
-def _suite(session: Session, model: Model, feeds: Feeds) -> list[Sample]:
+def _suite(context: Context, model: Model, feeds: Feeds) -> list[Sample]:
     static = sizes.bind(model, {name: array.shape for name, array in feeds.items()})
-    return suite(session.reference.trace(static, feeds, keep_large=False))
+    return suite(context.reference.trace(static, feeds, keep_large=False))
 
 
-def _is_too_long(session: Session, run: Comparator, limited: Mapping[str, Sequence[int] | None]) -> bool:
+def _is_too_long(context: Context, run: Comparator, limited: Mapping[str, Sequence[int] | None]) -> bool:
     """A tensor inside a body or a function cannot be seen, and may be."""
-    trace, most = session.reference.trace(run.model, run.feeds, keep_large=False), session.settings.max_length or 0
+    trace, most = context.reference.trace(run.model, run.feeds, keep_large=False), context.settings.max_length or 0
     for name, axes in limited.items():
         spec = trace.spec(name)
         if axes is None or not spec or spec.dims is None or any(spec.dims[axis] > most for axis in axes):
@@ -215,7 +215,7 @@ def _is_too_long(session: Session, run: Comparator, limited: Mapping[str, Sequen
     return False
 
 
-def _runs(request: Request, session: Session, model: Model, rewritten: Rewritten) -> Iterator[tuple[str, Comparator]]:
+def _runs(request: Request, context: Context, model: Model, rewritten: Rewritten) -> Iterator[tuple[str, Comparator]]:
     """The original at the size of the user's sample, at both ends of the ranges, and at odd sizes between."""
     variables = list(rewritten.variables.values())
     choices = [list(points.candidates(variables, rewritten.domain, each)) for each in points.FRACTIONS]
@@ -234,12 +234,12 @@ def _runs(request: Request, session: Session, model: Model, rewritten: Rewritten
                 break
             for gentle in (False, True):
                 feeds = _sample(request, point, len(tried), gentle=gentle)
-                (outputs,) = session.reference.run_each(model, [feeds])
+                (outputs,) = context.reference.run_each(model, [feeds])
                 if not isinstance(outputs, CannotRun):
                     break
             tried[words] = outputs if isinstance(outputs, CannotRun) else None
             if not isinstance(outputs, CannotRun):
-                yield words, Comparator(session.reference, session.tolerance, model, feeds, outputs)
+                yield words, Comparator(context.reference, context.tolerance, model, feeds, outputs)
                 break
     if all(errors := list(tried.values())) and (error := errors[0]):
         node = None if error.node is None else model.origin(error.node)

@@ -18,8 +18,8 @@ from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.passes.bound.interface import place_of
 from rocmfix.passes.half.operators import MASK_SIZE
 from rocmfix.passes.half.survey import finite_peak
-from rocmfix.targets.migraphx.outcome import Output
-from rocmfix.targets.reference.reference import CannotRun, Reference, Trace
+from rocmfix.runners.migraphx.outcome import Output
+from rocmfix.runners.reference.reference import CannotRun, Reference, Trace
 from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample, without_repeats
 from rocmfix.verify.suite import suite

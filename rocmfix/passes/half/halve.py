@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose.attempt import Attempt, full_attempt, run_limit
 from rocmfix.diagnose.examine import Diagnosis, examine
 from rocmfix.diagnose.harness import Harness
@@ -23,7 +24,6 @@ from rocmfix.passes.repair.candidates import precautions
 from rocmfix.passes.repair.loop import Policy, Repaired, Repairer
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
-from rocmfix.session import Session
 from rocmfix.verify.sample import Sample
 
 _MOST_ROUNDS = 6
@@ -31,18 +31,18 @@ _ACCUMULATES = ("Reduce", "Norm", "Softmax", "AveragePool", "LpPool", "CumSum", 
 _AROUND_A_SUM = frozenset({"Add", "Div", "Mul", "Pow", "Reciprocal", "Sqrt", "Sub"})
 
 
-def widen(draft: Draft, session: Session) -> Draft:
+def widen(draft: Draft, context: Context) -> Draft:
     """A model that has float16 already goes back to float32, which says what it is meant to compute."""
     model = draft.model
     types = {kind.tensor_type.elem_type for kind in infer.infer(model).types.values()}
     if HALF not in types | {tensor.data_type for tensor in protos.all_tensors(model.proto)}:
         return draft
     model = with_distinct_names(model)
-    converter = Converter(model, Survey.of(session.reference, model, draft.sample).types, session.scratch)
+    converter = Converter(model, Survey.of(context.reference, model, draft.sample).types, context.scratch)
     widened = converter.convert(())
     note = "The model has float16 tensors already. Its own graph, computed in float32, was taken as the original."
     accuracy = Accuracy(
-        session.reference, widened, [Case("on the sample", draft.sample, is_made_up=False)], session.tolerance
+        context.reference, widened, [Case("on the sample", draft.sample, is_made_up=False)], context.tolerance
     )
     for error in accuracy.on_reference(model) if accuracy.cases else ():
         note += f" In the file as it is, {error.summary}." * (error.excess > 1)
@@ -52,31 +52,31 @@ def widen(draft: Draft, session: Session) -> Draft:
 def halve(proving: Sequence[Pass]) -> Pass:
     """`proving` repairs and verifies a float32 model."""
 
-    def run(draft: Draft, session: Session) -> Draft:
+    def run(draft: Draft, context: Context) -> Draft:
         halving = None
-        if session.engine and draft.baseline and _one_run_can_prove(draft, session):
-            halving = _Halving(draft, session)
+        if context.engine and draft.baseline and _one_run_can_prove(draft, context):
+            halving = _Halving(draft, context)
             if done := halving.at_once():
                 return done
         # A fault that float32 has too is repaired there, where the tolerance is tight.
         proved = draft
         for step in proving:
-            proved = step(proved, session)
+            proved = step(proved, context)
         is_proved = proved.status("repair") == proved.status("verify") == "passed"
         if not is_proved or not proved.diagnosis or proved.diagnosis.unfinished:
             return skipped(proved, "the model is not proved in float32")
-        return (halving if halving and proved.model is draft.model else _Halving(proved, session)).after(proved)
+        return (halving if halving and proved.model is draft.model else _Halving(proved, context)).after(proved)
 
     return run
 
 
-def _one_run_can_prove(draft: Draft, session: Session) -> bool:
+def _one_run_can_prove(draft: Draft, context: Context) -> bool:
     """Where compiles are the cost, a healthy model takes one. Bodies and predictions need the repair loop."""
     has_bodies = any(any(protos.subgraphs(node)) for node in draft.model.nodes)
-    if not session.harness().target.optimizes or has_bodies or draft.request.release or draft.model.is_random:
+    if not context.harness().target.optimizes or has_bodies or draft.request.release or draft.model.is_random:
         return False
-    facts = GraphFacts(draft.model, session.reference.trace(draft.model, draft.sample, keep_large=False))
-    return not any(precautions(facts, Deployment(gpu_pipeline_seen=session.harness().target.is_gpu_pipeline), ()))
+    facts = GraphFacts(draft.model, context.reference.trace(draft.model, draft.sample, keep_large=False))
+    return not any(precautions(facts, Deployment(gpu_pipeline_seen=context.harness().target.is_gpu_pipeline), ()))
 
 
 @dataclass(frozen=True)
@@ -95,26 +95,26 @@ class _Trial:
 
 
 class _Halving:
-    def __init__(self, draft: Draft, session: Session) -> None:
+    def __init__(self, draft: Draft, context: Context) -> None:
         assert draft.baseline
-        self._draft, self._session, self._start = draft, session, time.perf_counter()
+        self._draft, self._context, self._start = draft, context, time.perf_counter()
         resized = [Case("at another size", feeds) for feeds in draft.other_sizes or ()]
-        tried = [*cases(session.reference.trace(draft.model, draft.sample), draft.size_samples), *resized]
-        self._original = Accuracy(session.reference, draft.baseline.comparators[0].model, tried, session.tolerance)
+        tried = [*cases(context.reference.trace(draft.model, draft.sample), draft.size_samples), *resized]
+        self._original = Accuracy(context.reference, draft.baseline.comparators[0].model, tried, context.tolerance)
         self._cases = [each for each in self._original.cases if not any(each is other for other in resized)]
-        self._plan = Plan(draft.model, self._original.cases, session)
+        self._plan = Plan(draft.model, self._original.cases, context)
         self._first = self._try(self._plan.converter.convert(self._plan.half))
 
     @property
     def _harness(self) -> Harness:
-        return replace(self._session.harness(), tolerance=self._original.tolerance, certifies=True)
+        return replace(self._context.harness(), tolerance=self._original.tolerance, certifies=True)
 
     def at_once(self) -> Draft | None:
         """A flipped integer may be a fault of the target, which only float32 can tell from rounding."""
         trial = self._first
         if not trial.on_target or trial.error.excess > 1 or any(each.flipped for each in trial.on_target):
             return None
-        trace = self._session.reference.trace(trial.model, self._draft.sample, keep_large=False)
+        trace = self._context.reference.trace(trial.model, self._draft.sample, keep_large=False)
         diagnosis = examine(trace, self._harness, first=trial.attempt)
         if diagnosis.faults or diagnosis.unfinished:
             return None
@@ -184,7 +184,7 @@ class _Halving:
         open_shapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
         harness = self._harness
         if harness.target.is_slow:  # single nodes are compared there, and have less rounding than a whole model
-            harness = replace(harness, tolerance=self._session.tolerance.coarse())
+            harness = replace(harness, tolerance=self._context.tolerance.coarse())
         named = [Sample(each.words, each.feeds, each.is_made_up) for each in others]
         return Repairer(harness, Policy()).repair(model, [sample.feeds], open_shapes, named)
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from rocmfix.context import Context
 from rocmfix.diagnose.attempt import run_limit
 from rocmfix.diagnose.limits import machine_limit
 from rocmfix.findings import Finding, Stage
@@ -25,34 +26,33 @@ from rocmfix.passes.half.halve import widen
 from rocmfix.passes.half.operators import SINGLE, SMALLEST_NORMAL
 from rocmfix.passes.half.stage import STAGE, finding, skipped
 from rocmfix.passes.half.survey import Survey, finite_peak, with_distinct_names
-from rocmfix.session import Session
-from rocmfix.targets.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.outcome import Failure
 
 _GROSS = 10
 _ADVICE = "`rocmfix fix --fp16` keeps such nodes in float32, and converts the rest."
 
 
-def check_half(draft: Draft, session: Session) -> Draft:
+def check_half(draft: Draft, context: Context) -> Draft:
     """The target decides where it can run the model whole. Emulated rounding names the node."""
     start = time.perf_counter()
     if draft.feeds is None or draft.status("validate") == "failed" or not draft.model.inputs.keys() <= {*draft.feeds}:
         return skipped(draft, "the model cannot be run")
-    session.settings.progress("trying the model in half precision")
-    widened = widen(draft, session)
+    context.settings.progress("trying the model in half precision")
+    widened = widen(draft, context)
     model, draft = with_distinct_names(widened.model), replace(draft, notes=widened.notes)
     accuracy = Accuracy(
-        session.reference,
+        context.reference,
         model,
-        cases(session.reference.trace(model, draft.sample), draft.size_samples),
-        session.tolerance,
+        cases(context.reference.trace(model, draft.sample), draft.size_samples),
+        context.tolerance,
     )
     if not accuracy.cases:
         return skipped(draft, "the reference cannot run the model")
-    locator, seen, notes = _Locator(model, accuracy, session), list[Error](), list[str]()
-    if why := _why_unrun(draft, session):
+    locator, seen, notes = _Locator(model, accuracy, context), list[Error](), list[str]()
+    if why := _why_unrun(draft, context):
         notes.append(f"float16 was emulated on the reference, and not run on MIGraphX: {why}.")
     else:
-        harness = session.harness()
+        harness = context.harness()
         tried = accuracy.cases[: 2 if harness.target.is_slow else None]
         outcome = harness.run(draft.model, draft.sample, "run", others=[each.feeds for each in tried[1:]], fp16=True)
         if failure := outcome.failure:
@@ -80,23 +80,23 @@ def check_half(draft: Draft, session: Session) -> Draft:
     return draft.adding(stage, findings=findings, notes=notes)
 
 
-def _why_unrun(draft: Draft, session: Session) -> str | None:
-    if session.engine is None or draft.diagnosis is None:
+def _why_unrun(draft: Draft, context: Context) -> str | None:
+    if context.engine is None or draft.diagnosis is None:
         return "MIGraphX is not available"
     if draft.diagnosis.errors:
         return "the model has other errors"
     if draft.model.is_random:
         return "the model draws random numbers"
-    harness = session.harness()
+    harness = context.harness()
     is_slow = harness.run_seconds(draft.diagnosis.trace) > run_limit(harness, "full")
     return "a whole run does not fit in --budget" if is_slow else None
 
 
 class _Locator:
-    def __init__(self, model: Model, accuracy: Accuracy, session: Session) -> None:
-        self._model, self._accuracy, self._session = model, accuracy, session
-        self._survey = survey = Survey.of(session.reference, model, accuracy.cases[0].feeds)
-        self._converter = converter = Converter(model, survey.types, session.scratch)
+    def __init__(self, model: Model, accuracy: Accuracy, context: Context) -> None:
+        self._model, self._accuracy, self._context = model, accuracy, context
+        self._survey = survey = Survey.of(context.reference, model, accuracy.cases[0].feeds)
+        self._converter = converter = Converter(model, survey.types, context.scratch)
         self.nodes = [name for name in converter.slots if not survey.constants.issuperset(converter.nodes[name].output)]
 
     def emulate(self, count: int) -> Model:
@@ -112,7 +112,7 @@ class _Locator:
         op_types = {name: self._converter.nodes[name].op_type for name in self.nodes}
         suspects = [name for name in self.nodes if ranges.inner_overflow(op_types[name], math.inf, is_quantized=True)]
         for case in unrun if suspects else ():
-            survey = Survey.of(self._session.reference, self._model, case.feeds)
+            survey = Survey.of(self._context.reference, self._model, case.feeds)
             for name in suspects:
                 peak = max((survey.peaks.get(each, 0.0) for each in self._converter.floats(name)[0]), default=0.0)
                 if reason := ranges.inner_overflow(op_types[name], peak, is_quantized=True):
@@ -121,7 +121,7 @@ class _Locator:
         return None
 
     def of_error(self, error: Error, emulated: Error) -> Finding:
-        survey = Survey.of(self._session.reference, self._model, error.case.feeds)
+        survey = Survey.of(self._context.reference, self._model, error.case.feeds)
         overflows = dict(reversed(list(ranges.overflows(self._converter, survey.peaks, spares=False))))
         if emulated.excess > 1:
             name = self._first_emulated(emulated)
@@ -164,8 +164,8 @@ class _Locator:
 
     def _first_on_target(self, case: Case, *, needs_failure: bool = False) -> str | None:
         """For a loss inside an operator, or in a rewrite of several."""
-        model, session, harness = self._model, self._session, self._session.harness()
-        trace = session.reference.trace(model, case.feeds)
+        model, context, harness = self._model, self._context, self._context.harness()
+        trace = context.reference.trace(model, case.feeds)
         indices = [index for index, names in enumerate(model.writes) if not model.constants.issuperset(names)]
 
         def is_wrong(index: int) -> bool:
@@ -175,7 +175,7 @@ class _Locator:
             outcome = harness.run(piece, {name: case.feeds[name] for name in piece.inputs}, "run", fp16=True)
             if needs_failure:
                 return outcome.failure is not None
-            accuracy = Accuracy(session.reference, piece, [case], session.tolerance)
+            accuracy = Accuracy(context.reference, piece, [case], context.tolerance)
             return bool(accuracy.cases) and accuracy.on_target(case, outcome.outputs).excess > 1
 
         at = bisect.bisect_left(indices, True, key=is_wrong)

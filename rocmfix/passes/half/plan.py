@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Collection, Iterable, Sequence
 
+from rocmfix.context import Context
 from rocmfix.findings import Float32Node, NodeRef
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
@@ -12,7 +13,6 @@ from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.operators import HALF, HEAVY, SINGLE
 from rocmfix.passes.half.ranges import Reason
 from rocmfix.passes.half.survey import Survey, with_distinct_names
-from rocmfix.session import Session
 
 _GOAL = 0.7
 """The share of the tolerance that emulated rounding may use. The target rounds in other places."""
@@ -24,17 +24,17 @@ _JOINED = Reason("region", "its neighbours are in float32, so this saves casts")
 class Plan:
     """The precision of each node of one float32 model."""
 
-    def __init__(self, model: Model, tried: Sequence[Case], session: Session) -> None:
-        session.settings.progress("choosing the nodes that need float32")
+    def __init__(self, model: Model, tried: Sequence[Case], context: Context) -> None:
+        context.settings.progress("choosing the nodes that need float32")
         model = with_distinct_names(model)
-        self._accuracy = Accuracy(session.reference, model, tried, session.tolerance)
-        self._survey = Survey.of(session.reference, model, tried[0].feeds)
-        self.converter = converter = Converter(model, self._survey.types, session.scratch)
+        self._accuracy = Accuracy(context.reference, model, tried, context.tolerance)
+        self._survey = Survey.of(context.reference, model, tried[0].feeds)
+        self.converter = converter = Converter(model, self._survey.types, context.scratch)
         self._kept: dict[str, Reason] = {}
         self.half: set[str] = set()
         peaks, ran = dict[str, float](), set[str]()
         for case in self._accuracy.cases:
-            survey = self._survey if case is tried[0] else Survey.of(session.reference, model, case.feeds)
+            survey = self._survey if case is tried[0] else Survey.of(context.reference, model, case.feeds)
             ran.update(survey.operations)
             for name, peak in survey.peaks.items():
                 # The enlarged input scales neither an embedding, nor a branch that it does not take.
@@ -53,7 +53,7 @@ class Plan:
                 *((name, untested) for name in converter.slots if name not in ran),
             ]
         )
-        self.keep(ranges.hidden_overflows(converter.convert(self.half), session.reference, tried[0].feeds))
+        self.keep(ranges.hidden_overflows(converter.convert(self.half), context.reference, tried[0].feeds))
         self._keep_sensitive()
 
     def keep(self, reasons: Iterable[tuple[str, Reason]]) -> bool:

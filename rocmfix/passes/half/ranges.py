@@ -19,7 +19,7 @@ from rocmfix.passes.half.survey import Survey, finite_peak
 from rocmfix.rules import Refusal
 from rocmfix.rules.numeric._hidden_overflow import hidden_by
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.reference.reference import Reference
+from rocmfix.runners.reference.reference import Reference
 
 _LOST = 0.05
 # MIGraphX writes these out with a square or an exponential of the input, in the input's type.

@@ -4,13 +4,13 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
 from rocmfix.graph import tensors
 from rocmfix.graph.interval import UNBOUNDED
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import unexplained
-from rocmfix.session import Session
 
 STAGE = "fp16"
 _MOST_NAMED = 8
@@ -22,7 +22,7 @@ def skipped(draft: Draft, why: str) -> Draft:
     return draft.adding(Stage(name=STAGE, status="skipped", reason=why), inconclusive=inconclusive)
 
 
-def require_float_values(draft: Draft, _session: Session) -> Draft:
+def require_float_values(draft: Draft, _context: Context) -> Draft:
     """Whether float16 is enough depends on the size of the values, which a made-up sample only guesses."""
     model, given = draft.model, draft.request.given
     specs = draft.request.sizes.specs

@@ -13,7 +13,7 @@ from rocmfix.graph.cost import model_cost, node_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.passes.half.operators import MOVES
-from rocmfix.targets.reference.reference import Reference, Trace
+from rocmfix.runners.reference.reference import Reference, Trace
 
 _KEPT_BYTES = 16 << 20
 

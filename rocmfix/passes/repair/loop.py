@@ -35,8 +35,8 @@ from rocmfix.rules.integers._stretch import has_moved
 from rocmfix.rules.patch import Patch, apply
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
+from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.search.bisect import OutOfTime
-from rocmfix.targets.reference.reference import CannotRun, Trace
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
 from rocmfix.verify.suite import reordered

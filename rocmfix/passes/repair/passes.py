@@ -3,6 +3,7 @@
 import time
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Stage
 from rocmfix.passes.draft import Draft, Pass, since
@@ -10,21 +11,20 @@ from rocmfix.passes.repair import upgrade
 from rocmfix.passes.repair.loop import OpenShapes, Policy, Repairer
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal, Remedy
-from rocmfix.session import Session
 
 _SAMPLES = 4
 
 
 def repair(*, allow_approximate: bool) -> Pass:
-    def run(draft: Draft, session: Session) -> Draft:
+    def run(draft: Draft, context: Context) -> Draft:
         request, baseline, start = draft.request, draft.baseline, time.perf_counter()
-        if session.engine is None or baseline is None:
-            why = str(session.unavailable or "the reference cannot run the original, so no repair could be verified")
+        if context.engine is None or baseline is None:
+            why = str(context.unavailable or "the reference cannot run the original, so no repair could be verified")
             skipped = Stage(name="repair", status="skipped", reason=why)
             return draft.adding(skipped, inconclusive="the reference cannot run the model")
         specs = {} if draft.other_sizes is None else request.model.input_specs
         open_shapes: OpenShapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
-        repairer = Repairer(replace(session.harness(), certifies=True), Policy(allow_approximate, request.release))
+        repairer = Repairer(replace(context.harness(), certifies=True), Policy(allow_approximate, request.release))
         samples, others = (
             [each.feeds for each in baseline.samples[:_SAMPLES] if not each.is_extreme],
             draft.other_samples,
@@ -48,7 +48,7 @@ def repair(*, allow_approximate: bool) -> Pass:
     return run
 
 
-def explain_refusals(draft: Draft, _session: Session) -> Draft:
+def explain_refusals(draft: Draft, _context: Context) -> Draft:
     skipped = next((each.reason for each in draft.stages if (each.name, each.status) == ("repair", "skipped")), None)
 
     def explained(located: Located) -> Located:

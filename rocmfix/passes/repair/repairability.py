@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Exactness
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.repair.candidates import candidates
 from rocmfix.rules import registry
-from rocmfix.session import Session
 
 
-def estimate_repairs(draft: Draft, _session: Session) -> Draft:
+def estimate_repairs(draft: Draft, _context: Context) -> Draft:
     """A rewrite that accepts the node is taken at its word, until a trial of `fix` knows better."""
     known: dict[object, Exactness | None] = {}
 

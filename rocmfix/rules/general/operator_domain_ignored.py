@@ -1,7 +1,7 @@
 from rocmfix.graph import protos
 from rocmfix.rules import Deployment, Rule, Site, Symptom
 from rocmfix.rules.general._function_body import local_function
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 _READ_AS_MICROSOFTS = ("Attention", "RotaryEmbedding")
 _KNOWN_DOMAINS = ("", "com.microsoft", "ai.onnx.ml")

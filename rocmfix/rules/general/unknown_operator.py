@@ -3,7 +3,7 @@
 from rocmfix.graph import protos, tensors
 from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, maths
 from rocmfix.rules.general._function_body import expand_definition, local_function
-from rocmfix.targets.migraphx import releases
+from rocmfix.runners.migraphx import releases
 
 _LARGEST_FOLDED_BYTES = 16 << 20
 _LARGEST_WIDENING = 8

@@ -8,7 +8,7 @@ from rocmfix.graph.bodies import Body, bodies
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.rules.site import GraphFacts
-from rocmfix.targets.reference.reference import Trace
+from rocmfix.runners.reference.reference import Trace
 
 _MOST_TRIPS = 65535
 """MIGraphX makes no more."""
