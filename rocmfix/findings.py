@@ -143,14 +143,12 @@ class ModelInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Coverage:
-    """How many nodes had their numbers compared. `covered` includes `cut_down` and `by_twin`."""
+    """How many nodes had their numbers compared. `covered` includes `cut_down`."""
 
     nodes: int
     covered: int
     cut_down: int = 0
     """Tested on a smaller piece with the same attributes."""
-    by_twin: int = 0
-    """Always 0: no node stands for another."""
     whole_model: bool = False
 
 

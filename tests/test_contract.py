@@ -46,5 +46,5 @@ def test_every_documented_option_is_a_setting():
 
 
 def test_rule_codes_are_unique_and_every_page_is_whole():
-    assert len(BY_CODE) == sum(1 + len(rule.aliases) for rule in RULES)
+    assert len(BY_CODE) == len(RULES)
     assert all(rule.title and all(rule.sections.values()) for rule in RULES)

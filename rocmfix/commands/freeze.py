@@ -107,7 +107,7 @@ def freeze_each(
         _destination(path, force, options.get("outputs", ()), mxr).check(request)
         read_values(request.model, options.get("pin", ()), request.sizes.specs, "--pin")
     for request, path, mxr in jobs:
-        yield freeze(context, request.afresh(), path, force=force, save_mxr=mxr, **options)
+        yield freeze(context, request, path, force=force, save_mxr=mxr, **options)
 
 
 def _destination(output: Path, force: bool, outputs: Sequence[str], save_mxr: Path | None) -> Destination:

@@ -11,7 +11,7 @@ from onnx import NodeProto, ValueInfoProto, numpy_helper
 
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.cost import CONVOLUTIONS
-from rocmfix.graph.cut import cut
+from rocmfix.graph.cut import assemble
 from rocmfix.graph.infer import Values
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
@@ -58,18 +58,12 @@ def smaller_copies(model: Model, values: Values, index: int) -> Iterator[tuple[M
 
 def with_inputs(model: Model, values: Values, nodes: Sequence[int], arrays: Feeds) -> tuple[Model, Feeds]:
     """These nodes alone, on other inputs. Constants stay constant, and the last node gives the outputs."""
-    proto = cut(model, values, [], [], constants=()).proto
-    graph, feeds = proto.graph, {}
-    graph.node.extend(model.nodes[index] for index in nodes)
-    for name, array in arrays.items():
-        if name in model.constants:
-            graph.initializer.append(numpy_helper.from_array(array, name))
-        else:
-            graph.input.append(tensors.spec_of(array).value_info(name))
-            feeds[name] = array
+    feeds = {name: array for name, array in arrays.items() if name not in model.constants}
+    inputs = {name: tensors.spec_of(array).value_info(name) for name, array in feeds.items()}
+    constants = [numpy_helper.from_array(array, name) for name, array in arrays.items() if name not in feeds]
     writes = model.writes[nodes[-1]]
-    graph.output.extend(ValueInfoProto(name=name) for name in list(filter(model.is_used, writes)) or writes[:1])
-    return model.derive(proto), feeds
+    outputs = [ValueInfoProto(name=name) for name in list(filter(model.is_used, writes)) or writes[:1]]
+    return model.derive(assemble(model, (model.nodes[at] for at in nodes), outputs, inputs.get, constants)), feeds
 
 
 def convolution_shapes(node: NodeProto, data: str, real: _Shapes, *, whole_sums: bool = True) -> Iterator[_Shapes]:

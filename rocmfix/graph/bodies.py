@@ -7,6 +7,7 @@ import numpy as np
 from onnx import AttributeProto, GraphProto
 
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.branches import branch_name
 from rocmfix.graph.cut import hoist
 from rocmfix.graph.infer import Values
 from rocmfix.graph.model import Model
@@ -28,7 +29,7 @@ def bodies(model: Model, values: Values, index: int, constants: Container[str] |
     """Leaves out the branch that a constant condition never takes, since MIGraphX does not read it."""
     node = model.nodes[index]
     condition = values.array(node.input[0]) if node.op_type == "If" and node.input else None
-    dead = None if condition is None or condition.size != 1 else "else_branch" if condition.item() else "then_branch"
+    dead = None if condition is None or condition.size != 1 else branch_name(not condition.item())
     limits = map(values.array, filter(None, node.input[:2])) if node.op_type == "Loop" else ()
     makes_no_trip = any(each is not None and not (each > 0).any() for each in limits)
     for attribute in node.attribute:

@@ -1,12 +1,15 @@
 """Cuts a piece out of a model, standing in for whatever fed it."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 
-from onnx import GraphProto, ModelProto, SparseTensorProto, ValueInfoProto, numpy_helper
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto, numpy_helper
 
 from rocmfix.graph import protos
-from rocmfix.graph.infer import Values
+from rocmfix.graph.infer import Values, infer
 from rocmfix.graph.model import Model
+
+StandIn = ValueInfoProto | TensorProto | SparseTensorProto
+"""An input or an initializer."""
 
 
 def can_stand_in(model: Model, values: Values, name: str) -> bool:
@@ -44,6 +47,37 @@ def frontier(model: Model, nodes: Iterable[int]) -> list[str]:
     return names
 
 
+def assemble(
+    model: Model,
+    nodes: Iterable[NodeProto],
+    outputs: Iterable[ValueInfoProto],
+    stand_in: Callable[[str], StandIn | None],
+    own: Iterable[StandIn] = (),
+) -> ModelProto:
+    """The nodes, under `model`'s opsets and functions. `stand_in` gives whatever they read and `own` lacks."""
+    source = model.proto
+    proto = ModelProto(
+        ir_version=max(source.ir_version, 4), opset_import=source.opset_import, functions=source.functions
+    )
+    graph = proto.graph
+    graph.name = source.graph.name or "piece"
+    graph.node.extend(nodes)
+    graph.output.extend(outputs)
+    _add(graph, own)
+    _add(graph, map(stand_in, protos.captured_names(graph)))
+    return proto
+
+
+def _add(graph: GraphProto, items: Iterable[StandIn | None]) -> None:
+    for each in items:
+        if isinstance(each, ValueInfoProto):
+            graph.input.append(each)
+        elif isinstance(each, TensorProto):
+            graph.initializer.append(each)
+        elif each is not None:
+            graph.sparse_initializer.append(each)
+
+
 def cut(
     model: Model,
     values: Values,
@@ -53,42 +87,26 @@ def cut(
 ) -> Model:
     """Exactly these nodes. A constant from outside becomes an initializer, and any other value an input."""
     order = sorted(nodes)
-    constants = model.constants if constants is None else constants
-    wanted = frontier(model, order) if outputs is None else list(outputs)
-    proto = ModelProto(ir_version=max(model.proto.ir_version, 4), opset_import=model.proto.opset_import)
-    proto.functions.extend(model.proto.functions)
-    graph = proto.graph
-    graph.name = model.proto.graph.name or "piece"
-    graph.node.extend(model.nodes[index] for index in order)
-    made = {name for index in order for name in model.writes[index]}
-    for name in dict.fromkeys([*(name for index in order for name in model.reads[index]), *wanted]):
-        if name in made:
-            continue
-        stored = model.initializers.get(name)
-        if isinstance(stored, SparseTensorProto):
-            graph.sparse_initializer.append(stored)
-        elif stored is not None:
-            graph.initializer.append(stored)
-        elif name in constants and (array := values.array(name)) is not None:
-            graph.initializer.append(numpy_helper.from_array(array, name))
-        else:
-            graph.input.append(_declaration(model, values, name))
-    graph.output.extend(_declaration(model, values, name) for name in wanted)
-    return model.derive(proto)
+    wanted = [declaration(model, values, name) for name in (frontier(model, order) if outputs is None else outputs)]
+    return hoist(model, values, GraphProto(node=[model.nodes[index] for index in order], output=wanted), constants)
 
 
 def hoist(model: Model, values: Values, body: GraphProto, constants: Container[str] | None = None) -> Model:
-    """A body as a model of its own, with what it captures stood in."""
-    proto = cut(model, values, [], protos.captured_names(body), constants).proto
-    graph = proto.graph
-    protos.replace_items(graph.input, [*body.input, *graph.input])
-    protos.replace_items(graph.output, list(body.output))
-    graph.node.extend(body.node)
-    graph.initializer.extend(body.initializer)
-    graph.sparse_initializer.extend(body.sparse_initializer)
-    return model.derive(proto)
+    """A graph that reads the model's tensors, as a model of its own."""
+    known = model.constants if constants is None else constants
+
+    def stand_in(name: str) -> StandIn:
+        if name in model.initializers:
+            return model.initializers[name]
+        array = values.array(name) if name in known else None
+        return declaration(model, values, name) if array is None else numpy_helper.from_array(array, name)
+
+    own: list[StandIn] = [*body.input, *body.initializer, *body.sparse_initializer]
+    return model.derive(assemble(model, body.node, body.output, stand_in, own))
 
 
-def _declaration(model: Model, values: Values, name: str) -> ValueInfoProto:
-    spec = values.spec(name)
-    return spec.value_info(name) if spec else model.inputs.get(name) or ValueInfoProto(name=name)
+def declaration(model: Model, values: Values, name: str) -> ValueInfoProto:
+    """As `values` knows the tensor, else as the file or inference types it."""
+    if spec := values.spec(name):
+        return spec.value_info(name)
+    return model.inputs.get(name) or ValueInfoProto(name=name, type=infer(model).types.get(name))

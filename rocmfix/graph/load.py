@@ -5,6 +5,7 @@ import mmap
 import os
 import re
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import cast
 
@@ -36,10 +37,12 @@ def load(source: ModelSource) -> Model:
     try:
         _check_structure(model.proto)
         _check_tensors(model)
-        _adopt(model)
+        origins = _name_nodes(model)
+        for graph in reversed(list(protos.all_graphs(model.proto.graph))):
+            sort_nodes(graph)
     except InputError as error:
         raise InputError(f"{label}: {error}") from None
-    return model
+    return replace(model.derive(model.proto, origins), file=model.file)
 
 
 def external_files(model: Model) -> list[Path]:
@@ -181,11 +184,12 @@ def _check_external(model: Model, tensor: TensorProto) -> None:
         raise InputError(f"{subject} is cut off: {file} is too short, at {size:,} bytes of {needed:,}.{pointer}")
 
 
-def _adopt(model: Model) -> None:
+def _name_nodes(model: Model) -> dict[str, NodeRef]:
     """Give each node a name of its own, which from here on is how it is traced back to the file."""
     functions = [node for function in model.proto.functions for node in function.node]
     inner = [node for each in functions for body in protos.subgraphs(each) for node in protos.all_nodes(body)]
     counts = Counter(node.name for node in (*protos.all_nodes(model.proto.graph), *functions, *inner))
+    origins: dict[str, NodeRef] = {}
 
     def visit(nodes: list[NodeProto], parents: tuple[NodeRef, ...]) -> None:
         for index, node in enumerate(nodes):
@@ -200,19 +204,18 @@ def _adopt(model: Model) -> None:
                 source=_source_line(node),
             )
             if not node.name or counts[node.name] > 1:
-                name = f"{node.name or node.op_type}_{len(model.origins)}"
-                while name in counts or name in model.origins:
+                name = f"{node.name or node.op_type}_{len(origins)}"
+                while name in counts or name in origins:
                     name += "_"
                 node.name = name
-            model.origins[node.name] = origin
+            origins[node.name] = origin
             for body in protos.subgraphs(node):
                 visit(list(body.node), (*parents, origin))
 
     visit(list(model.proto.graph.node), ())
     for function in model.proto.functions:
         visit(list(function.node), ())
-    for graph in reversed(list(protos.all_graphs(model.proto.graph))):
-        sort_nodes(graph)
+    return origins
 
 
 def _source_line(node: NodeProto) -> str | None:

@@ -11,6 +11,7 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from types import MappingProxyType
 
 from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInfoProto
 
@@ -19,21 +20,25 @@ from rocmfix.graph import protos, tensors
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.tensors import Array, Spec
 
+Origins = Mapping[str, NodeRef]
+
 
 @dataclass(eq=False)
 class Model:
     proto: ModelProto
     folder: Path = Path()
     """Where its external data is."""
-    origins: dict[str, NodeRef] = field(default_factory=dict)
-    """For each node name, the node of the user's file that it stands for. Shared by all models made from that file."""
+    origins: Origins = field(default_factory=dict)
+    """For each node name, the node of the user's file that it stands for. The names of removed nodes stay in it."""
     file: Path | None = None
     """Set while the file on disk is this very model."""
     value_ranges: Mapping[str, Interval] = field(default_factory=dict)
     """For the inputs that are known to stay within a range, as `--value NAME=LO..HI` says."""
 
-    def derive(self, proto: ModelProto) -> Model:
-        return Model(proto, self.folder, self.origins, value_ranges=self.value_ranges)
+    def derive(self, proto: ModelProto, origins: Origins | None = None) -> Model:
+        """An edit of this model. `origins` has those of the nodes that are new."""
+        known = MappingProxyType({**self.origins, **origins}) if origins else self.origins
+        return Model(proto, self.folder, known, value_ranges=self.value_ranges)
 
     def copy_proto(self) -> ModelProto:
         copy = ModelProto()

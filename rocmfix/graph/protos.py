@@ -29,6 +29,11 @@ def subgraphs(node: NodeProto) -> Iterator[GraphProto]:
             yield from attribute.graphs
 
 
+def bodies(node: NodeProto) -> dict[str, GraphProto]:
+    """By the names of their attributes."""
+    return {each.name: each.g for each in node.attribute if each.type == _GRAPH}
+
+
 def nesting(node: NodeProto) -> int:
     """How many levels of bodies it holds."""
     return max((1 + max(map(nesting, body.node), default=0) for body in subgraphs(node)), default=0)

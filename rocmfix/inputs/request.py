@@ -76,10 +76,6 @@ class Request:
         others = [*named, *(each.partition("=")[2] for each in named), settings.shapes_file]
         return [Path(self.info.path), *external_files(self.model), *(Path(each) for each in others if each)]
 
-    def afresh(self) -> Request:
-        """For another run. Passes add to the origins, and that would change the names that later nodes get."""
-        return replace(self, model=replace(self.model, origins=dict(self.model.origins)))
-
     def sample(self, shapes: Shapes, seed: int = 0, *, gentle: bool = False) -> Feeds:
         feeds = {}
         made_up = samples.generate(self.model, shapes, seed, gentle=gentle, skip=self.given)
@@ -270,7 +266,7 @@ def read_codes(codes: Sequence[str]) -> frozenset[str]:
             close = difflib.get_close_matches(code, registry.BY_CODE, 1)
             hint = f"did you mean {close[0]}?" if close else "`rocmfix explain` lists them"
             raise InputError(f"--ignore: there is no rule {code!r}; {hint}")
-    return frozenset(registry.BY_CODE[code].code for code in texts(codes))
+    return frozenset(texts(codes))
 
 
 def _refuse_all_empty(model: Model, stated: Sizes) -> None:

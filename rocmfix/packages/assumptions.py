@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rocmfix.diagnose.predict import predictions
+from rocmfix.findings import NodeRef
 from rocmfix.graph import edit, protos
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.load import sort_nodes
@@ -133,6 +134,7 @@ class _Guards:
     def __init__(self, facts: GraphFacts) -> None:
         self._facts, self._proto = facts, facts.model.copy_proto()
         self._watched: set[tuple[str, Interval]] = set()
+        self._origins: dict[str, NodeRef] = {}
         self.flags: dict[str, str] = {}
 
     def add_range(self, demand: Demand) -> None:
@@ -171,7 +173,7 @@ class _Guards:
         self._proto.ir_version = max(self._proto.ir_version, 4)
         sort_nodes(self._proto.graph)
         edit.prune(self._proto.graph)
-        return self._facts.model.derive(self._proto)
+        return self._facts.model.derive(self._proto, self._origins)
 
     def _clamped(self, site: Site, value: Value, low: np.ndarray, high: np.ndarray, reason: str) -> Value:
         """As float32, in rows as long as the limits. The flag says whether that changed anything."""
@@ -190,7 +192,7 @@ class _Guards:
 
     def _keep(self, site: Site) -> None:
         b, model = site.builder, self._facts.model
-        model.origins.update({node.name: model.origin(site.index) for node in b.nodes})
+        self._origins |= {node.name: model.origin(site.index) for node in b.nodes}
         self._proto.graph.node.extend(b.nodes)
         self._proto.graph.initializer.extend(b.initializers)
         b.nodes, b.initializers = [], []

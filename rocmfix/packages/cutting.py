@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from onnx import helper
 
-from rocmfix.graph import edit, infer, protos, tensors
+from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.cost import node_cost
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Spec
 from rocmfix.packages.partition import Edge, Part, halve, partition
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import Trace
@@ -86,15 +85,8 @@ class _Graph:
             for name in names
         ]
 
-    def spec(self, name: str) -> Spec | None:
-        """As a piece declares it: a size that data decides is open."""
-        return self._facts.spec(name)
-
-    def array(self, name: str) -> tensors.Array | None:
-        return self._facts.values.array(name)
-
     def cut(self, parts: Sequence[Part]) -> list[Piece]:
-        model, types, found = self._facts.model, infer.infer(self._facts.model).types, []
+        model, found = self._facts.model, []
         barred = {*self.work, *self._stored}
         for part in parts:
             inside = set(part.nodes)
@@ -106,17 +98,14 @@ class _Graph:
             ]
             wanted += [name for name in model.outputs if name in model.initializers and part is parts[-1]]
             stored = {name for index in self._stored for name in model.writes[index]}
-            piece = cut(model, self, model.ancestors(part.nodes, barred), wanted, stored)
-            for value in (*piece.proto.graph.input, *piece.proto.graph.output):
-                if not value.HasField("type") and value.name in types:
-                    value.type.CopyFrom(types[value.name])
+            piece = cut(model, self._facts, model.ancestors(part.nodes, barred), wanted, stored)
             edit.drop_unused_imports(piece.proto)
             found += [Piece(self._facts.with_ranges(piece), part.is_on_device)] if wanted else []
         return found
 
     def _bytes(self, name: str) -> float:
         """Infinite for what a program cannot take or give, and for a type that ONNX Runtime cannot hand over."""
-        spec = self.spec(name)
+        spec = self._facts.spec(name)
         if spec is None or spec.dims is None or not spec.size:
             return math.inf
         is_end = name in self._facts.model.inputs or name in self._facts.model.output_set

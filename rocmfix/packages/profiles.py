@@ -40,4 +40,4 @@ def narrowed(request: Request, profile: dict[str, int]) -> Request:
         for name, shape in stated.known.items()
     }
     named = {name: profile.get(name, size) for name, size in stated.named.items()}
-    return replace(request.afresh(), sizes=sizes.resolve(model, shapes, named))
+    return replace(request, sizes=sizes.resolve(model, shapes, named))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rocmfix.context import Context
+from rocmfix.graph.buffers import pad
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import seeded
@@ -14,7 +15,6 @@ from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.inputs import samples
 from rocmfix.packages import leeway
 from rocmfix.packages.planning import Plan
-from rocmfix.packages.runner.arrays import padded
 from rocmfix.packages.runner.self_test import Recipe, SelfTest
 from rocmfix.passes.bound.interface import size_name
 from rocmfix.runners.reference.reference import CannotRun
@@ -100,7 +100,7 @@ class SelfTests:
     def _start(self, shapes: dict[str, tuple[int, ...]], is_gentle: bool) -> _Walk:
         request = self._plan.request
         sample = self._within_limits(samples.generate(request.model, shapes, gentle=is_gentle))
-        values = {name: padded(sample[name], list(map(int, shape))) for name, shape in request.sizes.known.items()}
+        values = {name: pad(sample[name], list(map(int, shape))) for name, shape in request.sizes.known.items()}
         for name, axis in (each.places[0] for each in request.ranges):
             values[size_name(name, axis)] = np.array([shapes[name][axis]], np.int32)
         return _Walk(sample, values)

@@ -4,10 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from onnx import GraphProto, NodeProto, ValueInfoProto, helper
+from onnx import GraphProto, NodeProto, ValueInfoProto
 
 from rocmfix.context import Context
+from rocmfix.findings import NodeRef
 from rocmfix.graph import edit, protos
+from rocmfix.graph.branches import branch, inlined
 from rocmfix.graph.cut import hoist
 from rocmfix.graph.model import Model
 from rocmfix.inputs.sizes import bind
@@ -31,7 +33,7 @@ def inline_branches(draft: Draft, context: Context) -> Draft:
         if not inliner.visit([inliner.proto.graph]):
             break
         # With the If gone, more shapes are known, and they may settle other conditions.
-        model = model.derive(inliner.proto)
+        model = model.derive(inliner.proto, inliner.origins)
     if draft.baseline is None or model is draft.model:
         return draft
     try:
@@ -50,6 +52,7 @@ class _Inliner:
     def __init__(self, facts: GraphFacts, context: Context) -> None:
         self._facts, self._reference, self.proto = facts, context.reference, facts.model.copy_proto()
         self._definitions = _definitions(self.proto.graph)
+        self.origins: dict[str, NodeRef] = {}
 
     def visit(self, scopes: Sequence[GraphProto]) -> bool:
         """Whether it changed the last of the graphs, each of which lies in the one before."""
@@ -61,7 +64,7 @@ class _Inliner:
             if taken is None:
                 changed |= sum(self.visit([*scopes, body]) for body in protos.subgraphs(node)) > 0
                 continue
-            nodes = self._hoisted(node, "then_branch" if taken else "else_branch", graph)
+            nodes = self._hoisted(node, taken, graph)
             del graph.node[index]
             for position, each in enumerate(nodes, index):
                 graph.node.insert(position, each)
@@ -93,27 +96,15 @@ class _Inliner:
             return None
         return bool(value.item()) if value is not None and value.size == 1 else None
 
-    def _hoisted(self, node: NodeProto, branch: str, graph: GraphProto) -> list[NodeProto]:
-        """The branch's nodes, writing the If's outputs. Its weights go to `graph`."""
-        for attribute in node.attribute:
-            if attribute.name != branch:
-                self._definitions.subtract(_definitions(attribute.g))
-        protos.keep_items(node.attribute, lambda attribute: attribute.name == branch)
-        edit.rename_bodies_apart(node, self._own_name)
-        body = node.attribute[0].g
-        made, names, copies = {name for each in body.node for name in each.output}, {}, []
-        for inner, outer in zip((value.name for value in body.output), node.output, strict=False):
-            if outer and inner in made and inner not in names:
-                names[inner] = outer
-            elif outer:
-                label = self._facts.fresh(f"{outer}/Identity")
-                copies.append(helper.make_node("Identity", [names.get(inner, inner)], [outer], label))
-                if origin := self._facts.model.origins.get(node.name):
-                    self._facts.model.origins[label] = origin
-        edit.rename_in_graph(body, names)
+    def _hoisted(self, node: NodeProto, condition: bool, graph: GraphProto) -> Sequence[NodeProto]:
+        """The branch's nodes. Its weights go to `graph`."""
+        self._definitions.subtract(_definitions(branch(node, not condition)))
+        body, known = inlined(node, condition, self._own_name, self._facts.fresh), self._facts.model.origins
+        if node.name in known:
+            self.origins |= {each.name: known[node.name] for each in body.node if each.name not in known}
         graph.initializer.extend(body.initializer)
         graph.sparse_initializer.extend(body.sparse_initializer)
-        return [*body.node, *copies]
+        return body.node
 
     def _own_name(self, name: str) -> str:
         """Bodies may reuse a name. It is kept where no other graph has it."""

@@ -61,7 +61,7 @@ def fold_constants(facts: GraphFacts) -> Model:
     if not stored:
         return model
     proto = model.copy_proto()
-    graph = proto.graph
+    graph, origins = proto.graph, {}
     for node in graph.node:
         node.output[:] = [facts.fresh(name) if name in stored else name for name in node.output]
     for name, array in stored.items():
@@ -69,13 +69,13 @@ def fold_constants(facts: GraphFacts) -> Model:
         graph.initializer.append(numpy_helper.from_array(array, held))
         if held != name:
             graph.node.insert(0, helper.make_node("Identity", [held], [name], facts.fresh(f"{name}/Identity")))
-            model.origins[graph.node[0].name] = model.origin(model.producer[name])
+            origins[graph.node[0].name] = model.origin(model.producer[name])
     empty = {name for name, array in stored.items() if not array.size}
     for node in graph.node:
         if node.op_type == "Concat" and not empty.issuperset(node.input):
             node.input[:] = [name for name in node.input if name not in empty]
     edit.prune(graph)
-    return model.derive(proto)
+    return model.derive(proto, origins)
 
 
 def _densify(proto: ModelProto, model: Model) -> bool:

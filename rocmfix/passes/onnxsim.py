@@ -58,18 +58,19 @@ def trace_origins(source: Model, proto: ModelProto) -> Model:
     operators = {node.name: node.op_type for node in nodes}
     fresh, seen = edit.Namer([*source.origins, *(node.name for node in protos.all_nodes(proto.graph))]), set[str]()
     reader: dict[str, str] = {}
+    origins = dict(source.origins)
     for node in reversed(list(protos.all_nodes(proto.graph))):
         if operators.get(node.name) != node.op_type or node.name in seen:
             makers = [by_output[name].name for name in node.output if name in by_output]
             kin = [*makers, node.name, *(reader[name] for name in node.output if name in reader)]
-            origin = next((source.origins[name] for name in kin if name in source.origins), None)
-            if not node.name or node.name in source.origins or node.name in seen:
+            origin = next((origins[name] for name in kin if name in origins), None)
+            if not node.name or node.name in origins or node.name in seen:
                 node.name = fresh(node.name or node.op_type)
             if origin:
-                source.origins[node.name] = origin
+                origins[node.name] = origin
         seen.add(node.name)
         reader.update(dict.fromkeys(node.input, node.name))
-    return source.derive(proto)
+    return source.derive(proto, origins)
 
 
 def _declare_outputs(proto: ModelProto, model: Model) -> None:

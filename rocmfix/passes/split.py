@@ -7,10 +7,10 @@ from dataclasses import replace
 from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
-from rocmfix.graph import infer, protos
-from rocmfix.graph.cut import cut
+from rocmfix.graph import protos
+from rocmfix.graph.cut import cut, declaration
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Feeds, Spec, spec_of
+from rocmfix.graph.tensors import Feeds, spec_of
 from rocmfix.inputs import input_fit
 from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.draft import Draft, Pass, Refused
@@ -123,21 +123,9 @@ def _split(facts: GraphFacts, names: Sequence[str]) -> tuple[Model, Model | None
     elsewhere = set(range(len(model.nodes))) - after
     tail = None
     if late:
-        tail = cut(
-            model, _Shapes(facts), model.ancestors((model.producer[name] for name in late), elsewhere), late, fixed
-        )
+        tail = cut(model, facts, model.ancestors((model.producer[name] for name in late), elsewhere), late, fixed)
     crossing = [name for name in (tail.inputs if tail else ()) if name not in model.inputs]
     outputs = dict.fromkeys([*names, *crossing, *(name for name in model.outputs if name not in late)])
     proto = model.copy_proto()
-    protos.replace_items(proto.graph.output, list(cut(model, _Shapes(facts), [], outputs, ()).proto.graph.output))
+    protos.replace_items(proto.graph.output, [declaration(model, facts, name) for name in outputs])
     return model.derive(proto), tail
-
-
-class _Shapes:
-    """The facts as `Values`: a size that depends on data is declared open, not as the sample had it."""
-
-    def __init__(self, facts: GraphFacts) -> None:
-        self._facts, self.array = facts, facts.values.array
-
-    def spec(self, name: str) -> Spec | None:
-        return self._facts.spec(name) or infer.infer(self._facts.model).spec(name)

@@ -92,7 +92,7 @@ class Trials:
         return "not tried, since a model of this size is slow to compile" if is_costly else None
 
     def _run(self, plan: Plan) -> Trial:
-        context, request = self.context, self.request.afresh()
+        context, request = self.context, self.request
         context.settings.progress(f"trying `rocmfix {plan.command}` before suggesting it")
         try:
             draft = plan.run(context, replace(request, sizes=sizes.resolve(request.model, self.shapes, {})))

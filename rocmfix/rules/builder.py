@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from rocmfix.findings import NodeRef
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.edit import Namer
 from rocmfix.graph.infer import INFERENCE_ERRORS
@@ -23,12 +24,10 @@ class Remedy(Enum):
     """What would get a rewrite past a refusal."""
 
     NEWER_OPSET = auto()
-    FIXED_SIZES = auto()
-    SMALLER_SIZES = auto()
-    PIN = auto()
-    CUT = auto()
     APPROXIMATE = auto()
     MORE_TIME = auto()
+    OTHER_FLAGS = auto()
+    """Other sizes, a pin or a cut, as the refusal's text says."""
 
 
 ON_THE_HOST = "`rocmfix deploy` runs it on the host, and `freeze --outputs` cuts the graph before it"
@@ -41,9 +40,9 @@ class Refusal(Exception):
     With no text, it says that the rewrite was never meant for this node.
     """
 
-    def __init__(self, reason: str = "", remedy: Remedy | None = None) -> None:
+    def __init__(self, reason: str = "", remedy: Remedy | None = None, *, node: NodeRef | None = None) -> None:
         super().__init__(reason)
-        self.remedy = remedy
+        self.remedy, self.node = remedy, node
 
 
 class Value:
@@ -75,7 +74,7 @@ class Value:
     def dim(self, axis: int) -> int:
         size = self.spec.shape[axis] if self.rank and self.spec and self.spec.shape else None
         if not isinstance(size, int):
-            raise Refusal(f"it needs a fixed size for axis {axis} of '{self.name}'", Remedy.FIXED_SIZES)
+            raise Refusal(f"it needs a fixed size for axis {axis} of '{self.name}'", Remedy.OTHER_FLAGS)
         return size
 
     @cached_property
@@ -86,7 +85,9 @@ class Value:
     @property
     def array(self) -> Array:
         if self.constant is None:
-            raise Refusal(f"'{self.name}' is known only at run time; --pin the input that it comes from", Remedy.PIN)
+            raise Refusal(
+                f"'{self.name}' is known only at run time; --pin the input that it comes from", Remedy.OTHER_FLAGS
+            )
         return self.constant
 
     @property
@@ -145,6 +146,8 @@ class Builder:
         self.initializers: list[TensorProto] = []
         self.imports: dict[str, int] = {}
         """Opsets that the nodes need, should the model lack them."""
+        self.origins: dict[str, NodeRef] = {}
+        """For the nodes that stand for another node of the user's file than the one that is rewritten."""
 
     def __getattr__(self, op_type: str) -> Callable[..., Value]:
         if not op_type[0].isupper():

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 from onnx import NodeProto, TensorProto, helper
 
+from rocmfix.findings import NodeRef
 from rocmfix.graph import edit, protos
 from rocmfix.graph.load import sort_nodes
-from rocmfix.graph.model import Model
+from rocmfix.graph.model import Model, Origins
 from rocmfix.rules.builder import Refusal, Value
 from rocmfix.rules.rule import Repair
 from rocmfix.rules.site import GraphFacts, Site
@@ -21,6 +22,14 @@ class Patch:
     initializers: list[TensorProto]
     caveat: str | None = None
     imports: dict[str, int] = field(default_factory=dict)
+    origins: Origins = field(default_factory=dict)
+    """For the nodes that do not stand for the first of the replaced ones."""
+
+    def origins_in(self, model: Model) -> Origins:
+        """What each of its nodes stands for. One that the model already has keeps its origin."""
+        names = (each.name for node in self.nodes for each in protos.all_nodes_of(node))
+        replaced = model.origin(self.replaced[0])
+        return {name: self.origins.get(name) or model.origins.get(name, replaced) for name in names}
 
 
 def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = ()) -> Patch:
@@ -51,7 +60,7 @@ def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = 
             builder.nodes.append(helper.make_node("Identity", [source], [name], builder.name("Identity")))
     for node in builder.nodes:
         edit.rename_in_node(node, names)
-    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports)
+    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports, builder.origins)
 
 
 def _tied_by_containers(site: Site) -> set[int]:
@@ -63,16 +72,16 @@ def apply(model: Model, patches: Iterable[Patch]) -> Model:
     proto = model.copy_proto()
     graph = proto.graph
     replacements: dict[int, list[NodeProto]] = {}
+    origins: dict[str, NodeRef] = {}
     for patch in patches:
         replacements.update({index: [] for index in patch.replaced})
         replacements[patch.replaced[-1]] = patch.nodes
         graph.initializer.extend(patch.initializers)
         edit.add_imports(proto, patch.imports)
-        for node in protos.all_nodes(helper.make_graph(patch.nodes, "", [], [])):
-            model.origins.setdefault(node.name, model.origin(patch.replaced[0]))
+        origins |= patch.origins_in(model)
     nodes = [new for index, node in enumerate(model.nodes) for new in replacements.get(index, [node])]
     protos.replace_items(graph.node, nodes)
     proto.ir_version = max(proto.ir_version, 4)
     sort_nodes(graph)
     edit.prune(graph)
-    return model.derive(proto)
+    return model.derive(proto, origins)

@@ -41,7 +41,7 @@ def _led_by(codes: tuple[str, ...], rules: list[Rule]) -> list[Rule]:
 
 
 RULES = tuple(_led_by(_MISREADINGS, [rule for name in _FAMILIES for rule in family(name)]))
-BY_CODE = {code: rule for rule in RULES for code in (rule.code, *rule.aliases)}
+BY_CODE = {rule.code: rule for rule in RULES}
 
 
 def repairs_for(op_type: str) -> list[tuple[Rule, Repair]]:

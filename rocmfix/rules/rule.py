@@ -73,7 +73,6 @@ class Repair:
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Rule:
     code: str
-    aliases: tuple[str, ...] = ()
     title: str
     what: str
     why: str

@@ -14,7 +14,7 @@ from rocmfix.graph import data_dependence, infer, protos
 from rocmfix.graph.edit import Namer
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Spec
+from rocmfix.graph.tensors import Array, Spec
 from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.ranges.analysis import Ranges
 
@@ -41,10 +41,14 @@ class GraphFacts:
     def ranges(self) -> Ranges:
         return Ranges(self)
 
+    def array(self, name: str) -> Array | None:
+        """The contents, if they are the same for every input."""
+        return self.values.array(name) if name in self.dependence.fixed else None
+
     def value(self, name: str, builder: Builder | None = None) -> Value:
         """Any tensor of the graph. Without a builder it is only to be looked at."""
-        load = partial(self.values.array, name) if name in self.dependence.fixed else None
-        return Value(builder or Builder(self.model.opsets, name, self.fresh), name, self.spec(name), load)
+        builder = builder or Builder(self.model.opsets, name, self.fresh)
+        return Value(builder, name, self.spec(name), partial(self.array, name))
 
     def supposing(self, value_ranges: Mapping[str, Interval]) -> GraphFacts:
         """The same graph, with these ranges for its inputs."""

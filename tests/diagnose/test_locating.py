@@ -171,7 +171,7 @@ def test_a_model_too_slow_to_run_is_compared_in_pieces():
     report = check(convolutional(None))
     assert report.verdict == "pass" and not report.findings
     assert "on the ref target" in next(stage.reason for stage in report.stages if stage.name == "run")
-    assert (report.coverage.covered, report.coverage.cut_down, report.coverage.by_twin) == (24, 12, 0)
+    assert (report.coverage.covered, report.coverage.cut_down) == (24, 12)
     planted = check(convolutional(("Softmax", {"axis": 1})))
     assert blamed(planted) == ["act6"]
     assert planted.errors[0].difference.examples

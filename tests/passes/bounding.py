@@ -58,7 +58,7 @@ def assert_bounds(inputs, body, constants="", *, values=None, **options):
             expected = original(feeds)
         except Exception:  # the original does not take these sizes
             continue
-        given = interface.padded(model, feeds)
+        given = {name: array.copy() for name, array in interface.padded(model, feeds).items()}
         for name, array in feeds.items():
             given[name][...] = {"f": np.nan, "b": True}.get(array.dtype.kind, 100)
             given[name][tuple(map(slice, array.shape))] = array

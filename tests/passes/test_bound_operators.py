@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from rocmfix.passes.bound.bounder import CannotBound
+from rocmfix.rules import Refusal
 from tests import shared
 from tests.passes.bounding import assert_bounds, bound
 from tests.shared import HAS_OLD_REFERENCE
@@ -282,7 +282,7 @@ def test_non_maximum_suppression(rng):
     ],
 )
 def test_what_cannot_be_bounded_is_refused_with_the_node_the_axis_and_the_reason(inputs, body, reason):
-    with pytest.raises(CannotBound, match=reason) as refusal:
+    with pytest.raises(Refusal, match=reason) as refusal:
         bound(inputs, body)
     assert refusal.value.node.name == "it"
 

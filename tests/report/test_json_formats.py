@@ -48,6 +48,11 @@ def test_the_schema_allows_added_fields_but_not_wrong_ones():
     assert not VALIDATOR.is_valid({**FAILED.to_dict(), "verdict": "fine"})
 
 
+def test_a_stored_report_with_a_field_that_is_gone_still_fits_the_schema():
+    coverage = {"nodes": 2, "covered": 2, "cut_down": 0, "by_twin": 0, "whole_model": True}
+    VALIDATOR.validate({**FAILED.to_dict(), "coverage": coverage})
+
+
 def test_an_unknown_format_is_bad_usage():
     with pytest.raises(InputError, match="choose from text"):
         rendered([FAILED], "doctor")

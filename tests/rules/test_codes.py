@@ -34,8 +34,6 @@ def test_the_search_sees_both_ways_to_pass_a_code():
     assert set(literal_codes("def change(rule, text): ...\nchange('a', 'b')\nFinding(code='c')")) == {"a", "c"}
 
 
-@pytest.mark.parametrize(
-    ("code", "page"), [("lrn", "lrn"), ("local-response-normalization", "lrn"), ("old-opset", "old-opset")]
-)
-def test_explain(code, page):
-    assert json.loads(cli("explain", code, "--format", "json").stdout)["code"] == page
+@pytest.mark.parametrize("code", ["lrn", "old-opset"])
+def test_explain(code):
+    assert json.loads(cli("explain", code, "--format", "json").stdout)["code"] == code

@@ -9,6 +9,7 @@ from typing import Any, Dict, Mapping
 import numpy as np
 
 from rocmfix.errors import InputError, UnavailableError
+from rocmfix.graph.buffers import crop
 from rocmfix.packages.runner.manifest import Package, Port, Profile
 
 Tensors = Dict[str, Any]
@@ -77,17 +78,9 @@ def true_sizes(profile: Profile, feeds: Tensors) -> Tensors | None:
     return sizes if all(list(feeds[name].shape) == shape for name, shape in wanted.items()) else None
 
 
-def padded(array: Any, shape: list[int]) -> Any:
-    if list(array.shape) == shape:
-        return array
-    buffer = np.full(shape, "", object) if array.dtype.kind == "O" else np.zeros(shape, array.dtype)
-    buffer[tuple(map(slice, array.shape))] = array
-    return buffer
-
-
 def cropped(profile: Profile, values: Tensors, name: str) -> Any:
     """A view of the padded output."""
     array = values[name]
     for axis, size in profile.crops.get(name, ()):
-        array = array[(*[slice(None)] * axis, slice(values[size].item()))]
+        array = crop(array, axis, values[size].item())
     return array

@@ -11,7 +11,8 @@ from typing import Any, Mapping, Sequence, TypeVar
 import numpy as np
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
-from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, padded, true_sizes
+from rocmfix.graph.buffers import pad
+from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, true_sizes
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
 from rocmfix.packages.runner.binding import find_migraphx, programs_on
 from rocmfix.packages.runner.device import Device, DevicePrograms
@@ -156,7 +157,7 @@ class Session:
         result = dict(feeds)
         for name, shape in profile.shapes.items():
             view, buffer = self._carried.get(id(feeds[name]), (None, None))
-            result[name] = buffer if view is feeds[name] and list(buffer.shape) == shape else padded(feeds[name], shape)
+            result[name] = buffer if view is feeds[name] and list(buffer.shape) == shape else pad(feeds[name], shape)
         return result
 
     def _through(self, profile: Profile, values: Tensors) -> Tensors:

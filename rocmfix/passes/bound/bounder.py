@@ -8,9 +8,10 @@ from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequenc
 from typing import Any
 
 import onnx
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import GraphProto, NodeProto, TensorProto, helper
 
 from rocmfix.graph import data_dependence, edit, infer, protos, tensors
+from rocmfix.graph.cut import assemble
 from rocmfix.graph.model import Model, is_random
 from rocmfix.graph.tensors import Array, Spec
 from rocmfix.passes.bound import shape_arithmetic
@@ -31,12 +32,6 @@ Seen = Callable[[str], Spec | None]
 _ALWAYS_HANDLED = ("Identity", "If", "Shape", "Size")
 
 
-class CannotBound(Exception):
-    def __init__(self, node: NodeProto, reason: str) -> None:
-        super().__init__(reason)
-        self.node = node
-
-
 class Bounder(Padding):
     def __init__(
         self, model: Model, handlers: Mapping[str, Handler], domain: Domain, max_length: int | None, seen: Seen
@@ -46,6 +41,7 @@ class Bounder(Padding):
         self._model, self._handlers, self._seen = model, handlers, seen
         self._functions = {(each.domain, each.name) for each in model.proto.functions}
         self._named: set[str] = set()
+        self.origins = dict(model.origins)
         self._done: MutableMapping[Hashable, Sequence[Tensor | None]] = {}
         self.scope: Scope = {name: self._stored(name, each) for name, each in model.initializers.items()}
 
@@ -60,11 +56,15 @@ class Bounder(Padding):
                 with self.b.writing(proto.name or proto.op_type):
                     results = self._once(node)
             except Refusal as reason:
-                raise CannotBound(proto, str(reason)) from None
+                reason.node = reason.node or self.origins.get(proto.name)
+                raise
             self.scope.update({name: each for name, each in zip(proto.output, results, strict=False) if name and each})
-            if origin := self._model.origins.get(proto.name):
-                for new in self.b.nodes[start:]:
-                    self._model.origins.setdefault(new.name, origin)
+            self._credit(self.b.nodes[start:], proto)
+
+    def _credit(self, written: Sequence[NodeProto], original: NodeProto) -> None:
+        if origin := self.origins.get(original.name):
+            for each in written:
+                self.origins.setdefault(each.name, origin)
 
     def call(self, body: GraphProto) -> list[Tensor]:
         """Plays a graph that has no inputs."""
@@ -81,22 +81,14 @@ class Bounder(Padding):
         """By the function that defines the operator."""
         given = {name: each for name, each in zip(node.proto.input, node.inputs, strict=True) if each}
         shapes = {name: tuple(None if isinstance(n, Size) else n for n in x.sizes) for name, x in given.items()}
-        inputs = [Spec(each.dtype, shapes[name]).value_info(name) for name, each in given.items()]
-        source = self._model.proto
-        alone = self._model.derive(
-            ModelProto(
-                ir_version=source.ir_version,
-                opset_import=source.opset_import,
-                functions=source.functions,
-                graph=GraphProto(node=[node.proto], input=inputs),
-            )
-        )
+        inputs = {name: Spec(each.dtype, shapes[name]).value_info(name) for name, each in given.items()}
+        alone = self._model.derive(assemble(self._model, [node.proto], (), inputs.get), self.origins)
         facts = GraphFacts(alone, infer.infer(alone))
         facts.fresh = self._fresh
         site = facts.site(0)
         outputs = (inline_local if local_function(site) else expand_definition)(site, site.builder)
-        for each in site.builder.nodes:
-            self._model.origins.setdefault(each.name, alone.origin(0))
+        self.origins |= site.builder.origins
+        self._credit(site.builder.nodes, node.proto)
         made = [onnx.ValueInfoProto(name=each.name) for each in outputs[: len(node.proto.output)] if each]
         self.b.imports |= site.builder.imports
         results = iter(self.call(GraphProto(node=site.builder.nodes, output=made)))

@@ -11,7 +11,7 @@ from rocmfix.graph import edit, protos
 from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec
-from rocmfix.passes.bound.bounder import Bounder, CannotBound, Handler, Seen
+from rocmfix.passes.bound.bounder import Bounder, Handler, Seen
 from rocmfix.passes.bound.size import Domain, Number, Variable
 from rocmfix.passes.bound.tensor import Tensor
 from rocmfix.rules import Refusal, Value
@@ -60,9 +60,7 @@ class HostingBounder(Bounder):
                 self._leave(proto, None)
             elif reason := self._try(proto):
                 self._leave(proto, reason)
-            if origin := self._model.origins.get(proto.name):
-                for new in self.b.nodes[start:]:
-                    self._model.origins.setdefault(new.name, origin)
+            self._credit(self.b.nodes[start:], proto)
 
     def counted(self, value: Value, most: int | None = None) -> Number:
         """A package can serve a longer tensor on the host, so --max-length also tightens a natural bound."""
@@ -88,7 +86,7 @@ class HostingBounder(Bounder):
                 for name in loose:
                     self.scope[name] = self._bounded_again(name)
             self.play([proto])
-        except (CannotBound, Refusal) as reason:
+        except Refusal as reason:
             restore()
             del self.overflows[overflows:]
             self._lengths = lengths

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocmfix.graph.buffers import crop, pad
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 
@@ -34,8 +35,7 @@ def padded(model: Model, feeds: Feeds) -> Feeds:
     result = {}
     for name, spec in model.input_specs.items():
         if name in feeds:
-            result[name] = np.zeros(spec.dims or (), spec.dtype)
-            result[name][tuple(map(slice, feeds[name].shape))] = feeds[name]
+            result[name] = pad(feeds[name], spec.dims or ())
         elif place := place_of(name):
             result[name] = np.array([feeds[place[0]].shape[place[1]]], np.int32)
     return result
@@ -52,7 +52,7 @@ def cropped(model: Model, outputs: Sequence[Array], count: int) -> list[Array] |
         name, axis = place
         if length.item() > results[name].shape[axis]:
             return None
-        results[name] = results[name].take(range(length.item()), axis)
+        results[name] = crop(results[name], axis, length.item())
     return list(results.values())
 
 

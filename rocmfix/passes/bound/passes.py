@@ -18,7 +18,6 @@ from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.passes.bound import interface, points
-from rocmfix.passes.bound.bounder import CannotBound
 from rocmfix.passes.bound.hosting import Host
 from rocmfix.passes.bound.rewrite import Rewritten, bounded
 from rocmfix.passes.bound.size import Domain, Variable
@@ -147,11 +146,10 @@ def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, c
     try:
         host = None if hosted is None else Host(hosted, observed, decided_by_data, crops_outputs)
         return bounded(model, uppers, request.ranges, request.settings.max_length, seen, host)
-    except (CannotBound, Refusal) as reason:
+    except Refusal as reason:
         if trace().errors:
             refuse_an_invalid_original()
-        node = model.origins.get(reason.node.name) if isinstance(reason, CannotBound) else None
-        raise _refused(str(reason), node) from None
+        raise _refused(str(reason), reason.node) from None
 
 
 def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dict[str, Feeds], float, list[str]]:

@@ -53,7 +53,7 @@ class _Cache:
 def bounded(
     model: Model, shapes: Shapes, ranges: Ranges, max_length: int | None, seen: Seen, host: Host | None = None
 ) -> Rewritten:
-    """`shapes` has the upper sizes. Raises CannotBound for a node, and Refusal for the model as a whole."""
+    """`shapes` has the upper sizes. Raises Refusal, which names the node if one is the cause."""
     if others := model.inputs.keys() - shapes.keys():
         raise Refusal(f"its input '{min(others)}' is not a tensor")
     variables = {size_name(*each.places[0]): Variable(each.name, each.low, each.high) for each in ranges}
@@ -181,4 +181,4 @@ def _assembled(c: Bounder, model: Model, inputs: Mapping[str, Spec], results: Ma
     sort_nodes(graph)
     for each in reversed(list(protos.all_graphs(graph))):
         edit.prune(each)
-    return model.derive(proto)
+    return model.derive(proto, c.origins)

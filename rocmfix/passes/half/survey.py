@@ -73,12 +73,13 @@ def with_distinct_names(model: Model) -> Model:
     if len(set(values)) == len(values) and len(set(nodes) - {""}) == len(nodes):
         return model
     proto = model.copy_proto()
-    fresh, seen = edit.Namer.for_graph(proto.graph), {""}
+    fresh, seen, origins = edit.Namer.for_graph(proto.graph), {""}, {}
     for node in proto.graph.node:
         edit.rename_bodies_apart(node, fresh)
     for node in protos.all_nodes(proto.graph):
         if (name := node.name) in seen:
             node.name = fresh(name or node.op_type)
-            model.origins.update({node.name: model.origins[name]} if name in model.origins else {})
+            if name in model.origins:
+                origins[node.name] = model.origins[name]
         seen.add(node.name)
-    return model.derive(proto)
+    return model.derive(proto, origins)

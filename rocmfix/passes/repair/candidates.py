@@ -9,7 +9,7 @@ from onnx import GraphProto
 from rocmfix.diagnose.guard import ask_rule, guard
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.cost import model_cost
-from rocmfix.graph.cut import cut, frontier
+from rocmfix.graph.cut import declaration, frontier, hoist
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
 from rocmfix.rules import registry
@@ -103,22 +103,15 @@ def as_model(facts: GraphFacts, patch: Patch, context: Collection[int] = ()) -> 
     """The patch on its own, or among some of its neighbours."""
     model = facts.model
     nodes = [*(model.nodes[index] for index in sorted(set(context) - set(patch.replaced))), *patch.nodes]
-    free = protos.captured_names(
-        GraphProto(node=nodes, initializer=[{"name": each.name} for each in patch.initializers])
-    )
-    proto = cut(model, facts.values, [], free, facts.dependence.fixed).proto
-    graph = proto.graph
-    graph.node.extend(nodes)
-    graph.initializer.extend(patch.initializers)
-    outputs = replaced_outputs(model, patch)
-    if context:
-        # An extra output would stop the fusion that is being tested.
-        outputs = frontier(model, {*context, *patch.replaced})
-    protos.replace_items(graph.output, list(cut(model, facts.values, patch.replaced, outputs).proto.graph.output))
+    # Among neighbours, an extra output would stop the fusion that is being tested.
+    names = frontier(model, {*context, *patch.replaced}) if context else replaced_outputs(model, patch)
+    outputs = [declaration(model, facts.values, name) for name in names]
+    graph = GraphProto(node=nodes, initializer=patch.initializers, output=outputs)
+    proto = hoist(model, facts.values, graph, facts.dependence.fixed).proto
     edit.add_imports(proto, patch.imports)
-    sort_nodes(graph)
-    edit.prune(graph)
-    return facts.with_ranges(model.derive(proto))
+    sort_nodes(proto.graph)
+    edit.prune(proto.graph)
+    return facts.with_ranges(model.derive(proto, patch.origins_in(model)))
 
 
 def constant_bytes(patch: Patch) -> int:

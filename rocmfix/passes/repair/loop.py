@@ -133,9 +133,9 @@ class Repairer:
         return facts
 
     def folded(self, model: Model, feeds: Feeds, open_shapes: OpenShapes) -> Model:
-        proto = fold_constants(self.facts(model, self.harness.reference.trace(model, feeds), open_shapes)).proto
-        edit.drop_unused_imports(proto)
-        return model.derive(proto)
+        folded = fold_constants(self.facts(model, self.harness.reference.trace(model, feeds), open_shapes))
+        edit.drop_unused_imports(folded.proto)
+        return folded.derive(folded.proto)
 
 
 @dataclass(frozen=True)
@@ -296,7 +296,7 @@ class Round:
             if repaired.changes:
                 largest = baseline.check(after, approximate=bool(caveats))
             added = [each for each in after.proto.graph.initializer if not self._is_outer(each.name)]
-            final = Patch(patch.replaced, after.nodes, added, patch.caveat, dict(after.opsets))
+            final = Patch(patch.replaced, after.nodes, added, patch.caveat, dict(after.opsets), after.origins)
             if not set(context) <= set(patch.replaced):
                 self._require_passes_beside(final, context)
         costs = [_operations(harness.reference.trace(each, samples[0])) for each in (before, after)]
@@ -367,6 +367,7 @@ class Round:
     def _repair_bodies(self, index: int) -> Attempt | None:
         model, node, changes, caveats = self._model, NodeProto(), [], []
         node.CopyFrom(model.nodes[index])
+        origins = dict(model.origins)
         for body, others in bodies_with_inputs(self._traces[0], self._others, index, self.facts.dependence.fixed):
             if not body.feeds.keys() >= body.model.inputs.keys():
                 return None
@@ -381,9 +382,10 @@ class Round:
             kept = [each for each in repaired.model.proto.graph.initializer if each.name not in captured]
             protos.replace_items(graph.node, repaired.model.nodes)
             protos.replace_items(graph.initializer, kept)
+            origins |= repaired.model.origins
             changes += repaired.changes
             caveats += repaired.caveats
-        patch = Patch((index,), [node], [], "; ".join(caveats) or None)
+        patch = Patch((index,), [node], [], "; ".join(caveats) or None, origins=origins)
         return Attempt(patch, "repair the nodes in its body", inner=changes) if changes else None
 
     def _changing_state(self, node: NodeProto, body: Body) -> OpenShapes:

@@ -1,8 +1,8 @@
 from onnx import GraphProto, helper
 
+from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest
-from rocmfix.rules.structure._flatten import bodies
 from rocmfix.rules.structure._rebuild import Body
 from rocmfix.rules.structure.nested_control_flow import compute_both
 

@@ -5,12 +5,13 @@ from onnx import SparseTensorProto, TensorProto
 
 from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
+from rocmfix.graph.protos import bodies
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Value
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, bodies, flatten, outer_scope, renamed_copy
+from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, flatten, outer_scope, renamed_copy
 from rocmfix.rules.structure._scan import ScanLayout
 from rocmfix.rules.structure.nested_control_flow import compute_both
 from rocmfix.rules.structure.scan_form import as_loop

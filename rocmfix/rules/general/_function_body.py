@@ -60,14 +60,14 @@ def _instantiate(
     nodes = list(onnx.GraphProto(node=function.node).node)
     for node in nodes:
         names |= {name: b.name(name) for name in node.output if name and name not in names}
-    call, origins = site.model.origin(site.index), site.model.origins
+    call = site.model.origin(site.index)
     for node in nodes:
         for each in protos.all_nodes_of(node):
             _resolve_attributes(each, arguments)
-            inner = origins.get(each.name) if is_users else None
+            inner = site.model.origins.get(each.name) if is_users else None
             each.name = b.name(each.name or each.op_type)
             if inner:
-                origins[each.name] = dataclasses.replace(inner, parents=(*call.parents, call, *inner.parents))
+                b.origins[each.name] = dataclasses.replace(inner, parents=(*call.parents, call, *inner.parents))
         edit.rename_bodies_apart(node, b.name)
         edit.rename_in_node(node, names)
         b.nodes.append(node)

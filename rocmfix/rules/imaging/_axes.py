@@ -17,7 +17,7 @@ MAX_UNROLLED_TAPS = 4
 def check_limit(count: int, limit: int, need: str, otherwise: str = "") -> None:
     """`need` says what is counted, with {} for the count."""
     if count > limit:
-        raise Refusal(f"{need.format(count)}, and the limit is {limit:,}{otherwise}", Remedy.SMALLER_SIZES)
+        raise Refusal(f"{need.format(count)}, and the limit is {limit:,}{otherwise}", Remedy.OTHER_FLAGS)
 
 
 def check_table(entries: int) -> None:

@@ -72,7 +72,7 @@ def _narrowed(site: Site, b: Builder, y: Value, *, exact: bool) -> Value:
 def _crop_at_run_time(site: Site, b: Builder, stretches: list[axes.Stretch]) -> Value:
     if site.attr("antialias") or site.attr("exclude_outside"):
         raise Refusal(
-            "antialias and exclude_outside need a constant roi; --pin the input that it comes from", Remedy.PIN
+            "antialias and exclude_outside need a constant roi; --pin the input that it comes from", Remedy.OTHER_FLAGS
         )
     x, listed = site.input(0), axes.listed_axes(site)
     y = x if site.attr("mode") == "nearest" else as_float(b, x)

@@ -22,14 +22,13 @@ def sum_neighbouring_channels(site: Site, b: Builder) -> Value:
 
 RULE = Rule(
     code="lrn",
-    aliases=("local-response-normalization",),
     title="LRN gives wrong numbers",
     what="An LRN with a large `alpha` gives wrong numbers from the second channel on. One that is not 4-D can crash.",
     why="The ref target does not reset its sum between channels, and reads four sizes whatever the rank.",
     releases="Seen on the ref target of 7.1.1. A GPU runs other code for this operator.",
     at_export="Write the normalisation with `avg_pool` over the squared channels, as PyTorch's own layer does.",
-    with_rocmfix="""`fix` writes the formula out: a sum over the neighbouring channels' squares, a power and a division.
-        The code `local-response-normalization` is another name for this rule.""",
+    with_rocmfix="""`fix` writes the formula out: a sum over the neighbouring channels' squares, a power and a
+        division.""",
     detect=detector(("LRN",), _detect),
     repairs=(repair(("LRN",), sum_neighbouring_channels, "sum the neighbouring channels' squares"),),
 )

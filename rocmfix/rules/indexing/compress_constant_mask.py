@@ -17,7 +17,7 @@ def gather_kept(site: Site, b: Builder) -> Value:
         raise Refusal(
             "its length depends on a mask known only at run time; --pin the input that the mask comes from. "
             f"Otherwise {ON_THE_HOST}",
-            Remedy.PIN,
+            Remedy.OTHER_FLAGS,
         )
     if axis is None:
         x, axis = b.Reshape(x, [-1]), 0

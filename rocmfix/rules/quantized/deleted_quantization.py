@@ -145,7 +145,7 @@ def _again(site: Site, b: Builder, inputs: list[Value | None]) -> Value:
     node.CopyFrom(site.node)
     node.name = site.facts.fresh(f"{site.node.name}/kept")
     node.input[:], node.output[:] = [each.name if each else "" for each in inputs], [b.name("levels")]
-    site.model.origins.setdefault(node.name, site.model.origin(site.index))
+    b.origins[node.name] = site.model.origin(site.index)
     return Value(b, b.emit(node, inputs)[0].name, site.output().spec)
 
 

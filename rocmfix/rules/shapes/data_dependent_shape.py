@@ -47,7 +47,7 @@ def unique_of_one(site: Site, b: Builder) -> list[Value]:
 def unique_on_first_axis(site: Site, b: Builder) -> list[Value]:
     x, axis = site.input(0), site.attr("axis")
     if not axis:
-        raise Refusal(f"its length depends on the data; {ON_THE_HOST}", Remedy.CUT)
+        raise Refusal(f"its length depends on the data; {ON_THE_HOST}", Remedy.OTHER_FLAGS)
     axis %= x.rank
     order = [axis, *(each for each in range(x.rank) if each != axis)]
     found, *others = b.multi("Unique", len(site.node.output), b.transpose(x, order), axis=0, sorted=site.attr("sorted"))

@@ -41,7 +41,7 @@ def empty_constants(site: Site, b: Builder) -> list[Value | None]:
     if not outputs or not all(map(is_empty, outputs)):
         raise Refusal("its result is not always empty")
     if is_op(site, "Identity") and site.node.input[0] in site.model.stored and outputs[0].name in site.model.outputs:
-        raise Refusal("leave this output out with --keep-outputs; it never has elements", Remedy.CUT)
+        raise Refusal("leave this output out with --keep-outputs; it never has elements", Remedy.OTHER_FLAGS)
     made = {value.name: b.const(np.zeros(value.shape, value.dtype)) for value in outputs}
     return [made.get(name) for name in site.node.output]
 

@@ -39,7 +39,7 @@ def offset_range(site: Site, b: Builder) -> Value:
         raise Refusal("its step is not a finite number other than 0")
     count = max(math.ceil(distance / delta), 0)
     if count > _LONGEST_RANGE:
-        raise Refusal(f"its {count:,} steps are over the limit of {_LONGEST_RANGE:,}", Remedy.SMALLER_SIZES)
+        raise Refusal(f"its {count:,} steps are over the limit of {_LONGEST_RANGE:,}", Remedy.OTHER_FLAGS)
     steps = np.arange(count) * delta
     if not count:
         return b.const(steps, start.dtype)
@@ -82,7 +82,7 @@ def _is_fixed(site: Site, start: Value, end: Value) -> bool:
 def _varying_length(site: Site) -> Refusal:
     sources = _sources.trace(site, list(_sources.run_time_arguments(site)))
     if sources.is_data:
-        return Refusal(f"its length depends on the data; {ON_THE_HOST}", Remedy.CUT)
+        return Refusal(f"its length depends on the data; {ON_THE_HOST}", Remedy.OTHER_FLAGS)
     return Refusal(f"its length depends on {sources.listed}; if that never changes, use {sources.pins}")
 
 

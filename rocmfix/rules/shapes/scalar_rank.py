@@ -31,7 +31,9 @@ def reshape_outright(site: Site, b: Builder) -> Value:
     if site.domain or (site.op_type not in _RESHAPES and not _has_one_element(site.input(0))):
         raise Refusal("its input has more than one element")
     if arguments := run_time_arguments(site):
-        raise Refusal(f"'{min(arguments)}' is known only at run time; --pin the input that it comes from", Remedy.PIN)
+        raise Refusal(
+            f"'{min(arguments)}' is known only at run time; --pin the input that it comes from", Remedy.OTHER_FLAGS
+        )
     x, shape = site.input(0), site.output().shape
     if math.prod(shape) == math.prod(x.shape):
         return packed(b, x, shape)

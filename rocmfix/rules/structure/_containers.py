@@ -58,7 +58,8 @@ def _at(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
         return items[_position(items, position, 0)]
     if len({item.shape for item in items}) > 1:
         raise Refusal(
-            f"'{position.name}' picks at run time among tensors of different shapes; --pin its input", Remedy.PIN
+            f"'{position.name}' picks at run time among tensors of different shapes; --pin its input",
+            Remedy.OTHER_FLAGS,
         )
     index = packed(b, from_start(b, position, len(items)), [1])
     return packed(b, b.Gather(stack(b, items, 0), index), items[0].shape)

@@ -13,8 +13,10 @@ import onnx
 from onnx import GraphProto, NodeProto, helper
 
 from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph.branches import branch
 from rocmfix.graph.infer import INFERENCE_ERRORS
 from rocmfix.graph.model import is_random
+from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure import _containers, _folding
@@ -51,10 +53,6 @@ def outer_scope(members: Sequence[Site]) -> Scope:
         if name in model.inputs and name not in model.input_specs:
             raise Refusal(f"the model input '{name}' is not a tensor; make each item an input of its own")
     return {name: members[0].value(name) for name in names}
-
-
-def bodies(node: NodeProto) -> dict[str, GraphProto]:
-    return {each.name: each.g for each in node.attribute if each.type == onnx.AttributeProto.GRAPH}
 
 
 def renamed_copy(b: Builder, node: NodeProto, names: Mapping[str, str]) -> NodeProto:
@@ -100,9 +98,8 @@ class Flattener:
             results = [_containers.OPERATORS[op](self.b, [*inputs, None, None, None], protos.attributes(node))]
         elif op == "SequenceMap":
             results = self._map(node, inputs, scope)
-        elif op == "If" and (insist or tensor(inputs[0]).constant is not None or _has_containers(node, scope)):
-            branch = "then_branch" if tensor(inputs[0]).scalar else "else_branch"
-            results = self.call(bodies(node)[branch], [], scope)
+        elif op == "If" and (tensor(inputs[0]).constant is not None or _has_containers(node, scope)):
+            results = self.call(branch(node, tensor(inputs[0]).scalar), [], scope)
         elif op in ("Loop", "Scan") and (insist or _has_containers(node, scope)):
             results = self._loop(node, inputs, scope) if op == "Loop" else self._scan(node, inputs, scope)
         else:
@@ -112,7 +109,7 @@ class Flattener:
     def _count_step(self) -> None:
         self._steps += 1
         if self._steps > _MOST_STEPS or len(self.b.nodes) > MOST_NODES:
-            raise Refusal(f"written out, it is over the limit of {MOST_NODES:,} nodes", Remedy.SMALLER_SIZES)
+            raise Refusal(f"written out, it is over the limit of {MOST_NODES:,} nodes", Remedy.OTHER_FLAGS)
 
     def _weights_of(self, body: GraphProto) -> dict[str, Item]:
         """Stored once, however many trips read them. The body is kept so that its id stays its own."""

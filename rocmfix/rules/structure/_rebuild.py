@@ -61,7 +61,7 @@ def steady_loop(
             raise Refusal(
                 "the length of its stacked output depends on the number of trips; --pin the input that sets it. "
                 f"Otherwise {ON_THE_HOST}",
-                Remedy.PIN,
+                Remedy.OTHER_FLAGS,
             )
         specs.append(Spec(each.dtype, (trips, *each.shape)))
     inputs = [*start[:2], *(packed(b, each) for each in state)]

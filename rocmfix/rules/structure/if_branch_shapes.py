@@ -1,12 +1,12 @@
-from onnx import helper
+from onnx import helper, numpy_helper
 
+from rocmfix.graph import tensors
+from rocmfix.graph.branches import BRANCHES, inlined
+from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.barriers import gathered
 from rocmfix.rules.shapes.layout import packed, sizes
-from rocmfix.rules.structure._flatten import bodies, flatten
 from rocmfix.rules.structure._rebuild import Body
-
-BRANCHES = ("then_branch", "else_branch")
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -34,10 +34,15 @@ def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> 
     return None
 
 
-def inline_branch(site: Site, b: Builder) -> dict[str, Value]:
-    if site.input(0).constant is None:
+def inline_branch(site: Site, b: Builder) -> list[Value]:
+    if site.domain or site.input(0).constant is None:
         raise Refusal("its condition is not constant")
-    return flatten(site, b)
+    body = inlined(site.node, site.input(0).scalar, b.name, site.facts.fresh)
+    b.nodes += body.node
+    b.initializers += body.initializer
+    for sparse in body.sparse_initializer:
+        b.initializers.append(numpy_helper.from_array(tensors.to_array(sparse, site.model.folder), sparse.values.name))
+    return [Value(b, name, None) for name in site.node.output]
 
 
 def _copied(b: Builder, value: Value) -> Value:
@@ -72,7 +77,7 @@ RULE = Rule(
     detect=detector(("If",), detect),
     log_pattern=r"then and else sub_gra\w+ must have same output",
     repairs=(
-        Repair(("If",), inline_branch, "inline the branch that is always taken"),
+        Repair(("If",), inline_branch, "inline the branch that is always taken", exposes=True),
         Repair(("If",), pack_results, "give both branches' results plain strides"),
     ),
 )

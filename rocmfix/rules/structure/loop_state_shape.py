@@ -1,9 +1,10 @@
 import numpy as np
 
+from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed, sizes
 from rocmfix.rules.structure._containers import MOST_NODES
-from rocmfix.rules.structure._flatten import bodies, flatten
+from rocmfix.rules.structure._flatten import flatten
 from rocmfix.rules.structure._rebuild import Body, steady_loop
 from rocmfix.rules.structure.loop_trip_count import UNBOUNDED
 

@@ -1,10 +1,11 @@
 import numpy as np
 
 from rocmfix.graph.data_dependence import has_fixed_course
+from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.hazard import predictor
-from rocmfix.rules.structure._flatten import bodies, renamed_copy
+from rocmfix.rules.structure._flatten import renamed_copy
 
 UNBOUNDED = np.iinfo(np.int64).max
 _BLANK = "Its trip count is blank, which means no limit, but MIGraphX stops such a loop after 10 trips."
@@ -32,7 +33,7 @@ def lift_limit(site: Site, b: Builder) -> list[Value]:
         raise Refusal("it has a trip count")
     carried = len(site.inputs) - 2
     if any(site.wants(position) for position in range(carried, len(site.node.output))):
-        raise Refusal(f"the length of its stacked output depends on the data; {ON_THE_HOST}", Remedy.CUT)
+        raise Refusal(f"the length of its stacked output depends on the data; {ON_THE_HOST}", Remedy.OTHER_FLAGS)
     loop = renamed_copy(b, site.node, {})
     loop.input[0] = b.const(UNBOUNDED, np.int64).name
     del loop.output[carried:]

@@ -1,11 +1,12 @@
 from onnx import NodeProto
 
 from rocmfix.graph import protos
+from rocmfix.graph.branches import BRANCHES
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, Scope, bodies, outer_scope
-from rocmfix.rules.structure.if_branch_shapes import BRANCHES, describe_mismatch
+from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, Scope, outer_scope
+from rocmfix.rules.structure.if_branch_shapes import describe_mismatch
 
 # A condition may be all that keeps these from reading out of bounds, dividing by zero or running for ever.
 _GUARDED = ("Gather", "Scatter", "TensorScatter", "Div", "Mod", "Loop")
@@ -46,7 +47,7 @@ def compute_both(site: Site, b: Builder) -> list[Value]:
 
 
 def _selected(site: Site, b: Builder, flattener: Flattener, choice: NodeProto, scope: Scope) -> list[Value]:
-    then, otherwise = ([tensor(v) for v in flattener.call(bodies(choice)[name], [], scope)] for name in BRANCHES)
+    then, otherwise = ([tensor(v) for v in flattener.call(protos.bodies(choice)[name], [], scope)] for name in BRANCHES)
     if mismatch := describe_mismatch(site, then, otherwise):
         raise Refusal(mismatch)
     constants = {each.name for each in b.initializers} | site.facts.dependence.fixed

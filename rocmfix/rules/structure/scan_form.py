@@ -27,7 +27,7 @@ def as_loop(site: Site, b: Builder) -> list[Value]:
     start, scanned = inputs[: layout.states], inputs[layout.states :]
     length = layout.length(scanned)
     if length > MOST_STACKED:
-        raise Refusal(f"its {length:,} steps are over MIGraphX's limit of {MOST_STACKED:,}", Remedy.SMALLER_SIZES)
+        raise Refusal(f"its {length:,} steps are over MIGraphX's limit of {MOST_STACKED:,}", Remedy.OTHER_FLAGS)
     trip, going = body.input(np.int64, ()), body.input(np.bool_, ())
     arguments = [body.input(each.dtype, each.shape) for each in start]
     for each, (axis, backward) in zip(scanned, layout.reads, strict=True):

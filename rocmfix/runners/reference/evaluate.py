@@ -14,6 +14,7 @@ import numpy as np
 from onnx import ModelProto, TypeProto, ValueInfoProto, helper, numpy_helper
 
 from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph.cut import StandIn, assemble
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.runners.reference import known_faults
@@ -153,18 +154,6 @@ class _Evaluator:
 
     def _run(self, stretch: list[int], runner: Callable[[ModelProto, dict[str, Any]], list[Any]]) -> None:
         model, inside = self._model, set(stretch)
-        proto = ModelProto(ir_version=max(model.proto.ir_version, 4), opset_import=model.proto.opset_import)
-        proto.functions.extend(model.proto.functions)
-        graph, feeds = proto.graph, {}
-        graph.name = "stretch"
-        graph.node.extend(model.nodes[index] for index in stretch)
-        for name in self._needs(stretch):
-            value = self._value(name)
-            if name in model.stored and value is not None and _embeds(value):
-                graph.initializer.append(numpy_helper.from_array(value, name))
-            else:
-                graph.input.append(self._declaration(name, value))
-                feeds[name] = value
         wanted = [
             name
             for index in stretch
@@ -175,7 +164,9 @@ class _Evaluator:
         ]
         if not wanted:
             return
-        graph.output.extend(ValueInfoProto(name=name) for name in wanted)
+        outputs = (ValueInfoProto(name=name) for name in wanted)
+        proto = assemble(model, (model.nodes[index] for index in stretch), outputs, self._stand_in)
+        feeds = {value.name: self._value(value.name) for value in proto.graph.input}
         edit.drop_unused_imports(proto)
         for tensor in protos.all_tensors(proto):
             tensors.inline(tensor, model.folder)
@@ -186,7 +177,10 @@ class _Evaluator:
         for name, value in zip(wanted, results, strict=True):
             self._store(name, value)
 
-    def _declaration(self, name: str, value: Any) -> ValueInfoProto:
+    def _stand_in(self, name: str) -> StandIn:
+        value = self._value(name)
+        if name in self._model.stored and value is not None and _embeds(value):
+            return numpy_helper.from_array(value, name)
         if name in self._request.containers:
             return ValueInfoProto(name=name, type=TypeProto.FromString(self._request.containers[name]))
         if isinstance(value, np.ndarray):

@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import GraphProto, NodeProto, helper
 
+from rocmfix.graph.branches import BRANCHES, branch
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
@@ -11,18 +12,16 @@ from rocmfix.passes.bound.tensor import Element, Node, Tensor
 from rocmfix.rules import Refusal, Value
 from rocmfix.rules.barriers import lightest
 
-_BRANCHES = ("then_branch", "else_branch")
 
-
-def branch(c: Bounder, node: Node) -> Results:
+def if_(c: Bounder, node: Node) -> Results:
     b, entry = c.b, node[0].entries.item()
     condition: Number | None = None if isinstance(entry, Element) else c.domain.settled(entry)
     if isinstance(condition, int):
-        return c.call(node.given[_BRANCHES[not condition]])
+        return c.call(branch(node.proto, condition))
     nodes: list[list[NodeProto]] = [[], []]
     results: list[list[Tensor]] = []
     guards = (True, True) if condition is None else (condition, size.negate(condition))
-    for name, written, guard in zip(_BRANCHES, nodes, guards, strict=True):
+    for name, written, guard in zip(BRANCHES, nodes, guards, strict=True):
         with b.writing(node.proto.name, written), c.domain.assuming(guard):
             results.append(c.call(node.given[name]))
     if any(first.rank != second.rank for first, second in zip(*results, strict=True)):
@@ -34,7 +33,7 @@ def branch(c: Bounder, node: Node) -> Results:
     shapes = [[size.where(True if condition is None else condition, *pair) for pair in each] for each in pairs]
     specs = [Spec(x.dtype, tuple(map(c.domain.most, sizes))) for x, sizes in zip(results[0], shapes, strict=True)]
     new = helper.make_node("If", [node[0].value.name], [b.name("result") for _ in specs], b.name("If"))
-    for name, written, returned in zip(_BRANCHES, nodes, results, strict=True):
+    for name, written, returned in zip(BRANCHES, nodes, results, strict=True):
         with b.writing(node.proto.name, written):
             # A branch has to compute what it returns.
             values = [lightest(b, c.fit(x.value, sizes)) for x, sizes in zip(returned, shapes, strict=True)]
@@ -44,4 +43,4 @@ def branch(c: Bounder, node: Node) -> Results:
     return [c.tensor(Value(b, name, spec), sizes) for name, spec, sizes in zip(new.output, specs, shapes, strict=True)]
 
 
-HANDLERS: dict[str, Handler] = {"If": branch}
+HANDLERS: dict[str, Handler] = {"If": if_}
