@@ -1,173 +1,200 @@
-"""The public functions.
+"""The functions behind the commands. Those in `rocmfix.__all__` take their options as keywords.
 
 Each starts its child processes before it imports onnx, so that the two overlap.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import difflib
+import functools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol
 
 from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.findings import Report
-from rocmfix.inputs.settings import Options, Settings, StrPath, texts
+from rocmfix.inputs.flags import Options, StrPath
+from rocmfix.inputs.options import (
+    BundleOptions,
+    CheckOptions,
+    DeployOptions,
+    ExplainOptions,
+    FixOptions,
+    FreezeOptions,
+    InspectOptions,
+    LoadOptions,
+    RenameOptions,
+    RunOptions,
+)
+from rocmfix.inputs.settings import InstallOptions, TargetOptions
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-    from typing_extensions import Unpack
 
+    from rocmfix.commands.explain import ExplainedLog
+    from rocmfix.diagnose.overview import Overview
+    from rocmfix.machine.doctor import Checkup
     from rocmfix.packages.runner.session import Session as PackageSession
+    from rocmfix.rules.rule import Rule
+
+    Source = StrPath | ModelProto
+
+Keywords = ParamSpec("Keywords")
 
 
-def check(
-    model: StrPath | ModelProto,
-    *,
-    compare: bool = True,
-    fail_fast: bool = False,
-    strict: bool = False,
-    fp16: bool = False,
-    **options: Unpack[Options],
-) -> Report:
-    """Say whether the model works on MIGraphX, and if not, every failing node and why. A .zip bundle is replayed."""
-    # With --ignore, the first error to be found may be one that does not count.
-    settings = Settings(fail_fast=fail_fast and not options.get("ignore"), strict=strict, **options)
-    is_bundle = isinstance(model, str | Path) and str(model).lower().endswith(".zip")
-    if fp16 and (is_bundle or not compare):
-        raise InputError("--fp16 compares a model's numbers, so it does not go with --no-compare or a bundle")
-    if is_bundle:
+class _Checks(Protocol[Keywords]):
+    def __call__(self, model: Source | Sequence[StrPath], *_: Keywords.args, **options: Keywords.kwargs) -> Report: ...
+
+
+class _Writes(Protocol[Keywords]):
+    def __call__(self, model: Source, output: StrPath, *_: Keywords.args, **options: Keywords.kwargs) -> Report: ...
+
+
+class _Loads(Protocol[Keywords]):
+    def __call__(self, folder: StrPath, *_: Keywords.args, **options: Keywords.kwargs) -> PackageSession: ...
+
+
+def _with_keywords(kind: Any) -> Callable[[Any], Any]:
+    """Replaces a function's `options` by the fields of that dataclass. The three below tell type checkers so."""
+    known = [each.name for each in fields(kind)]
+
+    def decorate(function: Any) -> Any:
+        own = signature(function)
+        leading = [each for each in own.parameters.values() if each.name != "options"]
+
+        @functools.wraps(function)
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            named = {each.name: keywords.pop(each.name) for each in leading if each.name in keywords}
+            if unknown := next((name for name in keywords if name not in known), None):
+                hint = "".join(f". Did you mean {each!r}?" for each in difflib.get_close_matches(unknown, known, 1))
+                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {unknown!r}{hint}")
+            return function(*arguments, **named, options=kind(**keywords))
+
+        call.__signature__ = own.replace(parameters=[*leading, *signature(kind).parameters.values()])  # type: ignore[attr-defined]
+        return call
+
+    return decorate
+
+
+def _checks(kind: Callable[Keywords, Options]) -> Callable[[Any], _Checks[Keywords]]:
+    return _with_keywords(kind)
+
+
+def _writes(kind: Callable[Keywords, Options]) -> Callable[[Any], _Writes[Keywords]]:
+    return _with_keywords(kind)
+
+
+def _loads(kind: Callable[Keywords, Options]) -> Callable[[Any], _Loads[Keywords]]:
+    return _with_keywords(kind)
+
+
+@_checks(CheckOptions)
+def check(model: Source | Sequence[StrPath], *, options: CheckOptions) -> Report:
+    """Say whether the model works on MIGraphX, and if not, every failing node and why.
+
+    A .zip bundle is replayed. A folder, or a list of paths, is checked model by model.
+    """
+    if options.ignore:
+        options = replace(options, fail_fast=False)  # the first error to be found may be one that does not count
+    places = [model] if isinstance(model, str | os.PathLike) and os.path.isdir(model) else model
+    if isinstance(places, str) or not isinstance(places, Sequence):
+        return _check_one(places, options)
+    from rocmfix.commands import batch
+
+    return batch.for_each_model(places, lambda path: _check_one(path, options), options.jobs)
+
+
+def _check_one(model: Source, options: CheckOptions) -> Report:
+    if isinstance(model, str | os.PathLike) and os.fspath(model).lower().endswith(".zip"):
+        if options.fp16:
+            raise InputError("--fp16 compares a model's numbers, so it does not go with a bundle")
         from rocmfix.commands.replay import replay
 
-        return replay(Path(str(model)), settings)
-    with Context(settings, reference=compare or fail_fast) as context:
+        return replay(Path(model), options)
+    with Context(options, reference=options.compare or options.fail_fast) as context:
+        from rocmfix.commands import batch
         from rocmfix.commands.check import check
-        from rocmfix.inputs.request import read_request
 
-        return check(context, read_request(model, settings), compare=compare, fp16=fp16)
+        return batch.check_each_size(check, context, model, options)
 
 
-def freeze(
-    model: StrPath | ModelProto,
-    output: StrPath,
-    *,
-    force: bool = False,
-    outputs: Sequence[str] = (),
-    pin: Mapping[str, Any] | Sequence[str] = (),
-    compare: bool | None = None,
-    save_mxr: StrPath | None = None,
-    fp16: bool = False,
-    **options: Unpack[Options],
-) -> Report:
+@_writes(FreezeOptions)
+def freeze(model: Source, output: StrPath, *, options: FreezeOptions) -> Report:
     """Write the model with static shapes, verified against the original, and check the result."""
-    settings = Settings(**options)
-    with Context(settings, reference=True, simplifier=True) as context:
+    with Context(options, reference=True, simplifier=True) as context:
+        from rocmfix.commands import batch
         from rocmfix.commands.freeze import freeze
-        from rocmfix.inputs.request import read_request
 
-        mxr = None if save_mxr is None else Path(save_mxr)
-        return freeze(
-            context,
-            read_request(model, settings),
-            Path(output),
-            force=force,
-            outputs=texts(outputs),
-            pin=pin,
-            compare=compare,
-            save_mxr=mxr,
-            fp16=fp16,
-        )
+        return batch.write_each_size(freeze, context, model, Path(output), options)
 
 
-def fix(
-    model: StrPath | ModelProto,
-    output: StrPath,
-    *,
-    force: bool = False,
-    pin: Mapping[str, Any] | Sequence[str] = (),
-    allow_approximate: bool = False,
-    keep_partial: bool = False,
-    keep_dynamic: bool = False,
-    fp16: bool = False,
-    **options: Unpack[Options],
-) -> Report:
+@_writes(FixOptions)
+def fix(model: Source, output: StrPath, *, options: FixOptions) -> Report:
     """Freeze the model, repair the nodes that MIGraphX gets wrong, and write it if the result is proved."""
-    settings = Settings(**options)
-    with Context(settings, reference=True, simplifier=not keep_dynamic) as context:
+    with Context(options, reference=True, simplifier=not options.keep_dynamic) as context:
+        from rocmfix.commands import batch
         from rocmfix.commands.fix import fix
-        from rocmfix.inputs.request import read_request
 
-        return fix(
-            context,
-            read_request(model, settings),
-            Path(output),
-            force=force,
-            pin=pin,
-            allow_approximate=allow_approximate,
-            keep_partial=keep_partial,
-            keep_dynamic=keep_dynamic,
-            fp16=fp16,
-        )
+        return batch.write_each_size(fix, context, model, Path(output), options)
 
 
-def deploy(
-    model: StrPath | ModelProto,
-    output: StrPath,
-    *,
-    force: bool = False,
-    pin: Mapping[str, Any] | Sequence[str] = (),
-    **options: Unpack[Options],
-) -> Report:
+@_writes(DeployOptions)
+def deploy(model: Source, output: StrPath, *, options: DeployOptions) -> Report:
     """Write a package that gives the model's outputs, with as much as possible on MIGraphX and the rest on the host."""
-    with Context(Settings(**options), reference=True, simplifier=True) as context:
+    with Context(options, reference=True, simplifier=True) as context:
         from rocmfix.commands.deploy import deploy
+        from rocmfix.inputs.variants import read_profiles
 
-        return deploy(context, model, Path(output), force=force, pin=pin)
+        return deploy(context, read_profiles(model, options), Path(output), options)
 
 
-def load(
-    folder: StrPath,
-    *,
-    target: str = "auto",
-    arch: str | None = None,
-    device: int | None = None,
-    timeout: float | None = None,
-    migraphx: StrPath | None = None,
-    backend: str = "auto",
-    python: str | None = None,
-    cache: StrPath | None = None,
-) -> PackageSession:
+@_writes(BundleOptions)
+def bundle(model: Source, output: StrPath, *, options: BundleOptions) -> Report:
+    """Write a bug report with a minimal reproducer for each distinct failure."""
+    with Context(options, reference=True) as context:
+        from rocmfix.commands import batch
+        from rocmfix.commands.bundle import bundle
+
+        return batch.write_each_size(bundle, context, model, Path(output), options)
+
+
+@_loads(LoadOptions)
+def load(folder: StrPath, *, options: LoadOptions) -> PackageSession:
     """Open a package. The result is its runner's `Session`, on any MIGraphX that rocmfix can use."""
     from rocmfix.packages.loading import LoadedSession
 
-    settings = Settings(
-        target=target, arch=arch, device=device, timeout=timeout, migraphx=migraphx, backend=backend, python=python
-    )
-    return LoadedSession(folder, settings.engine, cache, is_isolated=False)
+    return LoadedSession(folder, options.engine, options.cache, is_isolated=False)
 
 
-def bundle(
-    model: StrPath | ModelProto,
-    output: StrPath,
-    *,
-    force: bool = False,
-    anonymize: bool = False,
-    include_model: bool = False,
-    include_values: bool = False,
-    **options: Unpack[Options],
-) -> Report:
-    """Write a bug report with a minimal reproducer for each distinct failure."""
-    settings = Settings(**options)
-    with Context(settings, reference=True) as context:
-        from rocmfix.commands.bundle import bundle
-        from rocmfix.inputs.request import read_request
+def run(folder: Path, output: Path, options: RunOptions) -> Report:
+    from rocmfix.commands.run import run
 
-        return bundle(
-            context,
-            read_request(model, settings),
-            Path(output),
-            force=force,
-            anonymize=anonymize,
-            include_model=include_model,
-            include_values=include_values,
-        )
+    return run(folder, output, options)
+
+
+def explain(subject: str, model: Path | None, options: ExplainOptions) -> Rule | ExplainedLog:
+    from rocmfix.commands.explain import explain
+
+    return explain(subject, model, options)
+
+
+def inspect(model: Path, options: InspectOptions) -> Overview:
+    from rocmfix.commands.inspect import inspect
+
+    return inspect(model, options)
+
+
+def rename_dims(model: Path, output: Path, options: RenameOptions) -> Report:
+    from rocmfix.commands.rename_dims import rename_dims
+
+    return rename_dims(model, output, options)
+
+
+def doctor(options: InstallOptions) -> Checkup:
+    from rocmfix.machine.doctor import examine
+
+    return examine(TargetOptions(**vars(options)).engine)

@@ -277,6 +277,11 @@ class Report:
     def errors(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if finding.severity == "error")
 
+    @property
+    def reports(self) -> tuple[Report, ...]:
+        """One for each model and size. Where there is only one, it is this report."""
+        return (self,)
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON report."""
         return {"schema_version": SCHEMA_VERSION, **plain(self)}

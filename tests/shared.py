@@ -3,7 +3,6 @@
 import atexit
 import functools
 import importlib.metadata
-import inspect
 import os
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from rocmfix.commands import check as check_command
 from rocmfix.commands import fix as fix_command
 from rocmfix.commands import freeze as freeze_command
 from rocmfix.context import Context
+from rocmfix.inputs.options import CheckOptions, FixOptions, FreezeOptions
 from rocmfix.inputs.request import read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
@@ -83,9 +83,9 @@ def _context(engine_options):
     return started
 
 
-def warm_context(**options):
+def warm_context(kind=Settings, **options):
     """Its children stay warm, since starting them takes longer than most tests."""
-    settings = Settings(**{"target": "sim" if "arch" in options else "ref", **options})
+    settings = kind(**{"target": "sim" if "arch" in options else "ref", **options})
     context = _context(EngineOptions(target=settings.target, arch=settings.arch))
     context.settings = settings
     context.engine.optimize = settings.optimize and not context.engine.target.optimizes
@@ -93,15 +93,15 @@ def warm_context(**options):
     return context
 
 
-def _run(command, model, *output, **options):
-    own = {name: options.pop(name) for name in inspect.signature(command).parameters.keys() & options.keys()}
-    context = warm_context(**options)
-    return command(context, read_request(model, context.settings), *output, **own)
+def _run(command, kind, model, *output, **options):
+    own = {name: options.pop(name) for name in options.keys() & {"try_steps"}}
+    context = warm_context(kind, **options)
+    return command(context, read_request(model, context.settings), *output, context.settings, **own)
 
 
-check = functools.partial(_run, check_command.check)
-freeze = functools.partial(_run, freeze_command.freeze)
-fix = functools.partial(_run, fix_command.fix)
+check = functools.partial(_run, check_command.check, CheckOptions)
+freeze = functools.partial(_run, freeze_command.freeze, FreezeOptions)
+fix = functools.partial(_run, fix_command.fix, FixOptions)
 
 
 def cli(*words, env=None, **popen):

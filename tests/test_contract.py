@@ -11,7 +11,6 @@ import rocmfix
 from rocmfix import findings
 from rocmfix.cli.app import app
 from rocmfix.errors import Exit
-from rocmfix.inputs.settings import Options, Settings
 from rocmfix.rules.registry import BY_CODE, RULES
 
 PINNED = Path(__file__).with_name("contract.json")
@@ -28,7 +27,6 @@ def surface():
     results = {name: each for name, each in vars(findings).items() if dataclasses.is_dataclass(each)}
     return {
         "names": rocmfix.__all__,
-        "options": list(Options.__annotations__),
         "exit statuses": [f"{each.name}={each.value}" for each in Exit],
         "rule codes": sorted(BY_CODE),
         **{f"{name}()": list(inspect.signature(each).parameters) for name, each in functions.items()},
@@ -39,10 +37,6 @@ def surface():
 
 def test_the_public_surface_is_the_pinned_one():
     assert surface() == json.loads(PINNED.read_text())
-
-
-def test_every_documented_option_is_a_setting():
-    assert Options.__annotations__.keys() <= {each.name for each in dataclasses.fields(Settings)}
 
 
 def test_rule_codes_are_unique_and_every_page_is_whole():

@@ -5,7 +5,9 @@ from typing import Annotated
 import typer
 
 from rocmfix._version import VERSION
-from rocmfix.cli import bundle, check, deploy, doctor, explain, fix, freeze, inspect, rename_dims, run, runtime
+from rocmfix.cli import runtime
+from rocmfix.cli.commands import COMMANDS
+from rocmfix.cli.flags import GroupedCommand
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -44,9 +46,6 @@ def _root(
     """
 
 
-for command in (check.check, freeze.freeze, fix.fix, deploy.deploy, run.run, bundle.bundle, explain.explain):
-    app.command()(command)
-app.command()(inspect.inspect)
-app.command("rename-dims")(rename_dims.rename_dims)
-app.command()(doctor.doctor)
+for command in COMMANDS:
+    app.command(cls=GroupedCommand)(command)
 app.add_typer(runtime.app, name="runtime")

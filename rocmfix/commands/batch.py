@@ -1,20 +1,71 @@
-"""Checks several models, a few at a time."""
+"""Runs a command on each of several models, or on each size of a list in --dim."""
 
 import queue
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar, cast
 
+from rocmfix.context import Context
 from rocmfix.errors import Exit, InputError, RocmfixError
 from rocmfix.findings import ModelInfo, Report
+from rocmfix.graph.load import ModelSource
+from rocmfix.inputs.flags import StrPath
+from rocmfix.inputs.options import BundleOptions, CheckOptions, FixOptions, FreezeOptions, RewriteOptions
+from rocmfix.inputs.request import Request, read_values
+from rocmfix.inputs.variants import Variant, named_for, read_variants
+from rocmfix.pipeline.decide import Decision
+from rocmfix.pipeline.report import new_report
+from rocmfix.pipeline.write import Destination
+from rocmfix.report.several import joined
 
-_WORST_FIRST = (Exit.INTERNAL, Exit.USAGE, Exit.FAILED, Exit.NO_VERDICT, Exit.OK)
+Writing = TypeVar("Writing", bound=FreezeOptions | FixOptions | BundleOptions)
 
 
-def find_models(places: Sequence[Path]) -> list[Path]:
+def check_each_size(
+    check: Callable[[Context, Request, CheckOptions], Report],
+    context: Context,
+    source: ModelSource,
+    options: CheckOptions,
+) -> Report:
+    return _as_one([check(context, request, options) for _, request in read_variants(source, options)])
+
+
+def write_each_size(
+    command: Callable[[Context, Request, Path, Writing], Report],
+    context: Context,
+    source: ModelSource,
+    output: Path,
+    options: Writing,
+) -> Report:
+    """Bad input for any size is refused before the first file is written."""
+    jobs = [
+        (request, named_for(output, variant), _for_variant(options, variant))
+        for variant, request in read_variants(source, options)
+    ]
+    for request, path, own in jobs:
+        beside = (own.tail_file(path), own.program_file(path)) if isinstance(own, FreezeOptions) else ()
+        Destination(path, own.force, *beside).check(request)
+        if isinstance(own, RewriteOptions):
+            read_values(request.model, own.pin, request.sizes.specs, "--pin")
+    return _as_one([command(context, *job) for job in jobs])
+
+
+def _for_variant(options: Writing, variant: Variant) -> Writing:
+    if isinstance(options, FreezeOptions) and options.save_mxr and Path(options.save_mxr).name:
+        return cast(Writing, replace(options, save_mxr=named_for(Path(options.save_mxr), variant)))
+    return options
+
+
+def _as_one(reports: Sequence[Report]) -> Report:
+    return joined(reports) if len(reports) > 1 else reports[0]
+
+
+def _find_models(places: Sequence[StrPath]) -> list[Path]:
     """A folder stands for every .onnx file under it, hidden folders aside."""
     models = []
-    for place in places:
+    for place in map(Path, places):
         if not place.is_dir():
             models.append(place)
             continue
@@ -26,8 +77,10 @@ def find_models(places: Sequence[Path]) -> list[Path]:
     return list(dict.fromkeys(models))
 
 
-def check_all(models: Sequence[Path], check: Callable[[Path], Report], jobs: int) -> list[Report]:
+def for_each_model(places: Sequence[StrPath], check: Callable[[Path], Report], jobs: int) -> Report:
     """A model that cannot be checked gets a report that says why."""
+    if not (models := _find_models(places)):
+        raise InputError("the list of models is empty")
     waiting: queue.SimpleQueue[Path | None] = queue.SimpleQueue()
     reports: dict[Path, Report] = {}
 
@@ -43,11 +96,7 @@ def check_all(models: Sequence[Path], check: Callable[[Path], Report], jobs: int
         thread.start()
     for thread in threads:
         thread.join()
-    return [reports[model] for model in models]
-
-
-def worst_status(reports: Sequence[Report]) -> int:
-    return min((report.exit_status for report in reports), key=_WORST_FIRST.index)
+    return joined([each for model in models for each in reports[model].reports])
 
 
 def _guarded(check: Callable[[Path], Report], model: Path) -> Report:
@@ -57,8 +106,4 @@ def _guarded(check: Callable[[Path], Report], model: Path) -> Report:
         status, text = error.exit_status, str(error)
     except Exception as error:
         status, text = Exit.INTERNAL, f"a fault in rocmfix itself ({type(error).__name__}: {error})"
-    # Imported late, so that a single model's children start before onnx is loaded.
-    from rocmfix.pipeline.decide import Decision
-    from rocmfix.pipeline.report import new_report
-
     return new_report("check", ModelInfo(path=str(model)), Decision("unknown", "Not checked."), status, error=text)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from rocmfix import files
@@ -21,40 +21,29 @@ from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import Exit
 from rocmfix.findings import Finding, NextStep, Report, WrittenFile
-from rocmfix.inputs.request import IN_MEMORY, Request, read_sizes
-from rocmfix.inputs.settings import Settings, texts
+from rocmfix.inputs.options import BundleOptions, CheckOptions
+from rocmfix.inputs.request import IN_MEMORY, Request
+from rocmfix.inputs.settings import texts
+from rocmfix.inputs.stated_sizes import read_sizes
 from rocmfix.passes.draft import Draft
 from rocmfix.pipeline import next_steps
 from rocmfix.pipeline.decide import Decision
 from rocmfix.pipeline.report import new_report
 
+_CONTENTS = ("anonymize", "include_values", "include_model")
 _REMEDIES = {
     Obstacle.NEEDS_VALUES: "include_values",
     **dict.fromkeys((Obstacle.NEEDS_MODEL, Obstacle.TOO_LARGE, Obstacle.UNSTEADY), "include_model"),
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class BundleOptions:
-    force: bool = False
-    anonymize: bool = False
-    include_model: bool = False
-    include_values: bool = False
-
-    @property
-    def flags(self) -> list[str]:
-        chosen = (name for name in ("anonymize", "include_values", "include_model") if getattr(self, name))
-        return [f"--{name.replace('_', '-')}" for name in chosen]
-
-
-def bundle(context: Context, request: Request, output: Path, **chosen: bool) -> Report:
-    options = BundleOptions(**chosen)
+def bundle(context: Context, request: Request, output: Path, options: BundleOptions) -> Report:
     request.refuse_bounds("bundle")
     files.check_writable(output, force=options.force, protected=request.protected)
     if why := context.unavailable:
         decision = Decision("unknown", f"Nothing was written, since a bundle records what MIGraphX does: {why}.")
         return new_report("bundle", request.info, decision, next_steps=tuple(next_steps.without_migraphx(why)))
-    report, draft = checked(context, request)
+    report, draft = checked(context, request, CheckOptions())
     found, harness = _observed_errors(report, draft), context.harness()
     if not found:
         return _nothing_to_report(report)
@@ -136,15 +125,9 @@ def _command(request: Request, output: Path, options: BundleOptions, names: Name
         name = each if each in request.given else each.rpartition("=")[0]
         words += ["--value", f"{names.of('tensor', name)}=VALUE" if name in request.given else "VALUE"]
     places = {name: names.install(str(getattr(settings, name) or "")) or None for name in ("migraphx", "python")}
-    words += _machine_flags(replace(settings, migraphx=places["migraphx"], python=places["python"]))
-    return next_steps.join([*words, *options.flags, "-o", names.file(str(output), "report.zip")])
-
-
-def _machine_flags(settings: Settings) -> list[str]:
-    words = next_steps.machine_flags(settings)
-    words += ["--time-limit", f"{settings.time_limit:g}"] if settings.time_limit else []
-    words += ["--budget", f"{settings.budget:g}"] if settings.budget != Settings.budget else []
-    return words + [word for code in texts(settings.ignore) for word in ("--ignore", code)]
+    words += next_steps.machine_flags(replace(settings, migraphx=places["migraphx"], python=places["python"]))
+    words += settings.flags("time_limit", "budget", "ignore")
+    return next_steps.join([*words, *options.flags(*_CONTENTS), "-o", names.file(str(output), "report.zip")])
 
 
 def _summary(failures: Sequence[Distinct], output: Path) -> str:
@@ -171,11 +154,15 @@ def _notes(failures: Sequence[Distinct], options: BundleOptions) -> Iterator[str
 
 def _next_steps(request: Request, failures: Sequence[Distinct], output: Path, options: BundleOptions) -> list[NextStep]:
     remedies = {_REMEDIES.get(each.result) for each in failures if isinstance(each.result, Obstacle)}
-    wider = replace(options, **dict.fromkeys(filter(None, remedies), True))
+    wider = replace(
+        options,
+        include_values=options.include_values or "include_values" in remedies,
+        include_model=options.include_model or "include_model" in remedies,
+    )
     steps = []
-    if wider != options:
+    if wider.flags(*_CONTENTS) != options.flags(*_CONTENTS):
         reason = "If that data may be shared, add what the failure needs:"
-        steps += next_steps.step(request, reason, "bundle", _stated_shapes(request), wider.flags)
+        steps += next_steps.step(request, reason, "bundle", _stated_shapes(request), wider.flags(*_CONTENTS))
     if options.include_model or any(isinstance(each.result, Reduced) for each in failures):
         path = f"./{output}" if str(output).startswith("-") else str(output)
         steps.append(NextStep(reason="Replay it on any machine:", command=next_steps.join(["rocmfix", "check", path])))

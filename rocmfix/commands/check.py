@@ -8,6 +8,7 @@ from rocmfix.commands.freeze import Freeze
 from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import NextStep, Report
+from rocmfix.inputs.options import CheckOptions
 from rocmfix.inputs.request import Request
 from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.draft import Draft
@@ -30,15 +31,14 @@ _FOLDED_ELEMENTS = 1 << 14
 _UNSIZED = data_dependent_shape.RULE.code
 
 
-def check(
-    context: Context, request: Request, *, compare: bool = True, try_steps: bool = True, fp16: bool = False
-) -> Report:
-    return checked(context, request, compare=compare, try_steps=try_steps, fp16=fp16)[0]
+def check(context: Context, request: Request, options: CheckOptions, *, try_steps: bool = True) -> Report:
+    return checked(context, request, options, try_steps=try_steps)[0]
 
 
 def checked(
-    context: Context, request: Request, *, compare: bool = True, try_steps: bool = False, fp16: bool = False
+    context: Context, request: Request, options: CheckOptions, *, try_steps: bool = False
 ) -> tuple[Report, Draft]:
+    compare, fp16 = options.compare, options.fp16
     draft = run(
         context,
         request,
@@ -47,7 +47,7 @@ def checked(
         then=[
             flag_strided_outputs,
             *[check_half] * fp16,
-            *[_warnings_as_errors] * context.settings.strict,
+            *[_warnings_as_errors] * options.strict,
             estimate_repairs,
         ],
     )

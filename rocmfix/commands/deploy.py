@@ -9,15 +9,14 @@ from rocmfix.commands.fix import Fix
 from rocmfix.context import Context
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import Finding, NextStep, Report, Stage, WrittenFile
-from rocmfix.graph.load import ModelSource
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
-from rocmfix.inputs.settings import Assignments
+from rocmfix.inputs.options import DeployOptions
+from rocmfix.inputs.request import Request
 from rocmfix.packages import folder
 from rocmfix.packages.contents import program_file, write_contents
 from rocmfix.packages.placing import Undecided
 from rocmfix.packages.planning import Plan, plan
-from rocmfix.packages.profiles import narrowed, read_profiles
 from rocmfix.packages.refusals import Reason
 from rocmfix.packages.summary import profile_summary
 from rocmfix.packages.verifying import Untestable, Verifier
@@ -33,10 +32,8 @@ from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Differs
 
 
-def deploy(
-    context: Context, source: ModelSource, output: Path, *, force: bool = False, pin: Assignments = ()
-) -> Report:
-    request, profiles = read_profiles(source, context.settings)
+def deploy(context: Context, request: Request, output: Path, options: DeployOptions) -> Report:
+    force, pin = options.force, options.pin
     folder.check_destination(output, force=force, protected=request.protected)
     draft = Draft(request=request, model=request.model)
     original = keep_outputs(draft, context).model
@@ -47,7 +44,7 @@ def deploy(
         return report_on("deploy", draft, context, decide(draft, context), [])
     try:
         start = time.perf_counter()
-        requests = [narrowed(complete, each) for each in profiles]
+        requests = complete.each_profile()
         plans = [plan(Draft(request=each, model=each.model), context, Fix().run) for each in requests]
         draft = _with_plans(draft, plans).adding(Stage(name="partition", status="passed", seconds=since(start)))
         compared = None

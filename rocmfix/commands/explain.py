@@ -19,6 +19,7 @@ from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, NextStep, Report
 from rocmfix.graph.describe import node_details
+from rocmfix.inputs.options import CheckOptions
 from rocmfix.inputs.request import Request, read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import bind
@@ -57,7 +58,7 @@ def explain(subject: str, model: Path | None, settings: Settings) -> Rule | Expl
         request = _at_logged_sizes(request, model, log)
         # Only a full check is sure to run the model, and on `ref` that would not be the log's run.
         is_gpu = context.engine is not None and context.engine.target.is_gpu_pipeline
-        report = check(context, request, compare=is_gpu and log.stage in ("run", None), try_steps=False)
+        report = check(context, request, CheckOptions(compare=is_gpu and log.stage in ("run", None)), try_steps=False)
         if log.onnx_operators and not any(
             each.node and each.node.op_type in log.onnx_operators for each in report.errors
         ):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
-from rocmfix.errors import InputError
 from rocmfix.findings import Exactness, NextStep, Report
 from rocmfix.graph.interval import Interval
+from rocmfix.inputs.options import FixOptions
 from rocmfix.inputs.request import Request
 from rocmfix.inputs.settings import Assignments
 from rocmfix.inputs.sizes import Shapes
@@ -77,27 +77,14 @@ class Fix:
         return run(context, request, passes, "cheap", then)
 
 
-def fix(
-    context: Context,
-    request: Request,
-    output: Path,
-    *,
-    force: bool = False,
-    pin: Assignments = (),
-    allow_approximate: bool = False,
-    keep_partial: bool = False,
-    keep_dynamic: bool = False,
-    fp16: bool = False,
-) -> Report:
-    if fp16 and keep_partial:
-        raise InputError("--fp16 converts only a model with no errors left, so it does not go with --keep-partial")
-    destination = Destination(output, force)
+def fix(context: Context, request: Request, output: Path, options: FixOptions) -> Report:
+    destination = Destination(output, options.force)
     destination.check(request)
-    if keep_dynamic:
+    if options.keep_dynamic:
         request.refuse_bounds("--keep-dynamic")
-    plan = Fix(allow_approximate, keep_dynamic, pin, fp16)
+    plan = Fix(options.allow_approximate, options.keep_dynamic, options.pin, options.fp16)
     draft = plan.run(context, request)
-    is_wanted = decide(draft, context).verdict == "pass" or (keep_partial and is_sound(draft))
+    is_wanted = decide(draft, context).verdict == "pass" or (options.keep_partial and is_sound(draft))
     written = destination.write(draft) if is_wanted else ()
     draft, steps = _next_steps(draft, context, replace(plan, pin=()))
     draft = note_unused_switches(advise_switches(draft, context))
@@ -108,7 +95,7 @@ def fix(
     if not draft.is_refused:
         done = f"{count or 'No'} repair{'s' * (count != 1)}." if written else "Nothing was written."
         decision = replace(decision, summary=f"{done} {decision.summary}")
-    return report_on("fix", draft, context, decision, [] if pin else steps, written)
+    return report_on("fix", draft, context, decision, [] if options.pin else steps, written)
 
 
 def offer_fix(draft: Draft, trials: Trials, reason: str, plan: Fix) -> tuple[Draft, list[NextStep]]:

@@ -1,17 +1,17 @@
 """`freeze`: static shapes through onnxsim, verified, then checked again."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from rocmfix.commands.fix import Fix, offer_fix
 from rocmfix.context import Context
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import NextStep, Report
-from rocmfix.inputs.request import Request, read_values, read_variants
-from rocmfix.inputs.settings import Assignments
+from rocmfix.inputs.options import FreezeOptions
+from rocmfix.inputs.request import Request
+from rocmfix.inputs.settings import Assignments, texts
 from rocmfix.passes import sizes
 from rocmfix.passes.bound.passes import bound_sizes
 from rocmfix.passes.branches import inline_branches
@@ -65,20 +65,10 @@ class Freeze:
         return run(context, request, passes, self.depth, then)
 
 
-def freeze(
-    context: Context,
-    request: Request,
-    output: Path,
-    *,
-    force: bool = False,
-    outputs: Sequence[str] = (),
-    pin: Assignments = (),
-    compare: bool | None = None,
-    save_mxr: Path | None = None,
-    fp16: bool = False,
-) -> Report:
+def freeze(context: Context, request: Request, output: Path, options: FreezeOptions) -> Report:
     """With `compare` unset, the numbers are compared only where that is quick, or for a bounded model."""
-    destination = _destination(output, force, outputs, save_mxr)
+    outputs, save_mxr, compare = texts(options.outputs), options.program_file(output), options.compare
+    destination = Destination(output, options.force, options.tail_file(output), save_mxr)
     destination.check(request)
     if save_mxr:
         _require_mxr_target(context)
@@ -86,33 +76,13 @@ def freeze(
         request.refuse_bounds("--outputs")
     compare = request.is_bounding or None if compare is None else compare
     depth: Depth = "cheap" if compare is None else "full" if compare else "quick"
-    draft = Freeze(depth, outputs, pin, fp16, bool(save_mxr)).run(context, request)
+    draft = Freeze(depth, outputs, options.pin, options.fp16, bool(save_mxr)).run(context, request)
     written, steps = () if draft.is_refused else destination.write(draft), list[NextStep]()
     if not outputs:
         untried = QUICK_MODE if depth == "quick" else None
         trials = Trials(context, draft.request, draft.request.sizes.filled(), untried)
         draft, steps = offer_fix(draft, trials, "Freezing is not enough. Repair {}", Fix())
-    return report_on("freeze", draft, context, decide(draft, context), [] if pin else steps, written)
-
-
-def freeze_each(
-    context: Context, source: Path, output: Path, *, force: bool, save_mxr: Path | None, **options: Any
-) -> Iterator[Report]:
-    """One model for each combination of the sizes in `--dim batch=1,4,8`. All are checked before any is written."""
-    jobs = [
-        (request, _named_for(output, variant), save_mxr and _named_for(save_mxr, variant))
-        for variant, request in read_variants(source, context.settings, several=True)
-    ]
-    for request, path, mxr in jobs:
-        _destination(path, force, options.get("outputs", ()), mxr).check(request)
-        read_values(request.model, options.get("pin", ()), request.sizes.specs, "--pin")
-    for request, path, mxr in jobs:
-        yield freeze(context, request, path, force=force, save_mxr=mxr, **options)
-
-
-def _destination(output: Path, force: bool, outputs: Sequence[str], save_mxr: Path | None) -> Destination:
-    tail = output.with_name(f"{output.stem}.tail{output.suffix}") if outputs else None
-    return Destination(output, force, tail, save_mxr)
+    return report_on("freeze", draft, context, decide(draft, context), [] if options.pin else steps, written)
 
 
 def _require_mxr_target(context: Context) -> None:
@@ -128,13 +98,3 @@ def _require_mxr_target(context: Context) -> None:
     if context.settings.target == "auto" and not engine.target.is_card:
         reason = engine.info.target_reason
         raise UnavailableError(f"--save-mxr compiles for the GPU, and {reason}. --target ref saves a CPU program")
-
-
-def _named_for(path: Path, variant: Mapping[str, int]) -> Path:
-    """model.onnx becomes model.batch4.onnx, unless the name has a {batch} to fill in."""
-    name, tags = path.name, ""
-    for dimension, size in variant.items():
-        safe = "".join(each if each.isalnum() else "_" for each in dimension)
-        tags += "" if f"{{{dimension}}}" in name else f".{safe}{size}"
-        name = name.replace(f"{{{dimension}}}", str(size))
-    return path.with_name(Path(name).stem + tags + Path(name).suffix) if variant else path

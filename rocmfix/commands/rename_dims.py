@@ -1,26 +1,29 @@
 """`rename-dims`: a model that is still dynamic, whose axes have their own names."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from rocmfix.errors import InputError
 from rocmfix.findings import Report
 from rocmfix.inputs import rename
+from rocmfix.inputs.options import RenameOptions
 from rocmfix.inputs.request import read_request
-from rocmfix.inputs.settings import Settings
+from rocmfix.inputs.settings import Settings, SizeOptions, texts
 from rocmfix.passes.draft import Draft
 from rocmfix.pipeline.decide import Decision
 from rocmfix.pipeline.report import new_report, result_info
 from rocmfix.pipeline.write import Destination
 
 
-def rename_dims(path: Path, output: Path, texts: Sequence[str], settings: Settings, *, force: bool) -> Report:
-    request, destination = read_request(path, settings), Destination(output, force)
+def rename_dims(path: Path, output: Path, options: RenameOptions) -> Report:
+    settings = Settings(**{name: getattr(options, name) for name in SizeOptions.declared()})
+    request, destination = read_request(path, settings), Destination(output, options.force)
     request.refuse_bounds("rename-dims")
     destination.check(request)
-    if not texts and not (settings.shapes or settings.shapes_file or settings.inputs):
+    if not options.rename and not (settings.shapes or settings.shapes_file or settings.inputs):
         raise InputError("say what to rename: a --shape for each input, or --rename TENSOR:AXIS=NAME")
-    renames = rename.from_shapes(request.model, request.sizes.known) | rename.from_text(request.model, texts)
+    renames = rename.from_shapes(request.model, request.sizes.known) | rename.from_text(
+        request.model, texts(options.rename)
+    )
     draft = Draft(request=request, model=rename.rename(request.model, renames))
     written = destination.write(draft)
     summary = f"Renamed {len(renames)} axes." if renames else "No shared name has two sizes, so none was changed."

@@ -21,6 +21,7 @@ from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo, Report, Stage, Verdict
 from rocmfix.graph.tensors import Array
+from rocmfix.inputs.options import CheckOptions
 from rocmfix.inputs.request import read_codes, read_request, read_samples, read_values, valued_inputs
 from rocmfix.inputs.settings import Settings
 from rocmfix.pipeline import next_steps
@@ -123,7 +124,8 @@ def _report(
     summary = _summary(len(failing), len(results))
     if whole:
         shapes = settings.shapes or manifest.model_shapes
-        checked = check(context, read_request(whole, replace(settings, shapes=shapes)), try_steps=False)
+        options = CheckOptions(strict=isinstance(settings, CheckOptions) and settings.strict)
+        checked = check(context, read_request(whole, replace(settings, shapes=shapes)), options, try_steps=False)
         seen = {(each.node, each.code) for each in findings}
         findings += [each for each in checked.findings if (each.node, each.code) not in seen]
         stages, verdict = list(checked.stages), "fail" if failing else checked.verdict

@@ -14,7 +14,8 @@ from rocmfix import files
 from rocmfix.findings import ModelInfo, Report, Stage, TensorInfo, WrittenFile
 from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import input_files
-from rocmfix.inputs.settings import Settings
+from rocmfix.inputs.flags import texts
+from rocmfix.inputs.options import RunOptions
 from rocmfix.packages.loading import LoadedSession
 from rocmfix.packages.runner.arrays import numpy_dtype
 from rocmfix.packages.runner.manifest import MANIFEST, Package, Port
@@ -24,21 +25,20 @@ from rocmfix.pipeline.report import new_report
 from rocmfix.report.wording import percent
 
 
-def run(
-    settings: Settings, folder: Path, output: Path, sources: list[str], values: list[str], *, force: bool
-) -> Report:
+def run(folder: Path, output: Path, options: RunOptions) -> Report:
     """The session's warnings become the report's notes."""
+    sources, values = texts(options.inputs), texts(options.values)
     notes: list[str] = []
     with warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", RuntimeWarning)
-        with LoadedSession(folder, settings.engine) as session:
+        with LoadedSession(folder, options.engine) as session:
             package = session.package
             own = [folder / name for name in (MANIFEST, *package.files)]
             given = [Path(each) for source in sources for each in (source, source.partition("=")[2]) if each]
-            files.check_writable(output, force=force, protected=[*own, *given])
+            files.check_writable(output, force=options.force, protected=[*own, *given])
             feeds = _feeds(package, sources, values, notes)
-            settings.progress("running the package; its first run compiles it")
+            options.progress("running the package; its first run compiles it")
             start = time.perf_counter()
             results = session.run(None, feeds)
     stage = Stage(name="run", status="passed", seconds=since(start))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import itertools
 import math
 import os
 from collections.abc import Collection, Mapping, Sequence
@@ -26,13 +25,12 @@ from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import input_files, input_fit, ranges, samples, shape_text, sizes
 from rocmfix.inputs.settings import Assignments, Settings, texts
 from rocmfix.inputs.sizes import Shapes, Sizes
+from rocmfix.inputs.stated_sizes import read_sizes
 from rocmfix.rules import registry
 from rocmfix.rules.ranges import uses
 from rocmfix.runners.migraphx import releases
 
 IN_MEMORY = "<model in memory>"
-MOST_VARIANTS = 256
-"""Of the combinations of sizes that lists in --dim give."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,8 @@ class Request:
     """Set once `model` is the bounded model: the flags that give the original's sizes."""
     notes: tuple[str, ...] = ()
     """What every report says of how the options were taken."""
+    profiles: tuple[Mapping[str, int], ...] = ({},)
+    """For `deploy`: each profile's own ranges by their names, the smallest profile first."""
 
     @cached_property
     def ranges(self) -> ranges.Ranges:
@@ -75,6 +75,15 @@ class Request:
         named = [] if isinstance(settings.inputs, Mapping) else texts(settings.inputs)
         others = [*named, *(each.partition("=")[2] for each in named), settings.shapes_file]
         return [Path(self.info.path), *external_files(self.model), *(Path(each) for each in others if each)]
+
+    def each_profile(self) -> list[Request]:
+        """A request for each profile. All sizes must be known."""
+        requests = []
+        for profile in self.profiles:
+            shapes = sizes.with_named(self.model, self.sizes.known, profile)
+            named = {name: profile.get(name, size) for name, size in self.sizes.named.items()}
+            requests.append(replace(self, sizes=sizes.resolve(self.model, shapes, named), profiles=({},)))
+        return requests
 
     def sample(self, shapes: Shapes, seed: int = 0, *, gentle: bool = False) -> Feeds:
         feeds = {}
@@ -111,19 +120,7 @@ def _repeated(array: Array, shape: tuple[int, ...]) -> Array:
 
 
 def read_request(source: ModelSource, settings: Settings) -> Request:
-    return read_variants(source, settings, several=False)[0][1]
-
-
-def read_variants(source: ModelSource, settings: Settings, *, several: bool) -> list[tuple[dict[str, int], Request]]:
-    """A request for each combination of the sizes in `--dim batch=1,4,8`, with the sizes that tell it apart."""
-    model = read_model(source, settings)
-    varying = {name: choices for name, choices in read_sizes(model, settings)[1].items() if len(choices) > 1}
-    if varying and not several:
-        raise InputError(f"--dim {next(iter(varying))} has several sizes, which only `freeze` and `deploy` can take")
-    if (count := math.prod(map(len, varying.values()))) > MOST_VARIANTS:
-        raise InputError(f"these sizes give {count:,} models, and the limit is {MOST_VARIANTS}; list fewer in --dim")
-    variants = (dict(zip(varying, chosen, strict=True)) for chosen in itertools.product(*varying.values()))
-    return [(each, request_for(source, model, settings, each)) for each in variants]
+    return request_for(source, read_model(source, settings), settings)
 
 
 def read_model(source: ModelSource, settings: Settings) -> Model:
@@ -131,8 +128,7 @@ def read_model(source: ModelSource, settings: Settings) -> Model:
     return load(source)
 
 
-def request_for(source: ModelSource, model: Model, settings: Settings, variant: Mapping[str, int]) -> Request:
-    """`variant` has one size, or one range, for each name that the user gave a list for."""
+def request_for(source: ModelSource, model: Model, settings: Settings) -> Request:
     ignored, release = read_codes(settings.ignore), releases.parse(settings.rocm) if settings.rocm else None
     info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
     notes = releases.notes(release)
@@ -140,7 +136,7 @@ def request_for(source: ModelSource, model: Model, settings: Settings, variant: 
         _spelled(model, settings.values, "--value"), model.input_specs
     )
     value_ranges = input_files.parse_value_ranges(stated_ranges.recorded(model), model.input_specs)[0] | value_ranges
-    stated, given = _read_inputs(model, replace(settings, values=values), variant, notes, value_ranges)
+    stated, given = _read_inputs(model, replace(settings, values=values), notes, value_ranges)
     _refuse_values_outside(given, value_ranges)
     value_ranges = _unlike_their_use(given) | value_ranges
     model = replace(model, value_ranges=value_ranges) if value_ranges else model
@@ -160,10 +156,10 @@ def _refuse_values_outside(given: Feeds, value_ranges: Mapping[str, Interval]) -
             raise InputError(f"the sample for '{name}' holds {seen}, which is outside --value {name}={stated}")
 
 
-def _read_inputs(
-    model: Model, settings: Settings, variant: Mapping[str, int], notes: list[str], ranged: Collection[str]
-) -> tuple[Sizes, Feeds]:
-    shapes, listed = read_sizes(model, settings, variant)
+def _read_inputs(model: Model, settings: Settings, notes: list[str], ranged: Collection[str]) -> tuple[Sizes, Feeds]:
+    shapes, listed = read_sizes(model, settings)
+    if several := next((name for name, each in listed.items() if len(each) > 1), None):
+        raise InputError(f"--dim {several} has several sizes, and this command takes only one")
     dims = {name: size for name, (size,) in listed.items()}
     stated = sizes.resolve(model, shapes, dims, carry=False)
     _refuse_all_empty(model, stated)
@@ -175,39 +171,6 @@ def _read_inputs(
     sized = {name: array for name, array in (given | values).items() if array.ndim or name not in values}
     shapes |= {name: ranges.with_ranges(name, array.shape, carried[name]) for name, array in sized.items()}
     return sizes.resolve(model, shapes, dims), given | values
-
-
-def read_sizes(model: Model, settings: Settings, variant: Mapping[str, int] | None = None) -> tuple[Shapes, Shapes]:
-    """The shapes, and each named dimension's sizes. The command line wins over the file."""
-    names, file = list(model.input_specs), settings.shapes_file and os.fspath(settings.shapes_file)
-    if isinstance(settings.shapes, Mapping):
-        shapes = {name: _whole_numbers(name, shape) for name, shape in settings.shapes.items()}
-    else:
-        shapes = shape_text.parse_shapes(texts(settings.shapes), names)
-    if isinstance(settings.dims, Mapping):
-        dims = {name: _whole_numbers(name, [size]) for name, size in settings.dims.items()}
-    else:
-        dims = shape_text.parse_dims(texts(settings.dims))
-    places = sizes.named_axes(model, shapes)
-    for label, choices in dims.items():
-        sizes.refuse_conflict(label, choices, places.get(label, {}))
-    chosen = {label: (size,) for label, size in (variant or {}).items()}
-    if not file:
-        return shapes, dims | chosen
-    file_shapes, file_dims = shape_text.read_shapes_file(file, names)
-    file_shapes = {name: shape for name, shape in file_shapes.items() if name not in shapes}
-    file_dims = {label: choices for label, choices in file_dims.items() if label not in dims and label not in places}
-    file_places = sizes.named_axes(model, file_shapes)
-    for label, choices in file_dims.items():
-        sizes.refuse_conflict(label, choices, file_places.get(label, {}), file)
-    dims = file_dims | dims | chosen
-    for name, shape in file_shapes.items():
-        labels = model.input_specs[name].shape or shape
-        shapes[name] = tuple(
-            dims[label][0] if isinstance(label, str) and label in dims else size
-            for label, size in zip(labels, shape, strict=True)
-        )
-    return shapes, dims
 
 
 def read_samples(
@@ -243,21 +206,6 @@ def _spelled(model: Model, values: Assignments, flag: str) -> list[str]:
         f"{name}={np.asarray(value).tolist()}".replace("True", "true").replace("False", "false")
         for name, value in values.items()
     ]
-
-
-def _whole_numbers(name: str, values: Sequence[Any]) -> tuple[int, ...]:
-    found = [] if isinstance(values, str) else [size for size in map(_whole_number, values) if size is not None]
-    if len(found) < len(values):
-        raise InputError(f"the sizes of '{name}' must be whole numbers, or ranges such as '1..64', not {values!r}")
-    return tuple(found)
-
-
-def _whole_number(value: object) -> int | None:
-    if isinstance(value, range) and value.step == 1:
-        return ranges.span(value.start, value.stop - 1)
-    if isinstance(value, str) and ".." in value:
-        return shape_text.read_size(value)
-    return int(value) if isinstance(value, int | np.integer) else None
 
 
 def read_codes(codes: Sequence[str]) -> frozenset[str]:

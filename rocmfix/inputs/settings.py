@@ -1,91 +1,77 @@
-"""The options that the commands share. This module stays light: it is imported before the work starts."""
+"""The options that several commands share. This module stays light, since --help imports it."""
 
-from __future__ import annotations
-
-import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any
 
-from rocmfix.errors import InputError
-from rocmfix.runners.migraphx.engine import EngineOptions
+from rocmfix.inputs.flags import NOT_NEGATIVE, POSITIVE, Flag, HelpGroup, Options, whole_numbers
+from rocmfix.inputs.flags import StrPath as StrPath
+from rocmfix.inputs.flags import texts as texts
 
-StrPath = str | os.PathLike[str]
-Size = int | range | str
+if TYPE_CHECKING:
+    from rocmfix.runners.migraphx.engine import EngineOptions
+
+COMMON, _, INPUTS, TARGET, JUDGING, LIMITS = HelpGroup
+
+Texts = Sequence[str] | str
+SizeOption = int | range | str
 """A size, or a range of sizes: "1..64" is range(1, 65)."""
-Assignments = Mapping[str, Any] | Sequence[str] | str
+Assignments = Mapping[str, Any] | Texts
 """Values by input name, or as the flag spells them."""
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments of the functions that take a model. Each is the command-line flag of that name."""
-
-    shapes: Mapping[str, Sequence[Size]] | Sequence[str] | str
-    shapes_file: StrPath | None
-    dims: Mapping[str, Size] | Sequence[str] | str
-    inputs: Mapping[str, Any] | Sequence[StrPath] | StrPath
-    values: Assignments
-    max_length: int | None
-    keep_outputs: Sequence[str] | str
-    target: str
-    arch: str | None
-    device: int | None
-    timeout: float | None
-    time_limit: float | None
-    optimize: bool
-    migraphx: StrPath | None
-    backend: str
-    python: str | None
-    rocm: str | None
-    ignore: Sequence[str]
-    rtol: float | None
-    atol: float | None
-    budget: float
-    progress: Callable[[str], None]
+@dataclass(frozen=True, kw_only=True)
+class SizeOptions(Options):
+    shapes: Annotated[
+        Mapping[str, Sequence[SizeOption]] | Texts,
+        Flag("--shape --input-dim NAME=1,3,640,640", "One input's shape. Repeatable.", COMMON),
+    ] = ()
+    dims: Annotated[
+        Mapping[str, SizeOption | Sequence[SizeOption]] | Texts,
+        Flag("--dim NAME=N", "Every axis with that name. 1..64 is a range, and 1,4,8 a list.", COMMON),
+    ] = ()
+    inputs: Annotated[
+        Mapping[str, Any] | Sequence[StrPath] | StrPath,
+        Flag("--inputs PATH", "Samples, which also give the shapes: .npz, a folder, or NAME=FILE.", COMMON),
+    ] = ()
+    shapes_file: Annotated[StrPath | None, Flag("--shapes-file FILE", "Shapes in JSON or TOML.", INPUTS)] = None
+    values: Annotated[
+        Assignments, Flag("--value NAME=V", "An input's range of values, as LO..HI, or its sample value.", INPUTS)
+    ] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
-    shapes: Mapping[str, Sequence[Size]] | Sequence[str] | str = ()
-    shapes_file: StrPath | None = None
-    dims: Mapping[str, Size] | Sequence[str] | str = ()
-    inputs: Mapping[str, Any] | Sequence[StrPath] | StrPath = ()
-    values: Assignments = ()
-    max_length: int | None = None
-    keep_outputs: Sequence[str] | str = ()
-    target: str = "auto"
-    arch: str | None = None
-    device: int | None = None
-    timeout: float | None = None
-    time_limit: float | None = None
-    optimize: bool = False
-    migraphx: StrPath | None = None
-    backend: str = "auto"
-    python: str | None = None
-    rocm: str | None = None
-    ignore: Sequence[str] = ()
-    rtol: float | None = None
-    atol: float | None = None
-    budget: float = 20.0
-    fail_fast: bool = False
-    strict: bool = False
-    progress: Callable[[str], None] = lambda _message: None
-    ask: Callable[[str], str] | None = None
-    """Puts a question to the user, where there is a terminal."""
+class ReleaseOptions(Options):
+    rocm: Annotated[str | None, Flag("--rocm X.Y", "Also predict for this ROCm release.", JUDGING)] = None
 
-    def __post_init__(self) -> None:
-        if self.max_length is not None and not (isinstance(self.max_length, int) and 0 < self.max_length < 1 << 24):
-            raise InputError(f"--max-length must be a whole number from 1 to {(1 << 24) - 1}, not {self.max_length}")
-        for name in ("timeout", "time_limit", "budget", "rtol", "atol"):
-            value, least = getattr(self, name), "0 or more" if name.endswith("tol") else "more than 0"
-            if value is not None and not (
-                math.isfinite(value) and (value > 0 or (value == 0 and name.endswith("tol")))
-            ):
-                raise InputError(f"--{name.replace('_', '-')} must be a number, {least}, not {value}")
+
+@dataclass(frozen=True, kw_only=True)
+class InstallOptions(Options):
+    arch: Annotated[
+        str | None, Flag("--arch CARD", "The card to simulate, as gfx90a (the default) or MI210.", TARGET)
+    ] = None
+    device: Annotated[int | None, Flag("--device N", "The GPU, counted from 0.", TARGET, whole_numbers(0))] = None
+    migraphx: Annotated[
+        StrPath | None, Flag("--migraphx PATH", "The install to use: a prefix, library or module.", TARGET)
+    ] = None
+    backend: Annotated[str, Flag("--backend auto|c|python", "MIGraphX's C API, or its Python module.", TARGET)] = "auto"
+    python: Annotated[str | None, Flag("--python PATH", "The interpreter that has that module.", TARGET)] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetOptions(InstallOptions):
+    target: Annotated[
+        str, Flag("--target auto|gpu|sim|ref|cpu", "auto: a GPU, else the simulator, else ref.", TARGET)
+    ] = "auto"
+    timeout: Annotated[
+        float | None, Flag("--timeout SECONDS", "For one call into MIGraphX (1800; on ref 120).", LIMITS, POSITIVE)
+    ] = None
 
     @property
-    def engine(self) -> EngineOptions:
+    def engine(self) -> "EngineOptions":
+        from rocmfix.runners.migraphx.engine import EngineOptions
+
         return EngineOptions(
             migraphx=None if self.migraphx is None else os.fspath(self.migraphx),
             backend=self.backend,
@@ -94,10 +80,26 @@ class Settings:
             arch=self.arch,
             device=self.device,
             timeout=self.timeout,
-            optimize=self.optimize,
+            optimize=isinstance(self, Settings) and self.optimize,
         )
 
 
-def texts(option: Sequence[StrPath] | StrPath) -> list[str]:
-    """A repeatable option, which a caller may give as one item."""
-    return [os.fspath(each) for each in ([option] if isinstance(option, str | os.PathLike) else option)]
+@dataclass(frozen=True, kw_only=True)
+class Settings(TargetOptions, ReleaseOptions, SizeOptions):
+    """What every command takes that puts a model through MIGraphX."""
+
+    max_length: Annotated[
+        int | None,
+        Flag("--max-length N", "The bound on a length that data decides.", INPUTS, whole_numbers(1, (1 << 24) - 1)),
+    ] = None
+    keep_outputs: Annotated[Texts, Flag("--keep-outputs PATTERN", "Keep only these outputs. Repeatable.", INPUTS)] = ()
+    optimize: Annotated[bool, Flag("--optimize", "On ref, also run the optimizer of a GPU compile.", TARGET)] = False
+    rtol: Annotated[float | None, Flag("--rtol X", "The relative tolerance.", JUDGING, NOT_NEGATIVE)] = None
+    atol: Annotated[float | None, Flag("--atol X", "The absolute tolerance.", JUDGING, NOT_NEGATIVE)] = None
+    ignore: Annotated[Texts, Flag("--ignore CODE", "Leave out a rule's findings. Repeatable.", JUDGING)] = ()
+    time_limit: Annotated[
+        float | None, Flag("--time-limit SECONDS", "For locating faults (3600; on ref 1800).", LIMITS, POSITIVE)
+    ] = None
+    budget: Annotated[float, Flag("--budget SECONDS", "For comparing numbers on ref (20).", LIMITS, POSITIVE)] = 20.0
+
+    fail_fast = False  # an option only of `check`

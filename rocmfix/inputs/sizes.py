@@ -112,6 +112,17 @@ def named_axes(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str,
     return dict(given)
 
 
+def with_named(model: Model, shapes: Shapes, named: Mapping[str, int]) -> Shapes:
+    """The shapes, with these sizes on the axes that have these names."""
+    return {
+        name: tuple(
+            named.get(label, size) if isinstance(label, str) else size
+            for label, size in zip(model.input_specs[name].shape or shape, shape, strict=True)
+        )
+        for name, shape in shapes.items()
+    }
+
+
 def refuse_conflict(label: str, named: Sequence[int], places: Mapping[str, int], file: str | None = None) -> None:
     """`file` is the shapes file, if the named sizes come from there."""
     for place, size in places.items():

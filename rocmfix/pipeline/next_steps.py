@@ -55,16 +55,16 @@ def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Seq
     if request.size_flags is None:
         words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
     elif command != "inspect":
-        words += [*request.size_flags, *["--max-length", str(settings.max_length)] * bool(settings.max_length)]
+        words += [*request.size_flags, *settings.flags("max_length")]
     if command in ("check", "freeze", "fix", "deploy"):
-        words += [word for each in texts(settings.keep_outputs) for word in ("--keep-outputs", each)]
+        words += settings.flags("keep_outputs")
     words += [
         word for flag, items in (("--inputs", files), ("--value", values)) for each in items for word in (flag, each)
     ]
     words += machine_flags(settings)
     if command in ("freeze", "fix", "deploy"):
         words += [word for code in sorted(request.ignored) for word in ("--ignore", code)]
-        words += ["--budget", f"{settings.budget:g}"] * (settings.budget != Settings.budget)
+        words += settings.flags("budget")
     words += extra
     if command in _SUFFIXES:
         words += ["-o", argument(_unused_name(path, _SUFFIXES[command]))]
@@ -81,12 +81,9 @@ def without_ranges(request: Request, names: Container[str]) -> Request:
 
 
 def machine_flags(settings: Settings) -> list[str]:
-    words = ["--optimize"] if settings.optimize else []
-    for name in ("target", "arch", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol"):
-        value = getattr(settings, name)
-        if value not in (None, "auto"):
-            words += [f"--{name}", f"{value:g}" if isinstance(value, float) else str(value)]
-    return words
+    return settings.flags(
+        "optimize", "target", "arch", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol"
+    )
 
 
 def join(words: Sequence[str]) -> str:

@@ -4,14 +4,12 @@ import json
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from rocmfix.findings import SCHEMA_VERSION, Report, plain
-from rocmfix.report.wording import worst_verdict
+from rocmfix.findings import Report, plain
+from rocmfix.report.several import joined
 
 
 def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
-    each = [report.to_dict() for report in reports]
-    whole = {"schema_version": SCHEMA_VERSION, "verdict": worst_verdict(reports), "reports": each}
-    dump(whole if several else each[0], stream)
+    dump((joined(reports) if several else reports[0]).to_dict(), stream)
 
 
 def dump(document: dict[str, Any], stream: TextIO) -> None:

@@ -4,17 +4,17 @@ import hashlib
 import io
 import json
 import zipfile
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from fixtures.cases import write_case
-from rocmfix.commands.bundle import BundleOptions, bundle
+from rocmfix.commands.bundle import bundle
 from rocmfix.findings import Report
+from rocmfix.inputs.options import BundleOptions
 from rocmfix.inputs.request import read_request
-from rocmfix.inputs.settings import Settings
 from rocmfix.runners.migraphx.outcome import Failure, Outcome
 
 
@@ -50,9 +50,9 @@ class Bundler:
         self.context, self.folder = context, folder
 
     def __call__(self, model, output="report.zip", **given):
-        options = {each.name: given.pop(each.name, False) for each in fields(BundleOptions)}
+        options = BundleOptions(**given)
         path = self.folder / output
-        return Made(bundle(self.context, read_request(model, Settings(**given)), path, **options), path)
+        return Made(bundle(self.context, read_request(model, options), path, options), path)
 
     def case(self, name, **given):
         model, inputs = write_case(name, self.folder / "cases")

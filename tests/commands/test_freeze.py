@@ -235,4 +235,4 @@ def test_too_many_sizes_are_refused_at_once(tmp_path):
     onnx.save(text_model("g (float[a,b] x) => (float[a,b] y) { y = Neg(x) }"), tmp_path / "m.onnx")
     sizes = ",".join(map(str, range(1, 101)))
     done = cli("freeze", "m.onnx", "--dim", f"a={sizes}", "--dim", f"b={sizes}", "-o", "s.onnx", cwd=tmp_path)
-    assert (done.returncode, "10,000 models, and the limit is 256" in " ".join(done.stderr.split())) == (2, True)
+    assert (done.returncode, "10,000 combinations, and the limit is 256" in " ".join(done.stderr.split())) == (2, True)

@@ -9,7 +9,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from rocmfix.cli.doctor import doctor
+from rocmfix.cli.commands import doctor
 from rocmfix.machine.doctor import Gpu, examine, read_environment
 from rocmfix.report.doctor import as_text
 from rocmfix.runners.migraphx.engine import EngineOptions

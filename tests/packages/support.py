@@ -11,6 +11,8 @@ from onnx import numpy_helper
 
 import rocmfix
 from rocmfix.commands import deploy as deploy_command
+from rocmfix.inputs.options import DeployOptions
+from rocmfix.inputs.variants import read_profiles
 from rocmfix.packages.runner.manifest import checksum_of
 from tests import shared
 from tests.shared import normal, on_onnxruntime, text_model
@@ -37,8 +39,9 @@ def weighted(text, opset=17, **domains):
     return model
 
 
-def deploy(model, folder, *, force=False, pin=(), **options):
-    return deploy_command.deploy(shared.warm_context(**options), model, folder, force=force, pin=pin)
+def deploy(model, folder, **options):
+    context = shared.warm_context(DeployOptions, **options)
+    return deploy_command.deploy(context, read_profiles(model, context.settings), folder, context.settings)
 
 
 def deployed(model, folder, **options):

@@ -103,7 +103,7 @@ def test_inputs_that_start_at_one_address_get_buffers_of_their_own():
 def test_too_many_profiles_are_refused(tmp_path):
     sizes = ",".join(map(str, range(1, 101)))
     model = weighted("g (float[n,m] x) => (float[n,m] y) { y = Relu(x) }")
-    with pytest.raises(rocmfix.InputError, match="10,000 profiles, and the limit is 256"):
+    with pytest.raises(rocmfix.InputError, match="10,000 combinations, and the limit is 256"):
         deploy(model, tmp_path / "package", dims=[f"n={sizes}", f"m={sizes}"])
 
 

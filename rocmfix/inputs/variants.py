@@ -1,0 +1,73 @@
+"""A list of sizes, as in `--dim batch=1,4,8`, asks for one result for each size.
+
+For `deploy` the results are the profiles of one package. For the other commands each has its own report.
+"""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from rocmfix.errors import InputError
+from rocmfix.graph.load import ModelSource
+from rocmfix.inputs.ranges import Span, span
+from rocmfix.inputs.request import Request, read_model, request_for
+from rocmfix.inputs.settings import Settings
+from rocmfix.inputs.stated_sizes import read_sizes
+
+MOST_VARIANTS = 256
+
+Variant = dict[str, int]
+"""One size, or one range, for each name that has a list."""
+
+
+def read_variants(source: ModelSource, settings: Settings) -> list[tuple[Variant, Request]]:
+    model = read_model(source, settings)
+    dims = read_sizes(model, settings)[1]
+    return [
+        (variant, request_for(source, model, _choosing(variant, dims, settings)))
+        for variant in _combinations(_lists(dims))
+    ]
+
+
+def read_profiles(source: ModelSource, settings: Settings) -> Request:
+    """One request over all the sizes. Each profile serves every size up to its own, so a run can take the smallest."""
+    model = read_model(source, settings)
+    dims = read_sizes(model, settings)[1]
+    profiles = _combinations({name: _up_to_each(sizes) for name, sizes in _lists(dims).items()})
+    profiles.sort(key=lambda profile: math.prod(map(int, profile.values())))
+    request = request_for(source, model, _choosing(profiles[-1], dims, settings))
+    return replace(request, profiles=tuple(profiles))
+
+
+def named_for(path: Path, variant: Variant) -> Path:
+    """model.onnx becomes model.batch4.onnx, unless the name has a {batch} to fill in."""
+    name, tags = path.name, ""
+    for dimension, size in variant.items():
+        safe = "".join(each if each.isalnum() else "_" for each in dimension)
+        tags += "" if f"{{{dimension}}}" in name else f".{safe}{size}"
+        name = name.replace(f"{{{dimension}}}", str(size))
+    return path.with_name(Path(name).stem + tags + Path(name).suffix) if variant else path
+
+
+def _lists(dims: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    return {name: sizes for name, sizes in dims.items() if len(sizes) > 1}
+
+
+def _combinations(lists: Mapping[str, Sequence[int]]) -> list[Variant]:
+    if (count := math.prod(map(len, lists.values()))) > MOST_VARIANTS:
+        raise InputError(
+            f"the lists in --dim give {count:,} combinations, and the limit is {MOST_VARIANTS}; list fewer"
+        )
+    return [dict(zip(lists, chosen, strict=True)) for chosen in itertools.product(*lists.values())]
+
+
+def _choosing(variant: Variant, dims: Mapping[str, Sequence[int]], settings: Settings) -> Settings:
+    """The settings that ask for this variant alone."""
+    return replace(settings, dims={**dims, **variant}) if variant else settings
+
+
+def _up_to_each(sizes: Sequence[int]) -> list[int]:
+    low = min(size.low if isinstance(size, Span) else min(size, 1) for size in sizes)
+    return [span(low, high) for high in sorted(set(map(int, sizes)))]
