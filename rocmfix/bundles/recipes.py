@@ -11,7 +11,7 @@ from rocmfix.bundles.synthetic import ALIKE, EXTREME, MILD, PLAIN
 from rocmfix.bundles.template import MAX_BYTES, Recipe, Template
 from rocmfix.compare.shrink import convolution_shapes
 from rocmfix.graph import protos
-from rocmfix.graph.cost import CONVOLUTIONS
+from rocmfix.graph.operator_classes import CONVOLUTIONS
 from rocmfix.search.minimize import minimize
 
 _SMALL = 256

@@ -5,6 +5,7 @@ from onnx import GraphProto, NodeProto
 
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import ARITHMETIC, RESHAPES
 from rocmfix.graph.tensors import Array, is_float
 
 LARGEST = 64
@@ -21,9 +22,8 @@ _ROLES = SIZE_ROLES | _FLOAT_ROLES | {
 }  # fmt: skip
 # Elsewhere these words name attention keys and quantization scales.
 _ONLY_IN = {"K": ("TopK",), "scales": ("Resize", "Upsample")}
-_SHAPE_ARITHMETIC = {
-    "Abs", "Add", "Cast", "Concat", "ConstantOfShape", "Div", "Equal", "Expand", "Gather", "Identity", "Max", "Min",
-    "Mod", "Mul", "Neg", "Reshape", "Slice", "Squeeze", "Sub", "Transpose", "Unsqueeze", "Where",
+_SHAPE_ARITHMETIC = RESHAPES | ARITHMETIC | {
+    "Cast", "Concat", "ConstantOfShape", "Equal", "Expand", "Gather", "Slice", "Transpose", "Where",
 }  # fmt: skip
 _ROUND_NUMBERS = (0, 0.5, 1, 2, 3, 4, 6, 255, np.inf)
 _INDIRECT = "indirect"

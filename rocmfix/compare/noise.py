@@ -10,9 +10,9 @@ from onnx import TensorProto, helper, numpy_helper
 
 from rocmfix.compare.tolerance import Tolerance, relative_error, wrong_elements
 from rocmfix.graph import infer, protos, tensors
-from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
 from rocmfix.graph.edit import Namer
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import CASTS, COMPARISONS, CONVOLUTIONS, PRODUCTS, RANKINGS, ROUNDINGS
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.runners.reference.reference import CannotRun, Reference
 
@@ -29,11 +29,9 @@ _ROUNDED_NEAR_ONE = {
     **dict.fromkeys(("Cos", "Erf", "Exp", "Tanh"), ("Mul", 1 + _STEP)),
 }
 # These do no arithmetic before they decide, so equal inputs leave them no excuse.
-_DECIDES_EXACTLY = frozenset({
-    "ArgMax", "ArgMin", "Cast", "CastLike", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Hardmax", "Less",
-    "LessOrEqual", "Mod", "NonZero", "Round", "Sign", "Shrink", "ThresholdedRelu", "TopK", "Unique", "BitCast",
-    "OneHot",
-})  # fmt: skip
+_DECIDES_EXACTLY = CASTS | COMPARISONS | RANKINGS | ROUNDINGS | {
+    "BitCast", "Hardmax", "Mod", "NonZero", "OneHot", "Shrink", "ThresholdedRelu", "Unique",
+}  # fmt: skip
 
 
 def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[Array | None]:
@@ -121,7 +119,7 @@ def without_nan(feeds: Feeds, fill: float = 0.5) -> Feeds:
 def is_tie(model: Model, feeds: Feeds, got: list[Array], expected: list[Array]) -> bool:
     """Whether a one-node model chose other positions that hold the same values."""
     node = model.nodes[0]
-    if node.op_type not in ("TopK", "ArgMax", "ArgMin") or node.output[-1] not in model.outputs:
+    if node.op_type not in RANKINGS or node.output[-1] not in model.outputs:
         return False
     data = feeds.get(node.input[0], model.stored_array(node.input[0]))
     if data is None or len(got) < len(model.outputs):

@@ -10,10 +10,10 @@ import numpy as np
 from onnx import NodeProto, ValueInfoProto, numpy_helper
 
 from rocmfix.graph import protos, tensors
-from rocmfix.graph.cost import CONVOLUTIONS
 from rocmfix.graph.cut import assemble
 from rocmfix.graph.infer import Values
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import CONVOLUTIONS
 from rocmfix.graph.tensors import Array, Feeds
 
 _Shapes = dict[str, tuple[int, ...]]

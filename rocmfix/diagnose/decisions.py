@@ -6,7 +6,7 @@ from dataclasses import replace
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.prober import Prober
-from rocmfix.graph.elementwise import ELEMENTWISE
+from rocmfix.graph.operator_classes import ELEMENTWISE
 from rocmfix.graph.tensors import is_float
 
 _CHOOSING = ("ArgMax", "ArgMin", "Hardmax", "Sign")

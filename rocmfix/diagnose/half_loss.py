@@ -19,8 +19,8 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.prober import Prober
 from rocmfix.findings import Difference
 from rocmfix.graph import edit, protos, tensors
-from rocmfix.graph.elementwise import ELEMENTWISE
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import ELEMENTWISE, MEANS, SHAPE_OPS, SUMS
 from rocmfix.graph.tensors import Feeds
 from rocmfix.rules import patch
 from rocmfix.rules.numeric import half_overflow
@@ -35,10 +35,9 @@ _MARGIN = 2
 """MIGraphX rounds inside nodes too, so the rounding that is left may use only a part of the tolerance."""
 _TRIALS, _COMPILES = 48, 4
 _STEPS_TO_A_SUM = 2
-_SUMMING = frozenset({
-    "AveragePool", "CumSum", "GlobalAveragePool", "GroupNormalization", "InstanceNormalization", "LayerNormalization",
-    "LogSoftmax", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare", "Softmax",
-})  # fmt: skip
+_SUMMING = SUMS | MEANS | {
+    "AveragePool", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "LogSoftmax", "Softmax",
+}  # fmt: skip
 _LOSES = "loses the result in float16"
 _ROUNDING = (("Cast", TensorProto.FLOAT), ("Neg", None), ("Cast", TensorProto.FLOAT16)) * 2
 """ONNX Runtime drops the casts beside a float16 node. It keeps those between two float32 nodes."""
@@ -113,7 +112,7 @@ def _computed_halves(prober: Prober) -> list[str]:
 
 
 def _ends(model: Model, name: str) -> list[int]:
-    readers = (each for each in model.consumers[name] if model.nodes[each].op_type not in protos.SHAPE_OPS)
+    readers = (each for each in model.consumers[name] if model.nodes[each].op_type not in SHAPE_OPS)
     return [model.producer[name], *readers]
 
 

@@ -18,7 +18,8 @@ from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
 from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.sweep import Sweep
 from rocmfix.graph import data_dependence, tensors
-from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS, node_cost
+from rocmfix.graph.cost import node_cost
+from rocmfix.graph.operator_classes import CONVOLUTIONS, GATHERS, MOVES, PRODUCTS, RANKINGS
 from rocmfix.graph.tensors import Array
 from rocmfix.runners.migraphx.outcome import Failure, Outcome
 from rocmfix.runners.reference.reference import CannotRun, Trace
@@ -28,9 +29,8 @@ from rocmfix.verify.sample import Sample
 _BUDGET_SHARE = 1 / 8
 _SMALL_NODE_SECONDS = 0.01
 _SELECTS = re.compile("Gather|Scatter|Pad|Resize|Upsample|Pool|Slice|Tile|Trilu|Space|Reverse")
-_MOVES_ONLY = frozenset({
-    "Concat", "Expand", "Flatten", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Tile", "Transpose", "Unsqueeze",
-})  # fmt: skip
+_MOVES_ONLY = (MOVES - GATHERS) | {"Concat"}
+"""No value can change what these do. An index can."""
 
 
 def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[Outcome]) -> Iterator[Fault]:
@@ -123,7 +123,7 @@ def hidden_selection(prober: Prober) -> Iterator[Fault]:
 def _is_close_choice(fault: Fault) -> bool:
     """Among many scores some are equal up to rounding. Another order of them moves the outputs by any amount."""
     op_type = None if fault.index is None else fault.model.nodes[fault.index].op_type
-    return fault.is_rounding and op_type in ("TopK", "ArgMax", "ArgMin")
+    return fault.is_rounding and op_type in RANKINGS
 
 
 def _partly_zero(array: Array) -> Array:

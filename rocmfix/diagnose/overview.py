@@ -8,6 +8,7 @@ from rocmfix.findings import ModelInfo, NodeRef
 from rocmfix.graph import data_dependence, infer, protos
 from rocmfix.graph.bodies import bodies
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import SHAPE_OPS
 from rocmfix.runners.migraphx import releases
 
 
@@ -89,6 +90,6 @@ def _data_dependent(model: Model) -> Iterator[DataDependent]:
 def _follows_from(body: Model, names: tuple[str, ...], constants: frozenset[str]) -> bool:
     known = {*constants, *body.initializers}
     for node, reads, writes in zip(body.nodes, body.reads, body.writes, strict=True):
-        if node.op_type in protos.SHAPE_OPS or known.issuperset(reads):
+        if node.op_type in SHAPE_OPS or known.issuperset(reads):
             known.update(writes)
     return known.issuperset(names)

@@ -7,17 +7,10 @@ from typing import NamedTuple
 from rocmfix.graph import infer, protos
 from rocmfix.graph.bodies import bodies
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import CONVOLUTIONS, PRODUCTS, RECURRENT, RESIZES, SHAPE_OPS
 
 _UNKNOWN_TRIPS = 10
 _ROWS_OF_TWO_THREADS = 16
-
-CONVOLUTIONS = {"Conv": 1, "ConvInteger": 1, "ConvTranspose": 1, "FusedConv": 1, "DeformConv": 1, "QLinearConv": 3}
-"""For each, the position of its weights."""
-PRODUCTS = frozenset({
-    "MatMul", "MatMulInteger", "QLinearMatMul", "Gemm", "FusedMatMul", "FusedGemm", "MatMulNBits", "QGemm",
-    "MatMulIntegerToFloat", "DynamicQuantizeMatMul",
-})  # fmt: skip
-_RECURRENT = frozenset({"LSTM", "GRU", "RNN", "DynamicQuantizeLSTM"})
 
 
 class Cost(NamedTuple):
@@ -54,7 +47,7 @@ def model_cost(model: Model, values: infer.Values) -> Cost:
 
 def node_cost(model: Model, values: infer.Values, index: int) -> Cost:
     node = model.nodes[index]
-    if node.op_type in protos.SHAPE_OPS or node.op_type == "Constant":
+    if node.op_type in SHAPE_OPS or node.op_type == "Constant":
         return Cost()
     if any(True for _ in protos.subgraphs(node)):
         return _control_flow(model, values, index)
@@ -76,7 +69,7 @@ def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int)
         return Cost(convolution=positions * math.prod(inputs[CONVOLUTIONS[op_type]][1:]))
     if op_type in PRODUCTS:
         return Cost(product=written * (data[0] if protos.attributes(node).get("transA") else data[-1]))
-    if op_type in _RECURRENT:
+    if op_type in RECURRENT:
         return Cost(product=math.prod(data[:2]) * (math.prod(inputs[1]) + math.prod(inputs[2])), steps=max(data[:2]))
     if "Attention" in op_type or op_type == "Einsum":
         return Cost(product=max(written, math.prod(data)) * 2 * max(max(shape) for shape in inputs))
@@ -87,7 +80,7 @@ def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int)
     if op_type.endswith("Pool"):
         window = protos.attributes(node).get("kernel_shape")
         return Cost(window=written * math.prod(window) if isinstance(window, list) else math.prod(data))
-    if op_type in ("Resize", "Upsample", "GridSample"):
+    if op_type in RESIZES | {"GridSample"}:
         taps = {"linear": 4, "bilinear": 4, "cubic": 16, "bicubic": 16}.get(str(protos.attributes(node).get("mode")), 1)
         return Cost(window=4 * written * taps)  # each tap also finds its place and its weight
     return Cost()

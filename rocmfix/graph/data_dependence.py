@@ -7,6 +7,7 @@ from onnx import NodeProto
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.infer import Values
 from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.operator_classes import SELECTORS, SHAPE_OPS
 
 SIZING_INPUTS = {
     "AffineGrid": (1,), "BlackmanWindow": (0,), "CenterCropPad": (1,), "Col2Im": (1, 2), "Compress": (1,),
@@ -18,8 +19,6 @@ SIZING_INPUTS = {
     "Unsqueeze": (1,), "Upsample": (1,),
 }  # fmt: skip
 """For each operator, the inputs whose values set its output's shape."""
-SELECTORS = ("NonZero", "NonMaxSuppression", "Unique", "Compress")
-"""They keep some of their input, so they cannot give more than it has."""
 _MOST_TRIPS = 1 << 16
 
 
@@ -47,7 +46,7 @@ def analyse(model: Model, static: Values, *, inputs_fixed: bool = True) -> Depen
     from_shapes = set(fixed)
     for index, node in enumerate(model.nodes):
         reads, writes = model.reads[index], model.writes[index]
-        is_shape = node.op_type in protos.SHAPE_OPS
+        is_shape = node.op_type in SHAPE_OPS
         if is_shape or from_shapes.issuperset(reads):
             from_shapes.update(writes)
         if (is_shape and unsure.isdisjoint(reads)) or (fixed.issuperset(reads) and not is_random(node, model)):
@@ -90,7 +89,7 @@ def _sizing_values(node: NodeProto) -> list[str]:
 def _may_vary(node: NodeProto) -> bool:
     """Whether a body holds an operator that might size its output by data."""
     inner = (each for body in protos.subgraphs(node) for each in protos.all_nodes(body))
-    return any(each.op_type in ("NonZero", "NonMaxSuppression", "Unique", "Compress", "Range") for each in inner)
+    return any(each.op_type in SELECTORS | {"Range"} for each in inner)
 
 
 def has_fixed_course(node: NodeProto, fixed: set[str]) -> bool:

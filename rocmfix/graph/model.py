@@ -18,6 +18,7 @@ from onnx import ModelProto, NodeProto, SparseTensorProto, TensorProto, ValueInf
 from rocmfix.findings import NodeRef
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.interval import Interval
+from rocmfix.graph.operator_classes import RANDOM_OPS, SHAPE_OPS
 from rocmfix.graph.tensors import Array, Spec
 
 Origins = Mapping[str, NodeRef]
@@ -118,7 +119,7 @@ class Model:
         """What MIGraphX knows while parsing: all that follows from stored tensors and from shapes."""
         known = set(self.initializers)
         for node, reads, writes in zip(self.nodes, self.reads, self.writes, strict=True):
-            if node.op_type in protos.SHAPE_OPS or (known.issuperset(reads) and not is_random(node, self)):
+            if node.op_type in SHAPE_OPS or (known.issuperset(reads) and not is_random(node, self)):
                 known.update(writes)
         return frozenset(known)
 
@@ -156,6 +157,4 @@ def is_random(node: NodeProto, model: Model | None = None) -> bool:
     if node.op_type == "Dropout" and len(node.input) > 2 and node.input[2]:
         training = model.stored_array(node.input[2]) if model else None
         return training is None or bool(training.any())
-    return node.op_type in protos.RANDOM_OPS or any(
-        is_random(inner) for body in protos.subgraphs(node) for inner in body.node
-    )
+    return node.op_type in RANDOM_OPS or any(is_random(inner) for body in protos.subgraphs(node) for inner in body.node)

@@ -7,13 +7,9 @@ from typing import Any
 import onnx
 from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-RANDOM_OPS = frozenset(
-    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-)
 # Read once: each look-up of an enum value goes through protobuf, and these are in every walk of a graph.
 _GRAPH, _GRAPHS = AttributeProto.GRAPH, AttributeProto.GRAPHS
 _TENSOR, _TENSORS, _SPARSE_TENSOR = AttributeProto.TENSOR, AttributeProto.TENSORS, AttributeProto.SPARSE_TENSOR
-SHAPE_OPS = frozenset({"Shape", "Size"})
 
 
 def domain_of(item: NodeProto | onnx.OperatorSetIdProto) -> str:

@@ -14,6 +14,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto
 
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.operator_classes import PLAIN_LAYERS
 from rocmfix.graph.tensors import Array
 
 # MIGraphX reads each of these as a float operator between DequantizeLinear and QuantizeLinear.
@@ -22,9 +23,8 @@ REQUANTIZING = tuple(
     for name in ("Add", "AveragePool", "Concat", "Conv", "GlobalAveragePool", "LeakyRelu", "MatMul", "Mul", "Sigmoid")
 )
 QUANTIZING, DEQUANTIZING = ("QuantizeLinear", *REQUANTIZING), ("DequantizeLinear", *REQUANTIZING)
-_PRODUCTS = ("Conv", "Gemm", "MatMul")
-# An integer product is still formed with these between it and the DequantizeLinear.
-_VIEWS = ("Cast", "Expand", "Identity", "Reshape", "Transpose")
+# MIGraphX's own list of what may lie between a DequantizeLinear and the integer product that it forms.
+_SKIPPED = ("Cast", "Expand", "Identity", "Reshape", "Transpose")
 _ELEMENTWISE = ("Add", "Clip", "Div", "Max", "Min", "Mul", "Relu", "Sigmoid", "Sub", "Tanh")
 ROUNDING_STEPS = 0.625
 """The most that rounding moves a value: half a step, and what float16 adds to that at the last level."""
@@ -103,14 +103,14 @@ class Scope:
         return len(ours) == len(theirs) and all(map(is_same, ours, theirs))
 
     def _is_integer(self, reader: NodeProto, name: str) -> bool:
-        if reader.op_type in (*_VIEWS, "DequantizeLinear"):
+        if reader.op_type in (*_SKIPPED, "DequantizeLinear"):
             return reader.input[0] == name and self.feeds_only_integer_products(reader.output[0])
-        operands = reader.input[:2] if reader.op_type in _PRODUCTS else []
+        operands = reader.input[:2] if reader.op_type in PLAIN_LAYERS else []
         return name in operands and all(map(self._is_signed_byte, operands))
 
     def _is_signed_byte(self, name: str) -> bool:
         """MIGraphX multiplies uint8 in float, and so it does where the zero point is left out."""
-        node = self._source(name, _VIEWS)
+        node = self._source(name, _SKIPPED)
         if node is None or node.op_type != "DequantizeLinear" or len(node.input) < 3:
             return False
         zero = self.stored(node.input[2])

@@ -4,13 +4,14 @@ from onnx import helper
 
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import RANDOM_OPS
 
 _STEADY = {"Normal": {"mean": 0.5, "scale": 1e-30}, "Uniform": {"low": 0.5, "high": 0.5}}
 
 
 def seeded(model: Model) -> Model:
     """With one seed in two models, random operators draw the same numbers."""
-    drawing = {*protos.RANDOM_OPS, "Dropout"} if model.opsets.get("", 0) >= 12 else protos.RANDOM_OPS
+    drawing = {*RANDOM_OPS, "Dropout"} if model.opsets.get("", 0) >= 12 else RANDOM_OPS
     if not any(node.op_type in drawing for node in protos.all_nodes(model.proto.graph)):
         return model
     proto = model.copy_proto()

@@ -9,20 +9,10 @@ import numpy as np
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.interval import UNBOUNDED, Interval
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import RESHAPES, VIEWS
 from rocmfix.graph.tensors import Array, Feeds, Spec
 
-_PASS_THROUGH = {
-    "Cast",
-    "Reshape",
-    "Identity",
-    "Squeeze",
-    "Unsqueeze",
-    "Flatten",
-    "Transpose",
-    "Abs",
-    "Slice",
-    "Expand",
-}
+_PASS_THROUGH = {*RESHAPES, *VIEWS, "Abs", "Cast"}
 _SIGN_SENSITIVE = {"Log", "Sqrt", "Pow", "Acosh", "Acos", "Asin", "Atanh", "Log1p"}
 _COMMON_SAMPLE_RATE = 16000
 

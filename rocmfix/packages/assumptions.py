@@ -14,6 +14,7 @@ from rocmfix.graph import edit, protos
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import INDEXING, MOVES
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.packages.refusals import Reason, Reasons
 from rocmfix.passes.draft import Draft
@@ -23,8 +24,7 @@ from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.integers.exactness import IN_FLOAT32, Demand, unproven
 from rocmfix.rules.ranges.analysis import Ranges
 from rocmfix.rules.ranges.bodies import facts_of_bodies
-from rocmfix.rules.ranges.formulas import MOVES
-from rocmfix.rules.ranges.uses import INDEXING, indexed_sizes
+from rocmfix.rules.ranges.uses import indexed_sizes
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import Trace
 from rocmfix.verify.sample import Sample

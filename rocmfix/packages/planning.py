@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from rocmfix.context import Context
-from rocmfix.graph.data_dependence import SELECTORS
+from rocmfix.graph.operator_classes import SELECTORS
 from rocmfix.inputs import sizes
 from rocmfix.inputs.request import Request
 from rocmfix.packages import assumptions, refusals

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from rocmfix.findings import Finding, HostCause
 from rocmfix.graph import infer
 from rocmfix.graph.cost import node_cost, total
-from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.model import Model, is_random
+from rocmfix.graph.operator_classes import SELECTORS
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.site import GraphFacts

@@ -9,6 +9,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from rocmfix.graph import edit, protos
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import SCATTERS, UNROUNDED
 from rocmfix.graph.tensors import Array, Spec
 from rocmfix.runners.reference.reference import Trace
 
@@ -17,11 +18,6 @@ _RELATIVE_NOISE = {"float64": 2.0**-40, "float32": 2.0**-16, "float16": 2.0**-10
 _QUANTIZES = re.compile("^(Dynamic)?QuantizeLinear$|^QLinear|^QGemm$")
 _LEVEL_NOISE = 4 / 3
 """Cut to a whole number, a draw up to this size moves a quarter of the values by one level."""
-_ONLY_MOVES_VALUES = frozenset({
-    "Abs", "Clip", "Compress", "Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements",
-    "GatherND", "GlobalMaxPool", "Identity", "Max", "MaxPool", "Min", "Neg", "Pad", "ReduceMax", "ReduceMin", "Relu",
-    "Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "TopK", "Transpose", "Trilu", "Unsqueeze", "Where",
-})  # fmt: skip
 
 
 def shaken(trace: Trace, seed: int) -> Model:
@@ -49,10 +45,10 @@ class _Shaker:
         if node.op_type == "TopK":
             self._add_top_k(node)
             return
-        if node.op_type in ("Scatter", "ScatterElements", "ScatterND"):
+        if node.op_type in SCATTERS:
             self._reorder_updates(node)
         self.nodes.append(node)
-        for position, name in enumerate(original.output if node.op_type not in _ONLY_MOVES_VALUES else ()):
+        for position, name in enumerate(original.output if node.op_type not in UNROUNDED else ()):
             spec = self._trace.spec(name) if name else None
             if spec and spec.dtype.name in _RELATIVE_NOISE:
                 self._op("Identity", self._rounded(self._taken_over(node, position), spec), output=name)

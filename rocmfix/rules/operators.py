@@ -28,7 +28,7 @@ def unknown_pattern(*ops: str) -> str:
     return rf"Unknown operator: ({'|'.join(ops)})\b"
 
 
-def repair(ops: tuple[str, ...], rewrite: Rewrite, description: str, domains: tuple[str, ...] = ("",)) -> Repair:
+def repair(ops: Collection[str], rewrite: Rewrite, description: str, domains: tuple[str, ...] = ("",)) -> Repair:
     """A repair that refuses the operators of other domains."""
 
     def guarded(site: Site, b: Builder) -> Replacement:

@@ -13,27 +13,25 @@ import numpy as np
 
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.interval import Interval
+from rocmfix.graph.operator_classes import CASTS, MEANS, RESHAPES, RESIZES, SCATTERS, UNROUNDED
 from rocmfix.rules.builder import Value
 from rocmfix.rules.operators import is_op
-from rocmfix.rules.ranges.formulas import LARGEST_FLOAT, MOVES
+from rocmfix.rules.ranges.formulas import LARGEST_FLOAT
 from rocmfix.rules.site import GraphFacts, Site
 
-MEANS = ("ReduceMean", "GlobalAveragePool")
-_FROM_FIRST_INPUT = MOVES | {
-    "Abs", "AveragePool", "Cast", "CastLike", "Ceil", "Celu", "Compress", "CumSum", "DepthToSpace", "Dropout", "Elu",
-    "Exp", "Floor", "Gelu", "GlobalMaxPool", "HardSwish", "LeakyRelu", "Log", "LogSoftmax", "MaxPool", "Mish", "Neg",
-    "Pow", "PRelu", "Reciprocal", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax", "ReduceMin", "ReduceSum", "Relu",
-    "Resize", "ReverseSequence", "Round", "Selu", "Softplus", "SpaceToDepth", "Sqrt", "TopK", "Trilu", "Upsample",
-    *MEANS,
+_FROM_FIRST_INPUT = (UNROUNDED - {"Clip", "Concat", "Max", "Min", "Pad", "Where"}) | CASTS | MEANS | RESIZES | {
+    "AveragePool", "Ceil", "Celu", "CumSum", "Elu", "Exp", "Floor", "Gelu", "HardSwish", "LeakyRelu", "Log",
+    "LogSoftmax", "Mish", "Pow", "PRelu", "Reciprocal", "ReduceLogSum", "ReduceLogSumExp", "ReduceSum",
+    "ReverseSequence", "Round", "Selu", "Softplus", "Sqrt",
 }  # fmt: skip
 _FROM_ALL_INPUTS = frozenset({"Add", "Clip", "Concat", "Div", "Max", "Mean", "Min", "Mul", "Sub", "Sum"})
 _FROM_SOME_INPUTS = {
-    **dict.fromkeys(("Pad", "Scatter", "ScatterElements", "ScatterND", "BatchNormalization"), (0, 2)),
+    **dict.fromkeys(("Pad", *SCATTERS, "BatchNormalization"), (0, 2)),
     **dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "InstanceNormalization", "LayerNormalization"), (2,)),
     "Where": (1, 2),
     "OneHot": (2,),
 }
-_KEEPS_ORDER = ("Cast", "CastLike", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
+_KEEPS_ORDER = RESHAPES | CASTS | {"Expand"}
 _LOGARITHMS = ("Log", "ReduceLogSum")
 
 

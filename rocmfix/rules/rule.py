@@ -1,6 +1,6 @@
 """What a rule is made of."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocmfix.findings import Difference, Severity
@@ -59,7 +59,7 @@ class Deployment:
 class Repair:
     """A rewrite. It is tried on any blamed node of these operators, whichever rule explained the fault."""
 
-    ops: tuple[str, ...] | None
+    ops: Collection[str] | None
     """None for any operator."""
     rewrite: Rewrite
     description: str

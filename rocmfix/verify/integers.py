@@ -6,9 +6,9 @@ import numpy as np
 
 from rocmfix.graph import protos
 from rocmfix.graph.interval import Interval
+from rocmfix.graph.operator_classes import MOVES
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.rules.integers.exactness import demands
-from rocmfix.rules.ranges.formulas import MOVES
 from rocmfix.rules.site import GraphFacts
 
 _ORDINARY = (7, 4, 1, 2, -7, 13, 1001)

@@ -212,7 +212,7 @@ def test_losses(spatial, reduction, ignored, data):
     assert_mends(numeric.classification_loss, op_type, *inputs, outputs=outputs, **attributes)
 
 
-@given(st.sampled_from(numeric.reduction_edge_case.RULE.repairs[0].ops), st.booleans(), st.booleans())
+@given(st.sampled_from(sorted(numeric.reduction_edge_case.RULE.repairs[0].ops)), st.booleans(), st.booleans())
 def test_reduction_of_nothing(op_type, keepdims, has_no_axes):
     inputs = [abs(normal(2, 3))] if has_no_axes else [normal(2, 0, 3), Const([1])]
     attributes = {"keepdims": int(keepdims), "noop_with_empty_axes": 1}

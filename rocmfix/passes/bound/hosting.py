@@ -8,8 +8,8 @@ import numpy as np
 from onnx import NodeProto
 
 from rocmfix.graph import edit, protos
-from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import SELECTORS
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound.bounder import Bounder, Handler, Seen
 from rocmfix.passes.bound.size import Domain, Number, Variable

@@ -12,7 +12,8 @@ from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.model import Model
-from rocmfix.passes.half.operators import HALF, LARGEST, MOVES, SINGLE, Slots, Types, float_slots
+from rocmfix.graph.operator_classes import SHAPE_OPS
+from rocmfix.passes.half.operators import HALF, LARGEST, NO_ARITHMETIC, SINGLE, Slots, Types, float_slots
 
 _SUFFIXES: dict[int, str] = {HALF: "fp16", SINGLE: "fp32"}
 _MOST_INLINE_BYTES = 900 << 20
@@ -123,7 +124,7 @@ class _Rewrite:
         if self._emulates and HALF in (self._types.get(each) for each in (*node.input, *node.output)):
             precision = SINGLE  # a tensor that really is float16 needs no imitation
         for at, name in enumerate(node.input):
-            wanted = self._made_in.get(name) if node.op_type in protos.SHAPE_OPS else None
+            wanted = self._made_in.get(name) if node.op_type in SHAPE_OPS else None
             node.input[at] = self._read(name, precision if at in slots.inputs else wanted, forms, nodes)
         if self._converter.is_float_cast(node.name):
             if precision != self._types[name := node.output[0]]:
@@ -137,7 +138,7 @@ class _Rewrite:
         for at in slots.outputs:
             if precision != self._types[name := node.output[at]]:
                 node.output[at] = self._rename(name, precision)
-                is_rounded = self._emulates and (node.op_type not in MOVES or not slots.inputs)
+                is_rounded = self._emulates and (node.op_type not in NO_ARITHMETIC or not slots.inputs)
                 forms[name, precision] = self._halved(node.output[at], nodes) if is_rounded else node.output[at]
                 self._made_in[name] = precision
 

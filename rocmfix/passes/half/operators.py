@@ -6,7 +6,7 @@ from typing import NamedTuple
 from onnx import NodeProto, TensorProto, defs
 
 from rocmfix.graph import protos
-from rocmfix.graph.cost import CONVOLUTIONS, PRODUCTS
+from rocmfix.graph.operator_classes import CASTS, CONVOLUTIONS, COPIES, PRODUCTS, RESIZES, SHAPE_OPS
 
 HALF, SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
 LARGEST, SMALLEST_NORMAL = 65504.0, 2.0**-14
@@ -15,11 +15,8 @@ MASK_SIZE = 1e8
 Types = Mapping[str, int]
 """The element type of each tensor, where it is known."""
 
-MOVES = frozenset({
-    "Cast", "CastLike", "Concat", "DepthToSpace", "Dropout", "Expand", "Flatten", "Gather", "GatherElements",
-    "GatherND", "Identity", "Pad", "Reshape", "Slice", "SpaceToDepth", "Split", "Squeeze", "Tile", "Transpose", "Trilu",
-    "Unsqueeze", "Where",
-})  # fmt: skip
+NO_ARITHMETIC = COPIES | CASTS
+"""They do no arithmetic, so they work in either precision."""
 HEAVY = frozenset({
     *CONVOLUTIONS, *PRODUCTS, "Attention", "Einsum", "GRU", "GroupQueryAttention", "LSTM", "MultiHeadAttention", "RNN",
 })  # fmt: skip
@@ -28,7 +25,6 @@ EXACT = frozenset({
     "BitCast", "ConvInteger", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "NonMaxSuppression",
     "OneHot", "QLinearConv", "QLinearMatMul", "QuantizeLinear", "Range",
 })  # fmt: skip
-RESIZES = frozenset({"Resize", "Upsample"})
 # onnx has no schema for these operators of ONNX Runtime. All the floats of each have one type.
 _UNIFORM = frozenset({
     "Attention", "BiasGelu", "FastGelu", "FusedMatMul", "Gelu", "GroupQueryAttention", "MultiHeadAttention",
@@ -45,7 +41,7 @@ class Slots(NamedTuple):
 
 def float_slots(node: NodeProto, opsets: dict[str, int], types: Types) -> Slots | None:
     """None for a node that has no floats, or must keep their types."""
-    if node.op_type in EXACT or node.op_type in protos.SHAPE_OPS or any(protos.subgraphs(node)):
+    if node.op_type in EXACT or node.op_type in SHAPE_OPS or any(protos.subgraphs(node)):
         return None
     if not all(name in types for name in (*node.input, *node.output) if name):
         return None

@@ -7,6 +7,7 @@ from rocmfix.context import Context
 from rocmfix.findings import Float32Node, NodeRef
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import SHAPE_OPS
 from rocmfix.passes.half import ranges, regions
 from rocmfix.passes.half.accuracy import HEADROOM, Accuracy, Case, Error, worst
 from rocmfix.passes.half.convert import Converter
@@ -77,7 +78,7 @@ class Plan:
         """A node of the user's file is listed once, even if a repair has made several of it."""
         found, half, converter = dict[NodeRef, Float32Node](), self.half, self.converter
         for name, node in converter.nodes.items():
-            is_idle = node.op_type in ("Constant", *protos.SHAPE_OPS) or any(protos.subgraphs(node))
+            is_idle = node.op_type in ("Constant", *SHAPE_OPS) or any(protos.subgraphs(node))
             is_idle |= converter.is_float_cast(name)
             has_floats = any(converter.types.get(each) == SINGLE for each in (*node.input, *node.output))
             if name not in half and has_floats and not is_idle and name in self._survey.places:

@@ -12,9 +12,10 @@ from onnx import NodeProto, TensorProto
 from rocmfix.findings import Float32Reason
 from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import ARITHMETIC, COMPARISONS, RANKINGS, RESIZES
 from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.half.convert import Converter
-from rocmfix.passes.half.operators import EXACT, HEAVY, LARGEST, MASK_SIZE, MOVES, RESIZES, SINGLE, SMALLEST_NORMAL
+from rocmfix.passes.half.operators import EXACT, HEAVY, LARGEST, MASK_SIZE, NO_ARITHMETIC, SINGLE, SMALLEST_NORMAL
 from rocmfix.passes.half.survey import Survey, finite_peak
 from rocmfix.rules import Refusal
 from rocmfix.rules.numeric._hidden_overflow import hidden_by
@@ -32,15 +33,11 @@ _WIDENED_SQUARES = frozenset({
     "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
 })  # fmt: skip
 _EXPONENTIALS = frozenset({"ReduceLogSumExp", "Softplus"})
-_ARITHMETIC = frozenset({
-    "Abs", "Add", "Ceil", "Clip", "CumSum", "Div", "Einsum", "Floor", "MatMul", "Max", "Min", "Mod", "Mul", "Neg",
-    "Pow", "ReduceL1", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Round", "ScatterElements", "ScatterND",
-    "Sub", "Sum", "TopK",
-})  # fmt: skip
-_NEEDS_EVERY_DIGIT = frozenset({
-    "ArgMax", "ArgMin", "Ceil", "Cos", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Mod",
-    "Range", "Round", "Sin", "Tan", "TopK",
-})  # fmt: skip
+_ARITHMETIC = ARITHMETIC | {
+    "Ceil", "Clip", "CumSum", "Einsum", "Floor", "MatMul", "Pow", "ReduceL1", "ReduceMax", "ReduceMin", "ReduceProd",
+    "ReduceSum", "Round", "ScatterElements", "ScatterND", "Sum", "TopK",
+}  # fmt: skip
+_NEEDS_EVERY_DIGIT = COMPARISONS | RANKINGS | {"Ceil", "Cos", "Floor", "Mod", "Range", "Round", "Sin", "Tan"}
 _INTEGERS = frozenset(code for name, code in TensorProto.DataType.items() if "INT" in name)
 
 
@@ -98,7 +95,7 @@ def masks(converter: Converter) -> Reasons:
         size = max((masked.get(each) or abs(_scalar(converter, each)) for each in reads), default=0.0)
         if MASK_SIZE <= size < math.inf:
             yield name, Reason("constant", f"it meets a mask of size {size:.3g}")
-            if node.op_type in MOVES or node.op_type in ("Add", "Mul", "Neg", "Sub", "Sum"):
+            if node.op_type in NO_ARITHMETIC or node.op_type in ("Add", "Mul", "Neg", "Sub", "Sum"):
                 masked |= dict.fromkeys(writes, size)
 
 
@@ -113,7 +110,7 @@ def underflows(converter: Converter) -> Reasons:
             if not is_lost and each not in floors:
                 continue
             yield name, Reason("underflow", f"'{each}' {'may be as small as' if each in floors else 'is'} {size:.3g}")
-            if node.op_type in MOVES or node.op_type in ("Add", "Clip", "Max"):
+            if node.op_type in NO_ARITHMETIC or node.op_type in ("Add", "Clip", "Max"):
                 floors |= dict.fromkeys(writes, size)
             elif node.op_type == "Sqrt" and math.sqrt(size) < SMALLEST_NORMAL:
                 floors |= dict.fromkeys(writes, math.sqrt(size))
@@ -128,7 +125,7 @@ def whole_numbers(converter: Converter, survey: Survey) -> Reasons:
         live = [each for each in reads if each in counted or each not in survey.constants]
         is_cast = node.op_type == "Cast" and converter.types.get(node.input[0]) in (*_INTEGERS, TensorProto.BOOL)
         is_derived = bool(live) and all(each in counted for each in live)
-        is_arithmetic = node.op_type in MOVES or node.op_type in _ARITHMETIC
+        is_arithmetic = node.op_type in NO_ARITHMETIC or node.op_type in _ARITHMETIC
         if is_cast or node.op_type == "Range" or (is_derived and is_arithmetic):
             counted |= {each: node for each in node.output if converter.types.get(each) == SINGLE}
         is_difference = node.op_type == "Sub" and len(live) == 2

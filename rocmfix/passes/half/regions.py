@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.operator_classes import SHAPE_OPS
 from rocmfix.passes.half.convert import Converter
-from rocmfix.passes.half.operators import HALF, HEAVY, MOVES, SINGLE
+from rocmfix.passes.half.operators import HALF, HEAVY, NO_ARITHMETIC, SINGLE
 from rocmfix.search.min_cut import TwoSides
 
 _CAST_COST = 4
@@ -17,7 +18,7 @@ def joined(converter: Converter, half: Collection[str]) -> set[str]:
     light = {name for name in half if _is_light(converter, name)}
     sides = TwoSides(SINGLE, HALF)
     for name in light:
-        sides.charge(name, HALF, converter.nodes[name].op_type not in MOVES)
+        sides.charge(name, HALF, converter.nodes[name].op_type not in NO_ARITHMETIC)
     # With nothing heavy, saving the casts at the model's own ends would leave nothing in float16.
     for ends in _ends(converter, with_model_ends=len(light) < len(half)).values():
         places = (end if end in light or isinstance(end, int) else HALF if end in half else SINGLE for end in ends)
@@ -34,7 +35,7 @@ def _ends(converter: Converter, *, with_model_ends: bool) -> dict[str, list[str 
             ends[name].append(floats[name])
     for name, node in converter.nodes.items():
         own = {each for side in converter.floats(name) for each in side} if name in converter.slots else ()
-        for each in () if node.op_type in protos.SHAPE_OPS else ends.keys() & {*node.input, *node.output}:
+        for each in () if node.op_type in SHAPE_OPS else ends.keys() & {*node.input, *node.output}:
             ends[each].append(name if each in own else floats[each])
     return ends
 

@@ -12,7 +12,7 @@ from rocmfix.graph.bodies import bodies
 from rocmfix.graph.cost import model_cost, node_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
-from rocmfix.passes.half.operators import MOVES
+from rocmfix.passes.half.operators import NO_ARITHMETIC
 from rocmfix.runners.reference.reference import Reference, Trace
 
 _KEPT_BYTES = 16 << 20
@@ -48,7 +48,7 @@ class Survey:
                 self.peaks[name] = peak if peak < math.inf else finite_peak(trace.array(name))
         for index, node in enumerate(model.nodes):
             self.places[node.name] = trace, index
-            work = 0 if node.op_type in MOVES else node_cost(model, trace, index).operations
+            work = 0 if node.op_type in NO_ARITHMETIC else node_cost(model, trace, index).operations
             for body in bodies(model, trace, index) if any(protos.subgraphs(node)) else ():
                 inner = Trace(trace.reference, body.model, body.feeds, _KEPT_BYTES)
                 trips = max(work / max(model_cost(body.model, inner.static).operations, 1), 1)

@@ -13,6 +13,7 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.reproducer import Reproducer
 from rocmfix.graph import edit
 from rocmfix.graph.cut import frontier
+from rocmfix.graph.operator_classes import BROADCASTING, COMMUTATIVE
 from rocmfix.passes.repair.candidates import as_model
 from rocmfix.rules import Builder, Refusal, Value, is_op
 from rocmfix.rules.barriers import gathered, maximum
@@ -20,8 +21,6 @@ from rocmfix.rules.patch import Patch
 from rocmfix.rules.site import GraphFacts
 from rocmfix.search.minimize import minimize
 
-_COMMUTATIVE = ("Add", "Mul", "Max", "Min", "Sum", "Mean", "And", "Or", "Xor", "Equal")
-_BROADCASTING = (*_COMMUTATIVE, "Sub", "Div", "Pow", "Mod", "Where", "PRelu", "Greater", "Less")
 _MOST_NODES = 24
 _MOST_LIGHT_TRIES = 8
 
@@ -80,11 +79,11 @@ class _Group:
         for index, name in self._edges(inner=True):
             yield _Edit(index, "put a Max(x, x) in the optimizer's way", name, maximum)
         for site in map(self.facts.site, self.nodes):
-            if is_op(site, *_BROADCASTING) and (spec := site.output().spec) and (dims := spec.dims):
+            if is_op(site, *BROADCASTING) and (spec := site.output().spec) and (dims := spec.dims):
                 smaller = [each for each in site.inputs if each and each.spec and each.spec.dims != dims]
                 for value in smaller:
                     yield _Edit(site.index, "broadcast an input explicitly", value.name, _expanding(dims))
-            if is_op(site, *_COMMUTATIVE) and len(set(site.node.input)) > 1:
+            if is_op(site, *COMMUTATIVE) and len(set(site.node.input)) > 1:
                 yield _Edit(site.index, "swap the operands")
 
     def copies(self) -> Iterator[_Edit]:

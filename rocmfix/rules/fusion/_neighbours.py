@@ -3,17 +3,12 @@
 from collections.abc import Callable
 from itertools import pairwise
 
-from rocmfix.graph.elementwise import ELEMENTWISE
+from rocmfix.graph.operator_classes import COMPARISONS, ELEMENTWISE
 from rocmfix.rules import Site, Value, is_op
 
-COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
-POINTWISE = (*sorted(ELEMENTWISE), *COMPARISONS, "And", "DequantizeLinear", "Not", "Or", "Where")
-REDUCTIONS = (
-    "GlobalAveragePool", "GlobalMaxPool", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp", "ReduceMax",
-    "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare",
-)  # fmt: skip
+POINTWISE = ELEMENTWISE | COMPARISONS | {"And", "DequantizeLinear", "Not", "Or", "Where"}
 # The optimizer joins the inputs of these first, and applies the operator once. Max is the barrier, so it is left out.
-_MOVED_PAST_CONCAT = (*(op for op in POINTWISE if op != "Max"), "Flatten", "Reshape", "Transpose", "Unsqueeze")
+_MOVED_PAST_CONCAT = (POINTWISE - {"Max"}) | {"Flatten", "Reshape", "Transpose", "Unsqueeze"}
 _MOST_LEVELS = 6
 
 

@@ -1,10 +1,11 @@
 from onnx import GraphProto, NodeProto
 
 from rocmfix.graph import edit, protos
+from rocmfix.graph.operator_classes import CONTROL_FLOW, REDUCTIONS
 from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, detector, is_op
 from rocmfix.rules.barriers import gathered
-from rocmfix.rules.fusion._neighbours import POINTWISE, REDUCTIONS
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, flatten
+from rocmfix.rules.fusion._neighbours import POINTWISE
+from rocmfix.rules.structure._flatten import flatten
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:

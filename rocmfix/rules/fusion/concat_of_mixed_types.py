@@ -1,6 +1,7 @@
+from rocmfix.graph.operator_classes import COMPARISONS
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
-from rocmfix.rules.fusion._neighbours import COMPARISONS, clashing_inputs
+from rocmfix.rules.fusion._neighbours import clashing_inputs
 
 _MESSAGE = "The optimizer moves the Concat before the nodes that make its inputs, though they read different types."
 # The GPU target has made these float32 by then. It leaves the input of a Cast as it is.

@@ -5,13 +5,14 @@ from onnx import SparseTensorProto, TensorProto
 
 from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
+from rocmfix.graph.operator_classes import CASTS, CONTROL_FLOW, RESHAPES
 from rocmfix.graph.protos import bodies
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Value
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, flatten, outer_scope, renamed_copy
+from rocmfix.rules.structure._flatten import Flattener, flatten, outer_scope, renamed_copy
 from rocmfix.rules.structure._scan import ScanLayout
 from rocmfix.rules.structure.nested_control_flow import compute_both
 from rocmfix.rules.structure.scan_form import as_loop
@@ -57,7 +58,7 @@ def _trips(site: Site) -> int | None:
     for node in body.node:
         if node.op_type == "Identity" and node.input[0] in stored:
             stored[node.output[0]] = stored[node.input[0]]
-        elif node.op_type in ("Identity", "Reshape", "Squeeze", "Cast") and node.input[0] in true:
+        elif node.op_type in RESHAPES | CASTS and node.input[0] in true:
             true.add(node.output[0])
         elif (held := tensors.constant_tensor(node)) is not None:
             stored[node.output[0]] = held

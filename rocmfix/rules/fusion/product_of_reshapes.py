@@ -1,17 +1,16 @@
 import math
 
+from rocmfix.graph.operator_classes import RESHAPES
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import maker
 from rocmfix.rules.shapes.layout import sizes
 
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-
 
 def _before_reshape(site: Site, value: Value, summed_axis: int) -> tuple[int, ...] | None:
     """Its shape before a Reshape that leaves the same size on the axis that is summed."""
     first, has_reshape = value, False
-    while (source := maker(site, first)) and is_op(source, *_RESHAPES):
+    while (source := maker(site, first)) and is_op(source, *RESHAPES):
         first, has_reshape = source.input(0), has_reshape or source.op_type in ("Reshape", "Flatten")
     before, after = sizes(first), sizes(value)
     if not (has_reshape and before and after) or before == after or min(len(before), len(after)) < 2:
@@ -44,7 +43,7 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     """Moving the first input's Reshape alone is right, because that leaves each row whole."""
     second = site.input(1)
     source = maker(site, second)
-    if not (source and is_op(source, *_RESHAPES)):
+    if not (source and is_op(source, *RESHAPES)):
         raise Refusal
     return with_inputs(site, b, {second.name: lightest(b, second)})
 

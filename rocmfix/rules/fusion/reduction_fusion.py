@@ -1,8 +1,9 @@
 import math
 
+from rocmfix.graph.operator_classes import REDUCTIONS
 from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, is_op, repair
 from rocmfix.rules.barriers import gathered, with_inputs
-from rocmfix.rules.fusion._neighbours import POINTWISE, REDUCTIONS, is_folded, maker, only_reader
+from rocmfix.rules.fusion._neighbours import POINTWISE, is_folded, maker, only_reader
 from rocmfix.rules.shapes.layout import sizes
 
 _PASSES = ("simplify_reshapes", "fuse_reduce", "fuse_pointwise_reduce", "split_reduce", "gpu::compile_ops", None)

@@ -2,10 +2,9 @@
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import CASTS, RESHAPES
 from rocmfix.rules import Deployment, Rule, Site, Symptom
 from rocmfix.rules.integers.exactness import demands, is_proven
-
-_MOVES_ONLY = frozenset({"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten", "Cast", "CastLike"})
 
 
 def _runs_on_device(site: Site) -> bool:
@@ -36,7 +35,7 @@ def detect_doubles(symptom: Symptom) -> str | None:
 
 
 def predict_doubles(site: Site, deployment: Deployment) -> str | None:
-    if deployment.gpu_pipeline_seen or site.op_type in _MOVES_ONLY:
+    if deployment.gpu_pipeline_seen or site.op_type in RESHAPES | CASTS:
         return None
     if has_doubles(site):
         return "A GPU computes this and the model's other float64 nodes as float32, keeping about 7 digits of 16."

@@ -13,7 +13,6 @@ from rocmfix.graph.tensors import Array
 from rocmfix.rules import Refusal, Site, Value
 from rocmfix.rules.imaging._axes import check_table, cubic_kernel
 
-OPS = ("Resize", "Upsample")
 CROP = "tf_crop_and_resize"
 
 

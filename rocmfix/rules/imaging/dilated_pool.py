@@ -1,10 +1,10 @@
 import math
 
+from rocmfix.graph.operator_classes import POOLS
 from rocmfix.rules import Rule, Site, Symptom, detector, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging.pool_attribute import reduce_gathered
 
-_OPS = ("MaxPool", "AveragePool", "LpPool")
 _MOST_GATHERED = 100_000
 
 
@@ -45,8 +45,8 @@ RULE = Rule(
     at_export="Use pooling without dilation, or take the maximum or the mean of shifted slices.",
     with_rocmfix="""`fix` pads first, or gathers the windows and reduces them, as for `pool-attribute`. It does so on
         `ref` too.""",
-    detect=detector(_OPS, _detect),
-    predict=predictor(_OPS, _predict, in_gpu_pipeline=False),
-    precautions=(repair(_OPS, reduce_gathered, "gather the windows and reduce them along each axis"),),
+    detect=detector(POOLS, _detect),
+    predict=predictor(POOLS, _predict, in_gpu_pipeline=False),
+    precautions=(repair(POOLS, reduce_gathered, "gather the windows and reduce them along each axis"),),
     log_pattern=r"Unsupported dilations for pooling",
 )

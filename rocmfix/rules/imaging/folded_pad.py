@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 
+from rocmfix.graph.operator_classes import CASTS, RESHAPES, VIEWS
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pads import fill_of, pads_of
@@ -8,10 +9,7 @@ from rocmfix.rules.imaging._windows import sliding
 _MAXIMA = ("MaxPool", "GlobalMaxPool")
 _OPS = ("Conv", *_MAXIMA, "LpPool", "GlobalLpPool")
 """MIGraphX folds nothing into an average or an integer convolution."""
-_REMOVABLE = (
-    *("Identity", "Dropout", "Cast", "CastLike", "QuantizeLinear", "DequantizeLinear"),
-    *("Reshape", "Squeeze", "Unsqueeze", "Flatten", "Transpose", "Expand", "Slice", "Concat"),
-)
+_REMOVABLE = RESHAPES | VIEWS | CASTS | {"Concat", "DequantizeLinear", "Dropout", "QuantizeLinear"}
 """The GPU pipeline deletes these before it folds, where together they change nothing."""
 
 

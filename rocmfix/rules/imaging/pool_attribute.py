@@ -2,12 +2,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import POOLS
 from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import along, as_float, pad, take, weighted_take
 from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
-
-_OPS = ("MaxPool", "AveragePool", "LpPool")
 
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
@@ -27,7 +26,7 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, *_OPS) and deployment.is_before(6, 1) and max(site.attr("dilations") or [1]) > 1:
+    if is_op(site, *POOLS) and deployment.is_before(6, 1) and max(site.attr("dilations") or [1]) > 1:
         return f"Pooling in ROCm {deployment.release} ignores dilations."
     return None
 
@@ -93,12 +92,12 @@ RULE = Rule(
     at_export="Pad explicitly before the pooling, and use `ceil_mode=False`.",
     with_rocmfix="""`fix` pads so that all windows fit, pools in floor mode, and corrects the border averages. If that
         is wrong too, it gathers the windows and reduces them.""",
-    detect=detector(_OPS, _detect),
+    detect=detector(POOLS, _detect),
     predict=_predict,
     predicted_severity="error",
     log_pattern=r"POOLING: invalid attributes",
     repairs=(
-        repair(_OPS, pad_then_pool, "pad so that all windows fit, then pool in floor mode"),
-        repair(_OPS, reduce_gathered, "gather the windows and reduce them along each axis"),
+        repair(POOLS, pad_then_pool, "pad so that all windows fit, then pool in floor mode"),
+        repair(POOLS, reduce_gathered, "gather the windows and reduce them along each axis"),
     ),
 )

@@ -1,7 +1,6 @@
+from rocmfix.graph.operator_classes import RESIZES, VIEWS
 from rocmfix.rules import Rule, Site, Symptom, detector
-from rocmfix.rules.imaging._resize_axes import OPS
 
-_VIEWS = ("Transpose", "Slice", "Split", "Expand")
 _SEARCH_DEPTH = 16
 
 
@@ -12,7 +11,7 @@ def _view_before(site: Site) -> str | None:
         producer = site.producer(value)
         if producer is None:
             break
-        if producer.op_type in _VIEWS:
+        if producer.op_type in VIEWS:
             return producer.op_type
         alike = [each for each in producer.inputs if each and each.spec and each.shape == value.shape]
         if not alike:
@@ -38,5 +37,5 @@ RULE = Rule(
     releases="Seen on 7.1.1, on `ref` and on the simulator (gfx90a).",
     at_export="Keep the model in NCHW throughout (`--inputs-as-nchw` in tf2onnx), so that no Transpose precedes it.",
     with_rocmfix="`fix` gathers and weights along each axis, which is right in any layout.",
-    detect=detector(OPS, _detect),
+    detect=detector(RESIZES, _detect),
 )

@@ -1,3 +1,4 @@
+from rocmfix.graph.operator_classes import RESIZES
 from rocmfix.graph.tensors import is_float
 from rocmfix.rules import Deployment, Rule, Site, Symptom, detector, is_op, repair
 from rocmfix.rules.imaging import _resize_axes as axes
@@ -49,9 +50,9 @@ RULE = Rule(
     with_rocmfix="""`fix` gathers and weights along each axis, with constants that grow only with the image's sides. The
         sizes or scales must be constant. ONNX does not say how interpolated integers round, so most of those need
         `--allow-approximate`.""",
-    detect=detector(axes.OPS, _detect),
+    detect=detector(RESIZES, _detect),
     predict=_predict,
     predicted_severity="error",
     log_pattern=_REFUSED,
-    repairs=(repair(axes.OPS, gather_and_weight, "gather and weight along each axis"),),
+    repairs=(repair(RESIZES, gather_and_weight, "gather and weight along each axis"),),
 )

@@ -1,5 +1,6 @@
+from rocmfix.graph.operator_classes import RESIZES
 from rocmfix.rules import Rule, Site, Symptom, detector
-from rocmfix.rules.imaging._resize_axes import OPS, is_legacy
+from rocmfix.rules.imaging._resize_axes import is_legacy
 
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
@@ -20,5 +21,5 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Export with opset 11 or later, where the node names its coordinate mode.",
     with_rocmfix="`fix` gathers and weights along each axis at the old coordinates, and leaves the opset as it is.",
-    detect=detector(OPS, _detect),
+    detect=detector(RESIZES, _detect),
 )

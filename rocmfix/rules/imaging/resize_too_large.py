@@ -1,5 +1,5 @@
+from rocmfix.graph.operator_classes import RESIZES
 from rocmfix.rules import Deployment, Rule, Site, Symptom, detector, is_op
-from rocmfix.rules.imaging._resize_axes import OPS
 
 _LARGE_RESULT = 1 << 20
 _WARNING_BYTES = 512 << 20
@@ -21,7 +21,7 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if not is_op(site, *OPS) or (result := site.output().spec) is None:
+    if not is_op(site, *RESIZES) or (result := site.output().spec) is None:
         return None
     stored = result.size * _TABLE_BYTES.get(site.attr("mode"), 0)
     if stored < _WARNING_BYTES or result == site.input(0).spec:
@@ -40,6 +40,6 @@ RULE = Rule(
     at_export="Resize after the number of channels has been reduced, or outside the model.",
     with_rocmfix="""`check` warns from 512 MiB of tables. Where the parser gives out, `fix` gathers and weights along
         each axis, which needs a few indices for each row and column.""",
-    detect=detector(OPS, _detect),
+    detect=detector(RESIZES, _detect),
     predict=_predict,
 )

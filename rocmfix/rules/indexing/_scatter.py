@@ -5,8 +5,6 @@ import math
 from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.shapes.layout import from_start, is_empty, packed
 
-OPS = ("Scatter", "ScatterElements", "ScatterND")
-
 
 def scatter(site: Site, b: Builder, data: Value, updates: Value, reduction: str) -> Value:
     """With the node's own indices, made non-negative int64 with plain strides."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import MOVES
 from rocmfix.rules import Builder, Site, Value, is_op, origins
-from rocmfix.rules.ranges.formulas import MOVES, operands
+from rocmfix.rules.ranges.formulas import operands
 from rocmfix.rules.shapes.layout import sizes
 
 

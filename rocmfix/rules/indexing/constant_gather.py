@@ -2,12 +2,12 @@ import math
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import RESHAPES
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import numbered, packed
 
 _OPS = ("Gather", "GatherElements")
-_RESHAPES = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 _CHOICE = "a choice between the two inputs of the Concat before it"
 _RESIZE = "a Resize by whole factors"
 
@@ -19,7 +19,7 @@ def _message(pattern: str) -> str:
 def _source(site: Site) -> Value | None:
     """The tensor before the reshape that MIGraphX sees ahead of the gather. Its parser adds one to GatherElements."""
     source = x = site.input(0)
-    while (producer := site.producer(source)) and is_op(producer, *_RESHAPES):
+    while (producer := site.producer(source)) and is_op(producer, *RESHAPES):
         source = producer.input(0)
     return source if source is not x or site.op_type == "GatherElements" else None
 

@@ -1,8 +1,9 @@
 import numpy as np
 
+from rocmfix.graph.operator_classes import SCATTERS
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector, maths, repair
 from rocmfix.rules.hazard import predictor
-from rocmfix.rules.indexing._scatter import OPS, scatter
+from rocmfix.rules.indexing._scatter import scatter
 from rocmfix.rules.indexing._wrapping import can_be_negative, looked_up
 from rocmfix.rules.shapes.layout import is_empty
 
@@ -51,6 +52,6 @@ RULE = Rule(
     detect=detector(("ScatterND",), detect),
     predict=predictor(("ScatterND",), predict),
     log_pattern=r"ScatterND: ranks of inputs don't match",
-    repairs=(Repair(OPS, plain_indices, "wrap negative indices first"),),
+    repairs=(Repair(SCATTERS, plain_indices, "wrap negative indices first"),),
     precautions=(repair(("ScatterND",), wrap_first, "wrap negative indices first"),),
 )

@@ -1,8 +1,9 @@
 import numpy as np
 
 from rocmfix.graph import tensors
+from rocmfix.graph.operator_classes import SCATTERS
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.indexing._scatter import OPS, scatter
+from rocmfix.rules.indexing._scatter import scatter
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -36,7 +37,7 @@ RULE = Rule(
     releases="No release up to ROCm 7.2 has it.",
     at_export="Export with an older opset, or scatter the sum and the count and divide.",
     with_rocmfix="`rocmfix fix` scatters the sum and the count, and divides.",
-    detect=detector(OPS, detect),
+    detect=detector(SCATTERS, detect),
     log_pattern=r"PARSE_SCATTER(?:ND)?: unsupported reduction mode mean",
-    repairs=(Repair(OPS, sum_over_count, "scatter the sum and the count, and divide"),),
+    repairs=(Repair(SCATTERS, sum_over_count, "scatter the sum and the count, and divide"),),
 )

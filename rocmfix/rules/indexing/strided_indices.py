@@ -1,17 +1,12 @@
 import math
 
+from rocmfix.graph.operator_classes import BROADCASTING, RESHAPES, UNARY, VIEWS
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
 from rocmfix.rules.barriers import gathered, with_inputs
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import sizes
 
 _OPS = ("GatherND", "ScatterND")
-_VIEWS = ("Transpose", "Slice", "Split", "Expand")
-_RESHAPES = ("Cast", "CastLike", "Flatten", "Identity", "Reshape", "Squeeze", "Unsqueeze")
-_ELEMENTWISE = (
-    *("Abs", "Add", "Ceil", "Clip", "Div", "Equal", "Floor", "Greater", "Less", "Max", "Min", "Mod", "Mul", "Neg"),
-    *("Relu", "Round", "Sub", "Where"),
-)
 
 
 def _message(view: str) -> str:
@@ -20,7 +15,7 @@ def _message(view: str) -> str:
 
 def detect(site: Site, symptom: Symptom) -> str | None:
     ancestors = site.facts.model.ancestors([source.index]) if (source := site.producer(site.input(1))) else ()
-    views = [each.op_type for each in symptom.group if each.index in ancestors and is_op(each, *_VIEWS)]
+    views = [each.op_type for each in symptom.group if each.index in ancestors and is_op(each, *VIEWS)]
     if views and symptom.in_gpu_pipeline:
         return _message(views[-1])
     return None
@@ -35,9 +30,9 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
 
 def _keeping_layout(site: Site) -> list[Value]:
     """The operands whose strides can reach the result."""
-    if site.op_type in _VIEWS or site.op_type in _RESHAPES:
+    if site.op_type in VIEWS | RESHAPES | UNARY:
         return [site.input(0)]
-    if site.op_type in _ELEMENTWISE or site.op_type == "Concat":
+    if site.op_type in BROADCASTING or site.op_type == "Concat":
         return [each for each in site.inputs if each and each.rank == site.output().rank]
     return []
 
@@ -67,7 +62,7 @@ def predict(site: Site) -> str | None:
     if any(maker and is_op(maker, "NonZero") and not origins.is_fixed(site, maker.output()) for maker in makers):
         return None
     # A Concat closes gaps and ends a broadcast, but keeps the order of its inputs' axes.
-    for views, operands in ((_VIEWS, without_joins), (("Transpose",), _keeping_layout)):
+    for views, operands in ((VIEWS, without_joins), (("Transpose",), _keeping_layout)):
         for each in origins.upstream(site, site.input(1), operands):
             view = None if origins.is_fixed(site, each) else site.producer(each)
             if view and is_op(view, *views) and _is_strided(view):

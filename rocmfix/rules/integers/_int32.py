@@ -9,6 +9,7 @@ from functools import reduce
 import numpy as np
 
 from rocmfix.graph.interval import INT32
+from rocmfix.graph.operator_classes import BITWISE, CASTS, COMPARISONS
 from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.integers import _formulas as formulas
 from rocmfix.rules.integers import _stretch as nodes
@@ -52,7 +53,7 @@ class _Mover:
         self._moved: dict[str, Integer] = {}
 
     def move(self, site: Site) -> dict[str, Value]:
-        made = self._cast(site) if site.op_type in nodes.CASTS else self._compute(site)
+        made = self._cast(site) if site.op_type in CASTS else self._compute(site)
         return {
             name: self._leave(site, self._keep(site, site.value(name), each)) if isinstance(each, Integer) else each
             for name, each in zip(site.node.output, made, strict=True)
@@ -95,7 +96,7 @@ class _Mover:
 
     def _is_outside(self, reader: Site, value: Value) -> bool:
         """Whether the reader gets the value through float32. That does no harm to a valid index of a short axis."""
-        is_index = reader.op_type in nodes.GATHERS and reader.node.input[0] != value.name
+        is_index = reader.op_type in ("Gather", "GatherElements") and reader.node.input[0] != value.name
         return reader.index not in self._members and not is_index
 
     def _cast(self, site: Site) -> list[Value | Integer]:
@@ -128,7 +129,7 @@ class _Mover:
         b, op, inputs = self._b, site.op_type, list(site.inputs)
         moving = {value.name: self._read(value) for value in nodes.operands(site)}
         data = {at: moving[name] for at in nodes.data_positions(site) if (name := site.node.input[at]) in moving}
-        if op in nodes.GATHERS and site.node.input[1] in moving:
+        if op in ("Gather", "GatherElements") and site.node.input[1] in moving:
             inputs[1] = moving[site.node.input[1]].low
         lows = [data[at].low if at in data else each for at, each in enumerate(inputs)]
         wholes = [data[at].whole if at in data else each for at, each in enumerate(inputs)]
@@ -138,7 +139,7 @@ class _Mover:
             return [Integer(b, fenced(b.cast(each, np.int32))) for each in restated(site, b, lows)]
         if op in nodes.MODULAR:
             return [Integer(b, *pair) for pair in zip(restated(site, b, lows), restated(site, b, wholes), strict=True)]
-        if op in nodes.BITWISE:
+        if op in BITWISE:
             return [self._bitwise(op, list(data.values()))]
         if op == "BitShift" and (dtype := site.input(0).dtype).itemsize < 8:
             return [Integer(b, formulas.shifted(b, data[0].low, data[1].low, site.attr("direction"), dtype))]
@@ -180,7 +181,7 @@ class _Mover:
             else:
                 typed = [b.cast(each, dtype) if each and dtype == np.uint64 else each for each in wholes]
                 (whole,) = restated(site, b, typed)
-        if op in nodes.COMPARISONS:
+        if op in COMPARISONS:
             return b.Or(b.And(fits, low), b.And(b.Not(fits), whole)) if fits else low
         if not fits:
             return Integer(b, low)

@@ -2,27 +2,23 @@
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import BITWISE, CASTS, COMPARISONS, MOVES, RANKINGS
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers._formulas import is_emulated
 from rocmfix.rules.ranges.analysis import Ranges
-from rocmfix.rules.ranges.formulas import MOVES
 
 EXACT_IN_FLOAT32 = 2**24
 MARK = "Part of integer arithmetic that rocmfix moved to int32."
 """The doc string of each new node. Such nodes are never moved again."""
 
-CASTS = frozenset({"Cast", "CastLike"})
-GATHERS = frozenset({"Gather", "GatherElements"})
-BITWISE = frozenset({"BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor"})
-COMPARISONS = frozenset({"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
 MODULAR = MOVES | {"Add", "Concat", "Mul", "Neg", "Sub", "Where"}
 """The low 32 bits of the result depend only on those of the operands."""
-ELEMENTWISE = COMPARISONS | {"Abs", "BitShift", "Clip", "Div", "Max", "Min", "Mod", "Sign"}
+EXACT_WHERE_IT_FITS = COMPARISONS | {"Abs", "BitShift", "Clip", "Div", "Max", "Min", "Mod", "Sign"}
 """They are right in int32 for the elements that fit."""
-ACROSS_ELEMENTS = frozenset({"ArgMax", "ArgMin", "CumSum", "ReduceMax", "ReduceMin", "ReduceSum", "TopK"})
+ACROSS_ELEMENTS = RANKINGS | {"CumSum", "ReduceMax", "ReduceMin", "ReduceSum"}
 """They move only where every element is proven to fit."""
 _MAY_WRAP = CASTS | {"Add", "Mul", "Neg", "Sub"}
-OPERATORS = CASTS | BITWISE | MODULAR | ELEMENTWISE | ACROSS_ELEMENTS
+OPERATORS = CASTS | BITWISE | MODULAR | EXACT_WHERE_IT_FITS | ACROSS_ELEMENTS
 
 
 def has_emulated_type(value: Value) -> bool:
@@ -39,7 +35,7 @@ def data_positions(site: Site) -> range:
 def operands(site: Site) -> list[Value]:
     """The inputs that move to int32 with the node."""
     found = [value for position in data_positions(site) if (value := site.optional(position))]
-    if site.op_type in GATHERS and _has_long_axis(site):
+    if site.op_type in ("Gather", "GatherElements") and _has_long_axis(site):
         found.append(site.input(1))
     return [value for value in found if has_emulated_type(value)]
 

@@ -1,12 +1,11 @@
 """Whether a float tensor holds only whole numbers, so that a Cast to an integer has nothing to cut off."""
 
+from rocmfix.graph.operator_classes import ARITHMETIC, CASTS, MOVES, ROUNDINGS
 from rocmfix.rules import Site, Value
 from rocmfix.rules.ranges import formulas
 
-_ROUNDS = frozenset({"Ceil", "Floor", "Round", "Sign"})
-_KEEPS_WHOLE = formulas.MOVES | {
-    "Abs", "Add", "Cast", "CastLike", "Clip", "Concat", "CumSum", "Max", "Min", "Mul", "Neg", "ReduceMax", "ReduceMin",
-    "ReduceSum", "Relu", "Sub", "Where",
+_KEEPS_WHOLE = MOVES | CASTS | (ARITHMETIC - {"Div", "Mod"}) | {
+    "Clip", "Concat", "CumSum", "ReduceMax", "ReduceMin", "ReduceSum", "Relu", "Sum", "Where",
 }  # fmt: skip
 
 
@@ -21,7 +20,7 @@ def may_have_fraction(site: Site, value: Value) -> bool:
                 return True
         elif maker and maker.op_type in _KEEPS_WHOLE and all(_is_whole(maker.attr(end, 0)) for end in ("min", "max")):
             names += [name for name in formulas.operands(maker) if name not in names]
-        elif not (maker and maker.op_type in _ROUNDS):
+        elif not (maker and maker.op_type in ROUNDINGS):
             return True
     return False
 

@@ -11,19 +11,20 @@ import numpy as np
 from rocmfix.graph import protos
 from rocmfix.graph.data_dependence import sizing_inputs
 from rocmfix.graph.interval import INT32, Interval
+from rocmfix.graph.operator_classes import CASTS, COMPARISONS, INDEXING, MOVES, SHAPE_OPS
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import can_join
 from rocmfix.rules.ranges.analysis import Ranges
-from rocmfix.rules.ranges.formulas import INDICES, MOVES
-from rocmfix.rules.ranges.uses import INDEXING, indexed_sizes
+from rocmfix.rules.ranges.formulas import INDICES
+from rocmfix.rules.ranges.uses import indexed_sizes
 from rocmfix.rules.site import GraphFacts
 
 IN_FLOAT32 = Interval.within(nodes.EXACT_IN_FLOAT32)
 _UINT32 = Interval.of_type(np.dtype(np.uint32))
 _KEEPS_ORDER = MOVES | {"Abs", "Clip", "Concat", "Max", "Min", "Neg", "ReduceMax", "ReduceMin", "Where"}
 """They give the same result whether their operands are rounded before or their result is rounded after."""
-_READS_ROUGHLY = frozenset({"NonZero", "OneHot", "Sign", *protos.SHAPE_OPS})
+_READS_ROUGHLY = frozenset({"NonZero", "OneHot", "Sign", *SHAPE_OPS})
 _COUNTS = frozenset({*INDICES, "CumSum", "ReduceSum"})
 _OTHER_ARITHMETIC = frozenset({"Einsum", "Gemm", "MatMul", "Pow", "ReduceProd", "ReduceSumSquare"})
 _WELL_INSIDE = Interval.within(nodes.EXACT_IN_FLOAT32 // 2)
@@ -100,7 +101,7 @@ def _has_no_bound(facts: GraphFacts, value: Value) -> bool:
 
 
 def _casts_a_float(site: Site) -> bool:
-    spec = site.input(0).spec if site.op_type in nodes.CASTS else None
+    spec = site.input(0).spec if site.op_type in CASTS else None
     return spec is not None and spec.dtype.kind == "f"
 
 
@@ -120,13 +121,13 @@ def _needs_it_exact(reader: Site, value: Value, found: dict[str, Demand]) -> boo
     if not _reads_as_data(reader, value):
         return False
     others = [reader.range_of(each) for each in reader.inputs if each and each.name != value.name]
-    if op in nodes.COMPARISONS:
+    if op in COMPARISONS:
         return not all(each.is_within(_WELL_INSIDE) for each in others)
-    if op in nodes.CASTS and not nodes.has_emulated_type(reader.output()):
+    if op in CASTS and not nodes.has_emulated_type(reader.output()):
         return reader.output().spec is None or reader.output().dtype.kind in "iu" or _makes_doubles(reader)
     # A large number that is moved or scaled a little stays large, and as nearly right as it was.
     stays_large = op in ("Add", "Sub", "Mul") and all(each.is_within(_SMALL) for each in others)
-    if op in _KEEPS_ORDER or op in nodes.CASTS or stays_large:
+    if op in _KEEPS_ORDER or op in CASTS or stays_large:
         return not found.keys().isdisjoint(model.writes[reader.index]) or nodes.wraps_around(reader)
     return True
 
@@ -145,14 +146,14 @@ def _reads_as_data(reader: Site, value: Value) -> bool:
 
 def _makes_doubles(site: Site) -> bool:
     """float64 would hold all the digits, but a GPU makes float32 of that too."""
-    return site.op_type in nodes.CASTS and (spec := site.output().spec) is not None and spec.dtype == np.float64
+    return site.op_type in CASTS and (spec := site.output().spec) is not None and spec.dtype == np.float64
 
 
 def _exact_in(site: Site, value: Value) -> Interval:
     ranges = site.facts.ranges
     if _makes_doubles(site) or not (nodes.has_moved(site) or nodes.can_move(site, ranges)):
         return IN_FLOAT32
-    keeps_all_bits = value.dtype == np.uint32 and site.op_type not in nodes.ELEMENTWISE - {"BitShift"}
+    keeps_all_bits = value.dtype == np.uint32 and site.op_type not in nodes.EXACT_WHERE_IT_FITS - {"BitShift"}
     return _UINT32 if keeps_all_bits or nodes.divides_a_word(site, ranges) else INT32
 
 

@@ -1,3 +1,4 @@
+from rocmfix.graph.operator_classes import BITWISE, CASTS
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.integers import _stretch as nodes
@@ -6,7 +7,7 @@ from rocmfix.rules.integers._whole import may_have_fraction
 from rocmfix.rules.integers.exactness import IN_FLOAT32, demands
 
 # The parser lacks the other bit operators. Their own rule moves them.
-_OPERATORS = tuple(sorted(nodes.OPERATORS - nodes.BITWISE - {"BitShift"} | {"BitwiseAnd"}))
+_OPERATORS = tuple(sorted(nodes.OPERATORS - BITWISE - {"BitShift"} | {"BitwiseAnd"}))
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -23,7 +24,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
         return f"{start}, which is exact only up to 2^24, and '{large.name}' is larger."
     if site.op_type == "Div":
         return f"{start}, so this division is not rounded as an integer division is."
-    if site.op_type in nodes.CASTS and site.input(0).dtype.kind == "f" and symptom.group:
+    if site.op_type in CASTS and site.input(0).dtype.kind == "f" and symptom.group:
         return f"{start}, so this Cast does not cut off the fraction."
     if nodes.wraps_around(site):
         return f"{start}, so the result does not wrap around."
@@ -38,7 +39,7 @@ def predict(site: Site, _deployment: Deployment) -> str | None:
         return f"{start}, which has no BitwiseAnd."
     if site.op_type == "Div":
         return f"{start}, so this division is not rounded as an integer division is."
-    if site.op_type in nodes.CASTS and site.consumers() and may_have_fraction(site, site.input(0)):
+    if site.op_type in CASTS and site.consumers() and may_have_fraction(site, site.input(0)):
         return f"{start}, so this Cast does not cut off the fraction."
     if nodes.wraps_around(site):
         return f"{start}, so the result does not wrap around."

@@ -2,14 +2,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rocmfix.graph.elementwise import ELEMENTWISE
+from rocmfix.graph.operator_classes import CASTS, COMPARISONS, ELEMENTWISE, RESHAPES
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.integers._formulas import BYTES_ADD_SINCE, cut_to, fenced, from_bool, is_emulated
-from rocmfix.rules.integers._stretch import COMPARISONS, has_moved
+from rocmfix.rules.integers._stretch import has_moved
 from rocmfix.rules.integers._whole import may_have_fraction
-
-_CASTS = ("Cast", "CastLike")
-_VIEWS = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
 def _can_fence(site: Site) -> bool:
@@ -23,7 +20,7 @@ def _can_fence(site: Site) -> bool:
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    others = {each.index for each in symptom.group if is_op(each, *_CASTS)} - {site.index}
+    others = {each.index for each in symptom.group if is_op(each, *CASTS)} - {site.index}
     if not symptom.differs_in("values") or not symptom.group or not _can_fence(site):
         return None
     source, target = site.input(0).dtype, site.output().dtype
@@ -37,7 +34,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def predict(site: Site, deployment: Deployment) -> str | None:
-    if not is_op(site, *_CASTS) or site.model.constants.issuperset(site.node.output):
+    if not is_op(site, *CASTS) or site.model.constants.issuperset(site.node.output):
         return None
     if site.input(0).spec is None or site.output().spec is None or not _can_fence(site):
         return None
@@ -55,9 +52,9 @@ def predict(site: Site, deployment: Deployment) -> str | None:
 def _is_cast_again(site: Site) -> bool:
     readers = site.consumers()
     for each in readers:
-        if is_op(each, *_VIEWS):
+        if is_op(each, *RESHAPES, "Transpose"):
             readers += each.consumers()
-    return any(is_op(each, *_CASTS) for each in readers)
+    return any(is_op(each, *CASTS) for each in readers)
 
 
 def _chain_before(site: Site) -> Iterator[Site]:
@@ -86,7 +83,7 @@ def rewrite(site: Site, b: Builder) -> Value:
     return fenced(b.cast(x, target))
 
 
-_REPAIRS = (repair(_CASTS, rewrite, "keep the optimizer from moving the cast"),)
+_REPAIRS = (repair(CASTS, rewrite, "keep the optimizer from moving the cast"),)
 
 RULE = Rule(
     code="cast-optimized-away",
@@ -99,7 +96,7 @@ RULE = Rule(
     at_export="Round with `torch.trunc` in place of casting to an integer and back. Cast integers straight to float32.",
     with_rocmfix="""`fix` puts `x + x - x` on the integer side of the Cast, on every target. That changes no value,
         and MIGraphX carries no conversion across it.""",
-    detect=detector(_CASTS, detect),
+    detect=detector(CASTS, detect),
     predict=predict,
     repairs=_REPAIRS,
     precautions=_REPAIRS,

@@ -6,11 +6,12 @@ import numpy as np
 from onnx import TensorProto
 
 from rocmfix.graph import protos
+from rocmfix.graph.operator_classes import RANDOM_OPS
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules import Builder, Site, Value, is_op, maths
 
 _CASTS = ("Cast", "CastLike")
-_NEEDS_ITS_TYPE = frozenset({"BitCast", "DequantizeLinear", "EyeLike", "QuantizeLinear", *protos.RANDOM_OPS})
+_NEEDS_ITS_TYPE = frozenset({"BitCast", "DequantizeLinear", "EyeLike", "QuantizeLinear", *RANDOM_OPS})
 
 
 def is_half(value: Value | None) -> bool:

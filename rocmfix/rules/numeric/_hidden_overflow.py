@@ -3,30 +3,27 @@
 import math
 from typing import NamedTuple
 
+from rocmfix.graph.operator_classes import ARITHMETIC, MEANS, MOVES, ORDERINGS, RANKINGS, SUMS
 from rocmfix.rules import Site, Value, is_op
 from rocmfix.rules.numeric._float32_region import can_widen, is_half
-from rocmfix.rules.ranges.formulas import LARGEST_FLOAT, MOVES
+from rocmfix.rules.ranges.formulas import LARGEST_FLOAT
 
 _DIVIDING = ("Div", "Pow", "Reciprocal")
-_SATURATING = (
-    *("ArgMax", "ArgMin", "TopK", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
-    *("Exp", "Sigmoid", "Softmax", "Tanh"),
-)
+_SATURATING = RANKINGS | ORDERINGS | {"Exp", "Sigmoid", "Softmax", "Tanh"}
 _NORMS_IN_ONE_NODE = ("GroupNormalization", "LpNormalization", "MeanVarianceNormalization")
 _HIDING = (*_DIVIDING, *_SATURATING, *_NORMS_IN_ONE_NODE)
 """The operators whose result can be finite, and wrong, after an infinity."""
 _SHRINKING = ("Div", "Log", "Mul", "ReduceMean", "Sqrt")
 """These pass an infinity on, where the true result would fit."""
-ENDS = tuple(dict.fromkeys((*_HIDING, *_SHRINKING)))
+ENDS = frozenset({*_HIDING, *_SHRINKING})
 
 _SUMS_OF_SQUARES = ("GlobalLpPool", "ReduceL2", "ReduceSumSquare")
-_SUMS = ("CumSum", "ReduceL1", "ReduceProd", "ReduceSum", *_SUMS_OF_SQUARES)
+_SUMS = SUMS | {"GlobalLpPool", "ReduceProd"}
 _PRODUCTS = ("Einsum", "Gemm", "MatMul", "Mul")
-_MEANS = ("AveragePool", "GlobalAveragePool", "ReduceMean")
-_PASSES_INFINITY_ON = (
-    *(*MOVES, *_MEANS, "Abs", "Add", "Cast", "Clip", "Div", "Log", "Max", "Mul", "Neg", "Pow", "Relu", "Sqrt"),
-    *("Sub", "Sum"),
-)
+_MEANS = MEANS | {"AveragePool"}
+_PASSES_INFINITY_ON = MOVES | _MEANS | (ARITHMETIC - {"Min", "Mod"}) | {
+    "Cast", "Clip", "Log", "Pow", "Relu", "Sqrt", "Sum",
+}  # fmt: skip
 _LONGEST_PATH = 10
 _FORGETS_SCALE = ("InstanceNormalization", "LayerNormalization", "Sigmoid", "Softmax", "Tanh", *_NORMS_IN_ONE_NODE)
 

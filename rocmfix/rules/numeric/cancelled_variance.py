@@ -1,6 +1,7 @@
 import numpy as np
 
 from rocmfix.graph.interval import Interval
+from rocmfix.graph.operator_classes import MEANS
 from rocmfix.rules import Builder, Refusal, Rewrite, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.hazard import predictor
@@ -15,7 +16,7 @@ _STANDARD: dict[str, Rewrite] = {
     "MeanVarianceNormalization": written_out.mean_variance,
 }
 _MICROSOFT: dict[str, Rewrite] = {"SkipLayerNormalization": fused.skip, "GroupNorm": fused.group}
-_OPS = (*_STANDARD, *_MICROSOFT, *origins.MEANS)
+_OPS = (*_STANDARD, *_MICROSOFT, *MEANS)
 _DOMAINS = ("", "com.microsoft")
 _WIDENED_BY_MIGRAPHX = ("LayerNormalization", "InstanceNormalization")
 _MOST_STEPS_TO_A_DIVISION = 6
@@ -41,7 +42,7 @@ def _deviations(site: Site) -> Value | None:
 
 def _terms(site: Site) -> list[Value]:
     """The node takes the variance of their sum."""
-    if site.op_type in origins.MEANS:
+    if site.op_type in MEANS:
         deviations = _deviations(site)
         difference = deviations and origins.maker_of(site, deviations)
         return [difference.input(0)] if difference else []
@@ -69,7 +70,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 def _is_widened_first(site: Site) -> bool:
     """A float16 variance that a later node divides by moves to float32 with that node. It is repaired after that."""
-    if site.op_type not in origins.MEANS or site.input(0).dtype != np.float16:
+    if site.op_type not in MEANS or site.input(0).dtype != np.float16:
         return False
     readers = [site]
     for _ in range(_MOST_STEPS_TO_A_DIVISION):
@@ -99,7 +100,7 @@ _CENTRING = "subtract the mean before squaring"
 _REPAIRS = (
     *(repair((op,), rewrite, _CENTRING) for op, rewrite in _STANDARD.items()),
     *(repair((op,), rewrite, _CENTRING, ("com.microsoft",)) for op, rewrite in _MICROSOFT.items()),
-    repair(origins.MEANS, mean_of_squares, _CENTRING),
+    repair(MEANS, mean_of_squares, _CENTRING),
 )
 
 RULE = Rule(

@@ -1,13 +1,11 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
+from rocmfix.graph.operator_classes import CASTS, MOVES
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import is_emulated
-from rocmfix.rules.ranges.formulas import MOVES
-
-_CASTS = ("Cast", "CastLike")
-_ROUNDING = ("Ceil", "Floor", "Round", "Sign")
+from rocmfix.rules.integers._whole import may_have_fraction
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -16,7 +14,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     if not symptom.group:
         return "MIGraphX casts to bool as it would to int8, so 0.5 becomes false and 2 stays 2."
     # The GPU target casts a wide integer's neighbours itself, so one Cast in the model can be enough.
-    if sum(is_op(each, *_CASTS) for each in symptom.group) > 1 or is_emulated(site.input(0).dtype):
+    if sum(is_op(each, *CASTS) for each in symptom.group) > 1 or is_emulated(site.input(0).dtype):
         return "MIGraphX loses the cast to bool among the casts around it, so 2 stays 2."
     return None
 
@@ -33,29 +31,6 @@ def rewrite(site: Site, b: Builder) -> Value:
         return b.Or(b.Greater(x, 0), b.Less(x, 0))
     # NaN is neither above zero nor below one.
     return b.Or(b.Greater(b.Abs(x), 0), b.Not(b.Less(x, 1)))
-
-
-def _whole_operands(site: Site) -> list[Value]:
-    """The result is a whole number if these are."""
-    if site.output().dtype.kind != "f":
-        return []
-    if site.op_type in MOVES or site.op_type in ("Cast", "CastLike", "ReduceMax", "ReduceMin", "ReduceSum"):
-        return [site.input(0)]
-    if site.op_type in ("Abs", "Add", "Concat", "Max", "Min", "Mul", "Neg", "Relu", "Sub", "Sum", "Where"):
-        return [each for each in site.inputs if each]
-    return []
-
-
-def _is_whole(site: Site, x: Value) -> bool:
-    for each in origins.upstream(site, x, _whole_operands):
-        if each.dtype.kind in "biu":
-            continue
-        if each.constant is not None:
-            if (each.array != np.floor(each.array)).any():
-                return False
-        elif not (maker := site.producer(each)) or not (is_op(maker, *_ROUNDING) or _whole_operands(maker)):
-            return False
-    return True
 
 
 def _is_only_tested(site: Site) -> bool:
@@ -75,17 +50,17 @@ def predict(site: Site, deployment: Deployment) -> str | None:
             return None
         if deployment.gpu_pipeline_seen and _is_only_tested(site):
             return None
-        if _is_whole(site, x):
+        if not may_have_fraction(site, x):
             low, high = site.range_of(x)
             wraps = x.dtype.kind != "f" and max(-low, high) > 255
             if (low > -1 and high < 2) or (_is_only_tested(site) and not wraps):
                 return None
         return f"'{x.name}' can hold other values than 0 and 1, and MIGraphX does not always compare them with zero."
 
-    return predictor(_CASTS, hazard)(site, deployment)
+    return predictor(CASTS, hazard)(site, deployment)
 
 
-_REPAIRS = (repair(_CASTS, rewrite, "compare with zero"),)
+_REPAIRS = (repair(CASTS, rewrite, "compare with zero"),)
 
 
 RULE = Rule(
@@ -99,7 +74,7 @@ RULE = Rule(
     at_export="Write `x != 0` in place of `x.bool()`.",
     with_rocmfix="""`fix` compares with zero. It does so unless the values are known to be 0 and 1, as a mask's are, or
         the result is used in a way that is right anyway.""",
-    detect=detector(_CASTS, detect),
+    detect=detector(CASTS, detect),
     predict=predict,
     repairs=_REPAIRS,
     precautions=_REPAIRS,

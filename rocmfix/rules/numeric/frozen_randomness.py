@@ -1,5 +1,5 @@
-from rocmfix.graph import protos
 from rocmfix.graph.interval import Interval
+from rocmfix.graph.operator_classes import RANDOM_OPS, SHAPE_OPS
 from rocmfix.rules import Rule, Site, is_op
 from rocmfix.rules.hazard import predictor
 
@@ -18,7 +18,7 @@ def _erases(site: Site, name: str) -> bool:
     """Whether the node's result is the same whatever finite numbers that tensor holds."""
     if is_op(site, "Mul"):
         return any(each and each.name != name and site.range_of(each) == _ZERO for each in site.inputs)
-    return is_op(site, *protos.SHAPE_OPS)
+    return is_op(site, *SHAPE_OPS)
 
 
 def _reaches_an_output(site: Site) -> bool:
@@ -55,6 +55,6 @@ RULE = Rule(
     with_rocmfix="""`rocmfix deploy` draws the numbers on the host in each run. One ONNX file cannot do that, so
         `check`, `freeze` and `fix` report an error. There is none if the numbers are multiplied by 0, as when `--pin`
         sets a noise scale to 0.""",
-    predict=predictor((*protos.RANDOM_OPS, "Dropout"), predict),
+    predict=predictor((*RANDOM_OPS, "Dropout"), predict),
     certain_headline="is not random on MIGraphX",
 )

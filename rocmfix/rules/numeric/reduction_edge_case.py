@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import SUMS
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
 from rocmfix.rules.evidence import leaves_range
 from rocmfix.rules.hazard import predictor
@@ -11,7 +12,7 @@ from rocmfix.rules.shapes.layout import is_empty, sizes
 # ONNX leaves the mean of nothing undefined; ONNX Runtime gives 0.
 _OF_NOTHING = {**maths.OF_NOTHING, "ReduceMean": 0.0}
 _OF_ONE = {"ReduceL1": "Abs", "ReduceL2": "Abs", "ReduceLogSum": "Log"}
-_SUMS = ("ReduceSum", "ReduceSumSquare", "ReduceL1", "ReduceL2", "ReduceMean", "ReduceProd", "ReduceLogSum")
+_SUMS = (SUMS - {"CumSum"}) | {"ReduceLogSum", "ReduceMean", "ReduceProd"}
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:

@@ -1,6 +1,5 @@
+from rocmfix.graph.operator_classes import SOFTMAXES
 from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
-
-_OPS = ("Softmax", "LogSoftmax", "Hardmax")
 
 
 def _spans_axes(site: Site) -> bool:
@@ -31,6 +30,6 @@ RULE = Rule(
     releases="The parser flattens in none of ROCm 5.7, 6.4 and 7.2. The wrong values were seen on 7.1.1.",
     at_export="Export at opset 13 or later.",
     with_rocmfix="`fix` flattens to a matrix, where both meanings agree, and restores the shape afterwards.",
-    detect=detector(_OPS, detect),
-    repairs=(repair(_OPS, flatten, "flatten to a matrix first"),),
+    detect=detector(SOFTMAXES, detect),
+    repairs=(repair(SOFTMAXES, flatten, "flatten to a matrix first"),),
 )

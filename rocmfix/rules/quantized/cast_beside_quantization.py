@@ -2,10 +2,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import REDUCTIONS
 from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING
 from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import gathered, with_inputs
-from rocmfix.rules.fusion._neighbours import POINTWISE, REDUCTIONS, is_folded
+from rocmfix.rules.fusion._neighbours import POINTWISE, is_folded
 from rocmfix.rules.quantized._pairs import is_deleted
 
 _CHAINED = (*POINTWISE, *REDUCTIONS, "QuantizeLinear", "Round")

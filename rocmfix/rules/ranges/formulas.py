@@ -10,27 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rocmfix.graph.interval import INT32, UNBOUNDED, Interval
+from rocmfix.graph.operator_classes import MOVES, PLAIN_LAYERS, ROUNDINGS, SCATTERS, UNROUNDED
 from rocmfix.rules.builder import Value
 
 if TYPE_CHECKING:
     from rocmfix.rules.site import Site
 
-MOVES = frozenset({
-    "Expand", "Flatten", "Gather", "GatherElements", "GatherND", "Identity", "Reshape", "Slice", "Split", "Squeeze",
-    "Tile", "Transpose", "Unsqueeze",
-})  # fmt: skip
-"""Their outputs hold only values of their first input."""
 LARGEST_FLOAT = {2: 65504, 4: 3.4e38, 8: math.inf}
 INDICES = {"ArgMax": 0, "ArgMin": 0, "TopK": 1, "MaxPool": 1, "NonZero": 0, "NonMaxSuppression": 0, "Size": 0}
 """The operators that count or locate elements, each with the output that holds the result."""
 _BLENDS = frozenset({"GlobalAveragePool", "GlobalMaxPool", "MaxPool", "ReduceMax", "ReduceMean", "ReduceMin"})
 """Their results lie between the values of their first input."""
 _LARGEST_EXPONENT = 700
-_PRODUCTS = frozenset({"Conv", "Gemm", "MatMul"})
-_EXACT = MOVES | {
-    "Abs", "Ceil", "Clip", "Concat", "Floor", "GlobalMaxPool", "Hardmax", "Max", "MaxPool", "Min", "Neg", "Pad",
-    "ReduceMax", "ReduceMin", "Relu", "Round", "ScatterElements", "ScatterND", "Sign", "TopK", "Where",
-}  # fmt: skip
+_EXACT = UNROUNDED | ROUNDINGS | SCATTERS | {"Hardmax"}
 _ROUNDED_ONCE = frozenset({"Add", "Cast", "CastLike", "Div", "HardSigmoid", "Mul", "Sigmoid", "Sqrt", "Sub", "Tanh"})
 
 
@@ -44,7 +36,7 @@ def rounding(op: str, dtype: np.dtype[Any]) -> float:
 def operands(site: Site) -> list[str]:
     """The inputs whose values bound the outputs."""
     op, inputs = site.op_type, [name for name in site.node.input if name]
-    if op in MOVES | _BLENDS | _PRODUCTS or op in ("ReduceSum", "CumSum", "Pow", "TopK", "Cast", "CastLike"):
+    if op in MOVES | _BLENDS | PLAIN_LAYERS or op in ("ReduceSum", "CumSum", "Pow", "TopK", "Cast", "CastLike"):
         return inputs[:1]
     if op == "Where":
         return inputs[1:]
@@ -67,7 +59,7 @@ def range_of(site: Site, position: int, given: list[Interval]) -> Interval | Non
         return _union(*given, Interval.around([site.attr("value", 0)]))
     if op in ("ScatterElements", "ScatterND"):
         return _union(*given) if site.attr("reduction", "none") in ("none", "max", "min") else None
-    if op in _PRODUCTS:
+    if op in PLAIN_LAYERS:
         return _weighted_sum(site, given[0])
     if op == "LayerNormalization" and not position:
         count = math.prod(site.input(0).shape[site.attr("axis") :])

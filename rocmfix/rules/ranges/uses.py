@@ -10,15 +10,13 @@ from onnx import NodeProto
 
 from rocmfix.graph import protos
 from rocmfix.graph.interval import INT32, Interval
+from rocmfix.graph.operator_classes import INDEXING, ORDERINGS, RESHAPES
 
 if TYPE_CHECKING:
     from rocmfix.rules.site import GraphFacts
 
-INDEXING = frozenset({"Gather", "GatherElements", "GatherND", "Scatter", "ScatterElements", "ScatterND"})
-_KEEPS_EVERY_VALUE = frozenset(
-    {"Cast", "Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Tile", "Transpose", "Unsqueeze"}
-)
-_ORDERING = frozenset({"Greater", "GreaterOrEqual", "Less", "LessOrEqual"})
+_KEEPS_EVERY_VALUE = RESHAPES | {"Cast", "Expand", "Tile", "Transpose"}
+"""The other moves can leave out an element, which may then hold anything."""
 _READS_BITS = frozenset({"BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Mod"})
 _LONGEST = 2**24
 _TABLES = {
@@ -143,7 +141,7 @@ def _is_mask(facts: GraphFacts, name: str) -> bool:
 def _is_length(facts: GraphFacts, name: str) -> bool:
     """It is held against the positions 0, 1, 2, …, perhaps after arithmetic such as a stride's."""
     for node in _readers(facts, _made_from_it_alone(facts, name)):
-        for other in node.input if node.op_type in _ORDERING else ():
+        for other in node.input if node.op_type in ORDERINGS else ():
             positions = facts.value(other).constant
             if positions is not None and _counts_from_zero(np.unique(positions)):
                 return True

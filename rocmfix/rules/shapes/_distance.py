@@ -8,12 +8,12 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.graph.model import is_random
+from rocmfix.graph.operator_classes import RESHAPES
 from rocmfix.rules import Site, Value
 from rocmfix.rules.shapes.layout import sizes
 
 _MOST_ELEMENTS = 64
 _DEEPEST = 32
-_KEEP_ORDER = ("Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten")
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class _Reader:
     def _follow(self, site: Site, depth: int) -> list[_Sum]:
         if site.domain or not site.inputs:
             return []
-        if site.op_type in _KEEP_ORDER or (site.op_type == "Cast" and _keeps_values(site)):
+        if site.op_type in RESHAPES or (site.op_type == "Cast" and _keeps_values(site)):
             return self.read(site.input(0), depth)
         if site.op_type == "Concat" and len(sizes(site.output()) or ()) == 1:
             return [each for value in site.inputs if value for each in self.read(value, depth)]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rocmfix.graph.elementwise import ELEMENTWISE
+from rocmfix.graph.operator_classes import ELEMENTWISE
 from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.maths import reduced_axes, restated

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from rocmfix.graph import data_dependence, protos, tensors
-from rocmfix.graph.data_dependence import SELECTORS
 from rocmfix.graph.model import is_random
+from rocmfix.graph.operator_classes import PLAIN_LAYERS, RECURRENT, SELECTORS, SHAPE_OPS
 from rocmfix.rules import Site, Symptom
 
 """Their output holds whatever passed a test."""
 _LARGEST_SETTING = 16
 """Enough for the pads of a tensor of rank 8."""
-_LAYERS = (*SELECTORS, "Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax", "LSTM", "GRU", "RNN")
+_LAYERS = SELECTORS | PLAIN_LAYERS | RECURRENT | {"ConvTranspose", "Softmax"}
 _SUMMARIES = ("Reduce", "ArgM", "TopK")
 
 
@@ -56,7 +56,7 @@ def trace(site: Site, names: list[str]) -> Sources:
         node, reads = model.nodes[index], model.reads[index]
         is_data |= node.op_type in _LAYERS or is_random(node, model)
         summarised |= node.op_type.startswith(_SUMMARIES)
-        if node.op_type in protos.SHAPE_OPS:
+        if node.op_type in SHAPE_OPS:
             # A shape owes nothing to the tensor's contents, only to what sized it.
             earlier = model.ancestors([index], searched)
             searched.update(earlier)

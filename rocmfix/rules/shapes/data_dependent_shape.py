@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from rocmfix.graph.data_dependence import SELECTORS
+from rocmfix.graph.operator_classes import SELECTORS
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.builder import ON_THE_HOST
 from rocmfix.rules.shapes import _masking, _sources

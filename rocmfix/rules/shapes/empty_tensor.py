@@ -1,12 +1,13 @@
 import numpy as np
 
 from rocmfix.graph import data_dependence
+from rocmfix.graph.operator_classes import SCATTERS
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value, is_op, maths
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import is_empty
 
 _OVER_NOTHING = {**maths.OF_NOTHING, "MatMul": 0.0, "MatMulInteger": 0.0, "Einsum": 0.0}
-_SCATTERS = ("Scatter", "ScatterElements", "ScatterND", "TensorScatter")
+_SCATTERS = SCATTERS | {"TensorScatter"}
 _EMPTY_PART = "One of its parts is empty, and MIGraphX keeps an empty tensor even where nothing reads it."
 
 

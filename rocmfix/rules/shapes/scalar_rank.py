@@ -1,10 +1,12 @@
 import math
 
+from rocmfix.graph.operator_classes import RESHAPES
 from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom, Value
 from rocmfix.rules.shapes._sources import run_time_arguments
 from rocmfix.rules.shapes.layout import packed, sizes
 
-_RESHAPES = ("Reshape", "Squeeze", "Unsqueeze", "Flatten")
+_RESHAPES = RESHAPES - {"Identity"}
+"""Those that set a shape."""
 _KEEP_ONE_ELEMENT = ("Expand", "Tile", "Transpose", "ReduceSum", "ReduceMean", "ReduceProd", "ReduceMax", "ReduceMin")
 
 

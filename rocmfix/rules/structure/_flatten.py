@@ -23,7 +23,6 @@ from rocmfix.rules.structure import _containers, _folding
 from rocmfix.rules.structure._containers import MOST_NODES, Inputs, Item, sequence, stack, tensor
 from rocmfix.rules.structure._scan import ScanLayout
 
-CONTROL_FLOW = ("If", "Loop", "Scan")
 CONTAINER_OPS = (*_containers.OPERATORS, "SequenceMap")
 _MOST_STEPS = 5 * MOST_NODES
 

@@ -6,24 +6,23 @@ import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto
 
 from rocmfix.graph import protos
+from rocmfix.graph.operator_classes import ARITHMETIC, COMPARISONS, LOGIC, RESHAPES, SHAPE_OPS
 from rocmfix.graph.tensors import Array
 from rocmfix.rules import Value
 from rocmfix.rules.shapes.layout import sizes
 
 _MOST_ELEMENTS = 1024
 # None of these can make a large tensor from small ones.
-_FOLDED = frozenset({
-    "Abs", "Add", "And", "Cast", "Ceil", "Concat", "Div", "Equal", "Floor", "Gather", "Greater", "GreaterOrEqual",
-    "Less", "LessOrEqual", "Max", "Min", "Mod", "Mul", "Neg", "Not", "Or", "ReduceMax", "ReduceMin", "ReduceProd",
-    "ReduceSum", "Reshape", "Slice", "Squeeze", "Sub", "Unsqueeze", "Where", "Xor",
-})  # fmt: skip
+_FOLDED = RESHAPES | ARITHMETIC | COMPARISONS | LOGIC | {
+    "Cast", "Ceil", "Concat", "Floor", "Gather", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceSum", "Slice", "Where",
+}  # fmt: skip
 
 
 def fold(node: NodeProto, inputs: Sequence[Value | None], opset: int) -> Array | None:
     """The node's result, if it is small and the same for every input."""
     if protos.domain_of(node):
         return None
-    if node.op_type in protos.SHAPE_OPS:
+    if node.op_type in SHAPE_OPS:
         shape, given = sizes(inputs[0]), protos.attributes(node)
         if shape is None:
             return None

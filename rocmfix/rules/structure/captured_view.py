@@ -1,9 +1,8 @@
 from rocmfix.graph import protos
+from rocmfix.graph.operator_classes import CONTROL_FLOW
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.barriers import with_inputs
 from rocmfix.rules.shapes.layout import packed
-
-OPS = ("If", "Loop", "Scan")
 
 
 def _captured(site: Site) -> list[str]:
@@ -34,6 +33,6 @@ RULE = Rule(
     releases="Seen on 7.1.1, on `ref`.",
     at_export="Make the view inside the body of the If or the loop, not before it.",
     with_rocmfix="`rocmfix fix` gives each tensor that the body reads plain strides first.",
-    detect=detector(OPS, detect),
-    repairs=(Repair(OPS, rewrite, "give the tensors that its body reads plain strides", speculative=True),),
+    detect=detector(CONTROL_FLOW, detect),
+    repairs=(Repair(CONTROL_FLOW, rewrite, "give the tensors that its body reads plain strides", speculative=True),),
 )

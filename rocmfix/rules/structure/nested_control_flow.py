@@ -2,10 +2,11 @@ from onnx import NodeProto
 
 from rocmfix.graph import protos
 from rocmfix.graph.branches import BRANCHES
+from rocmfix.graph.operator_classes import CONTROL_FLOW
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, Flattener, Scope, outer_scope
+from rocmfix.rules.structure._flatten import Flattener, Scope, outer_scope
 from rocmfix.rules.structure.if_branch_shapes import describe_mismatch
 
 # A condition may be all that keeps these from reading out of bounds, dividing by zero or running for ever.

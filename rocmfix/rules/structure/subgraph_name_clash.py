@@ -3,8 +3,9 @@ from collections import Counter
 from onnx import GraphProto
 
 from rocmfix.graph import protos
+from rocmfix.graph.operator_classes import CONTROL_FLOW
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
-from rocmfix.rules.structure._flatten import CONTROL_FLOW, renamed_copy
+from rocmfix.rules.structure._flatten import renamed_copy
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:

@@ -2,21 +2,13 @@
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import BROADCASTING, UNARY
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.tensor import Node, Tensor, objects
 
-_UNARY = (
-    "Abs", "Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Bernoulli", "BitwiseNot", "Cast", "CastLike", "Ceil",
-    "Celu", "Clip", "Cos", "Cosh", "Dropout", "Elu", "Erf", "Exp", "Expm1", "EyeLike", "Floor", "Gelu", "HardSigmoid",
-    "HardSwish", "IsInf", "IsNaN", "LeakyRelu", "Log", "Log1p", "Mish", "Neg", "Not", "RandomNormalLike",
-    "RandomUniformLike", "Reciprocal", "Relu", "Round", "Selu", "Shrink", "Sigmoid", "Sign", "Sin", "Sinh",
-    "Softplus", "Softsign", "Sqrt", "Swish", "Tan", "Tanh", "ThresholdedRelu", "Trilu",
-)  # fmt: skip
-_BROADCASTING = (
-    "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater", "GreaterOrEqual",
-    "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "PRelu", "Sub", "Sum", "Where", "Xor",
-)  # fmt: skip
+_UNARY = UNARY | {"Bernoulli", "Dropout", "EyeLike", "RandomNormalLike", "RandomUniformLike", "Trilu"}
+"""The added ones count places from the start of an axis, or draw for each place, so the padding is as harmless."""
 _VENDORS = ("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 
 
@@ -83,7 +75,7 @@ HANDLERS: dict[str, Handler] = {
     "Identity": lambda _c, node: node[0],
     **dict.fromkeys(("Shape", "Size"), shape),
     **dict.fromkeys(_UNARY, unary),
-    **dict.fromkeys(_BROADCASTING, broadcasting),
+    **dict.fromkeys(BROADCASTING, broadcasting),
     **dict.fromkeys(("BatchNormalization", "LRN"), by_channel),
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), quantizing),
     "DynamicQuantizeLinear": dynamic_quantizing,
