@@ -37,5 +37,9 @@ class NoSimulatorError(NoMigraphxError):
     """The simulated GPU was asked for, and is not installed."""
 
 
-class SimulatorGapError(UnavailableError):
+class NoVerdictError(UnavailableError):
+    """The work on a model cannot be finished here. The report says why, with all that was found so far."""
+
+
+class SimulatorGapError(NoVerdictError):
     """The simulator cannot do what MIGraphX asked of it. That is neither a fault of the model nor a pass."""

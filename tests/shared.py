@@ -1,11 +1,13 @@
 """One warm MIGraphX and one reference for the whole run, and a short way to write models."""
 
 import atexit
+import contextlib
 import functools
 import importlib.metadata
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -94,12 +96,19 @@ def warm_context(kind=Settings, **options):
 
 
 def _run(command, kind, model, *output, **options):
-    own = {name: options.pop(name) for name in options.keys() & {"try_steps"}}
     context = warm_context(kind, **options)
-    return command(context, read_request(model, context.settings), *output, context.settings, **own)
+    return command(context, read_request(model, context.settings), *output, context.settings)
 
 
-check = functools.partial(_run, check_command.check, CheckOptions)
+def check(model, try_steps=True, **options):
+    """Without `try_steps` it spends no compiles on advice."""
+    with contextlib.ExitStack() as patches:
+        if not try_steps:
+            patches.enter_context(mock.patch("rocmfix.plan.advice._obstacle", return_value="not tried"))
+            patches.enter_context(mock.patch("rocmfix.commands.check.advise_switches", lambda draft, _context: draft))
+        return _run(check_command.check, CheckOptions, model, **options)
+
+
 freeze = functools.partial(_run, freeze_command.freeze, FreezeOptions)
 fix = functools.partial(_run, fix_command.fix, FixOptions)
 

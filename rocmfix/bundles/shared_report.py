@@ -12,8 +12,8 @@ from rocmfix.bundles.names import Names
 from rocmfix.bundles.reduce import Reduced
 from rocmfix.diagnose import explain
 from rocmfix.findings import Difference, Finding, ModelInfo, Report, TensorInfo
-from rocmfix.pipeline.decide import Decision
-from rocmfix.pipeline.report import new_report
+from rocmfix.outputs.report import new_report
+from rocmfix.plan.decide import Decision
 from rocmfix.rules import registry
 from rocmfix.rules.site import GraphFacts
 

@@ -15,9 +15,9 @@ from rocmfix.inputs.flags import StrPath
 from rocmfix.inputs.options import BundleOptions, CheckOptions, FixOptions, FreezeOptions, RewriteOptions
 from rocmfix.inputs.request import Request, read_values
 from rocmfix.inputs.variants import Variant, named_for, read_variants
-from rocmfix.pipeline.decide import Decision
-from rocmfix.pipeline.report import new_report
-from rocmfix.pipeline.write import Destination
+from rocmfix.outputs.report import new_report
+from rocmfix.outputs.write import Destination
+from rocmfix.plan.decide import Decision
 from rocmfix.report.several import joined
 
 Writing = TypeVar("Writing", bound=FreezeOptions | FixOptions | BundleOptions)

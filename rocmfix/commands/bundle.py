@@ -14,21 +14,21 @@ from rocmfix.bundles.manifest import Manifest
 from rocmfix.bundles.names import Names
 from rocmfix.bundles.reduce import Obstacle, Reduced, Reducer
 from rocmfix.bundles.scratch import Scratch
-from rocmfix.commands.check import checked
 from rocmfix.context import Context
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import Exit
 from rocmfix.findings import Finding, NextStep, Report, WrittenFile
-from rocmfix.inputs.options import BundleOptions, CheckOptions
+from rocmfix.inputs.options import BundleOptions
 from rocmfix.inputs.request import IN_MEMORY, Request
 from rocmfix.inputs.settings import texts
 from rocmfix.inputs.stated_sizes import read_sizes
+from rocmfix.outputs import next_steps
+from rocmfix.outputs.report import check_report, new_report
 from rocmfix.passes.draft import Draft
-from rocmfix.pipeline import next_steps
-from rocmfix.pipeline.decide import Decision
-from rocmfix.pipeline.report import new_report
+from rocmfix.plan.decide import Decision
+from rocmfix.plan.policy import Goal, Policy
 
 _CONTENTS = ("anonymize", "include_values", "include_model")
 _REMEDIES = {
@@ -43,7 +43,7 @@ def bundle(context: Context, request: Request, output: Path, options: BundleOpti
     if why := context.unavailable:
         decision = Decision("unknown", f"Nothing was written, since a bundle records what MIGraphX does: {why}.")
         return new_report("bundle", request.info, decision, next_steps=tuple(next_steps.without_migraphx(why)))
-    report, draft = checked(context, request, CheckOptions())
+    report, draft = check_report(context, request, Policy(Goal.AS_IT_IS))
     found, harness = _observed_errors(report, draft), context.harness()
     if not found:
         return _nothing_to_report(report)
@@ -88,7 +88,9 @@ def bundle(context: Context, request: Request, output: Path, options: BundleOpti
 
 def _observed_errors(report: Report, draft: Draft) -> list[tuple[Finding, Fault]]:
     """Without what the report ignores. The failure that the whole model shows comes first, to head the issue."""
-    faults = {(each.finding.node, each.finding.code): each.fault for each in reversed(draft.located) if each.fault}
+    faults = {
+        (each.finding.node, each.finding.code): each.fault for each in reversed(draft.record.located) if each.fault
+    }
     pairs = ((each, faults.get((each.node, each.code))) for each in report.errors)
     found = [(finding, fault) for finding, fault in pairs if fault and fault.seen]
     first = draft.diagnosis.whole_failure if draft.diagnosis else None

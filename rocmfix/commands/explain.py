@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from rocmfix import files
-from rocmfix.commands.check import check
 from rocmfix.context import Context
 from rocmfix.crashlog.reader import CrashLog, read_log
 from rocmfix.crashlog.recognize import nearest_card
@@ -19,11 +18,12 @@ from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, NextStep, Report
 from rocmfix.graph.describe import node_details
-from rocmfix.inputs.options import CheckOptions
 from rocmfix.inputs.request import Request, read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import bind
-from rocmfix.pipeline import next_steps
+from rocmfix.outputs import next_steps
+from rocmfix.outputs.report import check_report
+from rocmfix.plan.policy import Goal, Policy
 from rocmfix.rules import registry
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
@@ -58,7 +58,8 @@ def explain(subject: str, model: Path | None, settings: Settings) -> Rule | Expl
         request = _at_logged_sizes(request, model, log)
         # Only a full check is sure to run the model, and on `ref` that would not be the log's run.
         is_gpu = context.engine is not None and context.engine.target.is_gpu_pipeline
-        report = check(context, request, CheckOptions(compare=is_gpu and log.stage in ("run", None)), try_steps=False)
+        policy = Policy(Goal.AS_IT_IS, depth="full" if is_gpu and log.stage in ("run", None) else "quick")
+        report, _ = check_report(context, request, policy)
         if log.onnx_operators and not any(
             each.node and each.node.op_type in log.onnx_operators for each in report.errors
         ):

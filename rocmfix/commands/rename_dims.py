@@ -8,10 +8,10 @@ from rocmfix.inputs import rename
 from rocmfix.inputs.options import RenameOptions
 from rocmfix.inputs.request import read_request
 from rocmfix.inputs.settings import Settings, SizeOptions, texts
+from rocmfix.outputs.report import new_report, result_info
+from rocmfix.outputs.write import Destination
 from rocmfix.passes.draft import Draft
-from rocmfix.pipeline.decide import Decision
-from rocmfix.pipeline.report import new_report, result_info
-from rocmfix.pipeline.write import Destination
+from rocmfix.plan.decide import Decision
 
 
 def rename_dims(path: Path, output: Path, options: RenameOptions) -> Report:

@@ -15,7 +15,6 @@ from rocmfix.bundles.case import Case
 from rocmfix.bundles.manifest import Entry, Manifest
 from rocmfix.bundles.replay import Replayed, replay_one
 from rocmfix.bundles.scratch import Scratch
-from rocmfix.commands.check import check
 from rocmfix.context import Context
 from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.errors import InputError
@@ -24,9 +23,10 @@ from rocmfix.graph.tensors import Array
 from rocmfix.inputs.options import CheckOptions
 from rocmfix.inputs.request import read_codes, read_request, read_samples, read_values, valued_inputs
 from rocmfix.inputs.settings import Settings
-from rocmfix.pipeline import next_steps
-from rocmfix.pipeline.decide import Decision
-from rocmfix.pipeline.report import new_report
+from rocmfix.outputs import next_steps
+from rocmfix.outputs.report import check_report, new_report
+from rocmfix.plan.decide import Decision
+from rocmfix.plan.policy import Goal, Policy
 from rocmfix.runners.registry import TARGETS
 
 _LONGEST_RECORDED_TIMEOUT = 3600.0
@@ -124,8 +124,8 @@ def _report(
     summary = _summary(len(failing), len(results))
     if whole:
         shapes = settings.shapes or manifest.model_shapes
-        options = CheckOptions(strict=isinstance(settings, CheckOptions) and settings.strict)
-        checked = check(context, read_request(whole, replace(settings, shapes=shapes)), options, try_steps=False)
+        policy = Policy(Goal.AS_IT_IS, strict=isinstance(settings, CheckOptions) and settings.strict)
+        checked, _ = check_report(context, read_request(whole, replace(settings, shapes=shapes)), policy)
         seen = {(each.node, each.code) for each in findings}
         findings += [each for each in checked.findings if (each.node, each.code) not in seen]
         stages, verdict = list(checked.stages), "fail" if failing else checked.verdict

@@ -16,12 +16,12 @@ from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import input_files
 from rocmfix.inputs.flags import texts
 from rocmfix.inputs.options import RunOptions
+from rocmfix.outputs.report import new_report
 from rocmfix.packages.loading import LoadedSession
 from rocmfix.packages.runner.arrays import numpy_dtype
 from rocmfix.packages.runner.manifest import MANIFEST, Package, Port
 from rocmfix.passes.draft import since
-from rocmfix.pipeline.decide import Decision
-from rocmfix.pipeline.report import new_report
+from rocmfix.plan.decide import Decision
 from rocmfix.report.wording import percent
 
 

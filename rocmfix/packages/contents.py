@@ -14,13 +14,21 @@ from rocmfix._version import VERSION
 from rocmfix.graph import edit, infer, protos, save, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
-from rocmfix.packages.placing import Placed
-from rocmfix.packages.planning import Plan
 from rocmfix.packages.private_notes import remove_private_notes
-from rocmfix.packages.runner.manifest import FORMAT_VERSION, MANIFEST, Port, SizeRange, checksum_of, read_manifest
+from rocmfix.packages.runner.manifest import (
+    FORMAT_VERSION,
+    MANIFEST,
+    TOO_LONG,
+    Port,
+    SizeRange,
+    checksum_of,
+    read_manifest,
+)
 from rocmfix.packages.runner.self_test import SelfTest, write_self_test
 from rocmfix.packages.runner_source import runner_source
 from rocmfix.passes.bound.interface import place_of, size_name
+from rocmfix.plan.parts.placed import Placed
+from rocmfix.plan.result import Plan
 from rocmfix.runners.migraphx.engine import Engine
 from rocmfix.runners.migraphx.worker.programs import sha256_of
 
@@ -107,7 +115,8 @@ def _program(file: str, part: Placed) -> dict[str, Any]:
 
 
 def _profile(plan: Plan) -> dict[str, Any]:
-    request, rewritten, crops = plan.request, plan.rewritten, dict[str, list[list[Any]]]()
+    request, crops = plan.request, dict[str, list[list[Any]]]()
+    rewritten = plan.bounded.rewritten if plan.bounded else None
     for name in rewritten.model.outputs[len(request.model.outputs) :] if rewritten else ():
         if place := place_of(name):
             crops.setdefault(place[0], []).append([place[1], name])
@@ -119,7 +128,7 @@ def _profile(plan: Plan) -> dict[str, Any]:
         "ranges": list(map(asdict, spans)),
         "crops": crops,
         "caches": list(rewritten.caches) if rewritten else [],
-        "overflows": plan.placer.overflows,
+        "overflows": {name: reason or TOO_LONG for name, reason in plan.flags.items()},
         "limits": {name: list(map(_limit_end, ends)) for name, ends in plan.limits.items()},
     }
 

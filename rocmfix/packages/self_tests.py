@@ -14,9 +14,9 @@ from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.inputs import samples
 from rocmfix.packages import leeway
-from rocmfix.packages.planning import Plan
 from rocmfix.packages.runner.self_test import Recipe, SelfTest
 from rocmfix.passes.bound.interface import size_name
+from rocmfix.plan.result import Plan
 from rocmfix.runners.reference.reference import CannotRun
 
 _VARIANTS = 6
@@ -127,7 +127,7 @@ class SelfTests:
         """Whether a run would go on with these. The model's inputs are tested before they are padded, so not here."""
         plan = self._plan
         limited = (values.keys() & plan.limits.keys()) - plan.request.model.input_specs.keys()
-        if any(values[name].any() for name in values.keys() & plan.placer.overflows.keys()):
+        if any(values[name].any() for name in values.keys() & plan.flags.keys()):
             return False
         return all(_is_within(values[name], *plan.limits[name]) for name in limited)
 

@@ -3,8 +3,8 @@
 from rocmfix.findings import HostNode, NodeRef, Part, Profile
 from rocmfix.graph.describe import model_info
 from rocmfix.packages.contents import program_file
-from rocmfix.packages.placing import Placed
-from rocmfix.packages.planning import Plan
+from rocmfix.plan.parts.placed import Placed
+from rocmfix.plan.result import Plan
 
 _TELLING_FIRST = ("fault", "unbounded", "random", "type", "size", "copies")
 

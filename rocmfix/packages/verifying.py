@@ -14,9 +14,9 @@ from rocmfix.graph.cost import model_cost
 from rocmfix.graph.randomness import steady
 from rocmfix.packages import excuses
 from rocmfix.packages.contents import add_self_test, program_file
-from rocmfix.packages.planning import Plan
 from rocmfix.packages.self_tests import Candidate, SelfTests
 from rocmfix.packages.trial import FailedProgram, Run, Way
+from rocmfix.plan.result import Plan
 from rocmfix.runners.reference.child import Child, ChildFailed
 from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline, Differs

@@ -12,7 +12,6 @@ from rocmfix.graph import edit, protos
 from rocmfix.graph.branches import branch, inlined
 from rocmfix.graph.cut import hoist
 from rocmfix.graph.model import Model
-from rocmfix.inputs.sizes import bind
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import CannotRun
@@ -27,9 +26,7 @@ def inline_branches(draft: Draft, context: Context) -> Draft:
     """onnxsim is not relied on for this: it does not see large weights, and its result may be refused."""
     model = draft.model
     while draft.baseline and has_branches(model):
-        declared = {name: spec.shape for name, spec in draft.request.model.input_specs.items()}
-        dynamic = None if draft.other_sizes is None else bind(model, declared)
-        inliner = _Inliner(GraphFacts(model, context.reference.trace(model, draft.sample), dynamic), context)
+        inliner = _Inliner(draft.facts(context.reference.trace(model, draft.sample)), context)
         if not inliner.visit([inliner.proto.graph]):
             break
         # With the If gone, more shapes are known, and they may settle other conditions.
@@ -37,7 +34,7 @@ def inline_branches(draft: Draft, context: Context) -> Draft:
     if draft.baseline is None or model is draft.model:
         return draft
     try:
-        return replace(draft, model=model, max_abs_difference=draft.baseline.check(model))
+        return replace(draft, model=model).recording(max_abs_difference=draft.baseline.check(model))
     except Differs as reason:
         return draft.adding(notes=[f"An If with a constant condition was kept, since without it {reason}."])
 

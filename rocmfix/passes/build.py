@@ -5,43 +5,36 @@ from collections.abc import Sequence
 
 from rocmfix.context import Context
 from rocmfix.findings import Finding, Stage
-from rocmfix.passes.draft import Draft, Pass
+from rocmfix.passes.draft import Draft
 from rocmfix.passes.verify import departure_from_original
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
 from rocmfix.runners.migraphx.outcome import Output
 
 
-def build(*, fp16: bool) -> Pass:
-    def run(draft: Draft, context: Context) -> Draft:
-        harness = context.harness()
-        harness.progress("compiling for deployment")
-        seconds = harness.run_seconds(context.reference.trace(draft.model, draft.sample))
-        runs = seconds <= min(harness.budget, harness.engine.timeout / 2)
-        outcome = harness.run(draft.model, draft.sample, "run" if runs else "compile", fp16=fp16, save=True)
-        findings, notes = [], []
-        if failure := outcome.failure:
-            how = "--fp16 and --save-mxr" if fp16 else "--save-mxr"
-            message = f"It passes as it is, and fails to {failure.stage} under {how}."
-            findings = [_finding(unexplained.for_failure(failure.stage, failure.kind), message, failure.text)]
-        elif outcome.outputs is None:
-            notes = [
-                "The mxr program was compiled and loaded again but not run: "
-                + (
-                    f"that would take about {seconds:.0f} s; raise --budget."
-                    if seconds < math.inf
-                    else "TopK has a race."
-                )
-            ]
-        elif draft.baseline and fp16 and not draft.model.is_random:
-            findings = _half_precision_error(draft, outcome.outputs)
-        elif draft.baseline and (problem := departure_from_original(draft, outcome.outputs)):
-            findings = [_finding(unexplained.WRONG_RESULT, f"After saving and loading, {problem}.")]
-        spent = round(sum(outcome.seconds.values()), 3)
-        stage = Stage(name="mxr", status="failed" if findings else "passed", seconds=spent)
-        return draft.adding(stage, findings=findings, notes=notes, program=None if findings else outcome.saved)
-
-    return run
+def build(draft: Draft, context: Context, *, fp16: bool) -> tuple[Draft, bytes | None]:
+    harness = context.harness()
+    harness.progress("compiling for deployment")
+    seconds = harness.run_seconds(context.reference.trace(draft.model, draft.sample))
+    runs = seconds <= min(harness.budget, harness.engine.timeout / 2)
+    outcome = harness.run(draft.model, draft.sample, "run" if runs else "compile", fp16=fp16, save=True)
+    findings, notes = [], []
+    if failure := outcome.failure:
+        how = "--fp16 and --save-mxr" if fp16 else "--save-mxr"
+        message = f"It passes as it is, and fails to {failure.stage} under {how}."
+        findings = [_finding(unexplained.for_failure(failure.stage, failure.kind), message, failure.text)]
+    elif outcome.outputs is None:
+        notes = [
+            "The mxr program was compiled and loaded again but not run: "
+            + (f"that would take about {seconds:.0f} s; raise --budget." if seconds < math.inf else "TopK has a race.")
+        ]
+    elif draft.baseline and fp16 and not draft.model.is_random:
+        findings = _half_precision_error(draft, outcome.outputs)
+    elif draft.baseline and (problem := departure_from_original(draft, outcome.outputs)):
+        findings = [_finding(unexplained.WRONG_RESULT, f"After saving and loading, {problem}.")]
+    spent = round(sum(outcome.seconds.values()), 3)
+    stage = Stage(name="mxr", status="failed" if findings else "passed", seconds=spent)
+    return draft.adding(stage, findings=findings, notes=notes), None if findings else outcome.saved
 
 
 def _half_precision_error(draft: Draft, outputs: Sequence[Output]) -> list[Finding]:

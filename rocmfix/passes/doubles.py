@@ -19,7 +19,7 @@ def lost_in_float32(draft: Draft, context: Context) -> str | None:
     """How the outputs change once the inputs are rounded to float32, which is the first thing that a GPU does."""
     if all(each.dtype != np.float64 for each in draft.sample.values()):
         return None
-    samples = [Sample.first(draft.sample), *draft.other_samples]
+    samples = [Sample.first(draft.sample), *draft.inputs.others]
     baseline = Baseline(context.reference, draft.model, samples, context.tolerance)
     try:
         baseline.verify(context.reference.run_each(seeded(draft.model), [_rounded(each) for each in baseline.samples]))
@@ -29,8 +29,8 @@ def lost_in_float32(draft: Draft, context: Context) -> str | None:
 
 
 def require_float32_to_serve(draft: Draft, context: Context) -> Draft:
-    """The GPU pipeline shows the loss itself, and a package has put such nodes on the host."""
-    is_settled = draft.is_guarded or context.engine is None or context.engine.target.is_gpu_pipeline
+    """The GPU pipeline shows the loss itself."""
+    is_settled = context.engine is None or context.engine.target.is_gpu_pipeline
     if is_settled or draft.baseline is None or not (loss := lost_in_float32(draft, context)):
         return draft
     facts = draft.facts(context.reference.trace(draft.model, draft.sample, keep_large=False))
@@ -43,7 +43,7 @@ def require_float32_to_serve(draft: Draft, context: Context) -> Draft:
         message=f"{first.finding.message} That is too few here: {loss}.",
         advice="If the inputs have a narrower range, give it with --value NAME=LO..HI.",
     )
-    return draft.adding(located=[*draft.located, replace(first, finding=finding)])
+    return draft.adding(located=[replace(first, finding=finding)])
 
 
 def _rounded(sample: Sample) -> Feeds:

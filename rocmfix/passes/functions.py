@@ -1,6 +1,7 @@
 """Inlines the model's own functions. MIGraphX never reads one, and no analysis looks into one."""
 
 import contextlib
+from dataclasses import replace
 
 from rocmfix.context import Context
 from rocmfix.findings import Change
@@ -15,7 +16,9 @@ _DEEPEST_CALL = 24
 def inline_functions(draft: Draft, context: Context) -> Draft:
     """The calls in the main graph. Those in a body are left to the repairs."""
     (repair,) = local_function.RULE.repairs
-    for _ in range(_DEEPEST_CALL if draft.model.proto.functions and draft.baseline else 0):
+    if not draft.model.proto.functions or draft.baseline is None:
+        return draft
+    for _ in range(_DEEPEST_CALL):
         facts = GraphFacts(draft.model, context.reference.trace(draft.model, draft.sample, keep_large=False))
         patches = {}
         for index in range(len(draft.model.nodes)):
@@ -33,5 +36,5 @@ def inline_functions(draft: Draft, context: Context) -> Draft:
             )
             for index, each in patches.items()
         ]
-        draft = draft.adding(model=patch.apply(draft.model, patches.values()), changes=changes)
+        draft = replace(draft, model=patch.apply(draft.model, patches.values())).adding(changes=changes)
     return draft

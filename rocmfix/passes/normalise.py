@@ -1,8 +1,9 @@
 """Changes to how a model is stored that leave what it computes alone."""
 
+from dataclasses import replace
+
 from onnx import ModelProto, helper, numpy_helper
 
-from rocmfix.context import Context
 from rocmfix.findings import Change
 from rocmfix.graph import edit, protos, save, tensors
 from rocmfix.graph.model import Model
@@ -14,7 +15,7 @@ _LARGEST_FOLDED_BYTES = 256 << 10
 _MOST_FOLDED_BYTES = 2 << 20
 
 
-def normalise(draft: Draft, _context: Context) -> Draft:
+def normalise(draft: Draft) -> Draft:
     """The changes listed are those that alter what MIGraphX does."""
     model, proto = draft.model, draft.model.copy_proto()
     graph, changes = proto.graph, []
@@ -35,7 +36,7 @@ def normalise(draft: Draft, _context: Context) -> Draft:
     dropped = edit.drop_unused_imports(proto)
     if any(model.opsets[domain] > model.opsets.get("", 0) for domain in dropped):
         changes.append(_change(foreign_opset_version.RULE.code, f"drop the unused opset imports {', '.join(dropped)}"))
-    return draft.adding(model=model.derive(proto), changes=changes)
+    return replace(draft, model=model.derive(proto)).adding(changes=changes)
 
 
 def fold_constants(facts: GraphFacts) -> Model:

@@ -29,6 +29,9 @@ def simplify(child: Child, model: Model, options: dict[str, Any]) -> Model:
     proto, hidden = _with_hidden_weights(model)
     _declare_outputs(proto, model)
     given = proto.SerializeToString()
+    if model.is_random:
+        # It would take two draws for one, and a comparison with one seed for both cannot show that.
+        options = {**options, "skipped_optimizers": ["eliminate_common_subexpression"]}
     try:
         returned = child.call("simplify", given, options, timeout=_SECONDS)
     except ChildFailed as failure:

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from rocmfix.context import Context
 from rocmfix.findings import Finding
 from rocmfix.graph import data_dependence, infer
 from rocmfix.graph.describe import node_details
@@ -16,20 +15,15 @@ from rocmfix.rules.shapes import data_dependent_shape
 _PADDED_BY_MIGRAPHX = ("NonZero", "NonMaxSuppression")
 
 
-def declare_output_shapes(draft: Draft, _context: Context) -> Draft:
+def declare_output_shapes(draft: Draft) -> Draft:
     """Each output gets the shape that every sample gave, unless data decides it."""
     model, static, declared = draft.model, infer.infer(draft.model), {}
     varying = {name for names in _open_outputs(model).values() for name in names}
     observed = draft.baseline.outputs if draft.baseline else []
     for position, value in enumerate(model.proto.graph.output):
-        arrays = [each for outputs in observed if isinstance(each := outputs[position], np.ndarray)]
         spec = static.spec(value.name)
-        if arrays and value.type.WhichOneof("value") in (None, "tensor_type"):
-            shapes = {array.shape for array in arrays}
-            if len(shapes) == 1 and value.name not in varying:
-                spec = Spec(arrays[0].dtype, shapes.pop())
-            elif spec is None or spec.shape is None or len(spec.shape) != arrays[0].ndim:
-                spec = Spec(arrays[0].dtype, (None,) * arrays[0].ndim)
+        if value.type.WhichOneof("value") in (None, "tensor_type"):
+            spec = _as_observed(spec, [outputs[position] for outputs in observed], may_vary=value.name in varying)
         if spec and spec.shape is not None:
             # Names that inference made up would claim that unrelated sizes are equal.
             shape = tuple(size if isinstance(size, int) else None for size in spec.shape)
@@ -43,12 +37,24 @@ def declare_output_shapes(draft: Draft, _context: Context) -> Draft:
     return replace(draft, model=model.derive(proto))
 
 
-def flag_open_outputs(draft: Draft, _context: Context) -> Draft:
+def _as_observed(inferred: Spec | None, values: list[object], *, may_vary: bool) -> Spec | None:
+    arrays = [each for each in values if isinstance(each, np.ndarray)]
+    if not arrays:
+        return inferred
+    first = arrays[0]
+    if not may_vary and all(each.shape == first.shape for each in arrays):
+        return Spec(first.dtype, first.shape)
+    if inferred is None or inferred.shape is None or len(inferred.shape) != first.ndim:
+        return Spec(first.dtype, (None,) * first.ndim)
+    return inferred
+
+
+def flag_open_outputs(draft: Draft) -> Draft:
     """An output that no freezing makes static. Where MIGraphX was seen to follow its size, that is only a warning."""
     model, static, findings = draft.model, infer.infer(draft.model), []
-    if draft.status("repair") in ("failed", "skipped"):
+    if draft.repairs and not draft.repairs.is_clean:
         return draft
-    blamed = {each.finding.node for each in draft.located if each.finding.severity == "error"}
+    blamed = {each.finding.node for each in draft.record.located if each.finding.severity == "error"}
     ran_right = draft.diagnosis and draft.diagnosis.coverage and draft.diagnosis.coverage.whole_model
     for index, names in _open_outputs(model).items():
         if model.origin(index) in blamed:

@@ -13,16 +13,12 @@ from rocmfix.findings import Change, Finding, Severity
 from rocmfix.graph import infer, protos
 from rocmfix.graph.describe import node_details
 from rocmfix.graph.model import Model
-from rocmfix.inputs.sizes import bind
 from rocmfix.passes.draft import Draft
 from rocmfix.rules import Refusal, patch
 from rocmfix.rules.shapes import strided_output
-from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.migraphx.outcome import Output
 
 _CONVOLUTIONS = ("Conv", "ConvInteger", "QLinearConv")
-_EARLY_PARSE_SECONDS = 10
-"""A parse that takes longer is left to the diagnosis. The copies then cost a second compile."""
 _Outputs = Sequence[Output] | None
 
 
@@ -38,9 +34,9 @@ def flag_strided_outputs(draft: Draft, context: Context) -> Draft:
 
 def copy_strided_outputs(draft: Draft, context: Context) -> Draft:
     """Before a GPU's diagnosis, so that the model is compiled once. Its target keeps the parser's order of axes."""
-    if context.engine is None or draft.feeds is None or not context.engine.target.is_gpu_pipeline:
+    if context.engine is None or not context.engine.target.is_gpu_pipeline:
         return draft
-    return _copied(draft, context, _strided_when_parsed(draft.model, context, _EARLY_PARSE_SECONDS))
+    return _copied(draft, context, _strided_when_parsed(draft.model, context))
 
 
 def require_plain_outputs(draft: Draft, context: Context) -> Draft:
@@ -62,8 +58,8 @@ def _strided(model: Model, outputs: _Outputs) -> list[str]:
     ]
 
 
-def _strided_when_parsed(model: Model, context: Context, timeout: float | None = None) -> list[str]:
-    return _strided(model, context.harness().run(model, {}, "parse", timeout).shapes)
+def _strided_when_parsed(model: Model, context: Context) -> list[str]:
+    return _strided(model, context.harness().run(model, {}, "parse").shapes)
 
 
 def _strided_when_run(draft: Draft, context: Context) -> list[str]:
@@ -89,7 +85,7 @@ def _after_strided_convolutions(draft: Draft, context: Context, outputs: Sequenc
 
 def _copied(draft: Draft, context: Context, outputs: Sequence[str]) -> Draft:
     for name in outputs:
-        facts = _facts(draft, context)
+        facts = draft.facts(context.reference.trace(draft.model, draft.sample))
         index, repair = facts.model.producer[name], strided_output.plain_copy(name)
         with contextlib.suppress(Refusal):
             drafted = patch.draft(repair, facts, index)
@@ -100,16 +96,8 @@ def _copied(draft: Draft, context: Context, outputs: Sequence[str]) -> Draft:
                 exactness="exact",
                 nodes_added=len(drafted.nodes) - 1,
             )
-            draft = draft.adding(model=patch.apply(facts.model, [drafted]), changes=[change])
+            draft = replace(draft, model=patch.apply(facts.model, [drafted])).adding(changes=[change])
     return draft
-
-
-def _facts(draft: Draft, context: Context) -> GraphFacts:
-    """Where the result must stay dynamic, the copy may not rely on the open sizes."""
-    model, declared = draft.model, draft.request.model.input_specs
-    open_shapes = {name: spec.shape for name, spec in declared.items() if spec.dims is None and name in model.inputs}
-    dynamic = None if draft.other_sizes is None else bind(model, open_shapes)
-    return GraphFacts(model, context.reference.trace(model, draft.sample), dynamic)
 
 
 def _still_holds(draft: Draft, context: Context) -> bool:

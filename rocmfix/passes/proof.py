@@ -19,19 +19,19 @@ _WIDEST_BITS = 31
 
 def require_proof(draft: Draft, context: Context) -> Draft:
     """It comes before the repairs. They are then tried only on the samples that they can serve."""
-    if draft.is_guarded or draft.baseline is None:
+    if draft.baseline is None:
         return draft
     trace = context.reference.trace(draft.model, draft.sample, keep_large=False)
     facts = draft.facts(trace)
     limits = [each for each in unproven(facts) if each.is_expected]
-    draft = replace(draft, suite=keeping_to(limits, trace, draft.suite or ()))
+    draft = replace(draft, samples=replace(draft.inputs, suite=keeping_to(limits, trace, draft.inputs.suite or ())))
     found = list(predicted_findings(facts, Deployment(), [gpu_precision.INTEGERS]))
     if not found or gpu_precision.INTEGERS.code in draft.request.ignored:
         return draft.adding(notes=_what_is_taken_for_granted(facts))
     offered = provable_ranges(facts, trace)
     finding = replace(found[0].finding, severity="error", headline="is not proven right", advice=_advice(offered))
     finding = replace(finding, fix="exact" if offered else None)
-    return draft.adding(located=[*draft.located, replace(found[0], finding=finding)], provable_ranges=offered)
+    return draft.adding(located=[replace(found[0], finding=finding)]).recording(provable_ranges=offered)
 
 
 def keeping_to(limits: Sequence[Demand], trace: Trace, samples: Iterable[Sample]) -> list[Sample]:

@@ -14,30 +14,27 @@ from rocmfix.inputs import samples, sizes
 from rocmfix.inputs.ranges import Span
 from rocmfix.inputs.request import read_values
 from rocmfix.inputs.settings import Assignments
-from rocmfix.passes.draft import Draft, Pass
+from rocmfix.passes.draft import Draft
+from rocmfix.verify.sample import Samples
 
 
-def pin(pins: Assignments) -> Pass:
+def pin(draft: Draft, pins: Assignments) -> Draft:
     """Turns inputs into constants. A pinned list also gives its input's shape."""
-
-    def run(draft: Draft, _context: Context) -> Draft:
-        request, stated = draft.request, draft.request.sizes
-        values = read_values(request.model, pins, stated.specs, "--pin")
-        if not values:
-            return draft
-        proto = request.model.copy_proto()
-        proto.ir_version = max(proto.ir_version, 4)
-        protos.keep_items(proto.graph.input, lambda value: value.name not in values)
-        for name, array in values.items():
-            shape = array.shape or stated.specs[name].dims
-            if any(isinstance(size, Span) for size in stated.specs[name].shape or ()):
-                raise InputError(f"--pin {name}: the input has a range of sizes, and a constant has one size")
-            if shape is None:
-                raise InputError(f"--pin {name}: the input's shape is open; pass --shape for it, or pin a list")
-            proto.graph.initializer.append(numpy_helper.from_array(np.array(np.broadcast_to(array, shape)), name))
-        return with_model(draft, request.model.derive(proto))
-
-    return run
+    request, stated = draft.request, draft.request.sizes
+    values = read_values(request.model, pins, stated.specs, "--pin")
+    if not values:
+        return draft
+    proto = request.model.copy_proto()
+    proto.ir_version = max(proto.ir_version, 4)
+    protos.keep_items(proto.graph.input, lambda value: value.name not in values)
+    for name, array in values.items():
+        shape = array.shape or stated.specs[name].dims
+        if any(isinstance(size, Span) for size in stated.specs[name].shape or ()):
+            raise InputError(f"--pin {name}: the input has a range of sizes, and a constant has one size")
+        if shape is None:
+            raise InputError(f"--pin {name}: the input's shape is open; pass --shape for it, or pin a list")
+        proto.graph.initializer.append(numpy_helper.from_array(np.array(np.broadcast_to(array, shape)), name))
+    return with_model(draft, request.model.derive(proto))
 
 
 def with_model(draft: Draft, model: Model) -> Draft:
@@ -50,7 +47,7 @@ def with_model(draft: Draft, model: Model) -> Draft:
     return replace(draft, model=model, request=replace(request, model=model, sizes=resolved, given=given))
 
 
-def require_sizes(draft: Draft, _context: Context) -> Draft:
+def require_sizes(draft: Draft) -> Draft:
     """Writes every input size into the model. Those that are missing are asked for."""
     return with_sizes(replace(draft, request=draft.request.with_all_sizes()))
 
@@ -68,10 +65,11 @@ def trial_sizes(draft: Draft, context: Context) -> Draft:
     larger = [declared.filled(doubled), declared.filled({a: n if a.is_batch else n // 2 for a, n in doubled.items()})]
     others = [samples.generate(model, each, seed=1) for each in larger if each != shapes and doubled]
     request = replace(request, sizes=sizes.resolve(model, shapes, {}))
-    return with_sizes(replace(draft, request=request, other_sizes=others))
+    sized = with_sizes(replace(draft, request=request))
+    return replace(sized, samples=Samples(sized.sample, resized=others))
 
 
-def reopen_sizes(draft: Draft, _context: Context) -> Draft:
+def reopen_sizes(draft: Draft) -> Draft:
     """Undoes `trial_sizes`."""
     proto, original = draft.model.copy_proto(), draft.request.model
     protos.replace_items(proto.graph.input, list(original.inputs.values()))
@@ -82,4 +80,4 @@ def reopen_sizes(draft: Draft, _context: Context) -> Draft:
 def with_sizes(draft: Draft) -> Draft:
     """With the sizes that the user gave, and 1 for the others, as MIGraphX has it."""
     shapes = draft.request.sizes.filled()
-    return replace(draft, model=sizes.bind(draft.model, shapes), feeds=draft.request.sample(shapes))
+    return replace(draft, model=sizes.bind(draft.model, shapes)).with_sample(draft.request.sample(shapes))

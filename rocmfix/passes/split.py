@@ -1,82 +1,67 @@
 """Cuts a model in two before a tail that belongs on the host."""
 
 import difflib
-from collections.abc import Container, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from rocmfix.context import Context
 from rocmfix.errors import InputError
-from rocmfix.findings import Finding, Stage
+from rocmfix.findings import Stage
 from rocmfix.graph import protos
 from rocmfix.graph.cut import cut, declaration
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds, spec_of
 from rocmfix.inputs import input_fit
 from rocmfix.passes.branches import inline_branches
-from rocmfix.passes.draft import Draft, Pass, Refused
+from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.validate import record_baseline
-from rocmfix.rules.general import unexplained
+from rocmfix.passes.verify import departure
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
 
 
-def cut_before(model: Model, nodes: Container[int]) -> list[str]:
-    """The tensors to cut at, so that these nodes are in the tail."""
-    names, downstream = list[str](), set[str]()
-    for index, reads in enumerate(model.reads):
-        follows = not downstream.isdisjoint(reads)
-        if index in nodes and not follows:
-            names += model.computed_inputs(index)
-        if follows or index in nodes:
-            downstream.update(model.writes[index])
-    return list(dict.fromkeys(names))
+@dataclass(frozen=True)
+class Halves:
+    tail: Model | None
+    """None where the cut is at the model's outputs."""
+    uncut: Baseline | None
 
 
-def split(names: Sequence[str]) -> Pass:
+def split(draft: Draft, context: Context, names: Sequence[str]) -> tuple[Draft, Halves]:
     """The head becomes the model. It needs a baseline of its own."""
-
-    def run(draft: Draft, context: Context) -> Draft:
-        whole = record_baseline(draft, context)
-        whole = inline_branches(replace(whole, notes=draft.notes), context)
-        head, tail = _split(GraphFacts(whole.model, context.reference.trace(whole.model, whole.sample)), names)
-        extra = ", ".join(f"'{name}'" for name in head.outputs if name not in names)
-        note = f"The model also gives {extra}, which the tail needs or which was an output before."
-        return whole.adding(model=head, tail=tail, baseline=None, uncut=whole.baseline, notes=[note] if extra else [])
-
-    return run
+    whole = inline_branches(replace(record_baseline(draft, context), record=draft.record), context)
+    head, tail = _split(GraphFacts(whole.model, context.reference.trace(whole.model, whole.sample)), names)
+    extra = ", ".join(f"'{name}'" for name in head.outputs if name not in names)
+    note = f"The model also gives {extra}, which the tail needs or which was an output before."
+    return replace(whole, model=head, baseline=None).adding(notes=[note] if extra else []), Halves(tail, whole.baseline)
 
 
-def verify_halves(draft: Draft, context: Context) -> Draft:
+def verify_halves(draft: Draft, context: Context, halves: Halves) -> Draft:
     """Runs the head, feeds the tail, and holds the result against the model before the cut."""
-    if draft.uncut is None:
+    if halves.uncut is None:
         reason = "the reference cannot run the whole model"
         note = f"The head and the tail were not verified together, since {reason}."
         return draft.adding(Stage(name="verify", status="skipped", reason=reason), notes=[note])
     context.settings.progress("verifying the head and the tail together")
-    known = [dict(each.feeds) for each in draft.uncut.samples]
+    known = [dict(each.feeds) for each in halves.uncut.samples]
     try:
-        for role, half in (("head", draft.model), ("tail", draft.tail)):
+        for role, half in (("head", draft.model), ("tail", halves.tail)):
             if half:
                 _run_half(context, role, half, known)
-        names = draft.uncut.comparators[0].model.outputs
-        largest = draft.uncut.verify([[values.get(name) for name in names] for values in known])
+        names = halves.uncut.comparators[0].model.outputs
+        largest = halves.uncut.verify([[values.get(name) for name in names] for values in known])
     except Differs as reason:
         raise Refused(
-            Finding(
-                code=unexplained.WRONG_RESULT.code,
-                severity="error",
-                evidence="observed",
-                stage="verify",
-                node=None,
-                headline="The head and the tail together do not give the original's numbers",
-                message=f"On the reference, {reason}.",
-                advice="Cut the model at other tensors.",
+            departure(
+                "The head and the tail together do not give the original's numbers",
+                f"On the reference, {reason}.",
+                "Cut the model at other tensors.",
             )
         ) from None
-    largest = max(largest, draft.max_abs_difference or 0)
-    return draft.adding(Stage(name="verify", status="passed"), max_abs_difference=largest)
+    largest = max(largest, draft.record.max_abs_difference or 0)
+    return draft.adding(Stage(name="verify", status="passed")).recording(max_abs_difference=largest)
 
 
 def _run_half(context: Context, role: str, half: Model, known: Sequence[Feeds]) -> None:

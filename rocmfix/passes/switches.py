@@ -38,7 +38,7 @@ def advise_switches(draft: Draft, context: Context) -> Draft:
         advice = f"`{switch}` in the environment avoids it in these nodes, and may make the whole model slower."
         return replace(located, finding=replace(finding, advice=" ".join(filter(None, [finding.advice, advice]))))
 
-    return draft.adding(located=list(map(advised, draft.located)))
+    return draft.recording(located=tuple(map(advised, draft.record.located)))
 
 
 def _that_avoids(harness: Harness, fault: Fault) -> str | None:

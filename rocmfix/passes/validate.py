@@ -1,5 +1,6 @@
 """Passes that make sure that the original runs, and record what it gives."""
 
+import contextlib
 import time
 from dataclasses import replace
 
@@ -11,7 +12,6 @@ from rocmfix.diagnose.validate import objections, why_invalid
 from rocmfix.errors import InputError
 from rocmfix.findings import Stage
 from rocmfix.graph.describe import node_label
-from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.draft import Draft, Refused, since
 from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline
@@ -30,34 +30,42 @@ def refuse_invalid(draft: Draft, context: Context) -> Draft:
 
 
 def record_baseline(draft: Draft, context: Context) -> Draft:
-    """Runs the model on the reference, so that later passes can be held against it."""
-    request, errors = draft.request, []
+    """For the user's model. A made-up sample that it refuses gives way to a gentler one."""
+    request = draft.request
     context.settings.progress("running the original on the reference")
-    for gentle in (False,) if request.given.keys() >= draft.sample.keys() else (False, True):
-        feeds = request.sample(request.sizes.filled(), gentle=True) if gentle else draft.sample
-        varied = draft.with_suite(context.reference.trace(draft.model, feeds, keep_large=False))
-        try:
-            baseline = Baseline(context.reference, draft.model, _for_rewrites(varied, feeds), context.tolerance)
-        except CannotRun as error:
-            errors.append(error)
-            continue
-        emptied = [name for name, array in feeds.items() if not array.size and request.model.input_specs[name].size]
-        if emptied and not any(np.size(each) for each in baseline.outputs[0]):
-            raise InputError(
-                f"a size of 0 in '{emptied[0]}' leaves every output empty; use 1 or more in --shape or --dim"
-            )
-        return replace(varied, baseline=baseline, feeds=feeds)
-    return _without_baseline(draft, context, errors[0])
+    try:
+        return _unless_emptied(with_baseline(draft, context))
+    except CannotRun as error:
+        if not request.given.keys() >= draft.sample.keys():
+            gentle = draft.with_sample(request.sample(request.sizes.filled(), gentle=True))
+            with contextlib.suppress(CannotRun):
+                return _unless_emptied(with_baseline(gentle, context))
+        return _without_baseline(draft, context, error)
 
 
-def _for_rewrites(draft: Draft, feeds: Feeds) -> list[Sample]:
+def with_baseline(draft: Draft, context: Context) -> Draft:
+    """Runs the model on the reference, so that later passes can be held against it. Raises CannotRun."""
+    varied = draft.with_suite(context.reference.trace(draft.model, draft.sample, keep_large=False))
+    return replace(varied, baseline=Baseline(context.reference, draft.model, _for_rewrites(varied), context.tolerance))
+
+
+def _unless_emptied(draft: Draft) -> Draft:
+    assert draft.baseline
+    declared = draft.request.model.input_specs
+    emptied = [name for name, array in draft.sample.items() if not array.size and declared[name].size]
+    if emptied and not any(np.size(each) for each in draft.baseline.outputs[0]):
+        raise InputError(f"a size of 0 in '{emptied[0]}' leaves every output empty; use 1 or more in --shape or --dim")
+    return draft
+
+
+def _for_rewrites(draft: Draft) -> list[Sample]:
     """The repairs are tried on the first few, so other sizes come early."""
-    resized = [Sample("at another size", each) for each in draft.other_sizes or ()]
-    resized += draft.size_samples
-    varied = list(draft.suite or ())
+    samples = draft.inputs
+    resized = [Sample("at another size", each) for each in samples.resized or ()]
+    varied = list(samples.suite or ())
     if is_heavy(draft.model):
         varied = [each for each in varied if not each.is_extreme] + [each for each in varied if each.is_extreme][:2]
-    return [Sample.first(feeds), *varied[:1], *resized, *varied[1:]]
+    return [Sample.first(samples.first), *varied[:1], *resized, *samples.true_sizes, *varied[1:]]
 
 
 def _without_baseline(draft: Draft, context: Context, error: CannotRun) -> Draft:

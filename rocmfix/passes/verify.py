@@ -12,28 +12,38 @@ from rocmfix.verify.baseline import Differs
 
 
 def verify(draft: Draft, context: Context) -> Draft:
-    if draft.baseline is None or draft.diagnosis is None:
+    baseline, diagnosis, repairs = draft.baseline, draft.diagnosis, draft.repairs
+    if baseline is None or diagnosis is None or repairs is None:
         return draft
     try:
-        if draft.changes:
+        if draft.record.changes:
             context.settings.progress("verifying the result against the original")
-            largest = draft.baseline.check(draft.model, approximate=draft.is_approximate)
-            draft = draft.adding(max_abs_difference=largest)
-        outputs = draft.diagnosis.outputs if draft.diagnosis and draft.status("repair") == "passed" else None
+            largest = baseline.check(draft.model, approximate=draft.is_approximate)
+            draft = draft.recording(max_abs_difference=largest)
+        outputs = diagnosis.outputs if repairs.is_clean else None
         if outputs is not None and (problem := departure_from_original(draft, outputs)):
             raise Differs(f"on MIGraphX, {problem}")
     except Differs as reason:
-        finding = Finding(
-            code=unexplained.WRONG_RESULT.code,
-            severity="error",
-            evidence="observed",
-            stage="verify",
-            node=None,
-            headline="The repaired model does not give the original's numbers",
-            message=f"Each repair held on its own, but {reason}.",
+        finding = departure(
+            "The repaired model does not give the original's numbers", f"Each repair held on its own, but {reason}."
         )
-        return draft.adding(Stage(name="verify", status="failed", reason=str(reason)), findings=[finding])
+        unsound = replace(draft, repairs=replace(repairs, is_sound=False))
+        return unsound.adding(Stage(name="verify", status="failed", reason=str(reason)), findings=[finding])
     return draft.adding(Stage(name="verify", status="passed"))
+
+
+def departure(headline: str, message: str, advice: str | None = None) -> Finding:
+    """For a result that does not give the original's numbers, though no node is to blame."""
+    return Finding(
+        code=unexplained.WRONG_RESULT.code,
+        severity="error",
+        evidence="observed",
+        stage="verify",
+        node=None,
+        headline=headline,
+        message=message,
+        advice=advice,
+    )
 
 
 def departure_from_original(draft: Draft, outputs: Sequence[Output]) -> str | None:

@@ -1,6 +1,7 @@
 """The original's outputs on the suite, and the one way to hold other results against them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from rocmfix.compare.comparator import Comparator, Comparison
@@ -8,7 +9,7 @@ from rocmfix.compare.tolerance import Tolerance
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import seeded
 from rocmfix.runners.reference.reference import CannotRun, Reference
-from rocmfix.verify.sample import Sample
+from rocmfix.verify.sample import Sample, Samples
 
 Judge = Callable[[Sample, Comparator, Sequence[Any]], Comparison | None]
 """Compares one sample's results. None passes the sample over."""
@@ -62,3 +63,15 @@ class Baseline:
             # Larger inputs have larger errors, which say nothing of those that the user will see.
             largest = largest if sample.is_extreme else max(largest, comparison.largest_gap)
         return largest
+
+
+def with_outputs(reference: Reference, model: Model, samples: Samples) -> Samples:
+    """Each gains the model's outputs. Those that it refuses are left out. Raises CannotRun for the first."""
+    first = Sample.first(samples.first)
+    baseline = Baseline(reference, model, [first, *samples.others], Tolerance())
+    known = {
+        sample: replace(sample, feeds=sample.feeds | dict(zip(model.outputs, outputs, strict=True)))
+        for sample, outputs in zip(baseline.samples, baseline.outputs, strict=True)
+    }
+    true_sizes = [known[each] for each in samples.true_sizes if each in known]
+    return Samples(known[first].feeds, true_sizes, [known[each] for each in samples.suite or () if each in known])

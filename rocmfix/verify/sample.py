@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,30 @@ class Sample:
     def of(self, names: Iterable[str]) -> Sample:
         """For a piece of the model, which has these inputs."""
         return replace(self, feeds={name: self.feeds[name] for name in names})
+
+
+@dataclass(frozen=True)
+class Samples:
+    """All that one model is tried on."""
+
+    first: Feeds
+    true_sizes: Sequence[Sample] = ()
+    """For a bounded model: other true sizes, in the same padded shapes."""
+    suite: Sequence[Sample] | None = None
+    """Other values, once they are made. For a part of a model, what reaches it on the whole model's suite."""
+    resized: Sequence[Feeds] | None = None
+    """Set for a model that must stay dynamic: inputs of other shapes."""
+
+    @property
+    def others(self) -> list[Sample]:
+        """What the model is tried on once it is right on the first. They all have its shapes."""
+        return [*self.true_sizes, *(self.suite or ())]
+
+    def of(self, names: Iterable[str]) -> Samples:
+        """For a part of the model, which has these inputs."""
+        first = {name: self.first[name] for name in names}
+        suite = without_repeats(first, [each.of(first) for each in self.suite or ()])
+        return Samples(first, [each.of(first) for each in self.true_sizes], suite)
 
 
 def without_repeats(first: Feeds, samples: Iterable[Sample]) -> list[Sample]:

@@ -236,3 +236,9 @@ def test_too_many_sizes_are_refused_at_once(tmp_path):
     sizes = ",".join(map(str, range(1, 101)))
     done = cli("freeze", "m.onnx", "--dim", f"a={sizes}", "--dim", f"b={sizes}", "-o", "s.onnx", cwd=tmp_path)
     assert (done.returncode, "10,000 combinations, and the limit is 256" in " ".join(done.stderr.split())) == (2, True)
+
+
+def test_two_draws_of_one_kind_stay_two(out):
+    graph = "g (float[99] x) => (float[99] y) { a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b) }"
+    freeze(text_model(graph), out)
+    assert [node.op_type for node in onnx.load(out).graph.node].count("RandomNormalLike") == 2

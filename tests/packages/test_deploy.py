@@ -5,6 +5,7 @@ import onnx
 import pytest
 
 import rocmfix
+from rocmfix.plan import planning, repairing
 from tests import shared
 from tests.commands.test_bounded import DECODER, with_weights
 from tests.packages.support import DENSE, DETECTOR, deploy, deployed, devices, host_causes, manifest, shares, weighted
@@ -50,11 +51,21 @@ def test_a_detector_gives_the_originals_boxes_on_the_simulated_gpu(folder):
     assert "MIGraphX: 9" in picture and "host: " in picture and "NonMaxSuppression" in picture
 
 
-def test_a_long_model_is_cut_into_programs_for_the_simulator(folder, monkeypatch):
-    monkeypatch.setattr("rocmfix.packages.placing._MOST_SIMULATED_NODES", 2)
-    model = weighted("g (float[8,32] x) => (float[8,32] y) { a = MatMul(x, w1)  b = MatMul(a, w2)  y = MatMul(b, w3) }")
-    assert devices(deployed(model, folder, arch="gfx90a")) == ["migraphx", "migraphx"]
-    assert shares(model, folder, *rows(8), target="sim") == [1]
+def test_a_long_model_is_one_program(folder):
+    chain = " ".join(f"t{n + 1} = {'Neg' if n % 2 else 'Sin'}(t{n})" for n in range(1300))
+    assert devices(deployed(weighted(f"g (float[2,3] t0) => (float[2,3] t1300) {{ {chain} }}"), folder)) == ["migraphx"]
+
+
+def test_a_model_is_validated_and_simplified_once_however_many_parts_it_has(folder, monkeypatch):
+    calls = []
+    for module, name in ((planning, "refuse_invalid"), (repairing, "simplify")):
+        real = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given, real=real: calls.append(real.__name__) or real(*given))
+    model = weighted("""g (float[8,32] x, int64[1] k) => (float[8,32] y) {
+        a = MatMul(x, w1)  top, places = TopK(a, k)  mean = ReduceMean <axes = [1]> (top)
+        b = Sub(a, mean)  y = MatMul(b, w2) }""")
+    assert devices(deployed(model, folder, values={"k": [3]})) == ["migraphx", "host", "migraphx"]
+    assert calls == ["refuse_invalid", "simplify"]
 
 
 def test_a_node_with_no_repair_goes_to_the_host_and_the_rest_returns(folder):

@@ -23,8 +23,7 @@ def limited(tmp_path, monkeypatch):
     def make(model, limits, flags=(), **options):
         def plan(*arguments):
             found = real(*arguments)
-            found.placer.overflows.update(flags)
-            return replace(found, limits=limits)
+            return replace(found, limits=limits, flags={**found.flags, **dict(flags)})
 
         monkeypatch.setattr(deploy_command, "plan", plan)
         deployed(model, tmp_path / "package", **options)

@@ -28,13 +28,12 @@ from rocmfix.rules.general import input_sizes
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.verify.baseline import Baseline, Differs, as_a_rewrite
-from rocmfix.verify.sample import Sample, without_repeats
+from rocmfix.verify.sample import Sample, Samples, without_repeats
 from rocmfix.verify.suite import suite
 
 
 @dataclass(frozen=True)
 class Bounded:
-    draft: Draft
     rewritten: Rewritten
     samples: dict[str, Feeds]
     """The original's inputs on which the two agree, by their sizes."""
@@ -42,13 +41,9 @@ class Bounded:
     """The sizes whose samples overflow the bounded model."""
 
 
-def bound_sizes(draft: Draft, context: Context) -> Draft:
-    return bound(draft, context).draft if draft.request.is_bounding else draft
-
-
 def bound(
     draft: Draft, context: Context, hosted: Collection[str] | None = None, *, crops_outputs: bool = False
-) -> Bounded:
+) -> tuple[Draft, Bounded]:
     """`hosted` is for a package. It names nodes that stay as they are, as do those that cannot be bounded."""
     request, start = draft.request.with_all_sizes(), time.perf_counter()
     draft = replace(draft, request=request)
@@ -63,18 +58,17 @@ def bound(
     if too_long and request.ranges:
         notes.append(f"The samples at {'; '.join(too_long)} need a larger --max-length, and the model's sizes say so.")
     draft = draft.adding(
-        Stage(name="bound", status="passed", seconds=since(start)),
-        request=replace(
-            request, model=model, sizes=sizes.resolve(model, {}, {}), given=samples[first], size_flags=_flags(request)
-        ),
-        model=model,
-        feeds=samples[first],
-        size_samples=[Sample(f"at {each}", samples[each]) for each in others],
-        max_abs_difference=largest,
-        usage=interface.usage([each.places[0] for each in request.ranges]),
-        notes=[*notes, *_limits(rewritten)],
+        Stage(name="bound", status="passed", seconds=since(start)), notes=[*notes, *_limits(rewritten)]
     )
-    return Bounded(draft, rewritten, unpadded, too_long)
+    draft = draft.recording(max_abs_difference=largest, usage=interface.usage([r.places[0] for r in request.ranges]))
+    static = sizes.resolve(model, {}, {})
+    draft = replace(
+        draft,
+        request=replace(request, model=model, sizes=static, given=samples[first], size_flags=_flags(request)),
+        model=model,
+        samples=Samples(samples[first], [Sample(f"at {each}", samples[each]) for each in others]),
+    )
+    return draft, Bounded(rewritten, unpadded, too_long)
 
 
 def _value_ranges(request: Request, model: Model) -> dict[str, Interval]:
@@ -138,7 +132,7 @@ def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, c
 
     def refuse_an_invalid_original() -> None:
         shapes = {name: array.shape for name, array in trace().feeds.items()}
-        refuse_invalid(replace(draft, model=sizes.bind(model, shapes), feeds=trace().feeds), context)
+        refuse_invalid(replace(draft, model=sizes.bind(model, shapes)).with_sample(trace().feeds), context)
 
     if any(each.fatal for each in objections(model)):
         refuse_an_invalid_original()

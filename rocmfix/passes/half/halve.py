@@ -1,7 +1,7 @@
 """The passes of `fix --fp16`."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rocmfix.context import Context
@@ -12,7 +12,7 @@ from rocmfix.diagnose.limits import machine_limit
 from rocmfix.findings import Coverage, HalfPrecision, Stage
 from rocmfix.graph import infer, protos
 from rocmfix.graph.model import Model
-from rocmfix.passes.draft import Draft, Pass, since
+from rocmfix.passes.draft import Draft, Repairs, since
 from rocmfix.passes.half.accuracy import Accuracy, Case, Error, cases, worst
 from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.operators import HALF, HEAVY
@@ -46,28 +46,22 @@ def widen(draft: Draft, context: Context) -> Draft:
     )
     for error in accuracy.on_reference(model) if accuracy.cases else ():
         note += f" In the file as it is, {error.summary}." * (error.excess > 1)
-    return draft.adding(model=widened, notes=[note])
+    return replace(draft, model=widened).adding(notes=[note])
 
 
-def halve(proving: Sequence[Pass]) -> Pass:
-    """`proving` repairs and verifies a float32 model."""
-
-    def run(draft: Draft, context: Context) -> Draft:
-        halving = None
-        if context.engine and draft.baseline and _one_run_can_prove(draft, context):
-            halving = _Halving(draft, context)
-            if done := halving.at_once():
-                return done
-        # A fault that float32 has too is repaired there, where the tolerance is tight.
-        proved = draft
-        for step in proving:
-            proved = step(proved, context)
-        is_proved = proved.status("repair") == proved.status("verify") == "passed"
-        if not is_proved or not proved.diagnosis or proved.diagnosis.unfinished:
-            return skipped(proved, "the model is not proved in float32")
-        return (halving if halving and proved.model is draft.model else _Halving(proved, context)).after(proved)
-
-    return run
+def halve(draft: Draft, context: Context, prove: Callable[[Draft], Draft]) -> Draft:
+    """`prove` repairs and verifies a float32 model."""
+    halving = None
+    if context.engine and draft.baseline and _one_run_can_prove(draft, context):
+        halving = _Halving(draft, context)
+        if done := halving.at_once():
+            return done
+    # A fault that float32 has too is repaired there, where the tolerance is tight.
+    proved = prove(draft)
+    is_proved = proved.repairs and proved.repairs.is_clean and proved.is_sound
+    if not is_proved or not proved.diagnosis or proved.diagnosis.unfinished:
+        return skipped(proved, "the model is not proved in float32")
+    return (halving if halving and proved.model is draft.model else _Halving(proved, context)).after(proved)
 
 
 def _one_run_can_prove(draft: Draft, context: Context) -> bool:
@@ -98,8 +92,8 @@ class _Halving:
     def __init__(self, draft: Draft, context: Context) -> None:
         assert draft.baseline
         self._draft, self._context, self._start = draft, context, time.perf_counter()
-        resized = [Case("at another size", feeds) for feeds in draft.other_sizes or ()]
-        tried = [*cases(context.reference.trace(draft.model, draft.sample), draft.size_samples), *resized]
+        resized = [Case("at another size", feeds) for feeds in draft.inputs.resized or ()]
+        tried = [*cases(context.reference.trace(draft.model, draft.sample), draft.inputs.true_sizes), *resized]
         self._original = Accuracy(context.reference, draft.baseline.comparators[0].model, tried, context.tolerance)
         self._cases = [each for each in self._original.cases if not any(each is other for other in resized)]
         self._plan = Plan(draft.model, self._original.cases, context)
@@ -118,7 +112,7 @@ class _Halving:
         diagnosis = examine(trace, self._harness, first=trial.attempt)
         if diagnosis.faults or diagnosis.unfinished:
             return None
-        return self._accepted(self._draft.adding(diagnosis=diagnosis), trial)
+        return self._accepted(replace(self._draft, diagnosis=diagnosis, repairs=Repairs()), trial)
 
     def after(self, proved: Draft) -> Draft:
         """The model is right on the target in float32, so float32 is a remedy for whatever is wrong now."""
@@ -137,10 +131,12 @@ class _Halving:
                 repaired = self._repaired(trial.model)
                 trial = self._try(repaired.model) if repaired.changes else trial
                 if repaired.diagnosis.unfinished and not repaired.diagnosis.errors:
-                    return skipped(proved.adding(diagnosis=repaired.diagnosis), repaired.diagnosis.unfinished)
+                    return skipped(replace(proved, diagnosis=repaired.diagnosis), repaired.diagnosis.unfinished)
                 is_run = bool(trial.on_target)
                 if (is_run or (repaired.clean and not trial.attempt.outcome.failure)) and trial.error.excess <= limit:
-                    proved = _run_whole(proved, trial.model) if is_run else proved.adding(diagnosis=repaired.diagnosis)
+                    proved = (
+                        _run_whole(proved, trial.model) if is_run else replace(proved, diagnosis=repaired.diagnosis)
+                    )
                     return self._accepted(proved.adding(changes=repaired.changes), trial)
                 if not plan.keep(self._blamed(repaired.diagnosis)) and not plan.keep(self._all_but_products()):
                     break
@@ -180,13 +176,11 @@ class _Halving:
     def _repaired(self, model: Model) -> Repaired:
         """Only by exact repairs."""
         draft, (sample, *others) = self._draft, self._cases
-        specs = {} if draft.other_sizes is None else draft.request.model.input_specs
-        open_shapes = {name: spec.shape for name, spec in specs.items() if spec.dims is None}
         harness = self._harness
         if harness.target.is_slow:  # single nodes are compared there, and have less rounding than a whole model
             harness = replace(harness, tolerance=self._context.tolerance.coarse())
         named = [Sample(each.words, each.feeds, each.is_made_up) for each in others]
-        return Repairer(harness, Policy()).repair(model, [sample.feeds], open_shapes, named)
+        return Repairer(harness, Policy()).repair(model, [sample.feeds], draft.open_shapes, named)
 
     def _sums(self) -> Iterator[tuple[str, Reason]]:
         """A GPU sums in float16, and rewrites a variance as a difference of two squares."""
@@ -227,12 +221,10 @@ class _Halving:
             float32_nodes=plan.float32_nodes(),
         )
         useless = finding("No node can be in float16", "The model keeps its precision.", severity="warning")
-        passed = [Stage(name=name, status="passed") for name in ("repair", "verify") if not draft.status(name)]
-        return draft.adding(
-            *passed,
-            Stage(name=STAGE, status="passed", seconds=since(self._start)),
-            findings=[] if plan.half or plan.share else [useless],
-            model=trial.model,
+        passed = [Stage(name=name, status="passed") for name in ("repair", "verify")]
+        draft = replace(draft, model=trial.model).adding_missing(*passed)
+        stage = Stage(name=STAGE, status="passed", seconds=since(self._start))
+        return draft.adding(stage, findings=[] if plan.half or plan.share else [useless]).recording(
             half_precision=result,
             max_abs_difference=max(each.largest for each in trial.on_reference if each.case is self._cases[0]),
         )
@@ -244,13 +236,14 @@ class _Halving:
         headline = "The model cannot be made right in half precision"
         found = finding(headline, message, migraphx_error=failure.text if failure else None)
         failed = (Stage(name=name, status="failed") for name in (STAGE, "verify"))
-        return draft.adding(*failed, findings=[found], inconclusive="no half-precision model was right")
+        unsound = replace(draft, repairs=replace(draft.repairs or Repairs(), is_sound=False))
+        return unsound.adding(*failed, findings=[found]).without_verdict("no half-precision model was right")
 
 
 def _run_whole(proved: Draft, model: Model) -> Draft:
     assert proved.diagnosis
     coverage = Coverage(nodes=len(model.nodes), covered=len(model.nodes), whole_model=True)
-    return proved.adding(diagnosis=replace(proved.diagnosis, coverage=coverage))
+    return replace(proved, diagnosis=replace(proved.diagnosis, coverage=coverage))
 
 
 def _on_target(names: set[str], detail: str) -> Iterator[tuple[str, Reason]]:

@@ -35,15 +35,18 @@ _ADVICE = "`rocmfix fix --fp16` keeps such nodes in float32, and converts the re
 def check_half(draft: Draft, context: Context) -> Draft:
     """The target decides where it can run the model whole. Emulated rounding names the node."""
     start = time.perf_counter()
-    if draft.feeds is None or draft.status("validate") == "failed" or not draft.model.inputs.keys() <= {*draft.feeds}:
+    is_invalid = any(
+        each.finding.stage == "validate" for each in draft.record.located if each.finding.severity == "error"
+    )
+    if draft.samples is None or is_invalid or not draft.model.inputs.keys() <= {*draft.sample}:
         return skipped(draft, "the model cannot be run")
     context.settings.progress("trying the model in half precision")
     widened = widen(draft, context)
-    model, draft = with_distinct_names(widened.model), replace(draft, notes=widened.notes)
+    model, draft = with_distinct_names(widened.model), replace(draft, record=widened.record)
     accuracy = Accuracy(
         context.reference,
         model,
-        cases(context.reference.trace(model, draft.sample), draft.size_samples),
+        cases(context.reference.trace(model, draft.sample), draft.inputs.true_sizes),
         context.tolerance,
     )
     if not accuracy.cases:

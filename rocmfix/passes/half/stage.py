@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
 from rocmfix.graph import tensors
@@ -18,11 +17,11 @@ _MOST_NAMED = 8
 
 def skipped(draft: Draft, why: str) -> Draft:
     """Half precision was asked for, so the model cannot pass without it."""
-    inconclusive = draft.inconclusive or f"float16 was not tested, because {why}"
-    return draft.adding(Stage(name=STAGE, status="skipped", reason=why), inconclusive=inconclusive)
+    draft = draft.adding(Stage(name=STAGE, status="skipped", reason=why))
+    return draft.without_verdict(f"float16 was not tested, because {why}")
 
 
-def require_float_values(draft: Draft, _context: Context) -> Draft:
+def require_float_values(draft: Draft) -> None:
     """Whether float16 is enough depends on the size of the values, which a made-up sample only guesses."""
     model, given = draft.model, draft.request.given
     specs = draft.request.sizes.specs
@@ -33,7 +32,6 @@ def require_float_values(draft: Draft, _context: Context) -> Draft:
         raise InputError(f"--fp16 needs the real values of {_listed(unknown)}. {_remedy(unknown)}")
     if unranged and len(unranged) == len(read) and not any(given[name].any() for name in unranged):
         raise InputError(f"--fp16 learns nothing from a sample of zeros for {_listed(unranged)}. {_remedy(unranged)}")
-    return draft
 
 
 def _listed(names: list[str]) -> str:

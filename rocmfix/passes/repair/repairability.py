@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Exactness
 from rocmfix.passes.draft import Draft
@@ -11,8 +10,8 @@ from rocmfix.passes.repair.candidates import candidates
 from rocmfix.rules import registry
 
 
-def estimate_repairs(draft: Draft, _context: Context) -> Draft:
-    """A rewrite that accepts the node is taken at its word, until a trial of `fix` knows better."""
+def estimate_repairs(draft: Draft) -> Draft:
+    """A rewrite that accepts the node is taken at its word, until a plan with repairs knows better."""
     known: dict[object, Exactness | None] = {}
 
     def estimate(located: Located) -> Exactness | None:
@@ -51,4 +50,4 @@ def marked(draft: Draft, fix_of: Callable[[Located], Exactness | None]) -> Draft
         advice = finding.advice if finding.advice not in (None, "", at_export) else None if fix else at_export
         return replace(located, finding=replace(finding, fix=fix, advice=advice))
 
-    return draft.adding(located=list(map(mark, draft.located)))
+    return draft.recording(located=tuple(map(mark, draft.record.located)))

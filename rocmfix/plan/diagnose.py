@@ -1,7 +1,7 @@
 """Adds all that can be said of a draft at fixed sizes: its validity, MIGraphX's faults, and predictions."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from rocmfix.context import Context
@@ -12,7 +12,7 @@ from rocmfix.diagnose.explain import Located
 from rocmfix.diagnose.predict import predicted_findings
 from rocmfix.diagnose.rejection import objection_findings, sizes_are_at_fault, with_size_advice
 from rocmfix.diagnose.validate import objections
-from rocmfix.findings import Stage
+from rocmfix.findings import Finding, Stage
 from rocmfix.graph import infer
 from rocmfix.inputs.request import Request
 from rocmfix.passes.draft import Draft, since
@@ -32,46 +32,41 @@ def diagnose(draft: Draft, context: Context, depth: Depth) -> Draft:
     start = time.perf_counter()
     objected = objections(draft.model)
     seconds, is_wired = since(start), not any(each.fatal for each in objected)
-    is_varied = is_wired and context.engine is not None and depth == "full"
-    varied = draft.with_suite(trace) if is_varied else draft
-    context.start_attempt(draft.model, draft.sample, depth, [each.feeds for each in varied.other_samples])
+    is_examined = is_wired and context.engine is not None
     # A quick look needs the reference only to locate a failure, and a search for the first failure expects one.
-    if context.engine and is_wired and (depth != "quick" or context.settings.fail_fast):
+    if is_examined and (depth != "quick" or context.settings.fail_fast):
         trace = _with_usable_sample(draft.request, trace)
-    first = context.take(draft.model)
-    draft = draft.with_suite(trace) if is_varied and trace.feeds is not draft.sample else varied
     invalid = list(objection_findings(draft.request, trace, objected))
-    if not draft.status("validate"):
-        is_valid = all(each.severity != "error" for each in invalid)
-        draft = draft.adding(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
-    if context.engine and is_wired:
-        draft = _with_faults(draft, examine(trace, context.harness(), depth, draft.other_samples, first))
+    is_valid = all(each.severity != "error" for each in invalid)
+    draft = draft.adding_missing(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
+    if is_examined:
+        draft = draft.with_suite(trace) if depth == "full" else draft
+        draft = _with_faults(draft, examine(trace, context.harness(), depth, draft.inputs.others))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
         draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in MIGRAPHX_STAGES))
-    blamed = {each.finding.node for each in draft.located if each.finding.cause in ("model", "sizes")}
-    draft = draft.adding(findings=[each for each in invalid if each.node not in blamed])
-    has_stopped = context.settings.fail_fast and draft.diagnosis and draft.diagnosis.errors
-    return _with_predictions(draft, context, trace) if is_wired and not has_stopped else draft
+    draft = _with_objections(draft, invalid)
+    return _with_predictions(draft, context, trace) if is_wired else draft
+
+
+def _with_objections(draft: Draft, invalid: list[Finding]) -> Draft:
+    """Where MIGraphX was seen to fail on an invalid node, that finding says it all."""
+    blamed = {each.finding.node for each in draft.record.located if each.finding.cause in ("model", "sizes")}
+    return draft.adding(findings=[each for each in invalid if each.node not in blamed])
 
 
 def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
-    located = [*draft.located, *_located(draft, diagnosis)]
     gaps = filter(None, [explain.unexamined(diagnosis)])
-    return draft.adding(
-        *diagnosis.stages,
-        located=located,
-        findings=gaps,
-        diagnosis=diagnosis,
-        inconclusive=draft.inconclusive or diagnosis.unfinished,
-    )
+    draft = draft.adding(*diagnosis.stages, located=_located(draft, diagnosis), findings=gaps)
+    return replace(draft, diagnosis=diagnosis).without_verdict(diagnosis.unfinished)
 
 
 def _located(draft: Draft, diagnosis: Diagnosis) -> Iterator[Located]:
     request, known = draft.request, dict[Trace, GraphFacts]()
+    sizes = {each.words for each in draft.inputs.true_sizes}
     for seen in (leaf for each in diagnosis.faults for leaf in each.leaves()):
         # The user asked for every size in the range, so none of them is an unlikely input.
-        fault = replace(seen, excuse=None) if any(seen.shown == each.words for each in draft.size_samples) else seen
+        fault = replace(seen, excuse=None) if seen.shown in sizes else seen
         facts = known.setdefault(fault.trace, GraphFacts(fault.model, fault.trace))
         by_size = fault.index in fault.trace.errors and sizes_are_at_fault(request, fault.model, fault.index)
         finding = with_size_advice(request, explain.to_finding(fault, facts, sizes_given=by_size))
@@ -79,20 +74,31 @@ def _located(draft: Draft, diagnosis: Diagnosis) -> Iterator[Located]:
 
 
 def _with_predictions(draft: Draft, context: Context, trace: Trace) -> Draft:
-    """What was observed overrules what is predicted, for the same node or for the same release."""
+    """What was observed overrules what is predicted, for the same node."""
+    if context.settings.fail_fast and draft.diagnosis and draft.diagnosis.errors:
+        return draft
+    facts = GraphFacts(trace.model, trace if trace.is_evaluated else infer.WithFeeds(trace.static, trace.feeds))
+    is_repaired = draft.repairs is not None and not draft.repairs.skipped
+    predicted = predicted_findings(facts, _deployment(draft.request, context), is_repaired=is_repaired)
+    return draft.adding(located=_not_yet_known(predicted, draft.record.located))
+
+
+def _deployment(request: Request, context: Context) -> Deployment:
+    """Nothing is predicted for the release that was asked."""
     engine = context.engine
-    release = draft.request.release or (None if engine else releases.newest())
-    if engine and releases.of_version(engine.info.version) == release:
-        release = None
-    values = trace if trace.is_evaluated else infer.WithFeeds(trace.static, trace.feeds)
-    blamed = {each.finding.node for each in draft.located if each.finding.severity == "error"}
-    deployment = Deployment(release, gpu_pipeline_seen=bool(engine and engine.target.is_gpu_pipeline))
-    is_repaired = draft.status("repair") in ("passed", "failed")
-    predicted = predicted_findings(GraphFacts(trace.model, values), deployment, is_repaired=is_repaired)
-    # One report of a fault is enough, unless each place has to be mended.
-    seen = {each.finding.code for each in draft.located if each.fault}
-    new = (each for each in predicted if each.finding.severity == "error" or each.finding.code not in seen)
-    return replace(draft, located=(*draft.located, *(each for each in new if each.finding.node not in blamed)))
+    if engine is None:
+        return Deployment(request.release or releases.newest())
+    is_asked = releases.of_version(engine.info.version) == request.release
+    return Deployment(None if is_asked else request.release, gpu_pipeline_seen=engine.target.is_gpu_pipeline)
+
+
+def _not_yet_known(predicted: Iterable[Located], known: Sequence[Located]) -> Iterator[Located]:
+    """One report of a fault is enough, unless each place has to be mended."""
+    blamed = {each.finding.node for each in known if each.finding.severity == "error"}
+    seen = {each.finding.code for each in known if each.fault}
+    for each in predicted:
+        if each.finding.node not in blamed and (each.finding.severity == "error" or each.finding.code not in seen):
+            yield each
 
 
 def _with_usable_sample(request: Request, trace: Trace) -> Trace:

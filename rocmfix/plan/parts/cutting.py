@@ -10,7 +10,7 @@ from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.cost import node_cost
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
-from rocmfix.packages.partition import Edge, Part, halve, partition
+from rocmfix.plan.parts.partition import Edge, Part, halve, partition
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import Trace
 

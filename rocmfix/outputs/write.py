@@ -26,17 +26,17 @@ class Destination:
         for path in paths:
             files.check_writable(path, force=self.force, protected=request.protected)
 
-    def write(self, draft: Draft) -> tuple[WrittenFile, ...]:
+    def write(self, draft: Draft, tail: Model | None = None, program: bytes | None = None) -> tuple[WrittenFile, ...]:
         written, request = [], draft.request
-        for model, path in ((draft.model, self.model), (draft.tail, self.tail)):
+        for model, path in ((draft.model, self.model), (tail, self.tail)):
             if model and path:
                 request.settings.progress(f"writing {path}")
                 main, *weights = save.save(_with_its_ranges(model), path, force=self.force, protected=request.protected)
                 written.append(WrittenFile(path=str(main), role="model" if path is self.model else "tail"))
                 written += [WrittenFile(path=str(each), role="weights") for each in weights]
-        if draft.program and self.program:
+        if program and self.program:
             with files.atomic_write(self.program) as stream:
-                stream.write(draft.program)
+                stream.write(program)
             written.append(WrittenFile(path=str(self.program), role="mxr"))
         return tuple(written)
 

@@ -25,7 +25,7 @@ class Reason:
 
 Reasons = dict[str, Reason]
 """By node name."""
-NOT_WORTH_COPYING = Reason("copies", "MIGraphX could run it, but the copies would cost more than that saves")
+_NOT_WORTH_COPYING = Reason("copies", "MIGraphX could run it, but the copies would cost more than that saves")
 _SIZED_BY_DATA = Reason("size", "it works on a tensor whose size is known only at run time")
 
 
@@ -59,7 +59,7 @@ def not_static(facts: GraphFacts) -> Reasons:
 def blamed(draft: Draft, model: Model) -> Reasons:
     """`model`'s nodes that the repairs left wrong. A fault that only other inputs show counts too."""
     reasons, origins = Reasons(), {node.name: model.origin(index) for index, node in enumerate(model.nodes)}
-    for each in draft.located:
+    for each in draft.record.located:
         is_hidden = each.fault is not None and each.fault.excuse in ("latent", "masked")
         finding, node = each.finding, each.finding.node
         if node and (finding.severity == "error" or is_hidden) and finding.code not in draft.request.ignored:
@@ -92,14 +92,26 @@ def suppressions(model: Model) -> Reasons:
     return {node.name: reason for node in model.nodes if node.op_type == "NonMaxSuppression"}
 
 
-def left_by_bounding(facts: GraphFacts, hosted: Mapping[str, str | None], asked: Reasons) -> Reasons:
+def not_bounded(hosted: Mapping[str, str | None], asked: Reasons) -> Reasons:
     """`hosted` are the nodes that bounding left as they were, and `asked` those that it was told to leave."""
-    left = {
+    return {
         name: Reason("unbounded", f"it cannot be bounded: {why}") if why else asked.get(name, _SIZED_BY_DATA)
         for name, why in hosted.items()
     }
-    reasons = (not_static(facts) if left or facts.dependence.unsure else {}) | random_nodes(facts.model) | left
+
+
+def left_by_bounding(facts: GraphFacts, known: Reasons) -> Reasons:
+    """For a bounded model: the nodes that are known to be unfit, and the crops and pads around them."""
+    reasons = (not_static(facts) if known or facts.dependence.unsure else {}) | random_nodes(facts.model) | known
     return {node.name: reasons[node.name] for node in facts.model.nodes if node.name in reasons}
+
+
+def on_the_host(facts: GraphFacts, unfit: Reasons) -> Reasons:
+    """For a host part: why each node that computes is there."""
+    model = facts.model
+    computing = (node for node, out in zip(model.nodes, model.writes, strict=True) if not model.constants >= {*out})
+    reasons = {node.name: _NOT_WORTH_COPYING for node in computing} | not_static(facts)
+    return reasons | {node.name: unfit[node.name] for node in model.nodes if node.name in unfit}
 
 
 def has_heavy_open_sizes(facts: GraphFacts) -> bool:

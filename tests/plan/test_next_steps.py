@@ -5,10 +5,8 @@ import shlex
 import onnx
 import pytest
 
-from rocmfix.commands import fix as fix_command
-from rocmfix.commands.fix import Fix
-from rocmfix.commands.freeze import Freeze
 from rocmfix.errors import InputError, SimulatorGapError
+from rocmfix.plan import advice
 from rocmfix.rules import registry
 from rocmfix.rules.rule import Repair
 from rocmfix.runners.ref import Ref
@@ -29,15 +27,9 @@ def saved(tmp_path):
 
 @pytest.fixture
 def runs(monkeypatch):
-    """The commands whose passes were run."""
-    seen = []
-    for plan in (Fix, Freeze):
-
-        def run(self, context, request, real=plan.run):
-            seen.append(" ".join([self.command, *self.flags]))
-            return real(self, context, request)
-
-        monkeypatch.setattr(plan, "run", run)
+    """The policies that were planned for the sake of the advice."""
+    seen, plan = [], advice.plan
+    monkeypatch.setattr(advice, "plan", lambda *given: seen.append(given[-1]) or plan(*given))
     return seen
 
 
@@ -57,36 +49,37 @@ def only_rewrite(monkeypatch, rewrite):
 @pytest.mark.parametrize(("graph", "command"), [(MISH, "fix"), (CONSTANT, "freeze")])
 def test_a_step_is_tried_once_in_memory_and_works(graph, command, saved, runs, tmp_path):
     report = check(saved(graph), shapes="3")
-    assert runs == commands(report) == [command] and report.errors[0].fix == "exact"
+    assert len(runs) == 1 and commands(report) == [command] and report.errors[0].fix == "exact"
     assert [path.name for path in tmp_path.iterdir()] == ["m.onnx"]
     assert "not tried" not in report.next_steps[0].reason and status_of(report.next_steps[0]) == 0
 
 
 def test_where_freezing_fails_fix_is_next(saved, runs, monkeypatch):
-    monkeypatch.setattr("rocmfix.commands.freeze.simplify", lambda is_last: lambda draft, _session: draft)
-    assert (commands(check(saved(CONSTANT))), runs) == (["fix"], ["freeze", "fix"])
+    monkeypatch.setattr("rocmfix.plan.repairing.simplify", lambda draft, _context: draft)
+    assert (commands(check(saved(CONSTANT))), len(runs)) == (["fix"], 1)
 
 
 def test_a_repair_that_does_not_hold_is_not_promised(saved, monkeypatch, out):
     only_rewrite(monkeypatch, lambda site, b: b.Relu(site.input(0)))
     report = check(saved(MISH), shapes="3")
-    assert (commands(report), report.errors[0].fix) == (["bundle"], None)
+    assert (commands(report), report.errors[0].fix) == (["bundle", "deploy"], None)
     report = freeze(saved(MISH), out, shapes="3")
-    assert (commands(report), report.errors[0].fix) == ([], None)
-    assert commands(fix(saved(MISH), out, keep_dynamic=True, force=True)) == ["bundle"]
+    assert (commands(report), report.errors[0].fix) == (["bundle", "deploy"], None)
+    assert commands(fix(saved(MISH), out, keep_dynamic=True, force=True)) == ["bundle", "deploy"]
 
 
 def test_an_approximate_repair_that_does_not_hold_is_not_promised(saved, monkeypatch, out):
     only_rewrite(monkeypatch, lambda site, b: site.approximate("roughly") or b.Neg(site.input(0)))
     report = fix(saved(MISH), out, shapes="3")
     assert any("did not help" in note for note in report.notes)
-    assert (commands(report), report.errors[0].fix) == (["bundle"], None)
+    assert (commands(report), report.errors[0].fix) == (["bundle", "deploy"], None)
 
 
 def test_the_flag_for_an_approximate_repair_is_found_by_trial(case, runs):
     model, sample = case("slice_runtime_window")
     report = check(model, inputs=sample)
-    assert (runs, report.errors[0].fix) == (["fix", "fix --allow-approximate"], "approximate")
+    assert (len(runs), report.errors[0].fix, commands(report)) == (1, "approximate", ["fix", "deploy"])
+    assert "--allow-approximate" in report.next_steps[0].command
     assert status_of(report.next_steps[0]) == 0
 
 
@@ -97,7 +90,7 @@ def test_fixed_sizes_are_suggested_where_they_help(saved, out):
     assert "--keep-dynamic" not in step.command and status_of(step) == 0
 
 
-@pytest.mark.parametrize("options", [{"compare": False}, {"fail_fast": True}, {"try_steps": False}])
+@pytest.mark.parametrize("options", [{"compare": False}, {"fail_fast": True}])
 def test_a_quick_check_tries_nothing_and_says_so(options, saved, runs):
     (step,) = check(saved(MISH), shapes="3", **options).next_steps
     assert not runs and "not tried" in step.reason
@@ -111,25 +104,28 @@ def test_where_kernels_are_built_only_a_small_model_is_tried(padding, is_tried, 
     assert bool(runs) == is_tried != ("not tried" in report.next_steps[0].reason)
 
 
-@pytest.mark.parametrize(("error", "command"), [(InputError("no"), "bundle"), (SimulatorGapError("a gap"), "fix")])
-def test_a_trial_that_stops_does_not_lose_the_report(error, command, saved, monkeypatch):
-    def stop(_draft, _session):
+@pytest.mark.parametrize(
+    ("error", "expected"), [(InputError("no"), ["bundle", "deploy"]), (SimulatorGapError("a gap"), ["fix"])]
+)
+def test_a_plan_that_stops_does_not_lose_the_report(error, expected, saved, monkeypatch):
+    def stop(_draft, _context):
         raise error
 
-    monkeypatch.setattr(fix_command, "verify", stop)
+    monkeypatch.setattr("rocmfix.plan.repairing.verify", stop)
     report = check(saved(MISH), shapes="3")
-    assert (blamed(report), commands(report)) == (["act"], [command])
-    assert ("not tried to the end: a gap" in report.next_steps[0].reason) == (command == "fix")
+    assert (blamed(report), commands(report)) == (["act"], expected)
+    assert ("not tried to the end: a gap" in report.next_steps[0].reason) == (expected == ["fix"])
 
 
-def test_a_cut_leaves_out_a_size_that_the_sample_hides(saved):
-    graph = """g (float[9] x) => (int64[1,?] y) {
-        e = Exp(x) [hidden] all = NonZero(e) r = Relu(x) [find] some = NonZero(r) y = Concat <axis = 1> (all, some) }"""
-    (step,) = check(saved(graph)).next_steps
-    assert "--outputs e --outputs r" in step.command and status_of(step) == 0
-
-
-def test_a_cut_whose_head_fails_is_not_suggested(saved):
+def test_where_no_file_can_serve_check_ends_on_a_deploy_that_works(saved, runs):
     report = check(saved("g (float[9] x) => (int64[1,?] y) { [act] m = Mish(x) r = Relu(m) [find] y = NonZero(r) }"))
-    assert commands(report) == ["fix", "bundle"] and "--keep-partial" in report.next_steps[0].command
+    assert (commands(report), len(runs)) == (["deploy"], 1)
     assert [each.fix for each in report.errors] == ["exact", None]
+    assert status_of(report.next_steps[-1]) == 0
+
+
+def test_a_model_that_cannot_be_bounded_leads_to_deploy_with_its_range(saved):
+    graph = "g (float[1,n,1] x) => (float[1,n,2] y) { r = Relu(x) [odd] y = DFT(r) }"
+    report = check(saved(graph), dims="n=2..9")
+    assert ([each.code for each in report.errors], commands(report)) == (["cannot-bound"], ["deploy"])
+    assert "2..9" in report.next_steps[0].command and status_of(report.next_steps[0]) == 0

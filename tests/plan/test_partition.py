@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from rocmfix.packages.partition import Edge, halve, partition
+from rocmfix.plan.parts.partition import Edge, halve, partition
 
 
 def chain(work, sizes):

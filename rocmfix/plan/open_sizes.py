@@ -10,7 +10,7 @@ from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.inputs.sizes import Sizes, bind
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.sizes import with_sizes
-from rocmfix.pipeline.diagnose import diagnose
+from rocmfix.plan.diagnose import diagnose
 
 
 def diagnose_open(draft: Draft, context: Context, depth: Depth) -> Draft:
@@ -18,25 +18,34 @@ def diagnose_open(draft: Draft, context: Context, depth: Depth) -> Draft:
     request, sizes = draft.request, draft.request.sizes
     if not sizes.is_open:
         draft = diagnose(with_sizes(draft), context, depth)
-        return replace(draft, located=tuple(_blaming_the_batch(each, sizes) for each in draft.located))
+        return draft.recording(located=tuple(_blaming_the_batch(each, sizes) for each in draft.record.located))
     at_ones = diagnose(with_sizes(draft), context, "compile")
     context.settings.progress("trying realistic input sizes")
     guessed = guess_sizes(draft.model, sizes, context.reference, request.sample)
     if guessed is None:
-        own = [each for each in at_ones.located if each.finding.cause != "sizes" and each.finding.node]
-        result = at_ones.adding(located=own, feeds=None)
+        own = [each for each in at_ones.record.located if each.finding.cause != "sizes" and each.finding.node]
+        result = replace(at_ones, samples=None).recording(located=tuple(own))
     else:
-        realistic = replace(draft, model=bind(draft.model, guessed.shapes), feeds=guessed.feeds)
+        realistic = replace(draft, model=bind(draft.model, guessed.shapes)).with_sample(guessed.feeds)
         result = diagnose(realistic, context, "cheap" if depth == "full" else depth)
-    result = replace(result, inconclusive="the input sizes are open")
-    blamed = {each.finding.node for each in result.located if each.finding.severity == "error"}
-    broken = [each for each in at_ones.located if each.finding.severity == "error" and each.finding.node not in blamed]
-    # A search that stopped early cannot tell what only the 1s break.
-    if not broken or (blamed and context.settings.fail_fast):
+    result = result.recording(inconclusive="the input sizes are open")
+    first = _first_broken_by_ones(at_ones, result, context)
+    if first is None:
         return result.adding(findings=[size_findings.open_dimensions(sizes, guessed)])
-    first = min(broken, key=lambda each: (each.fault is None, each.index or 0))
     first = replace(first, finding=size_findings.caused_by_ones(first.finding, sizes, guessed))
-    return replace(result, located=(*result.located, first), stages=at_ones.stages)
+    return result.adding(located=[first]).recording(stages=at_ones.record.stages)
+
+
+def _first_broken_by_ones(at_ones: Draft, realistic: Draft, context: Context) -> Located | None:
+    blamed = {each.finding.node for each in _errors(realistic)}
+    if blamed and context.settings.fail_fast:
+        return None  # a search that stopped early cannot tell
+    broken = (each for each in _errors(at_ones) if each.finding.node not in blamed)
+    return min(broken, key=lambda each: (each.fault is None, each.index or 0), default=None)
+
+
+def _errors(draft: Draft) -> list[Located]:
+    return [each for each in draft.record.located if each.finding.severity == "error"]
 
 
 def _blaming_the_batch(located: Located, sizes: Sizes) -> Located:

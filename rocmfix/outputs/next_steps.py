@@ -20,7 +20,6 @@ INSTALL_SIMULATOR = NextStep(
     reason="Get the simulated GPU, then run this again:", command=f"{INSTALL.command} --simulator"
 )
 DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")
-DEPLOY_NOTE = "`rocmfix deploy` runs the nodes that have no repair on the host, and the rest on MIGraphX."
 _SUFFIXES = {"freeze": ".static.onnx", "fix": ".fixed.onnx", "bundle": ".report.zip", "deploy": ".package"}
 
 

@@ -16,9 +16,9 @@ from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import INDEXING, MOVES
 from rocmfix.graph.tensors import Feeds, Spec
-from rocmfix.packages.refusals import Reason, Reasons
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.proof import broken_by, keeping_to
+from rocmfix.plan.parts.refusals import Reason, Reasons
 from rocmfix.rules import Deployment, Site, Value, is_op
 from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.integers.exactness import IN_FLOAT32, Demand, unproven
@@ -73,8 +73,8 @@ def guarded(draft: Draft, trace: Trace, original: Model) -> Guarded:
         guards.add_divisor(site)
     doubles = {name: _FLOAT32 for name, spec in original.input_specs.items() if spec.dtype == np.float64}
     stated = doubles | {name: each for name, each in original.value_ranges.items() if name in original.inputs}
-    within = keeping_to(doubts, trace, draft.suite or ())
-    outside = [each for each in draft.suite or () if each not in within]
+    within = keeping_to(doubts, trace, draft.inputs.suite or ())
+    outside = [each for each in draft.inputs.suite or () if each not in within]
     return Guarded(guards.model(), stated | tested, guards.flags, hosted, within, outside)
 
 

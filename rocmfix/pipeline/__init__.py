@@ -1,1 +1,0 @@
-"""The one way through every command: run its passes, diagnose, decide, write and report."""

@@ -1,0 +1,1 @@
+"""Divides a model between MIGraphX and the host, for a package."""

@@ -1,0 +1,34 @@
+"""The steps that a whole model shares with the parts of a package."""
+
+from rocmfix.context import Context
+from rocmfix.passes.branches import inline_branches
+from rocmfix.passes.draft import Draft
+from rocmfix.passes.functions import inline_functions
+from rocmfix.passes.half.halve import halve
+from rocmfix.passes.output_shapes import flag_open_outputs
+from rocmfix.passes.plain_outputs import copy_strided_outputs, require_plain_outputs
+from rocmfix.passes.repair.passes import explain_refusals, repair
+from rocmfix.passes.simplify import simplify
+from rocmfix.passes.verify import verify
+from rocmfix.plan.diagnose import diagnose
+from rocmfix.plan.policy import Policy
+
+
+def simplified(draft: Draft, context: Context, policy: Policy) -> Draft:
+    """With all folded that the sizes settle. Each step is held against the draft's baseline."""
+    draft = inline_functions(draft, context)
+    if policy.keep_dynamic:
+        return inline_branches(draft, context) if policy.pin else draft
+    return simplify(inline_branches(draft, context), context)
+
+
+def repaired(draft: Draft, context: Context, policy: Policy) -> Draft:
+    """In the policy's precision, and diagnosed. What has no repair is left as findings."""
+
+    def in_float32(draft: Draft) -> Draft:
+        return verify(repair(draft, context, allow_approximate=policy.allow_approximate), context)
+
+    draft = copy_strided_outputs(draft, context)
+    draft = halve(draft, context, in_float32) if policy.fp16 else in_float32(draft)
+    draft = require_plain_outputs(diagnose(draft, context, "cheap"), context)
+    return flag_open_outputs(explain_refusals(draft))
