@@ -16,6 +16,7 @@ from rocmfix.graph.infer import infer
 from rocmfix.graph.load import load
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from rocmfix.runners.migraphx.installs import runtime_folder
+from rocmfix.runners.migraphx.job import CompileOptions
 
 Row = tuple[str, str, str, float, float | None]
 """The work, rocmfix's figure, its peer's, their ratio, and the most that the ratio should be."""
@@ -142,7 +143,9 @@ def bounded(folder: Path) -> Iterator[Row]:
             path = folder / "frozen.onnx"
             run(rocmfix("freeze", each.path(), *flags.split(), *REF, "--no-compare", "-o", path, "--force"))
             model = load(path)
-            counts.append((model_cost(model, infer(model)).operations, engine.run(path, count_kernels=True).kernels))
+            counts.append(
+                (model_cost(model, infer(model)).operations, engine.compile(model, CompileOptions()).compiled().kernels)
+            )
         (ours, our_kernels), (theirs, their_kernels) = counts
         work = f"The arithmetic of {each.name} bounded, beside frozen at the upper size"
         yield work, f"{ours / 1e6:,.1f} M", f"{theirs / 1e6:,.1f} M", ours / theirs, 1.15

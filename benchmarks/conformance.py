@@ -28,7 +28,9 @@ from numpy.typing import NDArray
 from onnx.backend.test.case.node import collect_testcases
 
 from rocmfix.errors import RocmfixError, SimulatorGapError
+from rocmfix.graph.model import Model
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from rocmfix.runners.migraphx.job import CompileOptions
 
 Array = NDArray[Any]
 
@@ -96,8 +98,8 @@ def judge(engine: Engine, test: OperatorTest, model: Path, *, changed: bool) -> 
 
     def run(array: Array) -> Any:
         feeds = test.feeds(array)
-        shapes, data = dict.fromkeys(feeds, array.shape), dict.fromkeys(feeds, array.tobytes())
-        return engine.run(model, until="run", shapes=shapes, feeds=data)
+        read = Model(onnx.load(model, load_external_data=False), model.parent, file=model)
+        return engine.compile(read, CompileOptions(shapes=dict.fromkeys(feeds, array.shape))).run(feeds)
 
     def gives(outcome: Any, expected: Sequence[Array]) -> bool:
         is_half = any(each.dtype == np.float16 for each in (test.sample, *expected))

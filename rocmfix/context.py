@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
 from rocmfix.inputs.settings import Settings
+from rocmfix.runners import log
 from rocmfix.runners.migraphx.engine import Engine
 from rocmfix.runners.reference.child import Child
 
@@ -32,7 +34,7 @@ _SMALL_BYTES = 8 << 20
 class Context:
     def __init__(self, settings: Settings, *, reference: bool = False, simplifier: bool = False) -> None:
         """The flags name the children that are sure to be needed."""
-        self.settings = settings
+        self.settings = replace(settings, progress=log.noting_steps(settings.progress))
         self.simplifier = Child("rocmfix.runners.reference.simplify")
         self._evaluator = Child("rocmfix.runners.reference.evaluate")
         for child, wanted in ((self.simplifier, simplifier), (self._evaluator, reference)):

@@ -1,4 +1,6 @@
+import logging
 import os
+import tempfile
 from collections import Counter
 
 import pytest
@@ -10,8 +12,13 @@ from rocmfix.runners.migraphx import installs
 from rocmfix.runners.migraphx.worker import places
 from tests import shared
 from tests.machine.support import REAL_PLACE, launcher
+from tests.runners import jobs
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# No test reads or fills the user's own programs. The simulator's kernels are shared, since each takes seconds.
+_programs = tempfile.TemporaryDirectory(prefix="rocmfix-tests-")
+os.environ["ROCMFIX_CACHE"] = _programs.name
+os.environ.pop("ROCMFIX_CACHE_MB", None)
 
 # Hypothesis also draws the literals of whatever source is imported, so any edit would change every test's examples.
 providers._get_local_constants = lambda: providers._local_constants
@@ -48,6 +55,13 @@ def rules_may_not_crash(monkeypatch):
 @pytest.fixture
 def engine():
     return shared.engine()
+
+
+@pytest.fixture
+def compiles(caplog):
+    """Gives how often each program has been compiled in this test."""
+    caplog.set_level(logging.INFO, "rocmfix.jobs")
+    return lambda: jobs.done(caplog, "compile")
 
 
 @pytest.fixture
@@ -88,7 +102,7 @@ def machine(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in (
         *("ROCMFIX_MIGRAPHX", "ROCMFIX_MIRROR", "ROCM_PATH", "DTKROOT", "PYTHONPATH", "HSA_OVERRIDE_GFX_VERSION"),
-        *("ROCMFIX_ARCH", "MIGRAPHX_PROBLEM_CACHE", "MIGRAPHX_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"),
+        *("ROCMFIX_ARCH", "ROCMFIX_CACHE", "MIGRAPHX_PROBLEM_CACHE", "MIGRAPHX_PATH", "VIRTUAL_ENV", "CONDA_PREFIX"),
         *("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "http_proxy", "HTTP_PROXY"),
     ):
         monkeypatch.delenv(name, raising=False)

@@ -267,7 +267,7 @@ class _Examination:
             self._add(hidden_padding(self._prober))
         is_right = not errors(self._faults) and not self._unfinished
         if is_right and (self._depth == "full" or whole.outputs is not None):
-            self._merge(latent_faults(Prober(self._harness, self._trace), self._others, whole.others))
+            self._merge(latent_faults(Prober(self._harness, self._trace), self._others))
         if self._depth != "full":
             return
         if is_right:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,10 +14,12 @@ from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
-from rocmfix.runners.migraphx import switches
 from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.runners.migraphx.job import CompileOptions
 from rocmfix.runners.migraphx.outcome import Outcome
 from rocmfix.runners.migraphx.process import Until
+from rocmfix.runners.migraphx.program import MigraphxProgram
+from rocmfix.runners.migraphx.switches import in_use as switches_in_use
 from rocmfix.runners.reference.reference import Reference, Trace
 from rocmfix.runners.target import Target
 
@@ -59,22 +61,31 @@ class Harness:
         until: Until,
         timeout: float | None = None,
         others: Iterable[Feeds] = (),
-        **job: Any,
+        **options: Any,
     ) -> Outcome:
-        first, *more = ({name: array.tobytes() for name, array in each.items()} for each in (feeds, *others))
-        if self.certifies:
-            job["switches"] = dict.fromkeys(switches.in_use(), "") | job.get("switches", {})
-        return self.engine.run(
-            model.file or model.proto.SerializeToString(),
-            folder=model.folder,
-            until=until,
+        """The runs on `others` are made in the same job, and are known when they are asked for."""
+        program = self.compile(model, timeout=timeout, **options)
+        if until == "run":
+            return program.run(feeds, others)
+        return program.parsed() if until == "parse" else program.compiled()
+
+    def compile(
+        self,
+        model: Model,
+        *,
+        timeout: float | None = None,
+        fp16: bool = False,
+        switches: Mapping[str, str] | None = None,
+    ) -> MigraphxProgram:
+        turned_off = dict.fromkeys(switches_in_use(), "") if self.certifies else {}
+        options = CompileOptions(
+            optimize=self.engine.optimize,
+            fp16=fp16,
+            switches={**turned_off, **(switches or {})},
             timeout=timeout,
             stage_timeouts=stage_timeouts(self.engine, model),
-            shapes={name: spec.dims for name, spec in model.input_specs.items() if spec.dims},
-            feeds=first if until == "run" else {},
-            other_feeds=more,
-            **job,
         )
+        return self.engine.compile(model, options)
 
     def comparator(self, model: Model, feeds: Feeds, expected: Sequence[Array]) -> Comparator:
         return Comparator(self.reference, self.tolerance, model, feeds, expected, self.may_lose_rounding)

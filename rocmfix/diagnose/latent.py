@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -33,19 +32,18 @@ _MOVES_ONLY = (MOVES - GATHERS) | {"Concat"}
 """No value can change what these do. An index can."""
 
 
-def latent_faults(prober: Prober, others: Sequence[Sample], outcomes: Sequence[Outcome]) -> Iterator[Fault]:
-    """`outcomes` has the whole model's runs on the first few of the other samples, if any were made."""
+def latent_faults(prober: Prober, others: Sequence[Sample]) -> Iterator[Fault]:
     harness = replace(prober.harness, tolerance=prober.harness.tolerance.coarse())
     budget = harness.budget * _BUDGET_SHARE
     # Reading every tensor can hang a compile, and would again for each input. The whole runs still go on.
     is_stuck = False
-    for sample, known in zip_longest(others, outcomes[: len(others)]):
+    for sample in others:
         words, feeds = sample.words, sample.feeds
         harness.progress(f"trying the model {words}")
         other = replace(prober, harness=harness, trace=harness.reference.trace(prober.model, feeds))
         if harness.target.optimizes:
             # A compile is the cost here, so the outputs decide whether there is anything to look for.
-            outcome = known or harness.run(prober.model, feeds, "run")
+            outcome = harness.run(prober.model, feeds, "run")
             wrong = _wrong_outputs(other, sample, outcome)
             outputs = None if outcome.failure else outcome.outputs
             found = list(wrong_numbers(_in_domain(other, sample, prober.trace), outputs)) if wrong else []

@@ -31,7 +31,7 @@ class Reproducer:
         has_none = changed is None and self.fault.stage not in ("run", "compare")
         if has_none or not self.harness.target.is_gpu_pipeline:
             return None
-        return self.harness.run(changed or self.model, {}, "compile", count_kernels=True).kernels
+        return self.harness.run(changed or self.model, {}, "compile").kernels
 
     @cached_property
     def _comparator(self) -> Comparator | None:

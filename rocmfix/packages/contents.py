@@ -30,7 +30,7 @@ from rocmfix.passes.bound.interface import place_of, size_name
 from rocmfix.plan.parts.placed import Placed
 from rocmfix.plan.result import Plan
 from rocmfix.runners.migraphx.engine import Engine
-from rocmfix.runners.migraphx.worker.programs import sha256_of
+from rocmfix.runners.migraphx.worker.store import sha256_of
 
 RUNNER = "runner.py"
 _ORIGINAL, _WEIGHTS = "original.onnx", "weights.bin"

@@ -39,8 +39,8 @@ class LoadedSession(Session):
             with contextlib.suppress(UnavailableError):
                 return super()._start(chosen.migraphx_name, engine.info.path)
         # What the simulator compiles suits no card, so it stays out of the package.
-        folders = self._cache_folders(in_package=not chosen.is_simulated)
-        return chosen.migraphx_name, ResidentPrograms(install, device, chosen, folders, engine.timeout)
+        caches = self._caches(in_package=not chosen.is_simulated)
+        return chosen.migraphx_name, ResidentPrograms(install, device, chosen, caches, engine.timeout)
 
     def _engine(self) -> Engine:
         """Where the user leaves it open and there is no card, the target is the one that the package was made on."""

@@ -17,7 +17,7 @@ def build(draft: Draft, context: Context, *, fp16: bool) -> tuple[Draft, bytes |
     harness.progress("compiling for deployment")
     seconds = harness.run_seconds(context.reference.trace(draft.model, draft.sample))
     runs = seconds <= min(harness.budget, harness.engine.timeout / 2)
-    outcome = harness.run(draft.model, draft.sample, "run" if runs else "compile", fp16=fp16, save=True)
+    outcome, saved = harness.compile(draft.model, fp16=fp16).exported(draft.sample if runs else None)
     findings, notes = [], []
     if failure := outcome.failure:
         how = "--fp16 and --save-mxr" if fp16 else "--save-mxr"
@@ -34,7 +34,7 @@ def build(draft: Draft, context: Context, *, fp16: bool) -> tuple[Draft, bytes |
         findings = [_finding(unexplained.WRONG_RESULT, f"After saving and loading, {problem}.")]
     spent = round(sum(outcome.seconds.values()), 3)
     stage = Stage(name="mxr", status="failed" if findings else "passed", seconds=spent)
-    return draft.adding(stage, findings=findings, notes=notes), None if findings else outcome.saved
+    return draft.adding(stage, findings=findings, notes=notes), None if findings else saved
 
 
 def _half_precision_error(draft: Draft, outputs: Sequence[Output]) -> list[Finding]:

@@ -12,6 +12,7 @@ import onnx
 
 from fixtures.cases import write_case
 from rocmfix.commands.bundle import bundle
+from rocmfix.diagnose.harness import Harness
 from rocmfix.findings import Report
 from rocmfix.inputs.options import BundleOptions
 from rocmfix.inputs.request import read_request
@@ -63,16 +64,16 @@ def blamed(report):
     return [(each.code, each.node and (each.node.op_type, each.node.name)) for each in report.errors]
 
 
-def break_migraphx(monkeypatch, context, fails, text="src/made_up.cpp:7: apply: it went wrong"):
+def break_migraphx(monkeypatch, fails, text="src/made_up.cpp:7: apply: it went wrong"):
     """A MIGraphX that also throws on each model for whose bytes `fails` is true."""
-    real = context.engine.run
+    real = Harness.run
 
-    def run(model, **job):
-        if fails(model.read_bytes() if isinstance(model, Path) else model):
+    def run(harness, model, *given, **options):
+        if fails(model.file.read_bytes() if model.file else model.proto.SerializeToString()):
             return Outcome(Failure("parse", "exception", text, log=text))
-        return real(model, **job)
+        return real(harness, model, *given, **options)
 
-    monkeypatch.setattr(context.engine, "run", run)
+    monkeypatch.setattr(Harness, "run", run)
 
 
 def zipped(members, *, honest=True):

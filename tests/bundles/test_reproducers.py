@@ -10,6 +10,7 @@ from rocmfix.context import Context
 from rocmfix.errors import InputError
 from rocmfix.inputs.settings import Settings
 from tests.bundles.support import Bundler, blamed, break_migraphx
+from tests.runners import jobs
 from tests.shared import Const, node_model, normal, text_model
 
 pytestmark = pytest.mark.usefixtures("warm_replay")
@@ -49,7 +50,7 @@ def test_a_case_bundles_with_made_up_values_and_replays_to_the_same_findings(bun
 def test_a_failure_of_open_dimensions_is_bundled_at_fixed_sizes(bundle, engine):
     made = bundle.case("dyn_width_pool", inputs=())
     (model,) = made.models
-    assert engine.run(model.SerializeToString()).failure.text == made.report.errors[0].migraphx_error
+    assert jobs.ask(engine, model.SerializeToString()).failure.text == made.report.errors[0].migraphx_error
     assert blamed(api.check(made.path)) == [("open-dimension", ("AveragePool", "AveragePool_5"))]
 
 
@@ -143,7 +144,7 @@ def test_an_empty_input_needs_no_shape_override(bundle, engine):
     model.graph.input.append(helper.make_tensor_value_info("more", 1, [3, 2]))
     made = bundle(model, inputs={**feeds, "more": normal(3, 2)})
     assert made.reproducers[0]["shapes"] == {}
-    assert engine.run(made.models[0].SerializeToString()).failure.text == made.manifest["failures"][0]["said"]
+    assert jobs.ask(engine, made.models[0].SerializeToString()).failure.text == made.manifest["failures"][0]["said"]
 
 
 def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypatch):
@@ -151,15 +152,15 @@ def test_a_hang_waits_out_the_limit_once_and_replays_with_it(tmp_path, monkeypat
     model, feeds = node_model("Tile", normal(1, 16), Const([5_000, 1]))
     monkeypatch.setattr("rocmfix.bundles.oracle._LEAST_HANG_PROBE", 0.2)
     with Context(Settings(target="ref", timeout=2), reference=True) as context:
-        limits, real = [], context.engine.run
+        limits, real = [], context.engine.compile
 
-        def run(model, **job):
+        def compile(model, options):
             if "reducing" in stage[-1]:
-                limits.append(job["timeout"])
-            return real(model, **job)
+                limits.append(options.timeout)
+            return real(model, options)
 
         stage = [""]
-        monkeypatch.setattr(context.engine, "run", run)
+        monkeypatch.setattr(context.engine, "compile", compile)
         monkeypatch.setattr(context, "settings", Settings(target="ref", timeout=2, progress=stage.append))
         made = Bundler(context, tmp_path)(model, inputs=feeds)
     monkeypatch.undo()
@@ -173,7 +174,7 @@ def test_a_fault_that_needs_real_values_asks_for_the_flag(bundle, context, monke
     needed, other = normal(8, seed=1), normal(8, seed=2)
     model, _ = node_model("Sum", normal(8), Const(needed), Const(other))
     onnx.save(model, tmp_path / "model.onnx")
-    break_migraphx(monkeypatch, context, lambda data: needed.tobytes() in data, "a.cpp:7: apply: cannot take 0.345584")
+    break_migraphx(monkeypatch, lambda data: needed.tobytes() in data, "a.cpp:7: apply: cannot take 0.345584")
 
     private = bundle(tmp_path / "model.onnx")
     assert (private.report.exit_status, private.reproducers) == (0, [])
@@ -192,7 +193,7 @@ def test_a_fault_of_the_whole_file_takes_the_whole_model(bundle, context, monkey
     chain = "\n".join(f"t{n + 1} = Neg (t{n})" for n in range(40))
     model = text_model(f"g (float[4] t0) => (float[4] t40) {{ {chain} }}")
     model.model_version = 77
-    break_migraphx(monkeypatch, context, lambda data: onnx.load_from_string(data).model_version == 77)
+    break_migraphx(monkeypatch, lambda data: onnx.load_from_string(data).model_version == 77)
     made = bundle(model)
     assert made.reproducers == []
     assert "--include-model" in made.report.notes[0]

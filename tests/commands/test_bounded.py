@@ -16,6 +16,7 @@ import rocmfix
 from rocmfix.passes.bound.operators import HANDLERS, pointwise
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from tests import shared
+from tests.runners import jobs
 from tests.runners.simulator.handwritten import client
 from tests.shared import check, cli, fix, freeze, normal, on_onnxruntime, text_model
 
@@ -73,7 +74,7 @@ def test_the_manuals_decoder_gives_the_originals_20_tokens_with_one_compiled_pro
     path, functions = example("decoder", DECODER, tmp_path, "--arch", "gfx90a")
     outputs, saved = onnx.load(path).graph.output, tmp_path / "decoder.mxr"
     engine = Engine(EngineOptions(arch="gfx90a"))
-    saved.write_bytes(engine.run(path, save=True).saved)
+    saved.write_bytes(jobs.saved(engine, path))
     engine.close()
     command, environment = client("mxr_client.py", loader="/nonexistent", cache=tmp_path / "no kernels")
 

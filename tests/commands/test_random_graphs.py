@@ -8,6 +8,7 @@ import pytest
 import rocmfix
 from tests import shared
 from tests.packages.support import deployed
+from tests.runners import jobs
 from tests.shared import text_model
 
 SHAPE = (2, 4, 4, 4)
@@ -46,7 +47,7 @@ def test_what_fix_writes_is_right_on_other_inputs(seed, out, engine):
     for scale, shift in ((1, 0), (45, 0), (0.5, -4), (0, 0)):
         values = np.float32(rng.standard_normal(SHAPE) * scale + shift)
         feeds = {"v0": values, "index": rng.integers(-4, 4, SHAPE), "flag": np.array(rng.random() < 0.5)}
-        outcome = engine.run(out, until="run", feeds={name: each.tobytes() for name, each in feeds.items()})
+        outcome = jobs.ask(engine, out, until="run", feeds={name: each.tobytes() for name, each in feeds.items()})
         (expected,) = shared.on_onnxruntime(model, feeds)
         np.testing.assert_allclose(outcome.outputs[0].array(), expected, rtol=1e-3, atol=1e-3)
 
@@ -115,5 +116,5 @@ def test_what_fix_writes_on_ref_is_right_on_a_gpu_within_its_ranges(seed, out):
     for offset in (0, 1000, 799_990, -799_990):
         feeds = mixed_inputs(rng, offset)
         given = {name: each.tobytes() for name, each in feeds.items()}
-        outcome = shared.warm_context(**GPU).engine.run(out, until="run", feeds=given)
+        outcome = jobs.ask(shared.warm_context(**GPU).engine, out, until="run", feeds=given)
         assert_right([each.array() for each in outcome.outputs], shared.on_onnxruntime(model, feeds))

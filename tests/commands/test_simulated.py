@@ -10,7 +10,6 @@ import pytest
 
 import rocmfix
 from fixtures.cases import GPU_CASES
-from rocmfix.runners.migraphx.engine import Engine
 from tests import shared
 from tests.shared import blamed, check, cli, text_model
 
@@ -77,20 +76,16 @@ def long_chain(length, faults):
     return text_model(f"{head} {{ {' '.join(steps)} }}"), {"t0": np.int64([[10, 11, 12], [13, 15, 16]])}
 
 
-def test_every_fused_fault_of_a_long_model_is_found_in_few_compiles(monkeypatch):
-    jobs, run = [], Engine.run
-    monkeypatch.setattr(Engine, "run", lambda *given, **job: jobs.append(job) or run(*given, **job))
+def test_every_fused_fault_of_a_long_model_is_found_in_few_compiles(compiles):
     model, feeds = long_chain(150, {4, 45, 140})  # the second lies across a window's end
     report = check(model, inputs=feeds, try_steps=False, **SIM)
     assert [members(each) for each in report.errors] == [[f"div{at}", f"mul{at}"] for at in (4, 45, 140)]
-    assert len(jobs) < 100
+    assert compiles().total() < 100
 
 
-def test_a_healthy_model_is_compiled_once(monkeypatch):
-    jobs, run = [], Engine.run
-    monkeypatch.setattr(Engine, "run", lambda *given, **job: jobs.append(job["until"]) or run(*given, **job))
+def test_a_healthy_model_is_compiled_once(compiles):
     model, feeds = long_chain(150, ())
-    assert (check(model, inputs=feeds, **SIM).verdict, jobs) == ("pass", ["run"])
+    assert (check(model, inputs=feeds, **SIM).verdict, compiles().total()) == ("pass", 1)
 
 
 def test_a_tie_does_not_excuse_a_fault_beside_it():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rocmfix.runners.migraphx.engine import Engine
+from rocmfix.diagnose.harness import Harness
 from tests.diagnose.test_locating import chain
 from tests.shared import blamed, check, text_model
 
@@ -10,23 +10,24 @@ from tests.shared import blamed, check, text_model
 @pytest.fixture
 def jobs(monkeypatch):
     """Each job's last stage and its model."""
-    seen, run = [], Engine.run
+    seen, run = [], Harness.run
 
-    def recording(engine, model, **job):
-        seen.append((job["until"], model))
-        return run(engine, model, **job)
+    def recording(harness, model, feeds, until, *more, **options):
+        seen.append((until, model))
+        return run(harness, model, feeds, until, *more, **options)
 
-    monkeypatch.setattr(Engine, "run", recording)
+    monkeypatch.setattr(Harness, "run", recording)
     return seen
 
 
-def test_a_model_whose_tensors_are_all_outputs_is_compiled_whole_once(jobs):
+def test_a_model_whose_tensors_are_all_outputs_is_compiled_whole_once(compiles, caplog):
     outputs = ", ".join(f"float[4] y{at}" for at in range(150))
     report = check(
         text_model(f"g (float[4] x) => ({outputs}) {{ {' '.join(f'y{at} = Neg(x)' for at in range(150))} }}")
     )
     assert (report.verdict, report.coverage.whole_model) == ("pass", True)
-    assert [until for until, model in jobs if model.count(b"Neg") >= 150 and until != "parse"] == ["run"]
+    whole = {record.job.key for record in caplog.records if record.job.subject.startswith("150 nodes")}
+    assert [count for key, count in compiles().items() if key in whole] == [1]
 
 
 def test_fail_fast_stops_at_one_error_and_says_so(jobs):

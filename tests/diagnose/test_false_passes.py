@@ -2,6 +2,7 @@
 
 import signal
 import time
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from rocmfix.runners.migraphx.engine import Engine
 from rocmfix.runners.migraphx.outcome import Failure, Outcome
 from tests import shared
 from tests.diagnose.test_locating import chain, die_on_softsign
+from tests.runners import jobs
 from tests.shared import Const, blamed, check, cli, node_model, normal, text_model
 
 SOFTMAX = "g (float[2,3,4] x) => (float[2,3,4] y) { [soft] y = Softmax <axis = 1> (x) }"
@@ -75,7 +77,7 @@ def test_a_layout_is_made_again_with_the_same_values(strides, engine):
     layout = Layout.of(x.shape, strides)
     viewed, stored = laid_out(load(model), feeds, {"in0": layout})
     data = {name: array.tobytes() for name, array in stored.items()}
-    outcome = engine.run(viewed.proto.SerializeToString(), until="run", feeds=data)
+    outcome = jobs.ask(engine, viewed.proto.SerializeToString(), until="run", feeds=data)
     assert Layout.of(x.shape, outcome.shapes[0].strides).order == layout.order
     assert outcome.shapes[0].strides != (12, 4, 1)
     np.testing.assert_array_equal(outcome.outputs[0].array(), x)
@@ -109,22 +111,22 @@ def test_slow_is_not_hung():
 
 def parse_takes_about_the_limit(monkeypatch):
     """The first job runs out of time in the parser, and so does each with a shorter limit. The others are real."""
-    run, jobs = Engine.run, []
+    run, jobs = Harness.run, []
 
-    def slow(engine, model, *, timeout, **job):
+    def slow(harness, model, feeds, until, timeout=None, **job):
         jobs.append(job)
         if timeout or len(jobs) == 1:
             return Outcome(Failure("parse", "hang", "no answer in 2 s", cpu_seconds=2))
-        return run(engine, model, **job)
+        return run(harness, model, feeds, until, **job)
 
-    monkeypatch.setattr(Engine, "run", slow)
+    monkeypatch.setattr(Harness, "run", slow)
 
 
 def test_a_later_exception_confirms_no_hang(monkeypatch):
-    def throws(engine, model, *, until, **job):
+    def throws(harness, model, feeds, until, *more, **job):
         return Outcome(None if until == "parse" else Failure("compile", "exception", "a.cpp:7: apply: no"))
 
-    monkeypatch.setattr(Engine, "run", throws)
+    monkeypatch.setattr(Harness, "run", throws)
     parse_takes_about_the_limit(monkeypatch)
     model, feeds = node_model("Relu", normal(4))
     assert [each.node for each in check(model, inputs=feeds, timeout=2).errors] == [None]
@@ -144,13 +146,15 @@ def test_a_hang_is_located_whichever_stage_the_limit_falls_in(monkeypatch, tmp_p
     "name", [*list(CASES)[2::12], "tile_many_repeats", "optimizer_concat_transpose", "torch_detr_opset23"]
 )
 def test_a_clock_that_runs_100_times_too_fast_changes_no_verdict(name, case, monkeypatch):
-    (model, sample), run = case(name), Engine.run
+    (model, sample), run = case(name), Engine.compile
     for clock in ("monotonic", "perf_counter"):
         monkeypatch.setattr(time, clock, partial(lambda real: 100 * real(), getattr(time, clock)))
     # The worker has a clock of its own, so its limits shrink.
-    monkeypatch.setattr(
-        Engine, "run", lambda engine, *given, timeout, **job: run(engine, *given, timeout=(timeout or 60) / 100, **job)
-    )
+
+    def in_less_time(engine, model, options):
+        return run(engine, model, replace(options, timeout=(options.timeout or 60) / 100))
+
+    monkeypatch.setattr(Engine, "compile", in_less_time)
     labels = CASES[name]
     report = check(model, inputs=sample, optimize="flags" in labels)
     assert report.exit_status == 3 or [each.code for each in report.errors] == labels.get("codes", [])
@@ -289,13 +293,17 @@ def test_an_unnamed_node_in_a_body_is_reported_under_its_if():
 
 
 def test_running_out_of_time_on_another_input_is_no_pass(monkeypatch):
-    x, run = normal(6), Engine.run
+    x, run = normal(6), Harness.run
 
-    def slow_on_others(engine, model, **job):
-        is_sample = job["feeds"] in ({}, {"x": x.tobytes()})
-        return run(engine, model, **job) if is_sample else Outcome(Failure("run", "hang", "no answer in 1 s"))
+    def slow_on_others(harness, model, feeds, until, *more, **job):
+        is_sample = until != "run" or np.array_equal(feeds.get("x"), x)
+        return (
+            run(harness, model, feeds, until, *more, **job)
+            if is_sample
+            else Outcome(Failure("run", "hang", "no answer in 1 s"))
+        )
 
-    monkeypatch.setattr(Engine, "run", slow_on_others)
+    monkeypatch.setattr(Harness, "run", slow_on_others)
     report = check(text_model("g (float[6] x) => (float[6] y) { y = Selu(x) }"), inputs={"x": x})
     assert (report.exit_status, report.errors) == (3, ())
 

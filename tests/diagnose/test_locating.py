@@ -2,6 +2,7 @@
 
 import os
 import signal
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -11,7 +12,6 @@ from onnx import helper, numpy_helper
 import rocmfix
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.load import load
-from rocmfix.runners.migraphx.engine import EngineOptions
 from rocmfix.runners.migraphx.outcome import read_failure
 from tests import shared
 from tests.shared import blamed, check, codes, normal, text_model
@@ -86,16 +86,15 @@ def test_exhausted_memory_is_located(monkeypatch):
 
 def die_on_softsign(monkeypatch, number):
     """Real MIGraphX answers every probe. Only its death on one operator is stood in."""
-    engine = shared._session(EngineOptions(target="ref")).engine
-    real = engine.run
+    real = Harness.run
 
-    def dying(model, **job):
-        outcome = real(model, **job)
-        if b"Softsign" in model and job["until"] != "parse":
-            outcome.failure = read_failure("compile", "", timeout=None, signal_number=number)
+    def dying(harness, model, feeds, until, *more, **options):
+        outcome = real(harness, model, feeds, until, *more, **options)
+        if until != "parse" and any(node.op_type == "Softsign" for node in model.nodes):
+            return replace(outcome, failure=read_failure("compile", "", timeout=None, signal_number=number))
         return outcome
 
-    monkeypatch.setattr(engine, "run", dying)
+    monkeypatch.setattr(Harness, "run", dying)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from tests import shared
 from tests.commands.test_bounded import DECODER, with_weights
 from tests.packages.support import DENSE, DETECTOR, deploy, deployed, devices, host_causes, manifest, shares, weighted
 from tests.report.samples import rendered
+from tests.runners import jobs
 from tests.shared import normal, on_onnxruntime
 
 SELECTED = """g (float[24,32] x) => (float[?,32] y, float[1,32] mean)
@@ -33,7 +34,7 @@ def test_a_model_that_can_be_repaired_is_one_program(folder):
     report = deployed(model, folder)
     assert (devices(report), report.migraphx_share, len(report.changes)) == (["migraphx"], 1, 1)
     assert shares(model, folder, *rows(4)) == [1]
-    assert shared.engine().run(folder / manifest(folder)["programs"][0]["file"]).failure is None
+    assert jobs.ask(shared.engine(), folder / manifest(folder)["programs"][0]["file"]).failure is None
 
 
 def test_a_detector_gives_the_originals_boxes_on_the_simulated_gpu(folder):

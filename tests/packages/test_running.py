@@ -168,15 +168,15 @@ def test_compiled_programs_are_kept_and_a_damaged_one_is_made_again(stored, monk
 
     def entries():
         assert shares(weighted(STORED_MODEL), stored, FEEDS)[0] > 0.9
-        return {each.name: each.stat().st_ino for each in (stored / "cache").iterdir()}
+        return {each: each.stat().st_ino for each in (stored / "cache").glob("*/*")}
 
     first = entries()
-    (entry,) = (stored / "cache").iterdir()
+    (entry,) = (stored / "cache").glob("*/*")
     assert entry.suffix == ".mxr" and entries() == first
     whole = entry.read_bytes()
     entry.write_bytes(whole[:200] + bytes(len(whole) - 200))
     (again,) = entries()
-    assert (stored / "cache" / again).read_bytes()[200:].strip(b"\0")
+    assert again.read_bytes()[200:].strip(b"\0")
     for variable in ("HIP_VISIBLE_DEVICES", "MIGRAPHX_DISABLE_MLIR"):
         monkeypatch.setenv(variable, "1")
         count = len(entries())
@@ -201,7 +201,7 @@ def test_the_command_runs_twice_at_once_and_reports_the_share(stored, tmp_path):
         assert (process.returncode, report["migraphx"]["target"]) == (0, "ref") and report["migraphx_share"] > 0.9
         got = np.load(tmp_path / f"{name}.npz")
         assert_same_numbers([got["picked"], got["found"]], on_onnxruntime(weighted(STORED_MODEL), FEEDS))
-    assert {each.suffix for each in (tmp_path / "compiled").iterdir()} == {".mxr"}
+    assert {each.suffix for each in (tmp_path / "compiled").glob("*/*")} == {".mxr"}
 
 
 def test_the_command_warns_once_outside_the_range_and_loses_nothing(stored, tmp_path):

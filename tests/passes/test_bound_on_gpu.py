@@ -106,10 +106,10 @@ def test_a_bounded_model_is_right_on_the_simulator(name, out):
     assert report.verdict == "pass", [(each.code, each.message, each.advice) for each in report.errors]
     model, original, rng = load(out), runner(proto), np.random.default_rng(0)
     samples = [feeds_at(proto, {"n": n, "m": m}, rng) for n, m in ((6, 4), (3, 3), (9, 5))]
-    first, *others = (interface.padded(model, each) for each in samples)
-    outcome = shared.warm_context(arch="gfx90a", timeout=300).harness().run(model, first, "run", others=others)
-    assert outcome.failure is None
-    for feeds, run in zip(samples, (outcome, *outcome.others), strict=True):
+    program = shared.warm_context(arch="gfx90a", timeout=300).harness().compile(model)
+    for feeds in samples:
+        run = program.run(interface.padded(model, feeds))
+        assert run.failure is None
         expected = original(feeds)
         results = interface.cropped(model, [each.array() for each in run.outputs], len(expected))
         for got, wanted in zip(results, expected, strict=True):

@@ -6,6 +6,7 @@ import pytest
 from onnx import numpy_helper
 
 import rocmfix
+from tests.runners import jobs
 from tests.shared import (
     assert_same_numbers,
     check,
@@ -31,7 +32,9 @@ def model_of(nodes, outputs="float[?,?,?,?] y", opset=17, batch=1):
 
 
 def assert_plain_on_gpu(path, original):
-    outcome = warm_context(arch="gfx90a").engine.run(path.read_bytes(), until="run", feeds={"x": X["x"].tobytes()})
+    outcome = jobs.ask(
+        warm_context(arch="gfx90a").engine, path.read_bytes(), until="run", feeds={"x": X["x"].tobytes()}
+    )
     expected = on_onnxruntime(original, X)
     as_in_memory = [np.frombuffer(got.data, got.dtype).reshape(got.shape) for got in outcome.outputs]
     assert_same_numbers(as_in_memory, expected)
@@ -78,7 +81,9 @@ def test_large_integers_keep_their_digits(out):
     model = text_model("""g (int32[2,3] x) => (int64[3,2] y) { t = Transpose(x)  y = Cast <to = 7> (t) }""")
     x = np.arange(6, dtype=np.int32).reshape(2, 3) + 100_000_001
     assert fix(model, out).exit_status == 0
-    (got,) = warm_context(arch="gfx90a").engine.run(out.read_bytes(), until="run", feeds={"x": x.tobytes()}).outputs
+    (got,) = jobs.ask(
+        warm_context(arch="gfx90a").engine, out.read_bytes(), until="run", feeds={"x": x.tobytes()}
+    ).outputs
     assert np.frombuffer(got.data, np.int64).tolist() == x.T.ravel().tolist()
 
 

@@ -9,6 +9,7 @@ from rocmfix.rules import patch
 from rocmfix.rules.rule import Symptom
 from rocmfix.rules.site import GraphFacts
 from tests import shared
+from tests.runners import jobs
 
 
 def facts_of(proto, feeds):
@@ -28,7 +29,8 @@ def rewritten(repair, proto, feeds, op_type=None):
 
 
 def on_migraphx(model, feeds):
-    return shared.engine().run(
+    return jobs.ask(
+        shared.engine(),
         model.proto.SerializeToString(),
         until="run",
         shapes={name: array.shape for name, array in feeds.items()},

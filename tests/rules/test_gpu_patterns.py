@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.runners import jobs
 from tests.shared import assert_same_numbers, check, codes, fix, on_onnxruntime, text_model, warm_context
 
 CONSTANTS = """float s = {0.02}, float t = {0.05}, uint8 low = {0}, uint8 mid = {128}, int8 z = {0}, int8 off = {9},
@@ -180,7 +181,7 @@ def model_of(inputs, nodes):
 
 def is_right_on_gpu(model, feeds, expected):
     data = {name: array.tobytes() for name, array in feeds.items()}
-    outcome = warm_context(arch="gfx90a").engine.run(model.SerializeToString(), until="run", feeds=data)
+    outcome = jobs.ask(warm_context(arch="gfx90a").engine, model.SerializeToString(), until="run", feeds=data)
     slack = 1e-2 if expected.dtype == np.float16 else 1e-4
     return not outcome.failure and np.allclose(outcome.outputs[0].array(), expected, rtol=1e-3, atol=slack)
 

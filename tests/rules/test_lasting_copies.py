@@ -10,6 +10,7 @@ from rocmfix.graph.tensors import spec_of
 from rocmfix.rules import Builder, Value
 from rocmfix.rules.barriers import gathered
 from rocmfix.rules.shapes.layout import packed
+from tests.runners import jobs
 from tests.shared import assert_same_numbers, fix, normal, on_onnxruntime, text_model, warm_context
 
 
@@ -33,7 +34,7 @@ def as_later_releases(model):
 
 def on_gpu(model, feeds):
     data = {name: array.tobytes() for name, array in feeds.items()}
-    outcome = warm_context(arch="gfx90a").engine.run(model.SerializeToString(), until="run", feeds=data)
+    outcome = jobs.ask(warm_context(arch="gfx90a").engine, model.SerializeToString(), until="run", feeds=data)
     assert outcome.failure is None, outcome.failure.text
     return outcome.outputs
 
@@ -67,7 +68,7 @@ def test_a_copy_has_plain_strides(copy, opset, view):
 def test_variants_are_copies_too(shape):
     x = normal(*shape)
     model = copied(lambda b, value: gathered(b, value, variant=2), lambda _b, value: value, x, 17)
-    outcome = warm_context().engine.run(model.SerializeToString(), until="run", feeds={"x": x.tobytes()})
+    outcome = jobs.ask(warm_context().engine, model.SerializeToString(), until="run", feeds={"x": x.tobytes()})
     np.testing.assert_array_equal(outcome.outputs[0].array(), np.atleast_1d(x), strict=True)
 
 

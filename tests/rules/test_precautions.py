@@ -13,6 +13,7 @@ from rocmfix.rules import Deployment, registry
 from rocmfix.rules.patch import apply
 from rocmfix.rules.site import GraphFacts
 from tests import shared
+from tests.runners import jobs
 from tests.shared import normal, text_model
 
 INF = np.inf
@@ -276,7 +277,8 @@ def predicted(facts, deployment=None):
 def is_right(model, case):
     feeds = {**case.calm, **case.showing}
     engine = shared.warm_context(**({"arch": "gfx90a"} if case.on_gpu else {})).engine
-    outcome = engine.run(
+    outcome = jobs.ask(
+        engine,
         model.proto.SerializeToString(),
         until="run",
         shapes={name: array.shape for name, array in feeds.items()},

@@ -5,6 +5,7 @@ import pytest
 from onnx import numpy_helper
 
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from tests.runners import jobs
 from tests.shared import assert_same_numbers, check, codes, fix, normal, on_onnxruntime, text_model
 
 SIM = {"arch": "gfx90a", "try_steps": False}
@@ -28,7 +29,7 @@ def on_gpu():
     engine = Engine(EngineOptions(target="sim", arch="gfx90a"))
 
     def run(path, feeds):
-        outcome = engine.run(path.read_bytes(), until="run", feeds={n: a.tobytes() for n, a in feeds.items()})
+        outcome = jobs.ask(engine, path.read_bytes(), until="run", feeds={n: a.tobytes() for n, a in feeds.items()})
         return [each.array() for each in outcome.outputs]
 
     yield run
@@ -70,13 +71,11 @@ def test_lost_rounding_that_a_later_node_amplifies_is_a_fault(mend):
     assert mend(model) == [CODE]
 
 
-def test_many_pairs_are_mended_in_few_compiles(mend, monkeypatch):
-    jobs, run = [], Engine.run
-    monkeypatch.setattr(Engine, "run", lambda *given, **job: jobs.append(job) or run(*given, **job))
+def test_many_pairs_are_mended_in_few_compiles(mend, compiles):
     layers = [f"{pair(f't{at}', f'd{at}', 'low')} t{at + 1} = MatMul(d{at}, w)" for at in range(5)]
     model = model_of(f"t0 = Identity(x) {' '.join(layers)} y = Identity(t5)", w=np.eye(8, dtype=np.float32)[::-1])
     assert mend(model) == [CODE]
-    assert len(jobs) <= 6
+    assert compiles().total() <= 6
 
 
 def test_a_pair_that_feeds_an_integer_product_is_left_alone(mend):

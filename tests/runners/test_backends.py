@@ -19,6 +19,7 @@ from rocmfix.errors import UnavailableError
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from rocmfix.runners.migraphx.worker.tiny import COMMON_TYPES
 from tests.machine.support import REAL_PLACE, STANDIN, children, eventually, is_running, launcher, model
+from tests.runners import jobs
 
 ADD = model("(float[n,3] x) => (float[n,3] y) <float[1] tenth = {0.1}> { y = Add(x, tenth) }")
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -44,7 +45,7 @@ def engine(options):
 def run(engine, source, feeds, **job):
     shapes = {name: value.shape for name, value in feeds.items()}
     data = {name: value.tobytes() for name, value in feeds.items()}
-    return engine.run(source, until="run", shapes=shapes, feeds=data, **job)
+    return jobs.ask(engine, source, until="run", shapes=shapes, feeds=data, **job)
 
 
 def arrays(outcome):
@@ -60,7 +61,7 @@ def test_names_its_backend_and_version(engine, options):
 
 @pytest.mark.parametrize(("until", "stages"), [("parse", ["parse"]), ("compile", ["parse", "compile"])])
 def test_stops_where_asked(engine, until, stages):
-    outcome = engine.run(ADD, until=until, shapes={"x": (5, 3)})
+    outcome = jobs.ask(engine, ADD, until=until, shapes={"x": (5, 3)})
     assert (outcome.failure, list(outcome.seconds), outcome.outputs) == (None, stages, None)
     assert [(each.dtype, each.shape) for each in outcome.shapes] == [("float32", (5, 3))]
 
@@ -130,7 +131,7 @@ def test_empty_slice_of_a_larger_tensor(engine):
 
 
 def test_exception_keeps_migraphx_words(engine):
-    failure = engine.run(model("(float[2,2] x) => (float y) { y = Det(x) }")).failure
+    failure = jobs.ask(engine, model("(float[2,2] x) => (float y) { y = Det(x) }")).failure
     assert (failure.stage, failure.kind) == ("parse", "exception")
     assert failure.brief.endswith("Unknown operator: Det")
     assert ".cpp:" in failure.text
@@ -138,7 +139,7 @@ def test_exception_keeps_migraphx_words(engine):
 
 @pytest.mark.parametrize(("feeds", "words"), [({}, "wants an input 'x'"), ({"x": b"123"}, "wants 12 bytes")])
 def test_wrong_feeds_never_reach_migraphx(engine, feeds, words):
-    assert words in engine.run(ADD, until="run", feeds=feeds).failure.text
+    assert words in jobs.ask(engine, ADD, until="run", feeds=feeds).failure.text
 
 
 def test_crash_then_a_healthy_job(engine):
@@ -162,7 +163,7 @@ def test_a_job_that_shares_its_processor_still_gets_its_whole_limit(options):
             rival = subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True)
             try:
                 slow = model("(float[1,16] x) => (float[50000,16] y) <int64[2] n = {50000, 1}> { y = Tile(x, n) }")
-                failure = crowded.run(slow, timeout=0.6).failure
+                failure = jobs.ask(crowded, slow, timeout=0.6).failure
             finally:
                 rival.kill()
                 rival.wait()
@@ -174,13 +175,13 @@ def test_a_job_that_shares_its_processor_still_gets_its_whole_limit(options):
 def test_memory_limit(engine, monkeypatch):
     monkeypatch.setenv("ROCMFIX_MEMORY_MB", "1024")
     huge = model("() => (float[n] y) <int64[1] size = {1000000000}> { y = ConstantOfShape<value=float[1]{1}>(size) }")
-    assert engine.run(huge, until="run").failure.kind == "memory"
+    assert jobs.ask(engine, huge, until="run").failure.kind == "memory"
 
 
 def test_saved_program_is_the_one_run(engine):
-    outcome = run(engine, ADD, {"x": X}, save=True)
-    assert list(outcome.seconds) == ["parse", "compile", "save", "run"]
-    assert b"migraphx_version" in outcome.saved
+    outcome, saved = jobs.program(engine, ADD, shapes={"x": X.shape}).exported({"x": X})
+    assert list(outcome.seconds) == ["load", "run"]
+    assert b"migraphx_version" in saved
     np.testing.assert_array_equal(arrays(outcome), [X + np.float32(0.1)])
 
 
@@ -201,9 +202,9 @@ def test_optimize_is_a_stage_and_changes_no_number(options):
 def test_no_process_outlives_a_killed_parent(options, tmp_path):
     (tmp_path / "slow.onnx").write_bytes(model(ENDLESS))
     script = (
-        "import pathlib; from rocmfix.runners.migraphx.engine import *\n"
+        "import pathlib; from tests.runners import jobs; from rocmfix.runners.migraphx.engine import *\n"
         f"engine = Engine(EngineOptions(**{asdict(EngineOptions(**options))})); print(flush=True)\n"
-        f"engine.run(pathlib.Path({str(tmp_path / 'slow.onnx')!r}), until='run', feeds={{'x': bytes(4)}})"
+        f"jobs.ask(engine, pathlib.Path({str(tmp_path / 'slow.onnx')!r}), until='run', feeds={{'x': bytes(4)}})"
     )
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
         try:
@@ -223,4 +224,4 @@ def test_the_worker_runs_on_python_3_8(real, tmp_path):
         pytest.skip("no Python 3.8 here")
     options = EngineOptions(migraphx=str(STANDIN), python=launcher(tmp_path / "python", real, found[0]))
     with contextlib.closing(Engine(options)) as engine:
-        np.testing.assert_array_equal(arrays(run(engine, ADD, {"x": X}, save=True)), [X + np.float32(0.1)])
+        np.testing.assert_array_equal(arrays(run(engine, ADD, {"x": X})), [X + np.float32(0.1)])

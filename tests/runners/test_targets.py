@@ -10,7 +10,8 @@ from rocmfix.errors import InputError, UnavailableError
 from rocmfix.runners.gpu import Gpu
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from rocmfix.runners.migraphx.installs import candidates
-from rocmfix.runners.migraphx.process import Job, Worker
+from rocmfix.runners.migraphx.job import CompileOptions, Job
+from rocmfix.runners.migraphx.process import Worker
 from rocmfix.runners.migraphx.worker import tiny
 from rocmfix.runners.ref import Ref
 from tests.machine.support import STANDIN, eventually, is_running
@@ -68,15 +69,15 @@ def test_a_gpu_compile_leaves_no_compiler_and_no_file(machine, standin_python, t
     previous = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
         with contextlib.closing(Worker(next(candidates(str(STANDIN), python=standin_python)))) as worker:
-            job = Job(model=tiny.doubling(1), target=Gpu(), timeout=60)
+            job = Job(tiny.doubling(1), Gpu(), CompileOptions(timeout=60))
             if ending == "crash":
-                assert worker.run(job).failure.signal == "SIGSEGV"
+                assert worker.run(job).built.failure.signal == "SIGSEGV"
             else:
                 with pytest.raises(KeyboardInterrupt):
                     worker.run(job)
             assert list(scratch.iterdir()) == []
             assert eventually(lambda: not is_running(int(pid_file.read_text())))
-            assert worker.run(Job(model=tiny.doubling(1), target=Ref(), timeout=60)).failure is None
+            assert worker.run(Job(tiny.doubling(1), Ref(), CompileOptions(timeout=60))).built.failure is None
     finally:
         signal.signal(signal.SIGUSR1, previous)
 
@@ -85,4 +86,4 @@ def test_a_job_that_sleeps_is_ended_by_the_wall_clock(machine, standin_python, m
     monkeypatch.setenv("STANDIN_GPUS", "1")
     monkeypatch.setenv("STANDIN_COMPILER", "exec sleep 100")
     with contextlib.closing(Worker(next(candidates(str(STANDIN), python=standin_python)))) as worker:
-        assert worker.run(Job(model=tiny.doubling(1), target=Gpu(), timeout=0.5)).failure.kind == "hang"
+        assert worker.run(Job(tiny.doubling(1), Gpu(), CompileOptions(timeout=0.5))).built.failure.kind == "hang"

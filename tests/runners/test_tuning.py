@@ -11,31 +11,35 @@ pytestmark = pytest.mark.usefixtures("machine")
 ONE, TWO = [{"name": "op", "problem": "one"}, 1], [{"name": "op", "problem": "two"}, 0]
 
 
+def dumps(value):
+    return json.dumps(value).encode()
+
+
 def test_runs_add_to_each_other_on_one_build_and_card_only():
     first, second = TuningCache(["build", "card"]), TuningCache(["build", "card"])
-    first.add(json.dumps([ONE]))
-    second.add(json.dumps([TWO]))
+    first.add(dumps([ONE]))
+    second.add(dumps([TWO]))
     assert sorted(json.loads(first.read()), key=str) == [ONE, TWO]
-    assert TuningCache(["build", "other card"]).read() == "[]"
+    assert TuningCache(["build", "other card"]).read() == b"[]"
 
 
-@pytest.mark.parametrize("text", ["", "null", "{}", "[[1, 2]]", json.dumps([ONE])[:-3], json.dumps([[ONE[0], None]])])
+@pytest.mark.parametrize("text", [b"", b"null", b"{}", b"[[1, 2]]", dumps([ONE])[:-3], dumps([[ONE[0], None]])])
 def test_what_is_cut_short_or_unsolved_is_not_kept(text):
     TuningCache([]).add(text)
-    assert TuningCache([]).read() == "[]"
+    assert TuningCache([]).read() == b"[]"
 
 
 def test_a_damaged_file_holds_nothing_and_is_replaced():
     cache = TuningCache([])
-    cache.add(json.dumps([ONE]))
-    [file] = (cache_folder() / "tuning").iterdir()
+    cache.add(dumps([ONE]))
+    [file] = (cache_folder() / "tuning").glob("*/*")
     file.write_text(file.read_text().replace("1]", "7]"))
-    assert cache.read() == "[]"
-    cache.add(json.dumps([TWO]))
+    assert cache.read() == b"[]"
+    cache.add(dumps([TWO]))
     assert json.loads(cache.read()) == [TWO]
 
 
 def test_a_folder_that_cannot_be_written_is_no_error(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", __file__)
-    TuningCache([]).add(json.dumps([ONE]))
-    assert TuningCache([]).read() == "[]"
+    TuningCache([]).add(dumps([ONE]))
+    assert TuningCache([]).read() == b"[]"

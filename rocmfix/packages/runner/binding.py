@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
-from typing import Callable, Iterator, Sequence
+from typing import Callable, Iterator
 
 from rocmfix.errors import NoMigraphxError
 from rocmfix.runners.migraphx.worker.backend import Backend
@@ -18,7 +18,7 @@ from rocmfix.runners.migraphx.worker.places import (
     modules_under,
     preload,
 )
-from rocmfix.runners.migraphx.worker.programs import Programs
+from rocmfix.runners.migraphx.worker.programs import Caches, Programs
 from rocmfix.runners.migraphx.worker.python_api import PythonApi
 from rocmfix.runners.migraphx.worker.tiny import inputs_only
 
@@ -54,10 +54,10 @@ def _c_api(library: str) -> Backend:
     return CApi(library)
 
 
-def programs_on(backend: Backend, target: str, folders: Sequence[str]) -> Programs | None:
+def programs_on(backend: Backend, target: str, caches: Caches) -> Programs | None:
     """None where the target does not work. Only a compile looks for a card, and one with no kernel is quick."""
     try:
         backend.compile(backend.parse(inputs_only({"float32": 1}), {}), target)
     except Exception:
         return None
-    return Programs(backend, target, folders)
+    return Programs(backend, target, caches)

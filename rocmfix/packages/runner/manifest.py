@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from rocmfix.errors import InputError, RocmfixError
-from rocmfix.runners.migraphx.worker.programs import sha256_of
+from rocmfix.runners.migraphx.worker.store import sha256_of
 
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"

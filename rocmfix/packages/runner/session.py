@@ -18,6 +18,8 @@ from rocmfix.packages.runner.binding import find_migraphx, programs_on
 from rocmfix.packages.runner.device import Device, DevicePrograms
 from rocmfix.packages.runner.host import Step, on_host
 from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, Profile, Program, read_package
+from rocmfix.runners.migraphx.cache_settings import named_cache, users_cache
+from rocmfix.runners.migraphx.worker.programs import Caches
 
 _Self = TypeVar("_Self")
 
@@ -42,7 +44,7 @@ class Session:
     ) -> None:
         self._process = os.getpid()
         self._package = package = read_package(folder)
-        self._cache = cache or os.environ.get("ROCMFIX_CACHE")
+        self._cache = cache or named_cache()
         self._steps: dict[str, Step] = {}
         self._warned: set[str] = set()
         self._carried: dict[int, tuple[Any, Any]] = {}
@@ -114,17 +116,17 @@ class Session:
         """Without a card, `auto` takes no target that the package was not verified on."""
         backend = find_migraphx(migraphx)
         for name in dict.fromkeys(["gpu", self._package.target] if target == "auto" else [target]):
-            if device := programs_on(backend, name, self._cache_folders(in_package=True)):
+            if device := programs_on(backend, name, self._caches(in_package=True)):
                 return name, device
         if target != "auto":
             raise UnavailableError(f"MIGraphX's {target} target does not work here; `rocmfix doctor` says why")
         return target, None
 
-    def _cache_folders(self, *, in_package: bool) -> list[str]:
-        if self._cache:
-            return [os.path.abspath(self._cache)]
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        return [str(self._package.folder / CACHE_FOLDER)] * in_package + [os.path.join(home, "rocmfix", "programs")]
+    def _caches(self, *, in_package: bool) -> Caches:
+        folder, limit = users_cache(self._cache)
+        if in_package and limit and not self._cache:
+            return [(str(self._package.folder / CACHE_FOLDER), None), (folder, limit)]
+        return [(folder, limit)]
 
     def _on_a_profile(self, feeds: Tensors) -> Tensors:
         """Raises NotServed."""

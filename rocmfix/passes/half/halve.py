@@ -148,10 +148,10 @@ class _Halving:
         harness.progress(f"trying the half-precision model on MIGraphX ({harness.target.name})")
         trace = harness.reference.trace(model, sample.feeds, keep_large=False)
         attempt = full_attempt(trace, harness, "full", [each.feeds for each in others])
-        outcomes = [attempt.outcome, *attempt.outcome.others]
+        outcomes = [attempt.outcome]
         if attempt.outcome.outputs is None or attempt.outcome.failure or model.is_random:
             outcomes = []
-        elif harness.target.is_slow:
+        else:
             fitting = int(run_limit(harness, "full") / max(harness.run_seconds(trace), 1e-3))
             outcomes += [harness.run(model, each.feeds, "run") for each in others[:fitting]]
         ran = zip(self._cases, outcomes, strict=False)

@@ -63,7 +63,7 @@ def check_half(draft: Draft, context: Context) -> Draft:
                 return skipped(draft, limit)
             found = locator.of_failure(failure)
             return draft.adding(Stage(name=STAGE, status="failed", seconds=since(start)), findings=[found])
-        runs = zip(tried, (outcome, *outcome.others), strict=False)
+        runs = ((case, harness.run(draft.model, case.feeds, "run", fp16=True)) for case in tried)
         seen = [accuracy.on_target(case, None if run.failure else run.outputs) for case, run in runs]
     emulated = accuracy.on_reference(locator.emulate(len(locator.nodes)))
     decisive = [*seen, *emulated[len(seen) :]]

@@ -5,19 +5,36 @@ from __future__ import annotations
 import contextlib
 import copy
 import os
-import struct
+import threading
+from array import array
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
+from rocmfix._version import VERSION
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.findings import MigraphxInfo
+from rocmfix.runners.memory import memory_limit_mb
+from rocmfix.runners.migraphx.cache import ProgramCache
 from rocmfix.runners.migraphx.installs import candidates
+from rocmfix.runners.migraphx.job import CompileOptions, Job
 from rocmfix.runners.migraphx.outcome import Outcome
-from rocmfix.runners.migraphx.process import Job, Worker
+from rocmfix.runners.migraphx.process import Worker
 from rocmfix.runners.migraphx.worker import tiny
+from rocmfix.runners.migraphx.worker.build import compile_variables
 from rocmfix.runners.registry import AUTO, TARGETS
+from rocmfix.runners.remembered import Remembered
+from rocmfix.runners.runner import Runner
 from rocmfix.runners.target import Target
 
+if TYPE_CHECKING:
+    from rocmfix.graph.model import Model
+    from rocmfix.graph.tensors import Feeds
+    from rocmfix.runners.migraphx.program import MigraphxProgram
+
+_OUTPUT_BYTES = 256 << 20
+_WITNESS_BYTES = 64 << 20
 _TRIAL_SECONDS = 120.0
 
 
@@ -34,53 +51,63 @@ class EngineOptions:
     """The card to simulate."""
 
 
-class Engine:
-    """Raises UnavailableError where no install, or not the requested target, works."""
+class Engine(Runner[CompileOptions, Outcome]):
+    """MIGraphX as a runner. Raises UnavailableError where no install, or not the requested target, works."""
 
     def __init__(self, options: EngineOptions) -> None:
         targets = wanted_targets(options)
+        self.cache = ProgramCache()
+        self.outcomes = Remembered[Outcome](_OUTPUT_BYTES)
+        """Those of runs, and the failures that may be this machine's. Neither outlasts the command."""
+        self.gaps: dict[Hashable, str] = {}
+        self.witnesses = Remembered[Mapping[str, "Feeds"]](_WITNESS_BYTES)
+        """For a program, feeds that it has run on and that its saved copy has not."""
+        self.lock = threading.RLock()
+        """A worker takes one job at a time, and the thread that waits may then find its answer in the cache."""
         self.passed_over: list[str] = []
-        self._worker, self.target, reason = _choose(targets, options, self.passed_over)
+        self.worker, self.target, reason = _choose(targets, options, self.passed_over)
         self.notes = [*self.passed_over, *self.target.notes]
         """What a report has to say of the install and the target."""
         self.timeout = options.timeout or self.target.call_seconds
         self.has_own_timeout = options.timeout is not None
         self.optimize = options.optimize and not self.target.optimizes
-        self._hangs: dict[object, Outcome] = {}
-        self.operators = self._worker.operators
-        self.install = install = self._worker.install
+        self.operators = self.worker.operators
+        self.install = install = self.worker.install
         self.info = MigraphxInfo(
-            version=self._worker.version,
+            version=self.worker.version,
             target=self.target.name,
             backend=install.backend,
-            path=self._worker.path,
+            path=self.worker.path,
             found_by=install.found_by,
             target_reason=reason,
             gpu_tested=self.target.is_card,
             arch=self.target.arch,
         )
 
-    def run(self, model: Any, *, timeout: float | None = None, **job: Any) -> Outcome:
-        """One `Job`, with this engine's target, limit and optimizer."""
-        limit = min(timeout or self.timeout, self.timeout)
-        asked = Job(model=model, target=self.target, timeout=limit, optimize=self.optimize, **job)
-        if not isinstance(model, bytes):
-            return self._worker.run(asked)
-        # Other inputs lead to the same compile. Waiting for it once is enough.
-        key = hash(model), repr(replace(asked, model=b"", feeds={}, other_feeds=()))
-        outcome = self._hangs.get(key) or self._worker.run(asked)
-        if outcome.failure and outcome.failure.kind == "hang" and outcome.failure.stage != "run":
-            self._hangs[key] = outcome
-        return outcome
+    def compile(self, model: Model, options: CompileOptions) -> MigraphxProgram:
+        from rocmfix.runners.migraphx.program import MigraphxProgram  # the engine starts while onnx is being imported
+
+        limit = min(options.timeout or self.timeout, self.timeout)
+        return MigraphxProgram(self, model, replace(options, timeout=limit))
+
+    def build(self, switches: Mapping[str, str]) -> list[object]:
+        """All that a result depends on, apart from the model and its options. Little memory can cause a crash."""
+        variables = compile_variables({**self.worker.environment, **switches})
+        return [VERSION, self._libraries_and_card, self.install.backend, variables, memory_limit_mb()]
+
+    @cached_property
+    def _libraries_and_card(self) -> str:
+        with self.lock:
+            return self.worker.build(self.target)
 
     def another(self) -> Engine:
         """With a worker of its own, for a job that goes on beside this engine's. The caller closes it."""
         other = copy.copy(self)
-        other._worker = Worker(self._worker.install, self._worker.device)
+        other.worker, other.lock = Worker(self.install, self.worker.device), threading.RLock()
         return other
 
     def close(self) -> None:
-        self._worker.close()
+        self.worker.close()
 
 
 def wanted_targets(options: EngineOptions) -> list[Target]:
@@ -120,12 +147,12 @@ def start_own_worker(target: Target, migraphx: str | None) -> Worker:
 def try_target(worker: Worker, target: Target) -> str | None:
     """Why a tiny model does not work on the target, or None. Creating a target proves nothing about the device."""
     values = (1.0, -2.0, 0.5, 8.0)
-    layout = struct.Struct(f"{len(values)}f")
-    feeds = {"x": layout.pack(*values)}
-    job = Job(model=tiny.doubling(len(values)), target=target, timeout=_TRIAL_SECONDS, until="run", feeds=feeds)
-    outcome = worker.run(job)
+    options = CompileOptions(timeout=_TRIAL_SECONDS)
+    answer = worker.run(Job(tiny.doubling(len(values)), target, options, samples=[{"x": array("f", values)}]))
+    outcome = answer.runs[0] if answer.runs else answer.built
     if outcome.failure is None:
-        right = [output.data for output in outcome.outputs or []] == [layout.pack(*(2 * each for each in values))]
+        doubled = array("f", [2 * each for each in values])
+        right = [output.data for output in outcome.outputs or []] == [doubled.tobytes()]
         return None if right else "a tiny model gave wrong numbers"
     if "Dynamic loading" in outcome.failure.text and target.migraphx_name in outcome.failure.text:
         return _cannot_load(target)

@@ -28,6 +28,13 @@ _GPU_FAULT = re.compile(r"Memory access fault.*|HW Exception by GPU.*|.*\bHSA_ST
 _MARKED_KERNEL_ERROR = re.compile(r"ROCMFIX-SIM-KERNEL-ERROR: (.*)")
 _COMPILER_ERROR = re.compile(r"^(?:\S+: )?(?:fatal )?error: .*", re.MULTILINE)
 _NO_KERNEL = re.compile(r"bad_alloc|basic_string|No valid tuned compilation|hiprtc")
+_OUT_OF_MEMORY = re.compile(r"bad_alloc|[Oo]ut of memory|Cannot allocate memory|Resource temporarily unavailable")
+# The C library's words for errors of the system, and MIGraphX's for a file, a compiler or a card that fails it.
+_MACHINES_TROUBLE = re.compile(
+    r"No space left|quota exceeded|Permission denied|Read-only file|Too many open files|Input/output error"
+    r"|[Oo]ut of memory|Cannot allocate memory|Failure opening file|Error (?:reading|writing) file|Killed"
+    r"|Dynamic loading|No device|hipError|/hip\.cpp:|/context\.hpp:|HSA_STATUS_ERROR|HW Exception"
+)
 _COMPILER_FOLDER = re.compile(r"\S*/comgr-[^/\s]+/(?:include/|input/)?(?:\./)?")
 
 
@@ -55,6 +62,11 @@ class Failure:
     def is_timeout(self) -> bool:
         """The clock ran out. The simulator can also tell a hang by the work that a pass has done."""
         return self.kind == "hang" and not self.signal
+
+    @property
+    def is_the_models(self) -> bool:
+        """Whether nothing in it speaks of this machine's time, memory, disk or card."""
+        return self.kind in ("exception", "crash") and not _MACHINES_TROUBLE.search(self.log + self.text)
 
     @property
     def brief(self) -> str:
@@ -89,6 +101,15 @@ class Output:
     data: bytes = b""
     strides: tuple[int, ...] | None = None
 
+    @classmethod
+    def described(cls, shape: dict[str, Any], data: bytes = b"") -> Output:
+        """From the worker's description of a shape."""
+        lens, strides = shape["lens"], shape["strides"]
+        return cls(shape["dtype"], None if lens is None else tuple(lens), data, tuple(strides) if strides else None)
+
+    def description(self) -> dict[str, Any]:
+        return {"dtype": self.dtype, "lens": self.shape, "strides": self.strides}
+
     def array(self) -> NDArray[Any] | None:
         """None where MIGraphX returned nothing that can be read. Booleans keep their bytes, which may not be 0 or 1."""
         import ml_dtypes
@@ -106,7 +127,7 @@ class Output:
             return None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     failure: Failure | None = None
     seconds: dict[str, float] = field(default_factory=dict)
@@ -114,10 +135,8 @@ class Outcome:
     shapes: list[Output] | None = None
     """The outputs as the parser sees them, with no data."""
     outputs: list[Output] | None = None
-    saved: bytes | None = None
     kernels: int | None = None
-    others: list[Outcome] = field(default_factory=list)
-    """The runs on the other inputs, up to the first that failed."""
+    """How many a GPU program launches."""
 
 
 def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: int | None) -> Failure:
@@ -131,9 +150,7 @@ def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: 
         return Failure(stage, "hang", "the compile does not end", "SIGXCPU", log)
     name = signal_name(signal_number) if signal_number else None
     said = error_text(log)
-    if name == "SIGKILL" or re.search(
-        r"bad_alloc|[Oo]ut of memory|Cannot allocate memory|Resource temporarily unavailable", said
-    ):
+    if name == "SIGKILL" or _OUT_OF_MEMORY.search(said):
         return Failure(stage, "memory", said or "killed (SIGKILL)", name, log)
     if name:
         return Failure(stage, "crash", said or f"killed by {name}", name, log)

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
-import itertools
 import json
 import os
 import select
@@ -12,25 +10,23 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
-from rocmfix.errors import InputError, NoMigraphxError, SimulatorGapError, UnavailableError
-from rocmfix.runners.memory import memory_limit_mb
+from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.runners.migraphx import tuning
 from rocmfix.runners.migraphx.installs import Install
-from rocmfix.runners.migraphx.outcome import Outcome, Output, error_text, read_failure, signal_name
+from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job, decode, encode
+from rocmfix.runners.migraphx.outcome import error_text, signal_name
 from rocmfix.runners.migraphx.worker import wire
 from rocmfix.runners.migraphx.worker.card import CARD_VARIABLES
+from rocmfix.runners.migraphx.worker.store import path_of
 from rocmfix.runners.target import Target
 
 Until = Literal["parse", "compile", "run"]
 
 _START_SECONDS = 120
 _CLEAR_UP_SECONDS = 5
-_PLAIN_FIELDS = ("timeout", "stage_timeouts", "until", "optimize", "fp16", "switches", "count_kernels", "save")
 _PASS_FILE = "ROCMFIX_PASS_FILE"
 # The working folder comes off the path: a stray json.py or migraphx/ there must not be imported.
 # This package's folder goes first for one import only, to outrank any other package called `worker`.
@@ -38,29 +34,6 @@ _BOOTSTRAP = (
     "import sys; sys.path[:] = [sys.argv.pop()] + [p for p in sys.path if p]; import worker; del sys.path[0]; "
     "from worker.serve import main; main()"
 )
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    model: bytes | Path
-    target: Target
-    timeout: float
-    stage_timeouts: Mapping[str, float] = field(default_factory=dict)
-    """Shorter limits for some stages."""
-    until: Until = "compile"
-    folder: Path | None = None
-    """Where a model given as bytes keeps its external data."""
-    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
-    feeds: Mapping[str, bytes] = field(default_factory=dict)
-    other_feeds: Sequence[Mapping[str, bytes]] = ()
-    """More inputs for the same compiled program."""
-    optimize: bool = False
-    fp16: bool = False
-    switches: Mapping[str, str] = field(default_factory=dict)
-    """MIGRAPHX_* variables, for this job alone."""
-    count_kernels: bool = False
-    save: bool = False
-    """Save the compiled program, and run the copy loaded from it."""
 
 
 class Worker:
@@ -98,25 +71,29 @@ class Worker:
             self.path = hello["location"] or self.path
         self.version, self.operators, self._ready = hello["version"], hello["operators"], True
 
-    def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> Answer:
         self._revive()
-        assert self._process.stdin and self._process.stdout
         tuned = self._tuning_cache(job)
-        scratch_files = {tuning.VARIABLE: tuned.read()} if tuned else {}
-        if job.target.is_simulated:
-            scratch_files[_PASS_FILE] = ""
-        try:
-            wire.send(self._process.stdin, *_encode(job, scratch_files))
-            ending, (reported, printed) = wire.receive(self._process.stdout)
-        except (EOFError, BrokenPipeError):
-            raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None
-        except BaseException:
-            self._abandon_job()
-            raise
-        outcome = _decode(job, ending, reported, printed.decode(errors="replace"))
-        if tuned and outcome.failure is None:
-            tuned.add(ending["scratch_files"].get(tuning.VARIABLE, ""))
-        return outcome
+        # The job finds these files by their variables, and they can be read however it ends.
+        with tempfile.TemporaryFile(buffering=0) as passes, tempfile.TemporaryFile(buffering=0) as solutions:
+            variables = {_PASS_FILE: path_of(passes)}
+            if tuned:
+                with contextlib.suppress(OSError):
+                    solutions.write(tuned.read())
+                    variables[tuning.VARIABLE] = path_of(solutions)
+            ending, (reported, printed) = self._exchange(*encode(job, variables))
+            answer = decode(job, ending, reported, printed, _running_pass(passes))
+            if tuned:
+                solutions.seek(0)
+                tuned.add(solutions.read())
+        return answer
+
+    def build(self, target: Target) -> str:
+        """Differs between two builds of MIGraphX, and between two cards."""
+        answer = self.run(Job(b"", target, CompileOptions(timeout=_START_SECONDS), "describe"))
+        if failure := answer.built.failure:
+            raise UnavailableError(f"MIGraphX's {target.name} target does not load: {failure.brief}")
+        return answer.build
 
     def close(self) -> None:
         if self._process.returncode is None:
@@ -128,6 +105,17 @@ class Worker:
                 assert stream
                 stream.close()
 
+    def _exchange(self, header: dict[str, Any], blobs: list[bytes]) -> tuple[dict[str, Any], list[bytes]]:
+        assert self._process.stdin and self._process.stdout
+        try:
+            wire.send(self._process.stdin, header, blobs)
+            return wire.receive(self._process.stdout)
+        except (EOFError, BrokenPipeError):
+            raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None
+        except BaseException:
+            self._abandon_job()
+            raise
+
     def _revive(self) -> None:
         if self._process.poll() is not None and self._ready:
             self.close()
@@ -136,11 +124,11 @@ class Worker:
 
     def _tuning_cache(self, job: Job) -> tuning.TuningCache | None:
         """None where nothing is tuned, or where the user keeps the results."""
-        if not job.target.is_gpu_pipeline or job.until == "parse" or tuning.VARIABLE in self._environment:
+        if not job.target.is_gpu_pipeline or job.action != "compile" or tuning.VARIABLE in self.environment:
             return None
         built = os.path.getmtime(self.path) if os.path.exists(self.path) else None
         build = (os.path.realpath(self.path), self.version, built, self.install.library_path)
-        return tuning.TuningCache([*build, job.target.hardware(), *map(self._environment.get, CARD_VARIABLES)])
+        return tuning.TuningCache([*build, job.target.hardware(), *map(self.environment.get, CARD_VARIABLES)])
 
     def _abandon_job(self) -> None:
         """Let the worker stop the job's compilers and remove their files. The next job gets a new worker."""
@@ -151,7 +139,7 @@ class Worker:
 
     def _start(self) -> None:
         self._ready = False
-        self._environment = _environment(self.install, self.device)
+        self.environment = _environment(self.install, self.device)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         try:
             self._process = subprocess.Popen(
@@ -159,7 +147,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env=self._environment,
+                env=self.environment,
                 start_new_session=True,
             )
         except OSError as error:
@@ -213,63 +201,6 @@ def _environment(install: Install, device: int | None) -> dict[str, str]:
     return environment
 
 
-def _encode(job: Job, scratch_files: dict[str, str]) -> tuple[dict[str, Any], list[bytes]]:
-    samples, places = [job.feeds, *job.other_feeds], itertools.count(1)
-    header = {
-        "path": str(job.model.absolute()) if isinstance(job.model, Path) else None,
-        "folder": str(job.folder.absolute()) if job.folder else None,
-        "shapes": {name: list(dims) for name, dims in job.shapes.items() if dims},
-        "samples": [{name: next(places) for name in feeds} for feeds in samples],
-        "memory_mb": memory_limit_mb() if job.target.memory_resource else None,
-        "memory_resource": job.target.memory_resource,
-        "scratch_files": scratch_files,
-        "target": job.target.migraphx_name,
-        "needs_scratch": job.target.is_gpu_pipeline,
-        **{key: getattr(job, key) for key in _PLAIN_FIELDS},
-    }
-    return header, [
-        job.model if isinstance(job.model, bytes) else b"",
-        *(data for feeds in samples for data in feeds.values()),
-    ]
-
-
-def _decode(job: Job, ending: dict[str, Any], reported: bytes, log: str) -> Outcome:
-    outcome, stage, finished, cpu_before = Outcome(), "parse", False, 0.0
-    events = io.BytesIO(reported)
-    with contextlib.suppress(EOFError):
-        while True:
-            event, blobs = wire.receive(events)
-            stage, finished = event.get("stage", stage), "finished" in event
-            cpu_before = event.get("cpu_seconds", cpu_before)
-            if "passed" in event:
-                outcome.seconds.setdefault(event["passed"], event["seconds"])
-            elif "shapes" in event:
-                outcome.shapes = [_output(shape, b"") for shape in event["shapes"]]
-            elif "outputs" in event:
-                outputs = [_output(shape, data) for shape, data in zip(event["outputs"], blobs, strict=True)]
-                if outcome.outputs is None:
-                    outcome.outputs = outputs
-                else:
-                    outcome.others.append(Outcome(outputs=outputs))
-            elif "kernels" in event:
-                outcome.kernels = event["kernels"]
-            elif "saved" in event:
-                outcome.saved = blobs[0]
-            elif "unsupported" in event:
-                raise UnavailableError(event["unsupported"])
-    if not finished:
-        if cause := job.target.gap(ending["status"], log):
-            raise SimulatorGapError(f"the simulator has a gap, so this says nothing about the model: {cause}")
-        failure = read_failure(stage, log, timeout=ending["timed_out"], signal_number=ending["signal"])
-        running = ending["scratch_files"].get(_PASS_FILE, "").partition("\n")[0] if stage == "compile" else ""
-        failure = replace(failure, compiler_pass=running or None, cpu_seconds=ending["cpu_seconds"] - cpu_before)
-        if outcome.outputs is not None and job.other_feeds:
-            outcome.others.append(Outcome(failure))
-        else:
-            outcome.failure = failure
-    return outcome
-
-
-def _output(shape: dict[str, Any], data: bytes) -> Output:
-    lens, strides = shape["lens"], shape.get("strides")
-    return Output(shape["dtype"], None if lens is None else tuple(lens), data, tuple(strides) if strides else None)
+def _running_pass(file: IO[bytes]) -> str | None:
+    """Only the simulator writes it."""
+    return os.pread(file.fileno(), 256, 0).partition(b"\n")[0].decode(errors="replace") or None

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
+from tests.runners import jobs
 
 
 @pytest.fixture(scope="session")
@@ -27,7 +28,7 @@ def simulate(simulator):
 
     def run(model, feeds, arch="gfx90a"):
         data = {name: np.ascontiguousarray(array).tobytes() for name, array in feeds.items()}
-        outcome = simulator(arch).run(model.SerializeToString(), until="run", feeds=data)
+        outcome = jobs.ask(simulator(arch), model.SerializeToString(), until="run", feeds=data)
         assert outcome.failure is None, f"{outcome.failure.text}\n{outcome.failure.log}"
         return [output.array() for output in outcome.outputs]
 

@@ -5,6 +5,8 @@ import numpy as np
 import onnxruntime
 from onnx import ValueInfoProto, helper, numpy_helper
 
+from tests.runners import jobs
+
 BFLOAT16 = ml_dtypes.bfloat16
 
 
@@ -57,7 +59,7 @@ class Forms:
 
     def outcome(self, engine, **job):
         feeds = {name: array.tobytes() for name, array in self.feeds.items()}
-        return engine.run(self.model().SerializeToString(), until="run", feeds=feeds, **job)
+        return jobs.ask(engine, self.model().SerializeToString(), until="run", feeds=feeds, **job)
 
     def on_onnx_runtime(self):
         options = onnxruntime.SessionOptions()

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+from tests.runners import jobs
 from tests.runners.simulator.forms import BFLOAT16, Forms, assert_agrees
 from tests.runners.simulator.handwritten import client
 
@@ -107,7 +108,7 @@ def test_a_saved_program_runs_in_another_process_with_no_compiler(simulator, tmp
     forms = Forms()
     forms.add("softmax", "Softmax", forms.input(5, 301))
     saved = tmp_path / "model.mxr"
-    saved.write_bytes(simulator().run(forms.model().SerializeToString(), until="compile", save=True).saved)
+    saved.write_bytes(jobs.saved(simulator(), forms.model().SerializeToString()))
     command, environment = client("mxr_client.py", loader="/nonexistent", cache=tmp_path / "empty")
     feed = pickle.dumps({"input0": forms.feeds["input0"].tobytes()})
     done = subprocess.run([*command, saved], input=feed, stdout=subprocess.PIPE, env=environment, check=True)

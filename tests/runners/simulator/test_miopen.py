@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from rocmfix.errors import SimulatorGapError
+from tests.runners import jobs
 from tests.runners.simulator.forms import BFLOAT16, Forms, assert_agrees
 
 # The input's shape, the weights' shape and the attributes.
@@ -88,7 +89,7 @@ def test_convolution_fused_with_bias_and_relu(simulate, simulator, arch):
     assert_agrees(simulate, build, arch=arch)
     forms = Forms()
     build(forms)
-    assert forms.outcome(simulator(arch), save=True).saved.count(b"gpu::miopen_fusion") == 2
+    assert jobs.saved(simulator(arch), forms.model().SerializeToString()).count(b"gpu::miopen_fusion") == 2
 
 
 @pytest.mark.parametrize(("dtype", "arch"), [(np.float32, "gfx90a"), (np.float16, "gfx1100")])

@@ -18,6 +18,7 @@ from rocmfix.runners.migraphx.worker import tiny
 from rocmfix.runners.simulator import installation
 from rocmfix.runners.simulator.cards import CARDS
 from tests.machine.support import REAL_PLACE, STANDIN, model
+from tests.runners import jobs
 
 REAL = Path(REAL_PLACE).absolute()
 
@@ -126,24 +127,24 @@ def test_changed_sources_get_a_build_and_kernels_of_their_own(installed, tmp_pat
 @pytest.mark.parametrize("arch", CARDS)
 def test_every_architecture_runs_a_model(simulator, arch):
     with started(arch=arch) as engine:
-        assert try_target(engine._worker, engine.target) is None
+        assert try_target(engine.worker, engine.target) is None
 
 
 def test_it_runs_where_the_cache_cannot_be_written(simulator, machine, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", __file__)
     with started(migraphx=str(REAL), target="sim") as engine:
-        assert try_target(engine._worker, engine.target) is None
+        assert try_target(engine.worker, engine.target) is None
 
 
 def test_no_switch_of_migraphx_is_set(simulator):
-    assert not [name for name, _ in simulator()._worker.install.environment if not name.startswith("ROCMFIX_SIM_")]
+    assert not [name for name, _ in simulator().worker.install.environment if not name.startswith("ROCMFIX_SIM_")]
 
 
 def test_a_gap_is_no_verdict_and_the_engine_goes_on(simulator):
     lrn = model("(float[1, 4, 2, 2, 2] x) => (float[1, 4, 2, 2, 2] y) { y = LRN<size = 3>(x) }")
     with pytest.raises(SimulatorGapError, match="says nothing about the model: MIOpen's"):
-        simulator().run(lrn, until="run", feeds={"x": bytes(128)})
-    assert simulator().run(tiny.doubling(4)).failure is None
+        jobs.ask(simulator(), lrn, until="run", feeds={"x": bytes(128)})
+    assert jobs.ask(simulator(), tiny.doubling(4)).failure is None
 
 
 def test_doctor_tries_the_card_and_marks_the_simulator_in_use(installed, machine):
@@ -165,16 +166,16 @@ SOLVED = [[{"name": "gpu::mlir_op", "problem": "conv -n 1"}, "v2:64,64"]]
 
 def test_migraphx_is_handed_earlier_tuning_and_hands_it_back(installed, monkeypatch):
     returned = []
-    monkeypatch.setattr(tuning.TuningCache, "read", lambda _self: json.dumps(SOLVED))
+    monkeypatch.setattr(tuning.TuningCache, "read", lambda _self: json.dumps(SOLVED).encode())
     monkeypatch.setattr(tuning.TuningCache, "add", lambda _self, text: returned.append(text))
     with started() as engine:
-        assert engine.run(model("(float[2] x) => (float[2] y) { y = Identity(x) }")).failure is None
-    assert returned[0] != json.dumps(SOLVED), "MIGraphX lays its own file out over several lines"
+        assert jobs.ask(engine, model("(float[2] x) => (float[2] y) { y = Identity(x) }")).failure is None
+    assert returned[0] != json.dumps(SOLVED).encode(), "MIGraphX lays its own file out over several lines"
     assert json.loads(returned[0]) == SOLVED
 
 
 def test_the_users_own_tuning_file_is_used(installed, tmp_path, monkeypatch):
     monkeypatch.setenv("MIGRAPHX_PROBLEM_CACHE", str(tmp_path / "mine.json"))
     with started() as engine:
-        assert engine.run(model("(float[2] x) => (float[2] y) { y = Identity(x) }")).failure is None
+        assert jobs.ask(engine, model("(float[2] x) => (float[2] y) { y = Identity(x) }")).failure is None
     assert os.path.exists(tmp_path / "mine.json")

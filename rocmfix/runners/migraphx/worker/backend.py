@@ -16,7 +16,7 @@ class CallFailed(Exception):
     """MIGraphX reported an error. The C API has already written its text to stderr."""
 
 
-class Unsupported(Exception):
+class InterfaceLacks(Exception):
     """This interface cannot do the job, which says nothing about the model."""
 
 

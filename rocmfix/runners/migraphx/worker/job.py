@@ -7,11 +7,13 @@ import ctypes
 import os
 import re
 import sys
+import tempfile
 import time
 from typing import IO, Any, Iterator
 
 from . import wire
-from .backend import Backend, CallFailed, Unsupported
+from .backend import Backend, CallFailed, InterfaceLacks
+from .build import build_and_card
 
 _KERNEL = re.compile(rb"= (?:gpu::|hip::copy\()")
 
@@ -21,84 +23,88 @@ def perform(
 ) -> int:
     """Returns the process's exit status. `limit` tells the supervisor how long the present stage may take."""
     try:
-        _stages(backend, job, blobs, replies, limit)
-    except Unsupported as error:
-        wire.send(replies, {"unsupported": str(error)})
+        _Stages(backend, job, replies, limit).go_through(blobs)
+    except InterfaceLacks as error:
+        wire.send(replies, {"unavailable": str(error)})
         return 1
     except Exception as error:
         text = "std::bad_alloc" if isinstance(error, MemoryError) else str(error)
         if text or not isinstance(error, CallFailed):
             sys.stderr.write(f"MIGraphX Error: {text or type(error).__name__}\n")
             sys.stderr.flush()
-        wire.send(replies, {"raised": True})
         return 1
     wire.send(replies, {"finished": True})
     return 0
 
 
-def _stages(
-    backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], limit: ctypes.c_double
-) -> None:
+class _Stages:
+    def __init__(self, backend: Backend, job: dict[str, Any], replies: IO[bytes], limit: ctypes.c_double) -> None:
+        self._backend, self._job, self._replies, self._limit = backend, job, replies, limit
+        self._program: Any = None
+
+    def go_through(self, blobs: list[bytes]) -> None:
+        backend, job = self._backend, self._job
+        if job["action"] == "describe":
+            wire.send(self._replies, {"build": build_and_card(backend, job["target"])})
+        elif job["action"] == "load":
+            with self._stage("load"):
+                self._program = backend.load(job["path"])
+        else:
+            self._parse(job["path"] or blobs[0])
+        if job["action"] == "compile":
+            self._compile()
+        for count, feeds in enumerate(job["samples"], 1):
+            with self._stage("run"):
+                outputs = backend.run(self._program, {name: blobs[index] for name, index in feeds.items()})
+                if count == len(job["samples"]):
+                    self._release()
+                wire.send(self._replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
+
+    def _parse(self, model: str | bytes) -> None:
+        with self._stage("parse"):
+            # A model parsed from memory looks for its external data in the working folder.
+            os.chdir(self._job["folder"])
+            self._program = self._backend.parse(model, self._job["shapes"])
+            wire.send(self._replies, {"shapes": self._backend.output_shapes(self._program)})
+
+    def _compile(self) -> None:
+        backend, job = self._backend, self._job
+        if job["optimize"]:
+            with self._stage("optimize"):
+                # Quantizing no operator runs the graph optimizer of a GPU compile and changes no type.
+                backend.to_fp16(self._program, ["no-such-operator"])
+        with self._stage("compile"):
+            if job["fp16"]:
+                backend.to_fp16(self._program, None)
+            backend.compile(self._program, job["target"])
+        if job["is_gpu_pipeline"]:
+            wire.send(self._replies, {"kernels": len(_KERNEL.findall(_listing(backend, self._program)))})
+        if job["save_to"]:
+            # Before any run, which may write where it should not.
+            with self._stage("save"):
+                backend.save(self._program, job["save_to"])
+        if job["is_gpu_pipeline"] and not job["samples"]:
+            self._release()
+
+    def _release(self) -> None:
+        """Freeing is where a corrupted heap gets noticed, and where MIGraphX writes what it has tuned."""
+        self._backend.release(self._program)
+        self._program = None
+
     @contextlib.contextmanager
-    def stage(name: str) -> Iterator[None]:
-        limit.value = min(job["timeout"], job["stage_timeouts"].get(name, job["timeout"]))
-        wire.send(replies, {"stage": name, "cpu_seconds": sum(os.times()[:4])})
+    def _stage(self, name: str) -> Iterator[None]:
+        self._limit.value = min(self._job["timeout"], self._job["stage_timeouts"].get(name, self._job["timeout"]))
+        wire.send(self._replies, {"stage": name, "cpu_seconds": sum(os.times()[:4])})
         start = time.perf_counter()
         yield
-        wire.send(replies, {"passed": name, "seconds": time.perf_counter() - start})
-
-    with stage("parse"):
-        if job["folder"]:
-            # A model parsed from memory looks for its external data in the working folder.
-            os.chdir(job["folder"])
-        program = backend.parse(job["path"] or blobs[0], job["shapes"])
-        wire.send(replies, {"shapes": backend.output_shapes(program)})
-    if job["until"] == "parse":
-        return
-    if job["optimize"]:
-        with stage("optimize"):
-            # Quantizing no operator runs the graph optimizer of a GPU compile and changes no type.
-            backend.to_fp16(program, ["no-such-operator"])
-    with stage("compile"):
-        if job["fp16"]:
-            backend.to_fp16(program, None)
-        backend.compile(program, job["target"])
-    if job["count_kernels"]:
-        wire.send(replies, {"kernels": len(_KERNEL.findall(_listing(backend, program)))})
-    if job["save"]:
-        with stage("save"), _nameless_file() as file:
-            path = f"/proc/self/fd/{file.fileno()}"
-            backend.save(program, path)
-            wire.send(replies, {"saved": True}, [file.read()])
-            # Loading puts the weights on the GPU again, and two copies may not fit.
-            backend.release(program)
-            del program
-            program = backend.load(path)
-    if job["until"] == "compile" and job["scratch_files"]:
-        # MIGraphX writes what it has tuned as it frees the program.
-        backend.release(program)
-        del program
-    for count, feeds in enumerate(job["samples"] if job["until"] == "run" else (), 1):
-        with stage("run"):
-            outputs = backend.run(program, {name: blobs[index] for name, index in feeds.items()})
-            if count == len(job["samples"]):
-                # Freeing is where a corrupted heap gets noticed.
-                backend.release(program)
-                del program
-            wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
+        wire.send(self._replies, {"passed": name, "seconds": time.perf_counter() - start})
 
 
 def _listing(backend: Backend, program: Any) -> bytes:
     """MIGraphX prints a program only to the standard output."""
-    with _nameless_file() as file:
+    with tempfile.TemporaryFile() as file:
         os.dup2(file.fileno(), 1)
         backend.print(program)
         os.dup2(2, 1)
         file.seek(0)
         return file.read()
-
-
-def _nameless_file() -> IO[bytes]:
-    import tempfile  # slow to import, and few jobs need it
-
-    return tempfile.TemporaryFile()

@@ -11,7 +11,7 @@ import sys
 from importlib.machinery import PathFinder
 from typing import Any, Mapping
 
-from .backend import Buffer, InputBuffers, Shape, Unsupported
+from .backend import Buffer, InputBuffers, InterfaceLacks, Shape
 from .tiny import NEWER_TYPES
 from .version import loaded_version
 
@@ -81,7 +81,7 @@ class PythonApi:
         dtype = _describe(shape)["dtype"]
         if dtype in NEWER_TYPES:
             # `run` reads every argument as a Python buffer, and those have no code for these types.
-            raise Unsupported(f"the migraphx Python module cannot take a {dtype} input; use --backend c")
+            raise InterfaceLacks(f"the migraphx Python module cannot take a {dtype} input; use --backend c")
         if hasattr(self._module, "argument_from_pointer"):
             return self._module.argument_from_pointer(shape, ctypes.addressof(buffer))
         # Old releases take only a typed buffer, and a memoryview cannot hold float16.

@@ -13,17 +13,15 @@ from .programs import Programs
 def serve_programs(backend: Backend, settings: dict[str, Any], replies: IO[bytes]) -> None:
     """A failure ends the process, since MIGraphX's state is then unknown."""
     try:
-        programs = Programs(backend, settings["target"], settings["folders"])
+        programs = Programs(backend, settings["target"], settings["caches"])
         while True:
             request, blobs = wire.receive(sys.stdin.buffer)
             subject, feeds = request["subject"], dict(zip(request["names"], blobs))
             outputs = None
             if request["call"] == "keep":
                 programs.keep(subject)
-            elif request["call"] == "try_out":
-                outputs = programs.try_out(subject, feeds)
             else:
-                outputs = programs.run(subject, feeds)
+                outputs = getattr(programs, request["call"])(subject, feeds)
             if outputs is None:
                 wire.send(replies, {"outputs": None})
             else:

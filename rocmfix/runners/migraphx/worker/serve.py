@@ -13,6 +13,7 @@ import os
 import select
 import signal
 import sys
+import tempfile
 from typing import IO, Any, ContextManager
 
 from . import limits, wire
@@ -55,12 +56,8 @@ def main() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             job, blobs = wire.receive(sys.stdin.buffer)
-            with _scratch_folder(job["needs_scratch"]) as scratch:
-                files = _write_scratch_files(scratch, job["scratch_files"])
-                ending, streams = _supervise(
-                    backend, job, blobs, replies, {"TMPDIR": scratch, **files} if scratch else {}
-                )
-                ending["scratch_files"] = {variable: _read_text(path) for variable, path in files.items()}
+            with _scratch_folder(job["is_gpu_pipeline"]) as scratch:
+                ending, streams = _supervise(backend, job, blobs, replies, {"TMPDIR": scratch} if scratch else {})
             wire.send(replies, ending, streams)
 
 
@@ -73,29 +70,10 @@ def _scratch_folder(is_needed: bool) -> ContextManager[str | None]:
     """A GPU compile works in temporary folders, which a crash or a time-out would leave behind."""
     if not is_needed:
         return contextlib.nullcontext()
-    import tempfile  # slow to import
-
     try:
         return tempfile.TemporaryDirectory(prefix="rocmfix-")
     except OSError:
         return contextlib.nullcontext()
-
-
-def _write_scratch_files(scratch: str | None, texts: dict[str, str]) -> dict[str, str]:
-    """Each is named to the job by an environment variable, and is read back however the job ends."""
-    paths = {}
-    for variable, text in texts.items() if scratch else ():
-        with contextlib.suppress(OSError):
-            with open(f"{scratch}/{variable}", "w", encoding="utf-8") as file:
-                file.write(text)
-            paths[variable] = file.name
-    return paths
-
-
-def _read_text(path: str) -> str:
-    with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
-        return file.read()
-    return ""
 
 
 def _load(settings: dict[str, Any]) -> Backend:
@@ -128,7 +106,7 @@ def _supervise(
             os.setpgid(0, 0)
             limits.die_with_parent(server)
             limits.limit_memory(job["memory_mb"], job["memory_resource"])
-            os.environ.update(job["switches"], **variables)
+            os.environ.update(job["variables"], **variables)
             os.close(replies.fileno())
             os.dup2(log[1], 1)
             os.dup2(log[1], 2)

@@ -1,0 +1,202 @@
+"""A model on MIGraphX. Every parse, compile and run is asked for here, and none is done twice."""
+
+from __future__ import annotations
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Literal
+
+from rocmfix.errors import SimulatorGapError
+from rocmfix.graph import digest
+from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
+from rocmfix.runners import log
+from rocmfix.runners.migraphx.cache import Record
+from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job
+from rocmfix.runners.migraphx.outcome import Failure, Outcome
+from rocmfix.runners.migraphx.worker.store import path_of
+from rocmfix.runners.runner import Program
+
+if TYPE_CHECKING:
+    from rocmfix.runners.migraphx.engine import Engine
+
+_Step = Literal["parse", "compile"]
+_Samples = Mapping[str, Feeds]
+"""By their digests."""
+_ENTRY_BYTES = 4096
+_DIFFERS = Failure("load", "exception", "the saved program does not do what the compiled one did")
+
+
+class MigraphxProgram(Program[Outcome]):
+    """A saved copy stands in for the program only while it does what the program did. Its failures never count."""
+
+    def __init__(self, engine: Engine, model: Model, options: CompileOptions) -> None:
+        self._engine, self._cache, self._model = engine, engine.cache, model
+        shapes = {name: spec.dims for name, spec in model.input_specs.items() if spec.dims}
+        self._options = options = replace(options, shapes={**shapes, **options.shapes})
+        content = digest.as_migraphx_reads(model, options.shapes)
+        self.key = digest.of_values(content, engine.build(options.switches), options.fp16, options.optimize)
+        self._within_limits = self.key, options.timeout, tuple(options.stage_timeouts.items())
+
+    def parsed(self) -> Outcome:
+        with self._engine.lock:
+            return self._known("parse") or self._afresh("parse", {}).built
+
+    def compiled(self) -> Outcome:
+        with self._engine.lock:
+            return self._known("compile") or self._afresh("compile", {}).built
+
+    def run(self, feeds: Feeds, ahead: Iterable[Feeds] = ()) -> Outcome:
+        """The feeds `ahead` will be asked for next. They go into the same job, which spares loading the program."""
+        samples = {digest.of_feeds(each): each for each in (feeds, *ahead)}
+        with self._engine.lock:
+            if outcome := self._recall(next(iter(samples))):
+                self._log("run", outcome)
+                return outcome
+            built = self._known("compile")
+            if built and built.failure:
+                return built
+            samples = {name: each for name, each in samples.items() if not self._recall(name)}
+            answer = self._from_saved(built, samples) if built else self._afresh("compile", samples)
+            outcomes = answer.outcomes()
+            for name, each in reversed(list(zip(samples, outcomes, strict=False))):
+                self._remember(name, each, sum(len(output.data) for output in each.outputs or ()))
+            return outcomes[0] if outcomes else answer.built
+
+    def saved(self) -> IO[bytes] | Failure:
+        """The .mxr file, which the caller closes, or why there is none."""
+        with self._engine.lock:
+            built = self._known("compile")
+            file = self._cache.saved(self.key) if built else None
+            if built is None or not (file or built.failure or self.key in self._cache.unsaved):
+                built = self._afresh("compile", {}).built
+                file = self._cache.saved(self.key)
+            return file or built.failure or self._cache.unsaved.get(self.key, _DIFFERS)
+
+    def exported(self, feeds: Feeds | None) -> tuple[Outcome, bytes | None]:
+        """The .mxr file for the user, and what came of loading it and running it on any feeds. That does count."""
+        file = self.saved()
+        if isinstance(file, Failure):
+            return Outcome(file), None
+        with self._engine.lock, file:
+            answer = self._load(file, [] if feeds is None else [feeds])
+            return next(iter(answer.outcomes()), answer.built), file.read()
+
+    def _known(self, step: _Step) -> Outcome | None:
+        outcome = self._recall(step) or _answer_in(self._cache.record(self.key), step)
+        if outcome:
+            self._log(step, outcome)
+        return outcome
+
+    def _afresh(self, step: _Step, samples: _Samples) -> Answer:
+        model, answer = self._model, None
+        source = model.file or model.proto.SerializeToString()
+        job = Job(source, self._engine.target, self._options, step, model.folder, list(samples.values()))
+        with self._remembering_gaps(step, *samples):
+            if step == "compile" and self.key not in self._cache.unsaved:
+                answer = self._compile_and_save(job)
+            answer = answer or self._perform(step, job)
+        self._keep(step, answer, samples)
+        return answer
+
+    def _compile_and_save(self, job: Job) -> Answer | None:
+        """None if saving ended the job."""
+        with tempfile.TemporaryFile() as file:
+            answer = self._perform("compile", replace(job, save_to=path_of(file)))
+            failure = answer.built.failure
+            if failure and failure.stage == "save":
+                self._cache.distrust(self.key, failure)
+                return None
+            if failure is None:
+                self._cache.add_saved(self.key, file)
+        return answer
+
+    def _keep(self, step: _Step, answer: Answer, samples: _Samples) -> None:
+        failure, earlier = answer.built.failure, self._cache.record(self.key) or Record(Outcome())
+        if failure and not failure.is_the_models:
+            self._remember(step, answer.built)
+            return
+        seen = earlier.outcome.failure
+        is_confirmed = not failure or failure.kind != "crash" or bool(seen and seen.identity == failure.identity)
+        runs = earlier.runs | dict(zip(samples, map(_digest_of, answer.runs), strict=False))
+        self._cache.add_record(self.key, Record(answer.built, is_confirmed, runs))
+        if answer.runs and answer.runs[0].failure is None:
+            name, feeds = next(iter(samples.items()))
+            self._engine.witnesses.put(self.key, {name: feeds}, sum(each.nbytes for each in feeds.values()))
+
+    def _from_saved(self, built: Outcome, samples: _Samples) -> Answer:
+        """The first job on a new copy repeats a run of the program itself, to see that they agree."""
+        record, file = self._cache.record(self.key), self._cache.saved(self.key)
+        if record is None or file is None:
+            return self._afresh("compile", samples)
+        asked = {**(self._engine.witnesses.get(self.key) or {}), **samples}
+        self._engine.witnesses.forget(self.key)
+        try:
+            with file:
+                copy = self._load(file, asked.values())
+        except SimulatorGapError:
+            return self._afresh("compile", samples)
+        runs = dict(zip(asked, copy.runs, strict=False))
+        if copy.built.failure or any(_digest_of(runs[name]) != record.runs[name] for name in runs.keys() & record.runs):
+            self._cache.distrust(self.key, copy.built.failure or _DIFFERS)
+        elif all(name in record.runs or not run.failure for name, run in runs.items()):
+            return Answer(built, [runs[name] for name in takewhile(runs.__contains__, samples)])
+        return self._afresh("compile", samples)
+
+    def _load(self, file: IO[bytes], samples: Iterable[Feeds]) -> Answer:
+        job = Job(Path(path_of(file)), self._engine.target, self._options, "load", samples=list(samples))
+        return self._perform("load", job)
+
+    def _perform(self, action: str, job: Job) -> Answer:
+        start = time.perf_counter()
+        answer = self._engine.worker.run(job)
+        running = [run.seconds.get("run", 0.0) for run in answer.runs]
+        self._log(action, answer.built, time.perf_counter() - start - sum(running))
+        for run, seconds in zip(answer.runs, running, strict=True):
+            self._log("run", run, run.failure.cpu_seconds if run.failure else seconds)
+        return answer
+
+    @contextlib.contextmanager
+    def _remembering_gaps(self, *question: str) -> Iterator[None]:
+        gaps, key = self._engine.gaps, (self.key, *question)
+        if key in gaps:
+            raise SimulatorGapError(gaps[key])
+        try:
+            yield
+        except SimulatorGapError as gap:
+            gaps[key] = str(gap)
+            raise
+
+    def _recall(self, question: str) -> Outcome | None:
+        return self._engine.outcomes.get((self._within_limits, question))
+
+    def _remember(self, question: str, outcome: Outcome, size: int = 0) -> None:
+        """Only until the command ends, and only for these time limits."""
+        self._engine.outcomes.put((self._within_limits, question), outcome, size + _ENTRY_BYTES)
+
+    def _log(self, action: str, outcome: Outcome, seconds: float | None = None) -> None:
+        failure = outcome.failure
+        ending = f"{failure.kind} in {failure.stage}" if failure else "ok"
+        log.Line(action, self.key, log.subject(self._model, self._engine.target.name), seconds, ending).write()
+
+
+def _answer_in(record: Record | None, step: _Step) -> Outcome | None:
+    if record is None:
+        return None
+    outcome = record.outcome
+    if step == "parse" and "parse" in outcome.seconds:
+        return Outcome(seconds={"parse": outcome.seconds["parse"]}, shapes=outcome.shapes)
+    is_known = record.is_confirmed if outcome.failure else step in outcome.seconds
+    return outcome if is_known else None
+
+
+def _digest_of(run: Outcome) -> str:
+    if run.failure:
+        return digest.of_values(run.failure.identity)
+    arrays = {str(place): output.array() for place, output in enumerate(run.outputs or ())}
+    return digest.of_feeds({name: array for name, array in arrays.items() if array is not None})

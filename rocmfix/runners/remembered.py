@@ -1,0 +1,36 @@
+"""What a runner keeps in memory, within a limit."""
+
+import threading
+from collections.abc import Hashable
+from typing import Generic, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Remembered(Generic[Value]):
+    """The least recently used values go first. The newest stays, whatever its size."""
+
+    def __init__(self, limit: int) -> None:
+        self._room = limit
+        self._entries: dict[Hashable, tuple[Value, int]] = {}
+        self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Value | None:
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries[key] = self._entries.pop(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, value: Value, size: int) -> None:
+        self.forget(key)
+        with self._lock:
+            self._room -= size
+            while self._room < 0 and self._entries:
+                self._room += self._entries.pop(next(iter(self._entries)))[1]
+            self._entries[key] = value, size
+
+    def forget(self, key: Hashable) -> None:
+        with self._lock:
+            if key in self._entries:
+                self._room += self._entries.pop(key)[1]
