@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 import tempfile
 import time
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,10 +21,7 @@ from rocmfix.runners.reference.child import Child
 
 if TYPE_CHECKING:
     from rocmfix.compare.tolerance import Tolerance
-    from rocmfix.diagnose.attempt import Depth
     from rocmfix.diagnose.harness import Harness
-    from rocmfix.graph.model import Model
-    from rocmfix.graph.tensors import Feeds
     from rocmfix.runners.reference.reference import Reference
 
 _SMALL_NODES = 100
@@ -70,16 +67,6 @@ class Context:
         futures, self._prefetched = self._prefetched, {}
         wait(futures.values())
         return futures[key].result() if key in futures else None
-
-    def start_attempt(self, model: Model, feeds: Feeds, depth: Depth, others: Iterable[Feeds] = ()) -> None:
-        """A large model goes through MIGraphX beside other work. `take(model)` has the attempt."""
-        from rocmfix.diagnose.attempt import first_attempt
-        from rocmfix.graph.infer import infer
-
-        if self.engine and (len(model.nodes) > _SMALL_NODES or model.weight_bytes > _SMALL_BYTES):
-            self.reference.warm_up()
-            infer(model)  # once, before two threads need it
-            self.prefetch(model, partial(first_attempt, model, feeds, self.harness(), depth, others))
 
     @property
     def engine(self) -> Engine | None:

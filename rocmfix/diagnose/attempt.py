@@ -1,14 +1,12 @@
-"""The whole model on MIGraphX. A second job would compile it again, so one job goes as far as it can."""
+"""The whole model on MIGraphX: compiled, and run where the target is quick enough."""
 
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Literal
 
 from rocmfix.diagnose.harness import Harness
-from rocmfix.graph import infer
-from rocmfix.graph.cost import Cost, model_cost, node_cost
+from rocmfix.graph.cost import Cost, model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.runners.migraphx.outcome import Outcome
@@ -22,10 +20,8 @@ _SURE_HANG_FACTOR = 5
 
 
 @dataclass(frozen=True)
-class Attempt:
+class WholeRun:
     outcome: Outcome
-    feeds: Feeds | None = None
-    """What a run was asked for with. None where only compiling was."""
     why_unrun: str | None = None
 
 
@@ -34,35 +30,26 @@ def run_limit(harness: Harness, depth: Depth) -> float:
     return min(budget, harness.engine.timeout / 2)
 
 
-def first_attempt(model: Model, feeds: Feeds, harness: Harness, depth: Depth, others: Iterable[Feeds] = ()) -> Attempt:
-    """It needs no reference, so it can go on beside one."""
-    if _why_no_run(model, feeds, depth) or (harness.target.is_slow and not _may_fit(model, harness, depth)):
-        return Attempt(harness.run(model, feeds, "compile"))
+def run_whole(trace: Trace, harness: Harness, depth: Depth, others: Iterable[Feeds] = ()) -> WholeRun:
+    """On a quick target the runs on `others` go into the same job, which spares loading the program for each."""
+    model, feeds = trace.model, trace.feeds
+    if why := _why_no_run(model, feeds, depth):
+        return WholeRun(harness.run(model, feeds, "compile"), why)
     if not harness.target.is_slow:
-        return Attempt(harness.run(model, feeds, "run", others=others), feeds)
-    return _run(model, feeds, harness, model_cost(model, infer.infer(model)), run_limit(harness, depth))
-
-
-def full_attempt(
-    trace: Trace, harness: Harness, depth: Depth, others: Iterable[Feeds], first: Attempt | None = None
-) -> Attempt:
-    """Runs the model after all, if the sizes that the reference saw allow it."""
-    model, target, limit = trace.model, harness.target, run_limit(harness, depth)
-    if first is None or (first.feeds is not None and first.feeds is not trace.feeds):
-        first = first_attempt(model, trace.feeds, harness, depth, others)
-    failure = first.outcome.failure
-    if first.feeds is trace.feeds or (failure and failure.stage != "run"):
-        return first
-    if why := _why_no_run(model, trace.feeds, depth):
-        return replace(first, why_unrun=why)
+        return WholeRun(harness.run(model, feeds, "run", others=others))
+    target, limit = harness.target, run_limit(harness, depth)
     cost = model_cost(model, trace.static)
-    if target.seconds(cost) <= limit and depth != "quick":
+    # A quick look takes its chance on unknown sizes.
+    if not cost.sure and depth != "quick" and target.seconds(cost) <= limit:
         cost = model_cost(model, trace)
-    if math.isinf(seconds := target.seconds(cost)):
-        return replace(first, why_unrun=f"TopK has a race on the {target.name} target, unless it has only a few rows")
-    if seconds > limit:
-        return replace(first, why_unrun=f"it would take about {_duration(seconds)} or more on the {target.name} target")
-    return _run(model, trace.feeds, harness, cost, max(limit, sum(first.outcome.seconds.values())))
+    seconds = target.seconds(cost)
+    if seconds <= limit:
+        return _run_slowly(trace, harness, cost, limit)
+    if math.isinf(seconds):
+        why = f"TopK has a race on the {target.name} target, unless it has only a few rows"
+    else:
+        why = f"it would take about {_duration(seconds)} or more on the {target.name} target"
+    return WholeRun(harness.run(model, feeds, "compile"), why)
 
 
 def _why_no_run(model: Model, feeds: Feeds, depth: Depth) -> str | None:
@@ -71,24 +58,19 @@ def _why_no_run(model: Model, feeds: Feeds, depth: Depth) -> str | None:
     return None if feeds.keys() >= model.inputs.keys() else "there is no sample for an input that is not a tensor"
 
 
-def _may_fit(model: Model, harness: Harness, depth: Depth) -> bool:
-    """Stops at the first node that rules a run out. A quick look takes its chance on unknown sizes."""
-    static, limit = infer.infer(model), run_limit(harness, depth)
-    costs = (node_cost(model, static, index) for index in range(len(model.nodes)))
-    seconds = (harness.target.seconds(each) if each.sure or depth == "quick" else float("inf") for each in costs)
-    return all(so_far <= limit for so_far in accumulate(seconds))
-
-
-def _run(model: Model, feeds: Feeds, harness: Harness, cost: Cost, expected_seconds: float) -> Attempt:
-    target = harness.target
-    may_be_slow = not cost.sure
-    outcome = harness.run(model, feeds, "run", 3 * expected_seconds if may_be_slow else None)
-    is_slow = may_be_slow or target.seconds(cost) * _SURE_HANG_FACTOR > harness.engine.timeout
-    if is_slow and (failure := outcome.failure) and (failure.kind, failure.stage) == ("hang", "run"):
-        return Attempt(
-            replace(outcome, failure=None), feeds, f"it is too slow on the {target.name} target ({failure.text})"
-        )
-    return Attempt(outcome, feeds)
+def _run_slowly(trace: Trace, harness: Harness, cost: Cost, limit: float) -> WholeRun:
+    """A run that may just be long is no hang."""
+    target, timeout = harness.target, None
+    if not cost.sure:
+        compiled = harness.run(trace.model, trace.feeds, "compile")
+        if compiled.failure:
+            return WholeRun(compiled)
+        timeout = 3 * max(limit, sum(compiled.seconds.values()))
+    outcome = harness.run(trace.model, trace.feeds, "run", timeout)
+    may_be_long = not cost.sure or target.seconds(cost) * _SURE_HANG_FACTOR > harness.engine.timeout
+    if may_be_long and (failure := outcome.failure) and (failure.kind, failure.stage) == ("hang", "run"):
+        return WholeRun(replace(outcome, failure=None), f"it is too slow on the {target.name} target ({failure.text})")
+    return WholeRun(outcome)
 
 
 def _duration(seconds: float) -> str:

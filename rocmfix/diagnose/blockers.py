@@ -1,7 +1,6 @@
 """Finds every node that stops a model from parsing or compiling, going on past each."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
 
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.locate import NEAR_NODES, Locator
@@ -22,31 +21,28 @@ def find_blockers(prober: Prober, failure: Failure) -> Iterator[Fault]:
     windowed: set[Until] = set()
     remaining: Failure | None = failure
     while remaining:
-        until, before, rest = until_stage(remaining.stage), prober, None
+        until, before = until_stage(remaining.stage), prober
         if count > _WINDOW and until not in windowed:
             windowed.add(until)
-            for fault in Locator(prober, prober.active(), remaining).locate_by_name():
-                if _is_real(prober, fault, until):
-                    prober = prober.past([fault])
-                    yield fault
-            # If the windows find no more, this is the next question.
-            is_foreseen = windows_compile and prober is not before
-            with prober.asking(prober.active(), "parse") if is_foreseen else nullcontext() as foreseen:
-                for fault in _in_windows(prober, "compile" if windows_compile else until):
-                    prober, foreseen = prober.past([fault]), None
-                    yield fault
-                rest = foreseen.result() if foreseen else None
+            for fault in _in_windows(prober, remaining, "compile" if windows_compile else until):
+                prober = prober.past([fault])
+                yield fault
         if prober is before:
             faults = Locator(prober, prober.active(), remaining).locate()
-            yield from faults or [prober.fault(None, failure=remaining)]
             if not faults:
+                yield prober.fault(None, failure=remaining)
                 return
+            yield from faults
             prober = prober.past(faults)
         harness.progress("going on past the failing nodes")
-        remaining = (rest or prober.ask(prober.active(), "parse" if windows_compile else "compile")).failure
+        remaining = prober.ask(prober.active(), "parse" if windows_compile else "compile").failure
 
 
-def _in_windows(prober: Prober, until: Until) -> Iterator[Fault]:
+def _in_windows(prober: Prober, failure: Failure, until: Until) -> Iterator[Fault]:
+    for fault in Locator(prober, prober.active(), failure).locate_by_name():
+        if _is_real(prober, fault, until_stage(failure.stage)):
+            prober = prober.past([fault])
+            yield fault
     count = len(prober.model.nodes)
     for start in range(0, count, _WINDOW):
         prober.harness.progress(f"looking for blockers at node {start + 1} of {count}")

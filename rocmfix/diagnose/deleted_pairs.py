@@ -6,7 +6,7 @@ from itertools import chain, islice
 from rocmfix.compare import quantized
 from rocmfix.compare.noise import is_requantization_rounding
 from rocmfix.compare.tolerance import output_difference, wrong_elements
-from rocmfix.diagnose.fault import Fault
+from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.prober import Prober
 from rocmfix.findings import Difference
@@ -19,27 +19,32 @@ _MOST_TRIED = 3
 
 def wrong_numbers(prober: Prober, outputs: Sequence[Output] | None) -> Iterator[Fault]:
     """The faults behind the whole model's `outputs`, on a target that fuses nodes. None if its run failed."""
-    model, harness = prober.model, prober.harness
-    quantizers = [index for index, node in enumerate(model.nodes) if node.op_type == "QuantizeLinear"]
-    if outputs is not None and harness.certifies:
+    harness = prober.harness
+    quantizers = [index for index, node in enumerate(prober.model.nodes) if node.op_type == "QuantizeLinear"]
+    if outputs is None:
+        yield from FusedSearch(prober, has_run=False)
+    elif harness.certifies:
         # One repair mends all pairs, and then the whole model shows what else is wrong.
-        if found := deleted_pair(prober, counts_rounding=True):
-            yield from found
-            return
-    elif outputs is not None and quantizers and harness.target.is_gpu_pipeline:
-        is_all = _is_only_the_pairs(prober, outputs)
-        is_known = any(model.nodes[each].op_type == "DequantizeLinear" for each in prober.replaced)
-        found = [] if is_known else deleted_pair(prober, counts_rounding=is_all)
-        yield from found
-        if is_all and (found or is_known):
-            return
-        # With the reference's levels in their place, no pair is deleted, and no piece cuts one from its product.
-        others = list(FusedSearch(prober.past(found).standing_in(quantizers), has_run=True))
-        yield from others
-        if found or is_known or any(not each.excuse for each in others):
-            return
-        prober = prober.past(others)
-    yield from FusedSearch(prober, has_run=outputs is not None)
+        yield from deleted_pair(prober, counts_rounding=True) or FusedSearch(prober, has_run=True)
+    elif quantizers and harness.target.is_gpu_pipeline:
+        yield from _in_quantized_model(prober, outputs, quantizers)
+    else:
+        yield from FusedSearch(prober, has_run=True)
+
+
+def _in_quantized_model(prober: Prober, outputs: Sequence[Output], quantizers: list[int]) -> Iterator[Fault]:
+    is_all = _is_only_the_pairs(prober, outputs)
+    is_known = any(prober.model.nodes[each].op_type == "DequantizeLinear" for each in prober.replaced)
+    found = [] if is_known else deleted_pair(prober, counts_rounding=is_all)
+    yield from found
+    has_deleted_pair = is_known or bool(found)
+    if has_deleted_pair and is_all:
+        return
+    # With the reference's levels in their place, no pair is deleted, and no piece cuts one from its product.
+    others = list(FusedSearch(prober.past(found).standing_in(quantizers), has_run=True))
+    yield from others
+    if not has_deleted_pair and not errors(others):
+        yield from FusedSearch(prober.past(others), has_run=True)
 
 
 def deleted_pair(prober: Prober, *, counts_rounding: bool) -> list[Fault]:
@@ -78,7 +83,9 @@ def _operator_pairs(prober: Prober) -> list[list[int]]:
     """
     model, found = prober.model, []
     for first, node in enumerate(model.nodes):
-        for last in model.consumers.get(node.output[0], ()) if node.op_type in QUANTIZING else ():
+        if node.op_type not in QUANTIZING:
+            continue
+        for last in model.consumers.get(node.output[0], ()):
             ops = {node.op_type, model.nodes[last].op_type}
             if model.nodes[last].op_type in DEQUANTIZING and not ops.isdisjoint(REQUANTIZING):
                 found.append((not ops.isdisjoint(("QLinearConv", "QLinearMatMul")), -last, [first, last]))

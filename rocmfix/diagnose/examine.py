@@ -1,35 +1,30 @@
 """Takes one model through MIGraphX's stages, and gathers every fault."""
 
-import contextlib
-import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rocmfix.compare.comparator import Agreement, Comparator, Comparison
-from rocmfix.diagnose.attempt import Attempt, Depth, full_attempt, run_limit
+from rocmfix.diagnose.attempt import Depth, WholeRun, run_limit, run_whole
 from rocmfix.diagnose.blockers import find_blockers
-from rocmfix.diagnose.decisions import behind_decisions
-from rocmfix.diagnose.deleted_pairs import deleted_pair, wrong_numbers
+from rocmfix.diagnose.comparing import compare_in_pieces, compare_whole
 from rocmfix.diagnose.fault import Fault, errors
-from rocmfix.diagnose.fused import FusedSearch
-from rocmfix.diagnose.half_loss import half_losses, with_inner_losses
+from rocmfix.diagnose.half_loss import with_inner_losses
 from rocmfix.diagnose.harness import Harness
+from rocmfix.diagnose.hidden import hidden_padding
 from rocmfix.diagnose.inner import bodies_with_inputs, that_count_outside
-from rocmfix.diagnose.latent import hidden_padding, hidden_selection, latent_faults
+from rocmfix.diagnose.latent import latent_faults
+from rocmfix.diagnose.ledger import Ledger
 from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
-from rocmfix.diagnose.piecewise import Piecewise
 from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.races import drift_beside_races
 from rocmfix.diagnose.stages import stages
-from rocmfix.diagnose.whole import malformed_outputs
+from rocmfix.diagnose.strategy import strategy_for
 from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Coverage, Stage
 from rocmfix.graph import protos
-from rocmfix.graph.cost import node_cost
-from rocmfix.graph.cut import cut
-from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output
+from rocmfix.runners.migraphx.outcome import Failure, Output
 from rocmfix.runners.reference.reference import Trace
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.verify.sample import Sample
@@ -59,233 +54,158 @@ class Diagnosis:
         return errors(self.faults)
 
 
-def examine(
-    trace: Trace,
-    harness: Harness,
-    depth: Depth = "full",
-    others: Sequence[Sample] = (),
-    first: Attempt | None = None,
-) -> Diagnosis:
-    """`trace` is the model with its sample, and `others` are more inputs. `first` may have been made early."""
-    return _Examination(trace, harness, depth, others).run(first)
-
-
-class _FirstError(Exception):
-    """Ends the search early."""
+def examine(trace: Trace, harness: Harness, depth: Depth = "full", others: Sequence[Sample] = ()) -> Diagnosis:
+    """`trace` is the model with its sample, and `others` are more inputs."""
+    harness.progress(f"trying the model on MIGraphX ({harness.target.name})")
+    others = others if depth in ("full", "cheap") else ()
+    whole = run_whole(trace, harness, depth, [each.feeds for each in others])
+    examination = _Examination(trace, harness, depth, others, whole)
+    examination.search()
+    return examination.diagnosis()
 
 
 class _Examination:
-    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Sequence[Sample]) -> None:
-        self._trace, self._model, self._harness, self._depth = trace, trace.model, harness, depth
-        self._others = others if depth in ("full", "cheap") else ()
-        self._faults: list[Fault] = []
-        self._unfinished: str | None = None
-        self._budget_needed: float | None = None
-        self._coverage: Coverage | None = None
-        self._seconds: dict[str, float] = {}
-        self._skipped: dict[str, str] = {}
+    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Sequence[Sample], whole: WholeRun) -> None:
+        self._trace, self._model, self._harness = trace, trace.model, harness
+        self._depth, self._others, self._whole = depth, others, whole.outcome
+        self._failure = whole.outcome.failure
+        self._outputs = None if self._failure else whole.outcome.outputs
+        skipped = {"run": whole.why_unrun} if whole.why_unrun else {}
+        self._ledger = Ledger(trace, harness, seconds=dict(whole.outcome.seconds), skipped=skipped)
+        self._strategy = strategy_for(self._ledger)
 
-    def run(self, first: Attempt | None) -> Diagnosis:
-        self._harness.progress(f"trying the model on MIGraphX ({self._harness.target.name})")
-        attempt = full_attempt(self._trace, self._harness, self._depth, [each.feeds for each in self._others], first)
-        failure, self._seconds = attempt.outcome.failure, dict(attempt.outcome.seconds)
-        whole = replace(attempt.outcome, outputs=None) if failure else attempt.outcome
-        self._skipped = {"run": attempt.why_unrun} if attempt.why_unrun else {}
+    def search(self) -> None:
+        ledger, failure = self._ledger, self._failure
         try:
-            with contextlib.suppress(_FirstError):
-                if failure and failure.stage != "run":
-                    self._add(find_blockers(self._prober, failure))
-                elif failure:
-                    self._locate_run_failure(failure)
-                if all(fault.index is not None for fault in self._faults):
-                    self._compare(whole)
-                    self._find_hidden(whole)
-                    self._faults = with_inner_losses(self._harness, self._faults)
-            self._faults = list(map(self._with_inner_faults, self._faults))
+            self._locate_failure()
+            if all(fault.index is not None for fault in ledger.faults):
+                self._look_for_wrong_numbers()
+            ledger.faults = list(map(self._with_inner_faults, ledger.faults))
         except SimulatorGapError as gap:
-            if not (failure or errors(self._faults)):
+            if not (failure or ledger.errors):
                 raise
-            self._skipped["compare"] = str(gap)
-            self._faults += [] if errors(self._faults) else [self._prober.fault(None, failure=failure)]
+            ledger.skipped["compare"] = str(gap)
+            self._blame_the_model_if_no_node()
         except OutOfTime as stop:
-            self._unfinished = "time ran out; raise --time-limit or --timeout"
+            ledger.unfinished = "time ran out; raise --time-limit or --timeout"
             if failure:
-                self._faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
-        for fault in [each for each in self._faults if each.index is None and each.failure]:
-            assert fault.failure
-            if limit := machine_limit(self._harness.engine, self._model, fault.failure):
-                self._faults.remove(fault)
-                self._unfinished, self._skipped[fault.stage], failure = limit, limit, None
+                ledger.faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
+        self._set_aside_machine_limits()
+
+    def diagnosis(self) -> Diagnosis:
+        ledger, shapes = self._ledger, self._whole.shapes
         return Diagnosis(
             trace=self._trace,
-            faults=tuple(sorted(self._faults, key=lambda fault: -1 if fault.index is None else fault.index)),
-            stages=tuple(stages(self._harness.engine, self._faults, failure, self._seconds, self._skipped)),
-            coverage=self._coverage,
-            outputs=None if whole.outputs is None else tuple(whole.outputs),
-            whole_failure=failure,
-            unfinished=self._unfinished,
-            budget_needed=self._budget_needed,
-            parsed_shapes=None if whole.shapes is None else tuple(whole.shapes),
+            faults=tuple(sorted(ledger.faults, key=lambda fault: -1 if fault.index is None else fault.index)),
+            stages=tuple(stages(ledger, self._failure)),
+            coverage=ledger.coverage,
+            outputs=None if self._outputs is None else tuple(self._outputs),
+            whole_failure=self._failure,
+            unfinished=ledger.unfinished,
+            budget_needed=ledger.budget_needed,
+            parsed_shapes=None if shapes is None else tuple(shapes),
             may_lose_rounding=self._harness.may_lose_rounding,
         )
 
-    @property
-    def _prober(self) -> Prober:
-        return Prober(self._harness, self._trace).past(self._faults)
+    def _locate_failure(self) -> None:
+        ledger, failure = self._ledger, self._failure
+        if failure is None:
+            return
+        if failure.stage != "run":
+            ledger.add(find_blockers(ledger.prober, failure))
+            return
+        ledger.add(self._run_failures(failure))
+        if not ledger.faults and self._depth != "quick" and not failure.is_timeout:
+            ledger.add(self._strategy.pieces())
+        self._blame_the_model_if_no_node()
 
-    def _add(self, faults: Iterable[Fault]) -> None:
-        for fault in faults:
-            self._faults.append(fault)
-            if not fault.excuse and self._harness.stops_at(fault):
-                raise _FirstError
-
-    def _pieces(self, budget: float) -> Piecewise | FusedSearch:
-        if self._harness.target.optimizes:
-            return FusedSearch(self._prober, has_run=False)
-        return Piecewise(self._prober, budget)
-
-    def _locate_run_failure(self, failure: Failure) -> None:
-        remaining: Failure | None = failure
-        while remaining:
-            prober = self._prober
-            self._add(faults := Locator(prober, prober.active(), remaining).locate())
+    def _run_failures(self, failure: Failure | None) -> Iterator[Fault]:
+        """A comparison meets the later run failures anyway, and in smaller pieces. A quick look makes none."""
+        prober = self._ledger.prober
+        while failure and (faults := Locator(prober, prober.active(), failure).locate()):
+            yield from faults
             prober = prober.past(faults)
-            # The comparison meets the other run failures anyway, and in smaller pieces.
-            remaining = prober.ask(prober.active(), "run").failure if faults and self._depth == "quick" else None
-        if not self._faults and self._depth != "quick" and not failure.is_timeout:
-            self._add(self._pieces(self._harness.budget))
-        if not errors(self._faults):
-            self._add([self._prober.fault(None, failure=failure)])
+            failure = prober.ask(prober.active(), "run").failure if self._depth == "quick" else None
 
-    def _compare(self, whole: Outcome) -> None:
-        harness, trace, start = self._harness, self._trace, time.perf_counter()
+    def _blame_the_model_if_no_node(self) -> None:
+        if not self._ledger.errors:
+            self._ledger.add([self._ledger.prober.fault(None, failure=self._failure)])
+
+    def _set_aside_machine_limits(self) -> None:
+        ledger = self._ledger
+        for fault in [each for each in ledger.faults if each.index is None]:
+            if fault.failure and (limit := machine_limit(self._harness.engine, self._model, fault.failure)):
+                ledger.faults.remove(fault)
+                ledger.unfinished = ledger.skipped[fault.stage] = limit
+                self._failure = None
+
+    def _look_for_wrong_numbers(self) -> None:
+        for step in (self._compare, self._try_other_values, self._search_passing_bodies, self._explain_drift):
+            if not self._ledger.is_closed:
+                step()
+
+    def _compare(self) -> None:
+        ledger, start = self._ledger, time.perf_counter()
+        if why := self._why_not_compare():
+            ledger.skipped["compare"] = why
+            return
+        expected = None if self._outputs is None or self._model.is_random else self._trace.outputs
+        if self._outputs is None or expected is None:
+            self._compare_in_pieces()
+        else:
+            comparator = self._harness.comparator(self._model, self._trace.feeds, expected)
+            agrees = compare_whole(ledger, self._strategy, self._outputs, comparator, self._others)
+            if agrees and self._depth == "full" and not self._model.output_set.issuperset(self._model.producer):
+                self._strategy.find_masked()
+        if ledger.unfinished:
+            ledger.skipped["compare"] = ledger.unfinished
+        else:
+            ledger.seconds["compare"] = time.perf_counter() - start
+
+    def _why_not_compare(self) -> str | None:
+        harness = self._harness
         if self._depth in ("compile", "quick"):
-            self._skipped["compare"] = "no comparison was asked for"
+            return "no comparison was asked for"
+        if self._depth == "full" or self._outputs is not None:
+            return None
+        if "run" in self._ledger.skipped or harness.run_seconds(self._trace) > run_limit(harness, self._depth):
+            return f"it would be slow on the {harness.target.name} target; `rocmfix check` does it in pieces"
+        return None
+
+    def _compare_in_pieces(self) -> None:
+        ledger = self._ledger
+        compare_in_pieces(ledger, self._strategy, self._whole.shapes)
+        if self._depth == "full" and ledger.is_right_so_far:
+            ledger.add(drift_beside_races(ledger.prober, lambda rest: examine(rest, self._harness, "cheap").faults))
+
+    def _try_other_values(self) -> None:
+        """Other inputs are tried only on a model that is right on the sample."""
+        ledger = self._ledger
+        if ledger.coverage:
+            ledger.add(hidden_padding(ledger.prober))
+        if not ledger.is_right_so_far:
             return
-        is_unrun = self._depth == "cheap" and whole.outputs is None
-        if is_unrun and ("run" in self._skipped or harness.run_seconds(trace) > run_limit(harness, self._depth)):
-            slow = f"it would be slow on the {harness.target.name} target"
-            self._skipped["compare"] = f"{slow}; `rocmfix check` does it in pieces"
-            return
-        expected = None if whole.outputs is None or self._model.is_random else trace.outputs
-        if whole.outputs is None or expected is None:
-            self._add(pieces := self._pieces(harness.budget))
-            self._coverage = pieces.coverage
-            self._note_uncovered(pieces)
-            self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.shapes))
-            self._faults = [fault for fault in self._faults if not fault.is_rounding]
-            self._add([] if errors(self._faults) or self._unfinished else self._drift_beside_races())
-        else:
-            count = len(self._model.nodes)
-            self._coverage = Coverage(nodes=count, covered=count, whole_model=True)
-            comparator = harness.comparator(self._model, trace.feeds, expected)
-            comparison = comparator.compare(whole.outputs)
-            if comparison.agreement is Agreement.EQUAL:
-                self._find_masked()
-            elif comparison.is_different or not harness.target.optimizes or count == 1:
-                self._locate_difference(whole, comparator, comparison)
-            else:
-                self._find_masked()
-        if self._unfinished:
-            self._skipped["compare"] = self._unfinished
-        else:
-            self._seconds["compare"] = time.perf_counter() - start
+        if self._depth == "full" or self._outputs is not None:
+            whole = Prober(self._harness, self._trace)
+            ledger.merge(latent_faults(whole, self._others, self._strategy.try_input))
+        if self._depth == "full":
+            self._strategy.find_hidden_by_equal_values()
 
-    def _note_uncovered(self, pieces: Piecewise | FusedSearch) -> None:
-        if not (count := pieces.coverage.nodes - pieces.coverage.covered):
-            return
-        cause = "MIGraphX could not finish them here; raise --timeout or ROCMFIX_MEMORY_MB"
-        if self._trace.errors:
-            cause = "the reference cannot run the whole model"
-        elif isinstance(pieces, Piecewise) and pieces.is_short_of_budget:
-            self._budget_needed = max(pieces.budget_needed, math.ceil(self._harness.budget * 1.5))
-            cause = f"they do not fit in the budget; --budget {self._budget_needed:g} covers them"
-        self._unfinished = f"{count:,} node{' was' if count == 1 else 's were'} not compared, because {cause}"
+    def _explain_drift(self) -> None:
+        self._ledger.faults = with_inner_losses(self._harness, self._ledger.faults)
 
-    def _drift_beside_races(self) -> list[Fault]:
-        """Pieces start from the reference's values, so they miss what adds up. All but a racing node can run as one."""
-        model, trace, harness = self._model, self._trace, self._harness
-        if self._depth != "full" or not math.isinf(harness.run_seconds(trace)):
-            return []
-        seconds = {each: harness.target.seconds(node_cost(model, trace, each)) for each in self._prober.active()}
-        racing = [each for each in seconds if math.isinf(seconds[each])]
-        nodes = self._prober.standing_in(racing).active()
-        if sum(seconds[each] for each in nodes) > run_limit(harness, "cheap"):
-            return []
-        # What a racing node reads goes on to the outputs in the whole model, so it is compared too.
-        ends = dict.fromkeys([*model.outputs, *(model.nodes[each].input[0] for each in racing)])
-        rest = cut(model, trace, nodes, [name for name in ends if model.producer.get(name) in nodes])
-        if not rest.outputs or (feeds := trace.feeds_for(rest)) is None:
-            return []
-        return [
-            replace(
-                self._prober.fault(nodes[each.index], difference=each.difference),
-                excuse=each.excuse,
-                is_excessive_drift=each.is_excessive_drift,
-            )
-            for each in examine(harness.reference.trace(rest, feeds), harness, "cheap").faults
-            if (each.is_excessive_drift or each.is_rounding) and each.index is not None
-        ]
+    def _search_passing_bodies(self) -> None:
+        if self._depth == "full":
+            self._ledger.merge(self._holders_of_faults())
 
-    def _find_masked(self) -> None:
-        """A later Relu or ArgMax can hide a wrong node on this sample and not on the next."""
-        harness, is_hidden = self._harness, not self._model.output_set.issuperset(self._model.producer)
-        if is_hidden and self._depth == "full" and not harness.target.optimizes:
-            pieces = Piecewise(self._prober, harness.budget / 2)
-            self._add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
-        elif is_hidden and self._depth == "full":
-            pairs = deleted_pair(self._prober, counts_rounding=harness.certifies)
-            self._add(replace(fault, excuse="masked") for fault in pairs)
-            self._add(behind_decisions(self._prober))
-
-    def _locate_difference(self, whole: Outcome, comparator: Comparator, comparison: Comparison) -> None:
-        if comparison.is_different:
-            self._add(half_losses(self._prober, comparison.differences[0], [each.feeds for each in self._others]))
-        if self._harness.target.optimizes:
-            self._add(wrong_numbers(self._prober, whole.outputs))
-        else:
-            self._add(self._pieces(max(self._harness.budget, 4 * self._harness.run_seconds(self._trace))))
-        self._add([] if errors(self._faults) else malformed_outputs(self._prober, whole.outputs))
-        if not self._faults and comparison.is_different and not self._harness.target.optimizes:
-            self._add(FusedSearch(self._prober, has_run=True))
-        if errors(self._faults):
-            self._faults = [fault for fault in self._faults if not fault.is_rounding]
-        elif not self._faults and comparison.is_different:
-            self._add([self._prober.fault(None, difference=comparison.differences[0])])
-        elif self._faults and (
-            not self._harness.tolerance.is_automatic
-            or (comparison.is_different and not comparator.is_within_noise_floor(comparison))
-        ):
-            first = min(self._faults, key=lambda fault: fault.index or 0)
-            self._faults[self._faults.index(first)] = replace(
-                first, excuse=None, is_excessive_drift=first.excuse == "drift" and self._harness.tolerance.is_automatic
-            )
-
-    def _find_hidden(self, whole: Outcome) -> None:
-        """What this sample cannot show. Other inputs are tried only on a model that is right on the sample."""
-        if self._depth in ("full", "cheap") and self._coverage:
-            self._add(hidden_padding(self._prober))
-        is_right = not errors(self._faults) and not self._unfinished
-        if is_right and (self._depth == "full" or whole.outputs is not None):
-            self._merge(latent_faults(Prober(self._harness, self._trace), self._others))
-        if self._depth != "full":
-            return
-        if is_right:
-            self._merge([] if self._harness.target.optimizes else hidden_selection(self._prober))
-        blamed = {fault.index for fault in errors(self._faults)}
+    def _holders_of_faults(self) -> Iterator[Fault]:
+        """A node can pass although its body has a fault, as in the branch that the sample does not take."""
+        blamed = {fault.index for fault in self._ledger.errors}
         for index, node in enumerate(self._model.nodes):
             if index not in blamed and any(protos.subgraphs(node)) and (inner := self._in_bodies(index, None)):
-                self._merge(
-                    [self._prober.fault(index, difference=inner[0].difference, inner=inner, excuse=inner[0].excuse)]
+                yield self._ledger.prober.fault(
+                    index, difference=inner[0].difference, inner=inner, excuse=inner[0].excuse
                 )
-
-    def _merge(self, faults: Iterable[Fault]) -> None:
-        """One fault for each node: an error if there is one, else the one that names a node in its body."""
-        for fault in faults:
-            known = next((each for each in self._faults if each.index == fault.index), None)
-            if known is None or (known.excuse and (not fault.excuse or fault.inner or known.is_rounding)):
-                self._faults = [each for each in self._faults if each is not known]
-                self._add([fault])
 
     def _with_inner_faults(self, fault: Fault) -> Fault:
         """A node in a body takes the blame only if it also fails outside it."""
@@ -306,7 +226,8 @@ class _Examination:
                 found += examine(inner, harness, "compile" if is_refused else self._depth).errors
             elif not is_refused:
                 diagnosis = examine(inner, harness, self._depth, inputs)
-                self._unfinished = self._unfinished or (None if body.runs else diagnosis.unfinished)
+                if not body.runs:
+                    self._ledger.unfinished = self._ledger.unfinished or diagnosis.unfinished
                 found += that_count_outside(body, diagnosis.faults)
         return tuple(sorted((each for each in found if each.index is not None), key=lambda each: bool(each.excuse)))
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.diagnose.fault import Fault
@@ -28,6 +29,7 @@ _ASSERTION = (
     "Only an assertion fired. Debian's build has assertions on, and AMD's builds have them off: "
     "there the model may work, crash later, or give wrong numbers."
 )
+_EXCESSIVE_DRIFT = "No node is wrong alone, but the outputs differ by more than the model's own noise."
 _NOT_IN_THE_OUTPUTS = "No input that was tried brings it to the model's outputs, but another can."
 _EXCUSES = {
     "masked": _NOT_IN_THE_OUTPUTS,
@@ -78,33 +80,42 @@ def _under_a_name(finding: Finding) -> Finding:
     return replace(finding, node=node.parents[-1], headline=headline, group=finding.group or (node,))
 
 
-def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> tuple[Rule, str, Cause]:
+class Classified(NamedTuple):
+    rule: Rule
+    message: str
+    cause: Cause
+
+
+def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> Classified:
     failure, index = fault.failure, fault.index
     general = unexplained.for_failure(failure.stage, failure.kind) if failure else unexplained.WRONG_RESULT
     if index is None:
-        return general, _unlocated(fault), "unknown"
+        return Classified(general, _unlocated(fault), "unknown")
     if fault.explanation:
-        return fault.explanation.rule, fault.explanation.message, "migraphx"
+        return Classified(fault.explanation.rule, fault.explanation.message, "migraphx")
     if fault.is_rounding:
-        return unexplained.DRIFT, "Nothing is computed wrongly.", "unknown"
+        return Classified(unexplained.DRIFT, "Nothing is computed wrongly.", "unknown")
     if fault.is_excessive_drift:
-        return (
-            unexplained.DRIFT,
-            "No node is wrong alone, but the outputs differ by more than the model's own noise.",
-            "unknown",
-        )
+        return Classified(unexplained.DRIFT, _EXCESSIVE_DRIFT, "unknown")
     if reason := why_invalid(fault.trace, index):
         if sizes_given:
-            return input_sizes.IMPOSSIBLE_SIZE, f"No runtime can run it at these input sizes: {reason}", "sizes"
-        return unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model"
-    cause: Cause = "unknown" if index in fault.trace.errors else "migraphx"
+            message = f"No runtime can run it at these input sizes: {reason}"
+            return Classified(input_sizes.IMPOSSIBLE_SIZE, message, "sizes")
+        return Classified(unexplained.INVALID_MODEL, f"ONNX does not allow it: {reason}", "model")
+    rule, message = next(_detections(fault, facts, index), (general, "No rule knows this problem."))
+    return Classified(rule, message, "unknown" if index in fault.trace.errors else "migraphx")
+
+
+def _detections(fault: Fault, facts: GraphFacts, index: int) -> Iterator[tuple[Rule, str]]:
     group = tuple(map(facts.site, fault.group))
-    for rule in (each for each in registry.RULES if each.spans_nodes or not fault.is_fused):
-        for site in (facts.site(index), *(each for each in group if rule.spans_nodes and each.index != index)):
-            symptom = Symptom(site, failure, fault.difference, group, fault.in_gpu_pipeline)
+    others = [each for each in group if each.index != index]
+    for rule in registry.RULES:
+        if fault.is_fused and not rule.spans_nodes:
+            continue
+        for site in [facts.site(index), *others] if rule.spans_nodes else [facts.site(index)]:
+            symptom = Symptom(site, fault.failure, fault.difference, group, fault.in_gpu_pipeline)
             if message := ask_rule(rule, site, rule.detect, symptom):
-                return rule, message, cause
-    return general, "No rule knows this problem.", cause
+                yield rule, message
 
 
 def detect(

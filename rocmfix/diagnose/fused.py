@@ -32,7 +32,6 @@ class FusedSearch:
             for each in self._prober.computing(self._prober.active())
             if all(map(trace.has_value, model.reads[each])) and all(map(trace.is_true, model.writes[each]))
         ]
-        self._results: dict[tuple[int, ...], Failure | Difference | None] = {}
         self._compared: set[int] = set()
 
     def __iter__(self) -> Iterator[Fault]:
@@ -65,13 +64,8 @@ class FusedSearch:
         return bool(nodes) and isinstance(self._result(nodes), Difference)
 
     def _result(self, nodes: Sequence[int]) -> Failure | Difference | None:
-        piece = tuple(self._prober.supported(nodes))
-        if piece not in self._results:
-            self._results[piece] = self._run(nodes, piece)
-        return self._results[piece]
-
-    def _run(self, nodes: Sequence[int], piece: Sequence[int]) -> Failure | Difference | None:
         prober, model, trace = self._prober, self._prober.model, self._prober.trace
+        piece = prober.supported(nodes)
         own = {name for each in nodes for name in model.writes[each]}
         ends = {
             name: array for name in frontier(model, piece) if name in own and (array := trace.array(name)) is not None

@@ -61,17 +61,25 @@ def _guesses(model: Model, sizes: Sizes) -> Iterator[Guess]:
     axes = [axis for axis in sizes.open_axes if not axis.is_batch and axis.axis is not None]
     usual = [_usual(axes, sizes, *each) for each in _USUAL]
     yield from usual
-    # The levels of a pyramid halve from one input to the next, in either order.
+    yield from _as_pyramids(axes, usual[1:4])
+    yield from _with_known_sizes(model, sizes, axes, usual[0])
+
+
+def _as_pyramids(axes: list[OpenAxis], bases: list[Guess]) -> Iterator[Guess]:
+    """The levels of a pyramid halve from one input to the next, in either order."""
     inputs = list(dict.fromkeys(axis.input for axis in axes))
-    for order, base in itertools.product((inputs, inputs[::-1]) if len(inputs) > 1 else (), usual[1:4]):
-        yield {axis: max(size >> order.index(axis.input), 2) for axis, size in base.items()}
-    # A feature axis has to match some weight or a fixed axis, and an unnamed batch axis may sit anywhere.
-    known = Counter(size for tensor in model.stored.values() for size in tensor.dims if size > 1)
-    known.update(
-        size for spec in sizes.specs.values() for size in spec.shape or () if isinstance(size, int) and size > 1
-    )
+    if len(inputs) > 1:
+        for order, base in itertools.product((inputs, inputs[::-1]), bases):
+            yield {axis: max(size >> order.index(axis.input), 2) for axis, size in base.items()}
+
+
+def _with_known_sizes(model: Model, sizes: Sizes, axes: list[OpenAxis], base: Guess) -> Iterator[Guess]:
+    """A feature axis has to match some weight or a fixed axis, and an unnamed batch axis may sit anywhere."""
+    shapes = [*(tensor.dims for tensor in model.stored.values()), *(spec.shape or () for spec in sizes.specs.values())]
+    known = Counter(size for shape in shapes for size in shape if isinstance(size, int) and size > 1)
     for (size, _), axis in itertools.product(known.most_common(6), reversed(axes[-6:])):
-        yield {**usual[0], **{each: size for each in axes if each == axis or (axis.name and each.name == axis.name)}}
+        namesakes = [each for each in axes if each.name == axis.name] if axis.name else [axis]
+        yield base | dict.fromkeys(namesakes, size)
 
 
 def _usual(axes: list[OpenAxis], sizes: Sizes, height: int, width: int, length: int) -> Guess:

@@ -60,10 +60,17 @@ def half_losses(prober: Prober, difference: Difference, others: Iterable[Feeds] 
 def with_inner_losses(harness: Harness, faults: list[Fault]) -> list[Fault]:
     """Drift that no tensor explains may come from inside a sum. The target tells whether float32 there ends it."""
     drift = next((each for each in faults if each.is_excessive_drift), None)
-    if drift is None or drift.difference is None or (expected := drift.trace.outputs) is None:
+    found = _losses_in_sums(Prober(harness, drift.trace), drift) if drift else []
+    if not found:
         return faults
-    prober, model, feeds = Prober(harness, drift.trace), drift.model, drift.trace.feeds
-    comparator, facts = harness.comparator(model, feeds, expected), GraphFacts(model, drift.trace)
+    return [*(each for each in faults if each is not drift and not each.is_rounding), *found]
+
+
+def _losses_in_sums(prober: Prober, drift: Fault) -> list[Fault]:
+    harness, model, feeds = prober.harness, prober.model, prober.trace.feeds
+    if drift.difference is None or (expected := prober.trace.outputs) is None:
+        return []
+    comparator, facts = harness.comparator(model, feeds, expected), GraphFacts(model, prober.trace)
 
     def mends(regions: list[list[int]]) -> bool:
         if not regions:
@@ -74,7 +81,7 @@ def with_inner_losses(harness: Harness, faults: list[Fault]) -> list[Fault]:
 
     regions = list(_regions(model, [name for name in _computed_halves(prober) if _is_near_a_sum(model, name)]))
     if not mends(regions):
-        return faults
+        return []
     message = "MIGraphX sums in float16, and computes a variance as mean(x²) - mean(x)². Three digits are too few here."
     explanation = Explanation(half_overflow.RULE, _LOSES, message)
     found = []
@@ -82,14 +89,16 @@ def with_inner_losses(harness: Harness, faults: list[Fault]) -> list[Fault]:
         last_sum = max((each for each in region if model.nodes[each].op_type in _SUMMING), default=region[-1])
         fault = prober.fault(last_sum, region, difference=drift.difference, explanation=explanation)
         found.append(replace(fault, shown=drift.shown, excuse=drift.excuse))
-    return [*(each for each in faults if each is not drift and not each.is_rounding), *found]
+    return found
 
 
 def _is_near_a_sum(model: Model, name: str, steps: int = _STEPS_TO_A_SUM) -> bool:
     """Whether a sum makes the tensor, or reads it after a few elementwise nodes."""
     if model.nodes[model.producer[name]].op_type in _SUMMING:
         return True
-    for reader in (model.nodes[each] for each in model.consumers.get(name, ()) if steps):
+    if not steps:
+        return False
+    for reader in (model.nodes[each] for each in model.consumers.get(name, ())):
         if reader.op_type in _SUMMING:
             return True
         if reader.op_type in ELEMENTWISE and _is_near_a_sum(model, reader.output[0], steps - 1):

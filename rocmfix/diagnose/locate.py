@@ -26,7 +26,6 @@ class Locator:
         self._signature, self._until = Signature.of(failure), until_stage(failure.stage)
         # Where each probe builds kernels, the probes must be few and small.
         self._is_costly = prober.harness.target.optimizes and failure.stage != "parse"
-        self._outcomes: dict[tuple[int, ...], Failure | None] = {}
         # Waiting out the whole limit at each step would take minutes; the result is confirmed at the full limit.
         self._timeout = max(failure.cpu_seconds / 8, 1.5) if failure.is_timeout else None
 
@@ -62,9 +61,7 @@ class Locator:
 
     def _fails(self, nodes: Sequence[int]) -> Failure | None:
         """The same failure. Another one is a different fault, or was caused by the cut."""
-        if (key := tuple(nodes)) not in self._outcomes:
-            self._outcomes[key] = self._prober.ask(nodes, self._until, timeout=self._timeout).failure
-        failure = self._outcomes[key]
+        failure = self._prober.ask(nodes, self._until, timeout=self._timeout).failure
         if not self._signature.matches(failure):
             return None
         return self._failure if self._timeout else failure

@@ -78,10 +78,10 @@ def overview(model: Model, info: ModelInfo, release: str) -> Overview:
 def _data_dependent(model: Model) -> Iterator[DataDependent]:
     static = infer.infer(model)
     dependence = data_dependence.analyse(model, static)
-    for index, node in enumerate(model.nodes):
+    for index in range(len(model.nodes)):
         if index in dependence.roots:
             yield DataDependent(model.origin(index), tuple(dependence.roots[index]))
-        for body in bodies(model, static, index) if any(protos.subgraphs(node)) else ():
+        for body in bodies(model, static, index):
             # A body sees the constants that it captures as inputs, unless their values are stored.
             inner = _data_dependent(body.model)
             yield from (each for each in inner if not _follows_from(body.model, each.depends_on, model.constants))

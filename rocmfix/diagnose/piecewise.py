@@ -39,7 +39,8 @@ class Piecewise:
 
     def __iter__(self) -> Iterator[Fault]:
         for fault in self._search():
-            self._blamed.update([] if fault.index is None else [fault.index])
+            if fault.index is not None:
+                self._blamed.add(fault.index)
             self._sweep.prober = self._sweep.prober.past([fault])
             yield fault
 
@@ -100,10 +101,11 @@ class Piecewise:
         if math.isinf(seconds):
             return False
         self._least_seconds += seconds
-        is_affordable = seconds <= self._left
-        self._left -= seconds * is_affordable
-        self.is_short_of_budget |= not is_affordable
-        return is_affordable
+        if seconds > self._left:
+            self.is_short_of_budget = True
+            return False
+        self._left -= seconds
+        return True
 
     def _compare_heavy(self, index: int) -> Iterator[Fault]:
         """On something smaller if that can stand for it: the body that it runs, or a copy with small tensors."""
@@ -122,7 +124,8 @@ class Piecewise:
         last, is_inner = len(small.model.nodes) - 1, prober.model.output_set.isdisjoint(small.model.outputs)
         sweep = Sweep(Prober(prober.harness, small, layouts=prober.layouts), is_inner=is_inner)
         faults = [fault for fault in sweep.examine(range(last + 1)) if fault.index == last]
-        self._cut_down.update([index] if last in sweep.compared or faults else [])
+        if last in sweep.compared or faults:
+            self._cut_down.add(index)
         for fault in errors(faults):
             is_alone = not fault.context and errors(Sweep(replace(sweep.prober, layouts={})).examine([last]))
             context = [] if is_alone else [*folded_pad(prober.model, index), *prober.layout_producers(index)]
@@ -134,7 +137,8 @@ class Piecewise:
         faults = errors(inner)
         self._left, self._least_seconds = inner._left, self._least_seconds + inner.budget_needed
         self.is_short_of_budget |= inner.is_short_of_budget
-        self._cut_down.update([index] if inner.coverage.covered == inner.coverage.nodes else [])
+        if inner.coverage.covered == inner.coverage.nodes:
+            self._cut_down.add(index)
         if faults:
             yield prober.fault(index, difference=faults[0].difference, inner=tuple(faults))
 
@@ -142,7 +146,9 @@ class Piecewise:
         """With its cost. None where no copy is cheaper than the node itself."""
         prober, harness = self._sweep.prober, self._sweep.prober.harness
         best: tuple[float, Trace | None] = (self._costs[index], None)
-        for model, feeds in smaller_copies(prober.model, prober.trace, index) if best[0] > _COPY_OVERHEAD else ():
+        if self._costs[index] <= _COPY_OVERHEAD:
+            return best
+        for model, feeds in smaller_copies(prober.model, prober.trace, index):
             small = harness.reference.trace(model, feeds)
             is_valid = all(small.is_true(name) and (spec := small.spec(name)) and spec.size for name in model.outputs)
             if is_valid and (seconds := harness.run_seconds(small) + _COPY_OVERHEAD) < best[0]:

@@ -28,8 +28,9 @@ def predictions(
         for rule in [each for each in rules if not each.precautions] if has_moved(site) else rules:
             if message := ask_rule(rule, site, rule.predict, site, deployment):
                 yield facts, index, rule, message
-        for body in facts_of_bodies(facts, index) if any(protos.subgraphs(model.nodes[index])) else ():
-            yield from predictions(body, deployment, among=among)
+        if any(protos.subgraphs(model.nodes[index])):
+            for body in facts_of_bodies(facts, index):
+                yield from predictions(body, deployment, among=among)
 
 
 def predicted_findings(
@@ -43,7 +44,8 @@ def predicted_findings(
         is_refused = rule.predicted_severity == "error" and deployment.release is not None
         is_error = is_refused or rule.certain_headline is not None or (is_repaired and bool(rule.precautions))
         headline = f"will fail on ROCm {deployment.release}" if is_refused else "may give other results when deployed"
-        warned |= set() if is_error else {rule.code}
+        if not is_error:
+            warned.add(rule.code)
         finding = Finding(
             code=rule.code,
             severity="error" if is_error else "warning",

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from rocmfix.compare.layout import Layout, laid_out
 from rocmfix.diagnose.fault import Fault
@@ -74,13 +72,6 @@ class Prober:
         if feeds and self.layouts:
             piece, feeds = laid_out(piece, feeds, self.layouts)
         return self.harness.run(piece, feeds or {}, "compile" if feeds is None else until, timeout)
-
-    @contextlib.contextmanager
-    def asking(self, nodes: Iterable[int], until: Literal["parse", "compile"]) -> Iterator[Future[Outcome]]:
-        """As `ask`, on a second worker, which stops when the block ends."""
-        with ThreadPoolExecutor(1) as thread, contextlib.closing(self.harness.engine.another()) as engine:
-            piece = cut(self.model, self.trace, nodes)
-            yield thread.submit(replace(self.harness, engine=engine).run, piece, {}, until)
 
     def observe(self, nodes: list[int], until: Until, timeout: float | None = None) -> Observation:
         """Every tensor that these nodes make and something reads."""

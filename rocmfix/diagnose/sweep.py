@@ -1,6 +1,6 @@
 """Runs a stretch of nodes on real values, and blames the ones that are wrong on the inputs that they were given."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,8 +42,9 @@ class Sweep:
             if not faults:
                 # Reading every tensor can itself upset MIGraphX, and a part may still go through.
                 middle = len(pending) // 2
-                for half in (pending[:middle], pending[middle:]) if middle and not seen.failure.is_timeout else ():
-                    yield from self.examine(half)
+                if middle and not seen.failure.is_timeout:
+                    yield from self.examine(pending[:middle])
+                    yield from self.examine(pending[middle:])
                 return
 
     def _check_all(self, seen: Observation, again: list[int]) -> Iterator[Fault]:
@@ -56,8 +57,10 @@ class Sweep:
             elif not names or index in self.prober.replaced:
                 continue
             else:
-                has_numbers = all(map(self._trace.is_true, names)) and not is_random(model.nodes[index], model)
-                self.compared.update([index] if has_numbers or is_random(model.nodes[index], model) else [])
+                is_drawn = is_random(model.nodes[index], model)
+                has_numbers = all(map(self._trace.is_true, names)) and not is_drawn
+                if has_numbers or is_drawn:
+                    self.compared.add(index)
                 difference = self._difference(names, seen, has_numbers)
                 if has_numbers and not difference:
                     continue
@@ -100,10 +103,9 @@ class Sweep:
             finite = Prober(harness, harness.reference.trace(alone, noise.without_nan(feeds)))
             if errors(Sweep(finite, is_inner=True).examine([0])):
                 return difference, None
-        return (
-            difference,
-            None if comparison.is_different else "tie" if comparison.agreement is Agreement.TIE else "drift",
-        )
+        if comparison.is_different:
+            return difference, None
+        return difference, "tie" if comparison.agreement is Agreement.TIE else "drift"
 
     def _actual_inputs(self, index: int, seen: Observation) -> Feeds | None:
         arrays = {}
@@ -131,9 +133,16 @@ class Sweep:
         # An optimizer can also change a node because of the nodes that come after it.
         company = seen.nodes if prober.harness.target.optimizes else feeding
         context = grow_and_minimize(feeding, shows) or prober.layout_producers(index) or list(company)
+        return self._malformed_producer(index, context, seen, shows) or prober.fault(
+            index, context, difference=difference
+        )
+
+    def _malformed_producer(
+        self, index: int, context: list[int], seen: Observation, shows: Callable[[Collection[int]], bool]
+    ) -> Fault | None:
         for each in sorted(context):
-            for name in filter(seen.tensors.__contains__, model.writes[each]):
+            for name in filter(seen.tensors.__contains__, self._model.writes[each]):
                 malformed = form_difference(name, seen.tensors[name], self._trace.spec(name), strict=True)
                 if malformed and not shows(set(context) - {each}):
-                    return prober.fault(each, [*context, index], difference=malformed, surfaces_at=index)
-        return prober.fault(index, context, difference=difference)
+                    return self.prober.fault(each, [*context, index], difference=malformed, surfaces_at=index)
+        return None

@@ -22,16 +22,10 @@ class Objection:
 
 
 def objections(model: Model) -> list[Objection]:
-    found = _wiring(model)
-    if found:
-        return found
-    owner = {inner.name: index for index, node in enumerate(model.nodes) for inner in protos.all_nodes_of(node)}
-    by_node = {owner.get(name): text for name, text in infer.infer(model).complaints.items()}
-    try:
-        onnx.checker.check_model(infer.infer(model).skeleton)
-    except infer.INFERENCE_ERRORS as error:
-        named = _NAMED_NODE.search(str(error))
-        by_node.setdefault(owner.get(named[1]) if named else None, " ".join(str(error).split("\n\n")[0].split()))
+    if unwired := _wiring(model):
+        return unwired
+    by_node = _complaints(model)
+    found = [Objection(None, by_node[None])] if None in by_node else []
     # Inference goes on after an error, and then objects to each node that lacks its inputs' types.
     spoiled: set[str] = set()
     for index, reads in enumerate(model.reads):
@@ -40,7 +34,19 @@ def objections(model: Model) -> list[Objection]:
             found.append(Objection(index, by_node[index]))
         if follows or index in by_node or not protos.find_schema(model.nodes[index], model.opsets):
             spoiled.update(name for name in model.writes[index] if not infer.infer(model).spec(name))
-    return [*([Objection(None, by_node[None])] if None in by_node else []), *found]
+    return found
+
+
+def _complaints(model: Model) -> dict[int | None, str]:
+    """By the node of the main graph that holds the cause. None stands for the model itself."""
+    owner = {inner.name: index for index, node in enumerate(model.nodes) for inner in protos.all_nodes_of(node)}
+    by_node = {owner.get(name): text for name, text in infer.infer(model).complaints.items()}
+    try:
+        onnx.checker.check_model(infer.infer(model).skeleton)
+    except infer.INFERENCE_ERRORS as error:
+        named = _NAMED_NODE.search(str(error))
+        by_node.setdefault(owner.get(named[1]) if named else None, " ".join(str(error).split("\n\n")[0].split()))
+    return by_node
 
 
 def _wiring(model: Model) -> list[Objection]:
@@ -61,18 +67,18 @@ def why_invalid(trace: Trace, index: int) -> str | None:
     error, node = trace.errors.get(index), model.nodes[index]
     if error is None:
         return None
-    specs = [trace.spec(name) for name in node.input if name]
     complaint = trace.static.complaints.get(node.name)
-    # A node that reads run-time integers may only be refusing this sample's values.
-    by_shape = all(
-        name in model.constants or (spec is not None and is_float(spec.dtype))
-        for name, spec in zip(filter(None, node.input), specs, strict=True)
-    )
-    schema = protos.find_schema(node, model.opsets)
-    breaks_schema = schema is not None and "invalid model" in error.text.lower()
-    if not (complaint or breaks_schema or (error.rejected and by_shape and not any(protos.subgraphs(node)))):
+    breaks_schema = protos.find_schema(node, model.opsets) is not None and "invalid model" in error.text.lower()
+    if not (complaint or breaks_schema or (error.rejected and _takes_any_values(trace, node))):
         return None
+    specs = [trace.spec(name) for name in node.input if name]
     ranks = [len(spec.shape) for spec in specs if spec and spec.shape is not None]
     if node.op_type == "Concat" and len(set(ranks)) > 1:
-        return f"its inputs differ in rank ({', '.join(f'rank {rank}' for rank in ranks)})."
+        return f"its inputs differ in rank ({', '.join(map('rank {}'.format, ranks))})."
     return (complaint or error.text).rstrip(".") + "."
+
+
+def _takes_any_values(trace: Trace, node: onnx.NodeProto) -> bool:
+    """A node that reads run-time integers, or that has a body, may only be refusing this sample's values."""
+    specs = [trace.spec(name) for name in node.input if name and name not in trace.model.constants]
+    return all(spec is not None and is_float(spec.dtype) for spec in specs) and not any(protos.subgraphs(node))

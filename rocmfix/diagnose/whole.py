@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from rocmfix.compare.tolerance import form_difference, output_form_difference
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.prober import Prober
+from rocmfix.findings import Difference
 from rocmfix.runners.migraphx.outcome import Output
 
 
@@ -18,15 +19,21 @@ def malformed_outputs(prober: Prober, shapes: Sequence[Output] | None) -> Iterat
         difference = output_form_difference(name, got, trace.spec(name)) if is_known else None
         if difference is None:
             continue
-        index = model.producer[name]
-        seen = prober.observe(sorted(model.ancestors([index])), "parse").tensors
-        while True:
-            computed = (each for each in model.reads[index] if each in seen and trace.is_true(each))
-            earlier = (form_difference(each, seen[each], trace.spec(each), strict=True) for each in computed)
-            cause = next((each for each in earlier if each and each.kind == difference.kind), None)
-            if cause is None:
-                break
-            index, difference = model.producer[cause.tensor], cause
-        if index not in blamed:
+        difference = _where_it_starts(prober, difference)
+        if (index := model.producer[difference.tensor]) not in blamed:
             blamed.add(index)
             yield prober.fault(index, difference=difference)
+
+
+def _where_it_starts(prober: Prober, difference: Difference) -> Difference:
+    model, trace = prober.model, prober.trace
+    seen = prober.observe(sorted(model.ancestors([model.producer[difference.tensor]])), "parse").tensors
+    while True:
+        computed = (each for each in model.reads[model.producer[difference.tensor]] if each in seen)
+        earlier = (
+            form_difference(each, seen[each], trace.spec(each), strict=True) for each in computed if trace.is_true(each)
+        )
+        cause = next((each for each in earlier if each and each.kind == difference.kind), None)
+        if cause is None:
+            return difference
+        difference = cause

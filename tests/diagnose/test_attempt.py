@@ -46,6 +46,6 @@ def test_fail_fast_changes_nothing_for_a_healthy_model():
 
 
 @pytest.mark.parametrize("later", [{}, {1590: "Det"}])
-def test_the_rest_of_a_very_long_model_is_parsed_beside_its_windows(later):
+def test_the_rest_of_a_very_long_model_is_searched_in_windows(later):
     report = check(chain(1600, {700: "Mish", **later}, width=2), compare=False)
     assert [name for name in blamed(report) if name in ("n700", "n1590")] == ["n700", *["n1590"] * len(later)]

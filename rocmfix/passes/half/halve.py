@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from rocmfix.context import Context
-from rocmfix.diagnose.attempt import Attempt, full_attempt, run_limit
+from rocmfix.diagnose.attempt import WholeRun, run_limit, run_whole
 from rocmfix.diagnose.examine import Diagnosis, examine
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.limits import machine_limit
@@ -21,7 +21,7 @@ from rocmfix.passes.half.ranges import Reason
 from rocmfix.passes.half.stage import STAGE, finding, skipped
 from rocmfix.passes.half.survey import Survey, with_distinct_names
 from rocmfix.passes.repair.candidates import precautions
-from rocmfix.passes.repair.loop import Policy, Repaired, Repairer
+from rocmfix.passes.repair.loop import Repaired, Repairer, RepairScope
 from rocmfix.rules.rule import Deployment
 from rocmfix.rules.site import GraphFacts
 from rocmfix.verify.sample import Sample
@@ -78,7 +78,7 @@ class _Trial:
     """A half-precision model on the target, against the original."""
 
     model: Model
-    attempt: Attempt
+    attempt: WholeRun
     on_target: list[Error]
     """Empty if it was not run whole."""
     on_reference: list[Error]
@@ -109,7 +109,7 @@ class _Halving:
         if not trial.on_target or trial.error.excess > 1 or any(each.flipped for each in trial.on_target):
             return None
         trace = self._context.reference.trace(trial.model, self._draft.sample, keep_large=False)
-        diagnosis = examine(trace, self._harness, first=trial.attempt)
+        diagnosis = examine(trace, self._harness)
         if diagnosis.faults or diagnosis.unfinished:
             return None
         return self._accepted(replace(self._draft, diagnosis=diagnosis, repairs=Repairs()), trial)
@@ -147,7 +147,7 @@ class _Halving:
         harness, original, (sample, *others) = self._harness, self._original, self._cases
         harness.progress(f"trying the half-precision model on MIGraphX ({harness.target.name})")
         trace = harness.reference.trace(model, sample.feeds, keep_large=False)
-        attempt = full_attempt(trace, harness, "full", [each.feeds for each in others])
+        attempt = run_whole(trace, harness, "full", [each.feeds for each in others])
         outcomes = [attempt.outcome]
         if attempt.outcome.outputs is None or attempt.outcome.failure or model.is_random:
             outcomes = []
@@ -180,7 +180,7 @@ class _Halving:
         if harness.target.is_slow:  # single nodes are compared there, and have less rounding than a whole model
             harness = replace(harness, tolerance=self._context.tolerance.coarse())
         named = [Sample(each.words, each.feeds, each.is_made_up) for each in others]
-        return Repairer(harness, Policy()).repair(model, [sample.feeds], draft.open_shapes, named)
+        return Repairer(harness, RepairScope()).repair(model, [sample.feeds], draft.open_shapes, named)
 
     def _sums(self) -> Iterator[tuple[str, Reason]]:
         """A GPU sums in float16, and rewrites a variance as a difference of two squares."""

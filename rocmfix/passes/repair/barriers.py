@@ -1,10 +1,12 @@
 """The repair that needs no rule: the smallest exact change to a group of nodes that MIGraphX then gets right."""
 
+from __future__ import annotations
+
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 
 from onnx import NodeProto
 
@@ -14,13 +16,15 @@ from rocmfix.diagnose.reproducer import Reproducer
 from rocmfix.graph import edit
 from rocmfix.graph.cut import frontier
 from rocmfix.graph.operator_classes import BROADCASTING, COMMUTATIVE
-from rocmfix.passes.repair.candidates import as_model
+from rocmfix.passes.repair.candidates import Proposal, as_model
 from rocmfix.rules import Builder, Refusal, Value, is_op
 from rocmfix.rules.barriers import gathered, maximum
 from rocmfix.rules.patch import Patch
 from rocmfix.rules.site import GraphFacts
 from rocmfix.search.minimize import minimize
 
+BARRIERS = "barriers"
+"""The key of every proposal that this search makes."""
 _MOST_NODES = 24
 _MOST_LIGHT_TRIES = 8
 
@@ -34,39 +38,39 @@ class _Edit:
     through: Callable[[Builder, Value], Value] = gathered
 
 
-@dataclass(frozen=True)
-class Found:
-    patch: Patch
-    description: str
-    kernels_added: int | None
-
-
-def find_barriers(harness: Harness, facts: GraphFacts, fault: Fault) -> Found | None:
-    """Light edits are tried one at a time. Copies go on every edge at once, and are then taken away while it holds."""
+def find_barriers(harness: Harness, facts: GraphFacts, fault: Fault) -> Proposal | None:
     assert fault.index is not None
     group = _Group(facts, fault.group or [fault.index])
     if len(group.nodes) > _MOST_NODES:
         return None
     reproducer = Reproducer(harness, fault, as_model(facts, group.patch([])))
 
-    @cache
-    def holds(*edits: _Edit) -> bool:
+    def holds(edits: Sequence[_Edit]) -> bool:
         return reproducer.is_right(as_model(facts, group.patch(edits)))
 
-    if fault.stage == "compare" and holds():
+    if fault.stage == "compare" and holds([]):
         return None  # cut out in this way it is right anyway, so a try would show nothing
-    is_hang = fault.failure and fault.failure.kind == "hang"  # then each try that fails has to be waited out
-    light = [] if is_hang else group.valid(group.light_edits())[:_MOST_LIGHT_TRIES]
-    edits = next(([each] for each in light if holds(each)), None)
-    if not edits and (everywhere := group.valid(group.copies())) and holds(*everywhere):
-        edits = minimize(everywhere, lambda fewer: fewer and holds(*fewer))
+    edits = _fewest_edits(group, fault, holds)
     if not edits:
         return None
     patch = group.patch(edits)
     after = reproducer.kernels(as_model(facts, patch))
     # A group that does not compile would have taken one kernel at least.
     added = after and after - (reproducer.kernels() or 1)
-    return Found(patch, " and ".join(dict.fromkeys(each.words for each in edits)), added)
+    return Proposal(patch, " and ".join(dict.fromkeys(each.words for each in edits)), BARRIERS, kernels_added=added)
+
+
+def _fewest_edits(group: _Group, fault: Fault, holds: Callable[[Sequence[_Edit]], bool]) -> list[_Edit]:
+    """Light edits are tried one at a time. Copies go on every edge at once, and are then taken away while it holds."""
+    is_hang = fault.failure and fault.failure.kind == "hang"  # then each try that fails has to be waited out
+    if not is_hang:
+        for light in group.valid(group.light_edits())[:_MOST_LIGHT_TRIES]:
+            if holds([light]):
+                return [light]
+    everywhere = group.valid(group.copies())
+    if not everywhere or not holds(everywhere):
+        return []
+    return minimize(everywhere, lambda fewer: fewer and holds(fewer))
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 import contextlib
 from collections.abc import Collection, Container, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from onnx import GraphProto
 
 from rocmfix.diagnose.guard import ask_rule, guard
+from rocmfix.findings import Change
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.cut import declaration, frontier, hoist
@@ -25,46 +27,66 @@ _BYTE_WEIGHT = 4
 
 
 @dataclass(frozen=True)
-class Candidate:
-    repair: Repair
+class Proposal:
+    """A patch that is not verified yet."""
+
     patch: Patch
-    key: object
+    description: str
+    key: object = None
     """What `barred` takes."""
-    is_unlikely: bool
+    is_unlikely: bool = False
     """Restating a node seldom helps, and a general repair keeps a size that depends on data."""
+    exposes: bool = False
+    """MIGraphX judges it in the whole model, and not on its own."""
+    kernels_added: int | None = None
+    inner_changes: list[Change] = field(default_factory=list)
+    """The repairs made in the node's bodies, which are reported in its place."""
+
+
+class _Rewritten(NamedTuple):
+    repair: Repair
+    proposal: Proposal
     mends_the_pattern: bool
 
 
 def candidates(
     facts: GraphFacts, index: int, code: str, barred: Collection[object] = (), group: Collection[int] = ()
-) -> tuple[list[Candidate], list[Refusal]]:
-    """The drafts, exact ones first, and why the others refused. `code` is the rule that explains the fault."""
-    found, reasons = list[Candidate](), []
+) -> tuple[list[Proposal], list[Refusal]]:
+    """The rules' proposals, exact ones first, and why the others refused. The rule `code` explains the fault."""
+    found: dict[tuple[Repair, tuple[int, ...]], _Rewritten] = {}
+    reasons = []
     for member, rule, repair in _repairs(facts.model, index, group):
         if (key := (repair, facts.model.nodes[member].op_type)) in barred:
             continue
-        is_unlikely = repair.speculative or (repair.ops is None and member in facts.dependence.roots)
         try:
-            with guard(rule, facts, member):
-                patch = draft(repair, facts, member, group)
-                if all((each.repair, each.patch.replaced) != (repair, patch.replaced) for each in found):
-                    found.append(Candidate(repair, patch, key, is_unlikely, rule.spans_nodes and rule.code == code))
-                continue
-            reasons.append(Refusal(f"the rewrite that would {repair.description} crashed"))
+            patch = _guarded_draft(rule, repair, facts, member, group)
         except Refusal as refusal:
             # That another problem's rewrite does not apply is no news, unless the user can change that.
-            is_news = rule.code == code or (repair.ops is not None and refusal.remedy)
-            reasons += [refusal] if str(refusal) and is_news else []
-    if len(found) > 1:
-        found.sort(
-            key=lambda each: (
-                each.patch.caveat is not None,
-                not each.mends_the_pattern,
-                each.repair.speculative,
-                _weight(facts, each.patch),
-            )
-        )
-    return found, reasons
+            if str(refusal) and (rule.code == code or (repair.ops is not None and refusal.remedy)):
+                reasons.append(refusal)
+            continue
+        if patch is None:
+            reasons.append(Refusal(f"the rewrite that would {repair.description} crashed"))
+            continue
+        is_unlikely = repair.speculative or (repair.ops is None and member in facts.dependence.roots)
+        proposal = Proposal(patch, repair.description, key, is_unlikely, repair.exposes)
+        found.setdefault((repair, patch.replaced), _Rewritten(repair, proposal, rule.spans_nodes and rule.code == code))
+    return _cheapest_first(facts, list(found.values())), reasons
+
+
+def _cheapest_first(facts: GraphFacts, found: list[_Rewritten]) -> list[Proposal]:
+    def rank(each: _Rewritten) -> tuple[bool, bool, bool, float]:
+        patch = each.proposal.patch
+        return patch.caveat is not None, not each.mends_the_pattern, each.repair.speculative, _weight(facts, patch)
+
+    return [each.proposal for each in (sorted(found, key=rank) if len(found) > 1 else found)]
+
+
+def _guarded_draft(rule: Rule, repair: Repair, facts: GraphFacts, index: int, group: Collection[int]) -> Patch | None:
+    """None where the rule crashed."""
+    with guard(rule, facts, index):
+        return draft(repair, facts, index, group)
+    return None
 
 
 def precautions(

@@ -10,7 +10,7 @@ from rocmfix.findings import Stage
 from rocmfix.graph.model import Model
 from rocmfix.passes.draft import Draft, Repairs, since
 from rocmfix.passes.repair import upgrade
-from rocmfix.passes.repair.loop import Policy, Repaired, Repairer
+from rocmfix.passes.repair.loop import Repaired, Repairer, RepairScope
 from rocmfix.rules import registry
 from rocmfix.rules.builder import Refusal, Remedy
 from rocmfix.verify.baseline import Baseline
@@ -25,7 +25,9 @@ def repair(draft: Draft, context: Context, *, allow_approximate: bool) -> Draft:
         draft = replace(draft, repairs=Repairs(is_clean=False, skipped=why))
         draft = draft.adding(Stage(name="repair", status="skipped", reason=why))
         return draft.without_verdict("the reference cannot run the model")
-    repairer = Repairer(replace(context.harness(), certifies=True), Policy(allow_approximate, draft.request.release))
+    repairer = Repairer(
+        replace(context.harness(), certifies=True), RepairScope(allow_approximate, draft.request.release)
+    )
     samples = [each.feeds for each in baseline.samples[:_SAMPLES] if not each.is_extreme]
 
     def repair_all(model: Model) -> Repaired:

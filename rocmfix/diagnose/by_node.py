@@ -1,0 +1,103 @@
+"""The strategy for a target that fuses nothing. Every tensor can be read there, and running is the cost."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rocmfix.compare.comparator import Agreement, Comparison
+from rocmfix.compare.layout import Layout
+from rocmfix.diagnose.fault import Fault, errors
+from rocmfix.diagnose.fused import FusedSearch
+from rocmfix.diagnose.hidden import hidden_selection
+from rocmfix.diagnose.latent import SeenOnInput, in_domain, wrong_outputs
+from rocmfix.diagnose.ledger import Ledger
+from rocmfix.diagnose.piecewise import WINDOW_NODES, Piecewise
+from rocmfix.diagnose.prober import Prober
+from rocmfix.diagnose.whole import malformed_outputs
+from rocmfix.graph.operator_classes import CONVOLUTIONS, GATHERS, MOVES, PRODUCTS
+from rocmfix.runners.migraphx.outcome import Output
+from rocmfix.runners.reference.reference import Trace
+from rocmfix.search.bisect import OutOfTime
+from rocmfix.verify.sample import Sample
+
+_SHARE_FOR_AN_INPUT = 1 / 8
+_MOVES_ONLY = (MOVES - GATHERS) | {"Concat"}
+"""No value can change what these do. An index can."""
+
+
+class ByNode:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._harness = ledger, ledger.harness
+        self._budget_for_an_input = ledger.harness.budget * _SHARE_FOR_AN_INPUT
+        self._layouts: Mapping[str, Layout] | None = None
+        self._is_stuck = False
+
+    def pieces(self) -> Piecewise:
+        return Piecewise(self._ledger.prober, self._harness.budget)
+
+    def is_worth_locating(self, comparison: Comparison) -> bool:
+        return comparison.agreement is not Agreement.EQUAL
+
+    def locate_difference(self, outputs: Sequence[Output], comparison: Comparison) -> None:
+        ledger = self._ledger
+        ledger.add(Piecewise(ledger.prober, max(self._harness.budget, 4 * self._harness.run_seconds(ledger.trace))))
+        if not ledger.errors:
+            ledger.add(malformed_outputs(ledger.prober, outputs))
+        if comparison.is_different and not ledger.faults:
+            ledger.add(FusedSearch(ledger.prober, has_run=True))
+
+    def find_masked(self) -> None:
+        pieces = Piecewise(self._ledger.prober, self._harness.budget / 2)
+        self._ledger.add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
+
+    def find_hidden_by_equal_values(self) -> None:
+        self._ledger.merge(hidden_selection(self._ledger.prober))
+
+    def try_input(self, prober: Prober, sample: Sample) -> SeenOnInput:
+        if prober.trace.errors:
+            return SeenOnInput([])
+        is_cheap = self._harness.run_seconds(prober.trace) <= self._budget_for_an_input
+        is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
+        found = self._among_all_nodes(prober, sample) if is_small else self._among_one_of_each_kind(prober, sample)
+        if is_small or (is_cheap and errors(found)):
+            return SeenOnInput(
+                found, wrong_outputs(prober, sample, self._harness.run(prober.model, sample.feeds, "run"))
+            )
+        return SeenOnInput(found)
+
+    def _among_all_nodes(self, prober: Prober, sample: Sample) -> list[Fault]:
+        """Reading every tensor can hang a compile, and would again for each input."""
+        if self._is_stuck:
+            return []
+        pieces = Piecewise(in_domain(prober, sample, self._ledger.trace), 2 * self._budget_for_an_input)
+        found = list(pieces)
+        self._is_stuck = pieces.has_timed_out
+        return found
+
+    def _among_one_of_each_kind(self, prober: Prober, sample: Sample) -> list[Fault]:
+        prober = in_domain(replace(prober, layouts=self._layouts).with_layouts(), sample, self._ledger.trace)
+        self._layouts = prober.layouts
+        pieces = Piecewise(prober, 2 * self._budget_for_an_input, _one_of_each_kind(prober))
+        found = list(pieces)
+        if pieces.has_timed_out and not errors(found):
+            raise OutOfTime
+        return found
+
+
+def _one_of_each_kind(prober: Prober) -> list[int]:
+    """For each operator with its attributes and types, the node that gets the largest values."""
+    model, trace = prober.model, prober.trace
+    chosen: dict[Hashable, tuple[float, int]] = {}
+    for index in prober.computing(prober.active()):
+        node = model.nodes[index]
+        types = tuple(spec and spec.dtype for spec in map(trace.spec, model.reads[index]))
+        is_linear = (node.op_type in CONVOLUTIONS or node.op_type in PRODUCTS) and set(types) == {np.dtype("float32")}
+        if node.op_type not in _MOVES_ONLY and not is_linear:
+            kind = (node.domain, node.op_type, tuple(each.SerializeToString() for each in node.attribute), types)
+            chosen[kind] = max(chosen.get(kind, (-1, 0)), (_peak(trace, index), index))
+    return sorted(index for _, index in chosen.values())
+
+
+def _peak(trace: Trace, index: int) -> float:
+    return max((trace.peak(name) for name in trace.model.reads[index] if name not in trace.model.constants), default=0)
