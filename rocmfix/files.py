@@ -15,9 +15,9 @@ def decode_text(data: bytes) -> str:
     """Text as editors and terminals save it, in Unicode or in the Chinese Windows code page."""
     import chardet  # slow to import, and most runs read no text
 
-    found = chardet.detect(data, include_encodings=_ENCODINGS, no_match_encoding="utf-8", compat_names=False)
-    # chardet names no encoding for a GBK log that is full of colour codes.
-    return data.decode(found["encoding"] or "gb18030", "replace")
+    plain = data.replace(b"\x1b", b" ")  # a log's colour codes would make it look binary
+    found = chardet.detect(plain, include_encodings=_ENCODINGS, no_match_encoding=None)
+    return data.decode(found["encoding"] or "utf-8", "replace")
 
 
 def read_bytes(path: Path) -> bytes:

@@ -32,5 +32,9 @@ def test_damage_spoils_only_itself(damage):
     assert decode_text(LOG.encode() + damage).startswith(LOG)
 
 
+def test_a_damaged_log_with_colours_keeps_its_chinese():
+    assert decode_text(TEXTS[-1].encode() + b"\xff\n").startswith(TEXTS[-1])
+
+
 def test_an_empty_file():
     assert decode_text(b"") == ""

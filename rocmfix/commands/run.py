@@ -35,7 +35,7 @@ def run(folder: Path, output: Path, options: RunOptions) -> Report:
         with LoadedSession(folder, options.engine) as session:
             package = session.package
             own = [folder / name for name in (MANIFEST, *package.files)]
-            given = [Path(each) for source in sources for each in (source, source.partition("=")[2]) if each]
+            given = input_files.places([*sources, *values], [port.name for port in package.inputs])
             files.check_writable(output, force=options.force, protected=[*own, *given])
             feeds = _feeds(package, sources, values, notes)
             options.progress("running the package; its first run compiles it")

@@ -64,6 +64,11 @@ def named_inputs(texts: Sequence[str], inputs: Iterable[str]) -> list[str]:
     return [named[0] for text in texts if (named := _split(text.strip(), inputs))]
 
 
+def places(texts: Sequence[str], inputs: Collection[str]) -> list[Path]:
+    """The path in each PATH or NAME=PATH."""
+    return [Path(os.path.expanduser((_split(text, inputs) or ("", text))[1])) for text in texts]
+
+
 def _listed(names: list[str]) -> str:
     return ", ".join(map(excerpt, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
@@ -130,14 +135,16 @@ def _path(text: str) -> Path:
 
 
 def _read_source(source: str, specs: Mapping[str, Spec], spare: Spare) -> Iterator[tuple[str, Array, Path]]:
-    if not os.path.exists(source):
-        if named := _split(source, specs):
-            path = _path(named[1])
-            yield named[0], _read_one(path, named[0], specs[named[0]]), path
-            return
+    if named := _split(source, specs):
+        path = _path(named[1])
+        yield named[0], _read_one(path, named[0], specs[named[0]]), path
+        return
+    try:
+        path = _path(source)
+    except InputError:
         if "=" in half_width(source):
-            raise _unknown_name(source, specs, "FILE")
-    path = _path(source)
+            raise _unknown_name(source, specs, "FILE") from None
+        raise
     if path.is_dir():
         yield from _read_folder(path, list(specs), spare)
         return
@@ -216,17 +223,21 @@ def _read_folder(folder: Path, inputs: list[str], spare: Spare) -> Iterator[tupl
     matches = ((re.fullmatch(r"input_([0-9]+)\.pb", each.name, re.IGNORECASE), each) for each in entries)
     files = sorted((int(match[1]), file) for match, file in matches if match)
     if not files:
-        sets = [each for each in entries if each.name.startswith("test_data_set") and each.is_dir()]
-        if len(sets) != 1:
-            remedy = f"choose one of its sets, such as {sets[0]}" if sets else "give a test_data_set folder, or files"
-            raise InputError(f"{folder} holds no input_0.pb; {remedy}")
-        yield from _read_folder(sets[0], inputs, spare)
+        yield from _read_folder(_only_set(folder, entries), inputs, spare)
     for position, file in files:
         name, array = array_files.read_pb(file)
         if name not in inputs and position >= len(inputs):
             spare.setdefault(str(folder), []).append(file.name)
         else:
             yield (name if name in inputs else inputs[position]), array, file
+
+
+def _only_set(folder: Path, entries: list[Path]) -> Path:
+    sets = [each for each in entries if each.name.startswith("test_data_set") and each.is_dir()]
+    if len(sets) != 1:
+        remedy = f"choose one of its sets, such as {sets[0]}" if sets else "give a test_data_set folder, or files"
+        raise InputError(f"{folder} holds no input_0.pb; {remedy}")
+    return sets[0]
 
 
 def _literal(text: str, name: str, spec: Spec) -> Array:

@@ -99,9 +99,18 @@ def test_bad_usage_is_exit_2_with_its_cause(words, cause, tmp_path):
         ("--outputs a b -o o", ["--outputs", "a", "--outputs", "b", "-o", "o"]),
         ("--save-mxr -o o", ["--save-mxr", ".", "-o", "o"]),
         ("--save-mxr p.mxr", ["--save-mxr", "p.mxr"]),
+        ("--save-mxr m.onnxtxt", ["--save-mxr", ".", "m.onnxtxt"]),
+        ("--outputs /a/b c m.ONNX", ["--outputs", "/a/b", "--outputs", "c", "m.ONNX"]),
+        ("--outputs a ./model", ["--outputs", "a", "./model"]),
+        ("--shape x=1 y=1,2..9 ./run=3", ["--shape", "x=1", "--shape", "y=1,2..9", "./run=3"]),
+        ("--shape x:[1, 32..64:32] models", ["--shape", "x:[1, 32..64:32]", "models"]),
     ],
 )
-def test_options_of_several_words(line, regrouped):
+def test_options_of_several_words_whatever_is_on_disk(line, regrouped, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert regroup(line.split()) == regrouped
+    for word in line.split():
+        Path(Path(word).name).touch()
     assert regroup(line.split()) == regrouped
 
 

@@ -75,9 +75,15 @@ def test_every_source(sources):
 
 def test_a_bare_file_needs_a_single_input():
     np.save("x=1.npy", IMAGE)
-    assert_same(read_inputs(["x=1.npy"], ONLY), {"x": IMAGE})
+    assert_same(read_inputs(["./x=1.npy"], ONLY), {"x": IMAGE})
     with refused("write --inputs NAME=x=1.npy"):
         read_inputs(["x=1.npy"], SPECS)
+
+
+def test_a_source_means_the_same_whatever_is_on_disk():
+    np.save("1.npy", IMAGE)
+    np.save("x=1.npy", IMAGE + 1)
+    assert_same(read_inputs(["x=1.npy"], ONLY), {"x": IMAGE})
 
 
 def test_scalars_strings_and_bfloat16():

@@ -7,13 +7,13 @@ import http.server
 import io
 import lzma
 import struct
-import subprocess
 import tarfile
 import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from rocmfix.machine.runtime.deb import zstd
 from rocmfix.machine.runtime.release import architecture
 from tests.machine.openpgp import Key, clearsign
 
@@ -23,7 +23,7 @@ _COMPRESS = {
     "": bytes,
     ".gz": gzip.compress,
     ".xz": lambda data: lzma.compress(data, preset=0),
-    ".zst": lambda data: subprocess.run(["zstd", "-c"], input=data, capture_output=True, check=True).stdout,
+    ".zst": zstd.compress,
 }
 
 

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import shutil
 import tarfile
 
 import pytest
@@ -31,8 +30,6 @@ def unpacked(tmp_path, data: bytes):
 
 @pytest.mark.parametrize("compression", ["", ".gz", ".xz", ".zst"])
 def test_files_and_links(tmp_path, compression):
-    if compression == ".zst" and not shutil.which("zstd"):
-        pytest.skip("no zstd here")
     files = {"./lib/a": b"code", "./lib64/absolute": "/lib/a", "./lib/hard": special(tarfile.LNKTYPE, "./lib/a")}
     root = unpacked(tmp_path, Deb("x", files, compression=compression).build())
     assert [(root / name).read_bytes() for name in files] == [b"code"] * 3

@@ -5,12 +5,11 @@ from __future__ import annotations
 import bz2
 import contextlib
 import gzip
-import importlib
 import io
 import lzma
 import os
 import shutil
-import subprocess
+import sys
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -19,10 +18,21 @@ from typing import Any
 
 from rocmfix.errors import InputError, UnavailableError
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 _AR_MAGIC = b"!<arch>\n"
 _AR_HEADER_BYTES = 60
-_DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {".xz": lzma.open, ".gz": gzip.open, ".bz2": bz2.open}
-DAMAGE = (lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError)
+_OPENERS: dict[str, Callable[[Any], Any]] = {
+    "": io.BufferedReader,
+    ".xz": lzma.open,
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".zst": zstd.open,
+}
+DAMAGE = (lzma.LZMAError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, EOFError)
 
 
 def control_text(deb: Path) -> str:
@@ -111,17 +121,6 @@ def _ar_member(deb: Path, stem: str) -> tuple[str, bytes]:
 
 
 def _decompressed(suffix: str, data: bytes, deb: Path) -> Any:
-    if not suffix:
-        return io.BytesIO(data)
-    if suffix in _DECOMPRESSORS:
-        return _DECOMPRESSORS[suffix](io.BytesIO(data))
-    if suffix != ".zst":
+    if suffix not in _OPENERS:
         raise UnavailableError(f"{deb.name} is compressed as {suffix}, which rocmfix cannot read")
-    with contextlib.suppress(ImportError):  # in the standard library from Python 3.14
-        return importlib.import_module("compression.zstd").open(io.BytesIO(data))
-    if not shutil.which("zstd"):
-        raise UnavailableError(f"{deb.name} is compressed with Zstandard; install the `zstd` program")
-    result = subprocess.run(["zstd", "--decompress", "--stdout"], input=data, capture_output=True)
-    if result.returncode:
-        raise ValueError(result.stderr.decode(errors="replace").strip())
-    return io.BytesIO(result.stdout)
+    return _OPENERS[suffix](io.BytesIO(data))
