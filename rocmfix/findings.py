@@ -272,6 +272,8 @@ class Report:
     profiles: tuple[Profile, ...] = ()
     migraphx_share: float | None = None
     """The part of the arithmetic that MIGraphX does, from 0 to 1: in this run, or in a package's worst profile."""
+    variant: str | None = None
+    """The sizes that it is about, such as "batch=4", when it is one of several for a list in --dim."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:

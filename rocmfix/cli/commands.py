@@ -29,6 +29,7 @@ OutputFile = Annotated[Path, option(Flag("--output -o FILE", "The file to write.
 OutputFolder = Annotated[Path, option(Flag("--output -o DIR", "The folder to write.", COMMON), readable=False)]
 ReportFormat = Annotated[str, _format_option("text", "json", "markdown", "sarif", "html")]
 PlainFormat = Annotated[str, _format_option("text", "json")]
+Verbose = Annotated[bool, option(Flag("--verbose -v", "Print a line on stderr for each compile and run.", COMMON))]
 
 
 @with_flags(options.CheckOptions)
@@ -38,6 +39,7 @@ def check(
     ],
     keywords: Keywords,
     form: ReportFormat = "text",
+    verbose: Verbose = False,
 ) -> None:
     """Say whether a model works on MIGraphX, and if not, why.
 
@@ -52,13 +54,15 @@ def check(
     """
     from rocmfix import api
 
-    with watched() as display:
+    with watched(verbose) as display:
         report = api.check(models if len(models) > 1 else models[0], **keywords, **display)
     finish(report, form)
 
 
 @with_flags(options.DeployOptions)
-def deploy(model: ModelFile, output: OutputFolder, keywords: Keywords, form: ReportFormat = "text") -> None:
+def deploy(
+    model: ModelFile, output: OutputFolder, keywords: Keywords, form: ReportFormat = "text", verbose: Verbose = False
+) -> None:
     """Write a package that runs, with the most on the GPU.
 
     It freezes or bounds the model and repairs it. What MIGraphX still cannot do runs on ONNX Runtime.
@@ -71,13 +75,15 @@ def deploy(model: ModelFile, output: OutputFolder, keywords: Keywords, form: Rep
     """
     from rocmfix import api
 
-    with watched() as display:
+    with watched(verbose) as display:
         report = api.deploy(model, output, **keywords, **display)
     finish(report, form)
 
 
 @with_flags(options.FreezeOptions)
-def freeze(model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFormat = "text") -> None:
+def freeze(
+    model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFormat = "text", verbose: Verbose = False
+) -> None:
     """Write the model with fixed shapes, and check it again.
 
     The result is verified against the original.
@@ -91,13 +97,15 @@ def freeze(model: ModelFile, output: OutputFile, keywords: Keywords, form: Repor
     """
     from rocmfix import api
 
-    with watched() as display:
+    with watched(verbose) as display:
         report = api.freeze(model, output, **keywords, **display)
     finish(report, form)
 
 
 @with_flags(options.FixOptions)
-def fix(model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFormat = "text") -> None:
+def fix(
+    model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFormat = "text", verbose: Verbose = False
+) -> None:
     """Repair what MIGraphX gets wrong, and prove the result.
 
     It freezes the model first.
@@ -110,7 +118,7 @@ def fix(model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFo
     """
     from rocmfix import api
 
-    with watched() as display:
+    with watched(verbose) as display:
         report = api.fix(model, output, **keywords, **display)
     finish(report, form)
 
@@ -121,6 +129,7 @@ def run(
     output: OutputFile,
     keywords: Keywords,
     form: PlainFormat = "text",
+    verbose: Verbose = False,
 ) -> None:
     """Run a package, and write its outputs to an .npz file.
 
@@ -131,7 +140,7 @@ def run(
     from rocmfix import api
     from rocmfix.report.escape import printable
 
-    with watched() as display:
+    with watched(verbose) as display:
         report = api.run(package, output, options.RunOptions(**keywords, **display))
     for note in report.notes:
         print(f"warning: {printable(note)}", file=sys.stderr)
@@ -139,7 +148,9 @@ def run(
 
 
 @with_flags(options.BundleOptions)
-def bundle(model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFormat = "text") -> None:
+def bundle(
+    model: ModelFile, output: OutputFile, keywords: Keywords, form: ReportFormat = "text", verbose: Verbose = False
+) -> None:
     """Pack a bug report with a minimal reproducer. Nothing is uploaded.
 
     By default it holds no weights, samples, paths, or user or host names.
@@ -151,7 +162,7 @@ def bundle(model: ModelFile, output: OutputFile, keywords: Keywords, form: Repor
     """
     from rocmfix import api
 
-    with watched() as display:
+    with watched(verbose) as display:
         report = api.bundle(model, output, **keywords, **display)
     finish(report, form)
 
@@ -164,6 +175,7 @@ def explain(
     ] = None,
     model: Annotated[Path | None, option(Flag("--model FILE", "The model that the log is about.", COMMON))] = None,
     form: PlainFormat = "text",
+    verbose: Verbose = False,
 ) -> None:
     """Show a rule's page, or what a crash log means.
 
@@ -184,7 +196,7 @@ def explain(
     if subject is None:
         rules.write_index(form, sys.stdout)
         return
-    with watched() as display:
+    with watched(verbose) as display:
         result = api.explain(subject, model, options.ExplainOptions(**keywords, **display))
     if isinstance(result, Rule):
         rules.write_rule(result, form, sys.stdout)

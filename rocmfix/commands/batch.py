@@ -12,9 +12,10 @@ from rocmfix.errors import Exit, InputError, RocmfixError
 from rocmfix.findings import ModelInfo, Report
 from rocmfix.graph.load import ModelSource
 from rocmfix.inputs.flags import StrPath
+from rocmfix.inputs.given import read_values
 from rocmfix.inputs.options import BundleOptions, CheckOptions, FixOptions, FreezeOptions, RewriteOptions
-from rocmfix.inputs.request import Request, read_values
-from rocmfix.inputs.variants import Variant, named_for, read_variants
+from rocmfix.inputs.request import Request
+from rocmfix.inputs.variants import Variant, in_words, named_for, read_variants
 from rocmfix.outputs.report import new_report
 from rocmfix.outputs.write import Destination
 from rocmfix.plan.decide import Decision
@@ -29,7 +30,8 @@ def check_each_size(
     source: ModelSource,
     options: CheckOptions,
 ) -> Report:
-    return _as_one([check(context, request, options) for _, request in read_variants(source, options)])
+    variants = read_variants(source, options)
+    return _as_one([(variant, check(context, request, options)) for variant, request in variants])
 
 
 def write_each_size(
@@ -41,15 +43,15 @@ def write_each_size(
 ) -> Report:
     """Bad input for any size is refused before the first file is written."""
     jobs = [
-        (request, named_for(output, variant), _for_variant(options, variant))
+        (variant, request, named_for(output, variant), _for_variant(options, variant))
         for variant, request in read_variants(source, options)
     ]
-    for request, path, own in jobs:
+    for _, request, path, own in jobs:
         beside = (own.tail_file(path), own.program_file(path)) if isinstance(own, FreezeOptions) else ()
         Destination(path, own.force, *beside).check(request)
         if isinstance(own, RewriteOptions):
             read_values(request.model, own.pin, request.sizes.specs, "--pin")
-    return _as_one([command(context, *job) for job in jobs])
+    return _as_one([(variant, command(context, request, path, own)) for variant, request, path, own in jobs])
 
 
 def _for_variant(options: Writing, variant: Variant) -> Writing:
@@ -58,8 +60,10 @@ def _for_variant(options: Writing, variant: Variant) -> Writing:
     return options
 
 
-def _as_one(reports: Sequence[Report]) -> Report:
-    return joined(reports) if len(reports) > 1 else reports[0]
+def _as_one(results: Sequence[tuple[Variant, Report]]) -> Report:
+    if len(results) == 1:
+        return results[0][1]
+    return joined([replace(report, variant=in_words(variant)) for variant, report in results])
 
 
 def _find_models(places: Sequence[StrPath]) -> list[Path]:

@@ -20,8 +20,9 @@ from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo, Report, Stage, Verdict
 from rocmfix.graph.tensors import Array
+from rocmfix.inputs.given import read_samples, read_values, valued_inputs
 from rocmfix.inputs.options import CheckOptions
-from rocmfix.inputs.request import read_codes, read_request, read_samples, read_values, valued_inputs
+from rocmfix.inputs.request import read_codes, read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.outputs import next_steps
 from rocmfix.outputs.report import check_report, new_report

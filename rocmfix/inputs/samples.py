@@ -47,6 +47,15 @@ def generate(
     return feeds
 
 
+def repeated(array: Array, shape: tuple[int, ...]) -> Array:
+    """One value fills its input. A sample is cut or repeated, for the other sizes of a range."""
+    if not array.size:
+        return np.zeros(shape, array.dtype)
+    for axis in range(array.ndim):
+        array = array.take(np.arange(shape[axis]), axis, mode="wrap")
+    return np.array(np.broadcast_to(array, shape))
+
+
 def _floats(model: Model, name: str, shape: tuple[int, ...], rng: np.random.Generator, gentle: bool) -> Array:
     stated = model.value_ranges.get(name, UNBOUNDED)
     if "mask" in name.lower() and stated.low <= 1 <= stated.high:
@@ -70,21 +79,26 @@ def _integers(
 def _range_of_role(
     model: Model, name: str, spec: Spec, shapes: Mapping[str, tuple[int, ...]], gentle: bool
 ) -> tuple[int, int] | None:
-    lower, limits = name.lower(), np.iinfo(spec.dtype if spec.dtype.kind in "iu" else np.int8)
+    limits = np.iinfo(spec.dtype if spec.dtype.kind in "iu" else np.int8)
     if (rows := _table_rows(model, name)) is not None:
         return 0, min(rows - 1, limits.max)
-    if "mask" in lower or (gentle and spec.size == 1):
+    if "mask" in name.lower() or (gentle and spec.size == 1):
         return 1, 1
     if gentle:
         return 0, 0
-    if re.search(r"^sr$|sampl\w*_?rate", lower) and limits.max > _COMMON_SAMPLE_RATE:
-        return _COMMON_SAMPLE_RATE, _COMMON_SAMPLE_RATE
-    lengths = [shape[1] for other, shape in shapes.items() if other != name and len(shape) > 1]
-    if "len" in lower and lengths:
-        return (min(lengths[0], limits.max),) * 2
+    if (usual := _value_by_name(name, shapes, limits.max)) is not None:
+        return usual, usual
     if limits.bits == 8 and spec.size > 1:
         return (0, 1) if spec.dtype.kind not in "iu" else (limits.min, limits.max)
     return None
+
+
+def _value_by_name(name: str, shapes: Mapping[str, tuple[int, ...]], most: int) -> int | None:
+    """A sample rate, or the length of another input."""
+    if re.search(r"^sr$|sampl\w*_?rate", name.lower()) and most > _COMMON_SAMPLE_RATE:
+        return _COMMON_SAMPLE_RATE
+    lengths = [shape[1] for other, shape in shapes.items() if other != name and len(shape) > 1]
+    return min(lengths[0], most) if "len" in name.lower() and lengths else None
 
 
 def _carriers(model: Model, name: str, through: set[str]) -> list[str]:

@@ -264,11 +264,7 @@ def _tables(path: Path, inputs: Sequence[str]) -> tuple[Table, Table]:
             if isinstance(value, bool) or value not in (FORMAT_VERSION, str(FORMAT_VERSION)):
                 raise InputError(f"{path}: format_version must be {FORMAT_VERSION}; for a later one, upgrade rocmfix")
         elif key == "dims" and isinstance(value, _Document):
-            for name, item in value.leaves():
-                subject = f"{path}: the dimension {excerpt(name)}"
-                if not (sizes := _file_sizes(item, _LIST_JOINT, subject)):
-                    raise InputError(f"{subject} has no size; give it a whole number")
-                _record(dims, name, tuple(dict.fromkeys(sizes)), str(path))
+            _add_dims(dims, value, path)
         else:
             table = value if key == "shapes" and isinstance(value, _Document) else _Document([(key, value)])
             for name, item in table.leaves():
@@ -278,6 +274,14 @@ def _tables(path: Path, inputs: Sequence[str]) -> tuple[Table, Table]:
                     )
                 _record(shapes, name, _file_sizes(item, _SHAPE_JOINT, f"{path}: {excerpt(name)}"), str(path))
     return shapes, dims
+
+
+def _add_dims(dims: Table, table: _Document, path: Path) -> None:
+    for name, item in table.leaves():
+        subject = f"{path}: the dimension {excerpt(name)}"
+        if not (sizes := _file_sizes(item, _LIST_JOINT, subject)):
+            raise InputError(f"{subject} has no size; give it a whole number")
+        _record(dims, name, tuple(dict.fromkeys(sizes)), str(path))
 
 
 def _file_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Sizes:

@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocmfix.errors import InputError
@@ -80,14 +80,7 @@ def resolve(
 ) -> Sizes:
     """A size that is carried from another input gives way. A shape and a named size must agree."""
     declared = model.input_specs
-    names = list(
-        dict.fromkeys(size for spec in declared.values() for size in spec.shape or () if isinstance(size, str))
-    )
-    for name, size in dims.items():
-        if name not in names:
-            known = f"Its named dimensions: {', '.join(names) or 'none; use --shape'}"
-            raise InputError(f"--dim: the model has no dimension '{name}'. {known}. {describe_inputs(model)}")
-        _check_size(size, f"--dim {name}")
+    _check_dims(model, dims)
     given = named_axes(model, shapes)
     for label, size in dims.items():
         refuse_conflict(label, [size], given.get(label, {}))
@@ -147,6 +140,16 @@ def bind(model: Model, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Model:
     return Model(proto, model.folder, model.origins, model.file, model.value_ranges)
 
 
+def _check_dims(model: Model, dims: Mapping[str, int]) -> None:
+    shapes = (spec.shape or () for spec in model.input_specs.values())
+    names = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, str))
+    for name, size in dims.items():
+        if name not in names:
+            known = f"Its named dimensions: {', '.join(names) or 'none; use --shape'}"
+            raise InputError(f"--dim: the model has no dimension '{name}'. {known}. {describe_inputs(model)}")
+        _check_size(size, f"--dim {name}")
+
+
 def _check_shape(model: Model, name: str, shape: tuple[int, ...]) -> None:
     check_input_name(model, name, "--shape")
     declared, subject = model.input_specs[name].shape, f"--shape {name}={','.join(map(str, shape))}"
@@ -167,24 +170,29 @@ def _check_size(size: int, subject: str) -> None:
         raise InputError(f"{subject}: {size} cannot be a size; give a whole number from 1 to {_MAX_SIZE}")
 
 
-def _open_axes(specs: dict[str, Spec], declared: dict[str, Spec]) -> list[OpenAxis]:
-    inner = {size for spec in declared.values() for size in (spec.shape or ())[1:]}
-    leading = {spec.shape[0] for spec in declared.values() if spec.shape and len(spec.shape) > 1}
-    found = []
+def _open_axes(specs: dict[str, Spec], declared: dict[str, Spec]) -> Iterator[OpenAxis]:
+    shapes = [spec.shape for spec in declared.values() if spec.shape and len(spec.shape) > 1]
+    leading, inner = {shape[0] for shape in shapes}, {size for shape in shapes for size in shape[1:]}
     for name, spec in specs.items():
         if spec.shape is None:
-            found.append(OpenAxis(name, None, None, is_batch=False))
-        for axis, size in enumerate(spec.shape or ()):
-            if isinstance(size, int):
-                continue
-            first = axis == 0 and size in leading and (size is not None or len(spec.shape or ()) > 1)
-            is_length = size is not None and (size in inner or bool(_LENGTH_NAME.search(size)))
-            # A recurrent state is [layers, batch, features].
-            in_state = size is None and axis == 1 and None in leading and _is_state(spec.shape or ())
-            is_batch = bool(_BATCH_NAME.search(size or "")) or (first and not is_length) or in_state
-            found.append(OpenAxis(name, axis, size, is_batch))
-    return found
+            yield OpenAxis(name, None, None, is_batch=False)
+            continue
+        for axis, size in enumerate(spec.shape):
+            if not isinstance(size, int):
+                yield OpenAxis(name, axis, size, _is_batch(spec.shape, axis, leading, inner))
+
+
+def _is_batch(shape: tuple[Dim, ...], axis: int, leading: set[Dim], inner: set[Dim]) -> bool:
+    """`leading` and `inner` are what the inputs of rank 2 or more have on their first axis, and on the others."""
+    label = shape[axis]
+    if isinstance(label, str):
+        is_length = label in inner or bool(_LENGTH_NAME.search(label))
+        return bool(_BATCH_NAME.search(label)) or (axis == 0 and label in leading and not is_length)
+    if None not in leading:
+        return False
+    return len(shape) > 1 if axis == 0 else axis == 1 and _is_state(shape)
 
 
 def _is_state(shape: tuple[Dim, ...]) -> bool:
+    """A recurrent state is [layers, batch, features]."""
     return len(shape) == 3 and isinstance(shape[0], int) and isinstance(shape[2], int)

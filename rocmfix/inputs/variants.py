@@ -51,6 +51,10 @@ def named_for(path: Path, variant: Variant) -> Path:
     return path.with_name(Path(name).stem + tags + Path(name).suffix) if variant else path
 
 
+def in_words(variant: Variant) -> str:
+    return ", ".join(f"{name}={size}" for name, size in variant.items())
+
+
 def _lists(dims: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
     return {name: sizes for name, sizes in dims.items() if len(sizes) > 1}
 

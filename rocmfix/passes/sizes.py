@@ -11,8 +11,8 @@ from rocmfix.errors import InputError
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
 from rocmfix.inputs import samples, sizes
+from rocmfix.inputs.given import read_values
 from rocmfix.inputs.ranges import Span
-from rocmfix.inputs.request import read_values
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes.draft import Draft
 from rocmfix.verify.sample import Samples

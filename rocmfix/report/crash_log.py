@@ -7,7 +7,6 @@ from rocmfix.crashlog.build import Build
 from rocmfix.crashlog.reader import CrashLog
 from rocmfix.crashlog.retrial import not_tried, reproductions
 from rocmfix.crashlog.switches import Switch
-from rocmfix.errors import InputError
 from rocmfix.findings import SCHEMA_VERSION, Finding, NextStep, Report, TensorInfo, plain
 from rocmfix.report import wording
 from rocmfix.report.escape import prose
@@ -27,10 +26,8 @@ def write_log(
     """`report` is the check of the model that the log is about."""
     if format == "json":
         dump(_document(log, steps, report), stream)
-    elif format == "text":
-        _write_text(log, Terminal(stream), steps, report)
     else:
-        raise InputError(f"a log is explained as text or json, not as {format!r}")
+        _write_text(log, Terminal(stream), steps, report)
     stream.flush()
 
 
@@ -58,7 +55,7 @@ def _verdict(log: CrashLog) -> str:
     kind = log.kind
     if kind.owner is None:
         return "This log is not recognized, so rocmfix cannot say whose problem it is."
-    return f"The problem is {'probably ' * (not kind.is_certain)}in {_OWNERS[kind.owner]}: {kind.title}."
+    return f"The problem is {'' if kind.is_certain else 'probably '}in {_OWNERS[kind.owner]}: {kind.title}."
 
 
 def _write_text(log: CrashLog, out: Terminal, steps: Sequence[NextStep], report: Report | None) -> None:
@@ -129,6 +126,10 @@ def _build(build: Build) -> str:
 
 
 def _rows(log: CrashLog) -> list[Row]:
+    return [*_setting_rows(log), *_place_rows(log), *_ending_rows(log)]
+
+
+def _setting_rows(log: CrashLog) -> list[Row]:
     rows: list[Row] = [("kind", log.kind.name)] if log.kind.owner else []
     if log.stage:
         rows.append(("failed while", ", in the pass ".join(filter(None, [_STAGES[log.stage], log.compiler_pass]))))
@@ -136,6 +137,11 @@ def _rows(log: CrashLog) -> list[Row]:
         rows.append(("build", _build(log.build)))
     if log.arch:
         rows.append(("card", log.arch))
+    return rows
+
+
+def _place_rows(log: CrashLog) -> list[Row]:
+    rows: list[Row] = []
     if (check := log.check) and check.file and _is_quoted(log):
         rows.append(("check", f"{f'{check.function}, at ' if check.function else ''}{check.file}:{check.line}"))
     sources = f"ONNX {' or '.join(log.onnx_operators)}" if log.onnx_operators else None
@@ -144,6 +150,11 @@ def _rows(log: CrashLog) -> list[Row]:
     if (node := log.traced_node) and _shows_progress(log):
         name = f" '{node.name}'" if node.name else ""
         rows.append(("traced", f"{node.op_type}{name} was the last node that the parser began (a hint only)"))
+    return rows
+
+
+def _ending_rows(log: CrashLog) -> list[Row]:
+    rows: list[Row] = []
     last = log.last_instruction if _shows_progress(log) else None
     if last and last.operator == "@return":
         rows.append(("last printed", "the end of a module, so the failure came after that was parsed"))

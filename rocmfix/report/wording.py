@@ -68,7 +68,8 @@ def facts(report: Report) -> list[str]:
     if report.command == "run":
         return [_target(report.migraphx)]
     opset = [f"opset {model.opset}"] if model.opset else []
-    return [count(model.nodes, "node"), *opset, _target(report.migraphx)]
+    variant = [report.variant] if report.variant else []
+    return [*variant, count(model.nodes, "node"), *opset, _target(report.migraphx)]
 
 
 def _target(migraphx: MigraphxInfo | None) -> str:
@@ -138,7 +139,9 @@ def half_precision_lines(report: Report) -> list[str]:
     if (half := report.half_precision) is None:
         return []
     where = "on the target" if half.inputs_on_target else "with emulated rounding, since it was not run whole"
-    others = f" It also holds there on {count(half.inputs_on_target - 1, 'other input')}." * (half.inputs_on_target > 1)
+    others = ""
+    if half.inputs_on_target > 1:
+        others += f" It also holds there on {count(half.inputs_on_target - 1, 'other input')}."
     if half.changed_integers:
         others += f" In an integer or boolean output, {half.changed_integers:.2%} of the values differ."
     lines = [
@@ -211,7 +214,8 @@ def overview_rows(reports: Sequence[Report]) -> list[Row]:
         first = next(iter(report.errors or report.findings), None)
         counts = (str(len(report.errors)), str(len(report.findings) - len(report.errors)))
         problem = "could not be read" if report.error else first.code if first else ""
-        rows.append((report.model.path, report.verdict, *counts, problem))
+        subject = f"{report.model.path} ({report.variant})" if report.variant else report.model.path
+        rows.append((subject, report.verdict, *counts, problem))
     return rows
 
 

@@ -1,6 +1,7 @@
 """What happens to the process does not get blamed on the model, or on rocmfix."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -23,7 +24,9 @@ def models(tmp_path, monkeypatch):
 
 def redirected(words, redirection, **streams):
     command = ["sh", "-c", f'exec "$0" -m rocmfix {words} {redirection}', sys.executable]
-    return subprocess.run(command, **{"capture_output": not streams, **streams}, text=True, timeout=300)
+    done = subprocess.run(command, **{"capture_output": not streams, **streams}, text=True, timeout=300)
+    done.stderr = done.stderr and re.sub(r"(?m)^\[[\d mins]+\] .*\n", "", done.stderr)  # a slow machine's progress
+    return done
 
 
 @pytest.fixture
@@ -83,7 +86,8 @@ def test_a_report_lost_to_a_full_disk_is_an_error(words):
 )
 def test_ctrl_c_during_start_up_is_quiet(tmp_path, module, how):
     hook = f"""
-        import signal, sys, time
+        import re
+import signal, sys, time
         def interrupt():
             signal.raise_signal(signal.SIGINT)
         def as_a_native_module_does():

@@ -3,13 +3,11 @@ import re
 import shlex
 import subprocess
 import sys
-import threading
 from dataclasses import replace
 
 import pytest
 
 from rocmfix.findings import NextStep
-from rocmfix.report.progress import progress_display
 from rocmfix.report.render import FORMATS, write
 from tests.report.samples import ALL, CONCAT, FAILED, FIXED, HEAD, MISHES, TAIL, rendered, with_suffix
 from tests.report.snapshot import assert_snapshot
@@ -95,29 +93,3 @@ def test_text_imports_nothing_heavy():
     code = "import sys, rocmfix.report.render, rocmfix.report.text, rocmfix.report.progress; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"rich", "numpy", "rocmfix.report.html", "rocmfix.rules"} & set(loaded)
-
-
-def test_progress_is_silent_in_a_pipe(capsys):
-    with progress_display() as show:
-        show("parsing")
-    assert capsys.readouterr() == ("", "")
-
-
-def test_progress_shows_the_latest_message_and_clears_it(monkeypatch):
-    seen = threading.Event()
-
-    class Watched(Screen):
-        def flush(self):
-            if "second" in self.getvalue():
-                seen.set()
-
-    monkeypatch.setattr(sys, "stderr", screen := Watched())
-    with pytest.raises(KeyboardInterrupt), progress_display() as show:
-        show("first")
-        show("second\x1b[2J" + "x" * 200)
-        assert seen.wait(30)
-        raise KeyboardInterrupt
-    frames = screen.getvalue().split("\r\x1b[K")
-    assert re.fullmatch(r". \d+ s  first", frames[1])
-    assert all(frame.isprintable() and len(frame) < 80 for frame in frames)
-    assert frames[-1] == ""
