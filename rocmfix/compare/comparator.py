@@ -70,9 +70,13 @@ class Comparison:
     @property
     def is_close(self) -> bool:
         """Good enough for what is only meant to approximate: a relative L2 error of a tenth at most."""
-        wrong = {each.tensor for each in self.differences}
-        errors = (relative_error(each.got, each.expected) for each in self.pairs or () if each.name in wrong)
+        errors = (relative_error(each.got, each.expected) for each in self.wrong_pairs)
         return self.pairs is not None and all(error <= _CLOSE for error in errors)
+
+    @property
+    def wrong_pairs(self) -> list[_Pair]:
+        wrong = {each.tensor for each in self.differences}
+        return [each for each in self.pairs or () if each.name in wrong]
 
     @property
     def summary(self) -> str:
@@ -104,19 +108,10 @@ class Comparator:
             return Comparison(Agreement.DIFFERENT, (Difference(tensor=names[-1], kind="missing", summary=summary),))
         pairs, malformed = [], []
         for position, (name, output, expected) in enumerate(zip(names, outputs, self.expected, strict=True)):
-            spec = spec_of(expected)
-            if is_inner:
-                form = form_difference(name, output and without_extra_rank(output, spec), spec)
-            else:
-                form = output_form_difference(name, output, spec)
-            array = output.array() if output and not form else None
-            if form or (expected.size and array is None):
-                unreadable = Difference(
-                    tensor=name, kind="missing", summary="MIGraphX returns no data that can be read"
-                )
-                malformed.append(form or unreadable)
-            elif array is not None and expected.size and not self.model.is_random:
-                pairs.append(_Pair(position, name, array.reshape(expected.shape), expected))
+            if form := _malformed(name, output, expected, is_inner=is_inner):
+                malformed.append(form)
+            elif output and expected.size and not self.model.is_random:
+                pairs.append(_Pair(position, name, np.reshape(np.asarray(output.array()), expected.shape), expected))
         if malformed:
             return Comparison(Agreement.DIFFERENT, (*malformed, *self._differences(pairs)))
         comparison = self._decide(pairs, same_runtime=False)
@@ -148,19 +143,17 @@ class Comparator:
 
     def is_within_noise_floor(self, comparison: Comparison) -> bool:
         """Whether rounding, tipped over a tie or a step, can move the model's outputs this far."""
-        wrong = {each.tensor for each in comparison.differences}
-        limits = noise.floor(self.reference, self.model, self.feeds, list(self.expected))
-        errors = (
-            (relative_error(each.got, each.expected), each) for each in comparison.pairs or () if each.name in wrong
-        )
-        return comparison.pairs is not None and all(error <= limits[each.position] for error, each in errors)
+        if comparison.pairs is None:
+            return False
+        errors = {each.position: relative_error(each.got, each.expected) for each in comparison.wrong_pairs}
+        floors = noise.floors(self.reference, self.model, self.feeds, list(self.expected))
+        return any(all(error <= floor[position] for position, error in errors.items()) for floor in floors)
 
     def _is_tipped(self, comparison: Comparison) -> bool:
         """A value halfway between two levels may round either way, and each that does tips more in later layers."""
-        wrong = {each.tensor for each in comparison.differences}
-        for at, name, got, expected in comparison.pairs or ():
+        for at, _, got, expected in comparison.wrong_pairs:
             trials = [each[at] for each in self._tipped if np.shape(each[at]) == expected.shape]
-            for measure in (relative_error, largest_gap) if name in wrong else ():
+            for measure in (relative_error, largest_gap):
                 limit = _TIPPED_MARGIN * max((measure(each, expected) for each in trials), default=0)
                 if not measure(got, expected) <= limit < float("inf"):
                     return False
@@ -224,6 +217,17 @@ class Comparator:
     @cached_property
     def _noise(self) -> list[Array | None]:
         return noise.noise(self.reference, self.model, self.feeds, list(self.expected))
+
+
+def _malformed(name: str, output: Output | None, expected: Array, *, is_inner: bool) -> Difference | None:
+    spec = spec_of(expected)
+    if is_inner:
+        form = form_difference(name, output and without_extra_rank(output, spec), spec)
+    else:
+        form = output_form_difference(name, output, spec)
+    if not form and output and expected.size and output.array() is None:
+        return Difference(tensor=name, kind="missing", summary="MIGraphX returns no data that can be read")
+    return form
 
 
 def _tensors(got: Any, expected: Any) -> list[tuple[Array | None, Array]]:

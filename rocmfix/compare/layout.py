@@ -34,14 +34,12 @@ class Layout:
         stored = [axis for axis, size in enumerate(shape) if size > 1 and strides[axis]]
         ranked = sorted(stored, key=lambda axis: -strides[axis])
         gapped = [inner for outer, inner in pairwise(ranked) if strides[outer] != strides[inner] * shape[inner]]
-        gapped += ranked[-1:] if ranked and strides[ranked[-1]] != 1 and ranked[-1] not in gapped else []
+        if ranked and strides[ranked[-1]] != 1 and ranked[-1] not in gapped:
+            gapped.append(ranked[-1])
+        if 0 in shape or not (broadcast or gapped or ranked != stored):
+            return None
         moved = dict(zip(stored, ranked, strict=True))
-        order = tuple(moved.get(axis, axis) for axis in range(len(shape)))
-        return (
-            cls(order, broadcast, tuple(gapped))
-            if 0 not in shape and (broadcast or gapped or ranked != stored)
-            else None
-        )
+        return cls(tuple(moved.get(axis, axis) for axis in range(len(shape))), broadcast, tuple(gapped))
 
 
 def laid_out(piece: Model, feeds: Feeds, layouts: Mapping[str, Layout]) -> tuple[Model, Feeds]:

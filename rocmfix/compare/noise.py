@@ -71,8 +71,11 @@ def _with_rounded_functions(model: Model) -> Iterator[Model]:
         yield model.derive(proto)
 
 
-def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[float]:
-    """For each output, the largest relative error that a few rounding steps in inputs and small weights cause."""
+def floors(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> Iterator[list[float]]:
+    """For each output, the largest relative error that a few rounding steps in inputs and small weights cause.
+
+    It is given after each trial, and only grows, so whoever has seen enough can spare the other trials.
+    """
     rng, largest = np.random.default_rng(1), [0.0] * len(expected)
     # A model that rounds to half precision anywhere is as noisy as that.
     is_half = any(
@@ -80,26 +83,31 @@ def floor(reference: Reference, model: Model, feeds: Feeds, expected: list[Any])
         for node in protos.all_nodes(model.proto.graph)
     )
     for trial in range(_FLOOR_TRIALS):
-        proto = model.copy_proto()
-        for tensor in protos.all_tensors(proto) if trial % 2 else ():
-            if 0 < tensors.stored_bytes(tensor) <= _SMALL_WEIGHT_BYTES and not tensors.is_external(tensor):
-                array = tensors.to_array(tensor, model.folder)
-                # Whole numbers are often scales and exponents, which set a shape or a domain.
-                if is_float(array.dtype) and (array != np.round(array)).any():
-                    tensor.CopyFrom(numpy_helper.from_array(_nudged(array, rng, is_half), tensor.name))
+        tried = _with_nudged_weights(model, rng, is_half) if trial % 2 else model
         with contextlib.suppress(CannotRun):
             nudged = {name: _nudged(array, rng, is_half) for name, array in feeds.items()}
-            for at, got in enumerate(reference.run(model.derive(proto), nudged, optimized=trial == 0)):
+            for at, got in enumerate(reference.run(tried, nudged, optimized=trial == 0)):
                 if _is_numeric(got) and got.shape == expected[at].shape:
                     largest[at] = max(largest[at], _MARGIN * relative_error(got, expected[at]))
-    return largest
+        yield largest
+
+
+def _with_nudged_weights(model: Model, rng: np.random.Generator, is_half: bool) -> Model:
+    proto = model.copy_proto()
+    for tensor in protos.all_tensors(proto):
+        if 0 < tensors.stored_bytes(tensor) <= _SMALL_WEIGHT_BYTES and not tensors.is_external(tensor):
+            array = tensors.to_array(tensor, model.folder)
+            # Whole numbers are often scales and exponents, which set a shape or a domain.
+            if is_float(array.dtype) and (array != np.round(array)).any():
+                tensor.CopyFrom(numpy_helper.from_array(_nudged(array, rng, is_half), tensor.name))
+    return model.derive(proto)
 
 
 def after_half_layers(model: Model) -> set[str]:
     """The tensors that follow from a product or a convolution with float16 weights."""
     specs = {name: tensors.stored_spec(tensor) for name, tensor in model.stored.items()}
     weights, found = {name for name, spec in specs.items() if spec and spec.dtype == np.float16}, set[str]()
-    for node, reads, writes in zip(model.nodes, model.reads, model.writes, strict=True) if weights else ():
+    for node, reads, writes in zip(model.nodes, model.reads, model.writes, strict=True):
         is_layer = node.op_type in (*CONVOLUTIONS, *PRODUCTS) and not weights.isdisjoint(reads)
         if is_layer or not found.isdisjoint(reads):
             found.update(writes)

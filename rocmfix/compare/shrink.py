@@ -5,6 +5,7 @@ That is its attributes, a Pad that MIGraphX folds into it, the length of each re
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 from onnx import NodeProto, ValueInfoProto, numpy_helper
@@ -17,6 +18,7 @@ from rocmfix.graph.operator_classes import CONVOLUTIONS
 from rocmfix.graph.tensors import Array, Feeds
 
 _Shapes = dict[str, tuple[int, ...]]
+_Axes = set[tuple[str, int]]
 _CHANNELS = 3
 _SIDES = (6, 16, 48, 2, 1)
 _RIGHT_OPERAND = {"MatMul": 1, "MatMulInteger": 1, "QLinearMatMul": 3, "MatMulIntegerToFloat": 1, "Gemm": 1}
@@ -49,7 +51,7 @@ def smaller_copies(model: Model, values: Values, index: int) -> Iterator[tuple[M
         return
     real = {name: array.shape for name, array in arrays.items()}
     seen, extremes = [real], {name: _extreme_places(array) for name, array in arrays.items()}
-    for shapes in _candidates(model, values, index, model.nodes[nodes[0]].input[0], real):
+    for shapes in _smaller_shapes(model, values, index, model.nodes[nodes[0]].input[0], real):
         if shapes not in seen:
             seen.append(shapes)
             parts = {name: _part(arrays[name], shape, extremes[name]) for name, shape in shapes.items()}
@@ -87,33 +89,40 @@ def convolution_shapes(node: NodeProto, data: str, real: _Shapes, *, whole_sums:
     yield shapes | {filters: (outer, inner, *weights[2:])}
 
 
-def _candidates(model: Model, values: Values, index: int, data: str, real: _Shapes) -> Iterator[_Shapes]:
+def _smaller_shapes(model: Model, values: Values, index: int, data: str, real: _Shapes) -> Iterator[_Shapes]:
     node = model.nodes[index]
     if node.op_type in CONVOLUTIONS:
-        yield from convolution_shapes(node, data, real) if len(node.input) > CONVOLUTIONS[node.op_type] else ()
+        if len(node.input) > CONVOLUTIONS[node.op_type]:
+            yield from convolution_shapes(node, data, real)
         return
-    live = [name for name in real if name not in model.constants] or [data]
-    if node.op_type in _RIGHT_OPERAND and not any(key.startswith("transBatch") for key in protos.attributes(node)):
-        kept = _inner_axes(node, real)
-    else:
-        axes = _reduced_axes(node, values, len(real[data]))
-        sizes = {real[data][axis] for axis in axes}
-        kept = {(name, axis) for name, shape in real.items() for axis, size in enumerate(shape) if size in sizes}
-        kept -= {(data, axis) for axis in range(len(real[data])) if axis not in axes}
+    summed = _summed_axes(node, values, data, real)
     # Where attributes count the weights' sizes, only the axes that no weight shares can be cut.
-    stored = {size for name, shape in real.items() if name not in live for size in shape}
-    shared = {(name, axis) for name, shape in real.items() for axis, size in enumerate(shape) if size in stored}
-    is_known = node.op_type in _RIGHT_OPERAND or not (node.domain or _RECURRENT.search(node.op_type))
-    for side in _SIDES:
+    live = [name for name in real if name not in model.constants] or [data]
+    choices = [summed | _axes_of_sizes(real, {size for name in real.keys() - live for size in real[name]})]
+    if node.op_type in _RIGHT_OPERAND or not (node.domain or _RECURRENT.search(node.op_type)):
+        choices.insert(0, summed)
+    for side, whole in product(_SIDES, choices):
         # Equal sizes stay equal, which keeps broadcasts valid.
-        for whole in (*[kept] * is_known, kept | shared):
-            yield {
-                name: tuple(size if (name, axis) in whole else min(size, side) for axis, size in enumerate(shape))
-                for name, shape in real.items()
-            }
+        yield {name: _cut_to(side, name, shape, whole) for name, shape in real.items()}
 
 
-def _inner_axes(node: NodeProto, real: _Shapes) -> set[tuple[str, int]]:
+def _cut_to(side: int, name: str, shape: tuple[int, ...], whole: _Axes) -> tuple[int, ...]:
+    return tuple(size if (name, axis) in whole else min(size, side) for axis, size in enumerate(shape))
+
+
+def _axes_of_sizes(real: _Shapes, sizes: set[int]) -> _Axes:
+    return {(name, axis) for name, shape in real.items() for axis, size in enumerate(shape) if size in sizes}
+
+
+def _summed_axes(node: NodeProto, values: Values, data: str, real: _Shapes) -> _Axes:
+    if node.op_type in _RIGHT_OPERAND and not any(key.startswith("transBatch") for key in protos.attributes(node)):
+        return _inner_axes(node, real)
+    axes = _reduced_axes(node, values, len(real[data]))
+    others = {(data, axis) for axis in range(len(real[data])) if axis not in axes}
+    return _axes_of_sizes(real, {real[data][axis] for axis in axes}) - others
+
+
+def _inner_axes(node: NodeProto, real: _Shapes) -> _Axes:
     attributes, left, right = protos.attributes(node), node.input[0], node.input[_RIGHT_OPERAND[node.op_type]]
     from_end = ((left, 2 if attributes.get("transA") else 1), (right, 1 if attributes.get("transB") else 2))
     return {(name, max(len(real[name]) - count, 0)) for name, count in from_end}
