@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from rocmfix.errors import InputError
 from rocmfix.findings import TensorInfo
+from rocmfix.inputs.ranges import upper
 from rocmfix.inputs.shape_text import parse_shapes
 
 _INSTRUCTION = re.compile(r"@[0-9]{1,9} = (@?[\w:]{1,80})")
@@ -51,7 +52,8 @@ def input_shapes(text: str) -> tuple[TensorInfo, ...]:
     found: dict[str, TensorInfo] = {}
     if flag := _DRIVER_SHAPES.search(text):
         with contextlib.suppress(InputError):
-            found = {name: TensorInfo(name=name, shape=sizes) for name, sizes in parse_shapes([flag[1]], ()).items()}
+            shapes = parse_shapes([flag[1]], ())
+            found = {name: TensorInfo(name=name, shape=tuple(map(upper, shapes[name]))) for name in shapes}
     module = "main"
     for match in _MODULE_OR_PARAMETER.finditer(text):
         module, name = match[1] or module, match[2]

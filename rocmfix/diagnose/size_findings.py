@@ -6,14 +6,15 @@ from dataclasses import replace
 
 from rocmfix.diagnose.guess import Guessed
 from rocmfix.findings import Finding
-from rocmfix.inputs.sizes import Shapes, Sizes
+from rocmfix.inputs.ranges import Extents
+from rocmfix.inputs.sizes import Sizes
 from rocmfix.rules.general import input_sizes
 from rocmfix.rules.rule import Rule
 
 _LISTED = 6
 
 
-def shape_flags(shapes: Shapes) -> list[str]:
+def shape_flags(shapes: Extents) -> list[str]:
     return [word for name, shape in shapes.items() for word in ("--shape", f"{name}={','.join(map(str, shape))}")]
 
 

@@ -12,10 +12,10 @@ from rocmfix.graph import stated_ranges, tensors
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds, Spec
-from rocmfix.inputs import input_files, input_fit, ranges, sizes
+from rocmfix.inputs import input_files, input_fit, sizes
 from rocmfix.inputs.flags import texts
 from rocmfix.inputs.settings import Assignments, Settings
-from rocmfix.inputs.sizes import Sizes
+from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.inputs.stated_sizes import read_sizes
 from rocmfix.rules.ranges import uses
 
@@ -51,13 +51,19 @@ def _read_inputs(model: Model, settings: Settings, notes: list[str], ranged: Col
     stated = sizes.resolve(model, shapes, dims, carry=False)
     _refuse_all_empty(model, stated)
     valued = [*ranged, *valued_inputs(settings.values, stated.specs)]
-    given = read_samples(settings.inputs, ranges.opened(stated.specs), notes, valued)
-    carried = sizes.resolve(model, shapes, dims).specs
-    specs = ranges.opened(carried) | {name: tensors.spec_of(each) for name, each in given.items()}
+    given = read_samples(settings.inputs, stated.sample_specs, notes, valued)
+    carried = sizes.resolve(model, shapes, dims)
+    specs = carried.sample_specs | {name: tensors.spec_of(each) for name, each in given.items()}
     values = read_values(model, settings.values, specs, "--value")
-    sized = {name: array for name, array in (given | values).items() if array.ndim or name not in values}
-    shapes |= {name: ranges.with_ranges(name, array.shape, carried[name]) for name, array in sized.items()}
-    return sizes.resolve(model, shapes, dims), given | values
+    sampled = {name: array.shape for name, array in (given | values).items() if array.ndim or name not in values}
+    _refuse_sizes_outside(sampled, carried)
+    return sizes.resolve(model, {**shapes, **carried.with_spans(sampled)}, dims), given | values
+
+
+def _refuse_sizes_outside(sampled: Shapes, stated: Sizes) -> None:
+    for (name, axis), span in stated.spans.items():
+        if name in sampled and (size := sampled[name][axis]) not in span:
+            raise InputError(f"axis {axis} of the sample for '{name}' is {size}, which is outside {span}")
 
 
 def read_samples(

@@ -19,7 +19,7 @@ def completed(model: Model, stated: Sizes, ask: Callable[[str], str] | None) -> 
         name = stated.open_axes[0].input
         answer = ask(f"Shape of input '{name}' {tensors.shape_text(stated.specs[name].shape)}, such as 1,3,224,224")
         shape = next(iter(shape_text.parse_shapes([answer], [name]).values()))
-        stated = sizes.resolve(model, {**stated.known, name: shape}, stated.named)
+        stated = sizes.resolve(model, {**stated.extents, name: shape}, stated.named)
     return stated
 
 
@@ -35,4 +35,5 @@ def _refusal(stated: Sizes) -> str:
 
 def _shape_flag(name: str, stated: Sizes) -> str:
     shape = stated.specs[name].shape or (None,)
-    return f"--shape {name}=" + ",".join(str(size) if isinstance(size, int) else "N" for size in shape)
+    words = (stated.spans.get((name, axis), size) if isinstance(size, int) else "N" for axis, size in enumerate(shape))
+    return f"--shape {name}=" + ",".join(map(str, words))

@@ -43,12 +43,12 @@ class Request:
     """Set once `model` is the bounded model: the flags that give the original's sizes."""
     notes: tuple[str, ...] = ()
     """What every report says of how the options were taken."""
-    profiles: tuple[Mapping[str, int], ...] = ({},)
+    profiles: tuple[Mapping[str, ranges.Extent], ...] = ({},)
     """For `deploy`: each profile's own ranges by their names, the smallest profile first."""
 
     @cached_property
     def ranges(self) -> ranges.Ranges:
-        return ranges.ranges_in(self.sizes.specs, self.model.input_specs)
+        return self.sizes.ranges(self.model)
 
     @property
     def is_bounding(self) -> bool:
@@ -78,7 +78,7 @@ class Request:
         """A request for each profile. All sizes must be known."""
         requests = []
         for profile in self.profiles:
-            shapes = sizes.with_named(self.model, self.sizes.known, profile)
+            shapes = sizes.with_named(self.model, self.sizes.extents, profile)
             named = {name: profile.get(name, size) for name, size in self.sizes.named.items()}
             requests.append(replace(self, sizes=sizes.resolve(self.model, shapes, named), profiles=({},)))
         return requests

@@ -16,7 +16,7 @@ COMMON, _, INPUTS, TARGET, JUDGING, LIMITS = HelpGroup
 
 Texts = Sequence[str] | str
 SizeOption = int | range | str
-"""A size, or a range of sizes: "1..64" is range(1, 65)."""
+"""A size, or a range of sizes: "1..64" is range(1, 65), and "32..128:32" is range(32, 129, 32)."""
 Assignments = Mapping[str, Any] | Texts
 """Values by input name, or as the flag spells them."""
 
@@ -29,7 +29,7 @@ class SizeOptions(Options):
     ] = ()
     dims: Annotated[
         Mapping[str, SizeOption | Sequence[SizeOption]] | Texts,
-        Flag("--dim NAME=N", "Every axis with that name. 1..64 is a range, and 1,4,8 a list.", COMMON),
+        Flag("--dim NAME=N", "Every axis with that name. Also a range, 1..64 or 32..640:32, or a list, 1,4,8.", COMMON),
     ] = ()
     inputs: Annotated[
         Mapping[str, Any] | Sequence[StrPath] | StrPath,

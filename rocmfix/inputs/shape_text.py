@@ -11,10 +11,10 @@ from typing import Any
 
 from rocmfix.errors import InputError
 from rocmfix.files import decode_text, read_bytes
-from rocmfix.inputs.ranges import span
+from rocmfix.inputs.ranges import Extent, span
 
-Sizes = tuple[int, ...]
-Table = dict[str, Sizes]
+Listed = tuple[Extent, ...]
+Table = dict[str, Listed]
 
 FORMAT_VERSION = 1
 
@@ -23,7 +23,7 @@ _HALF_WIDTH = str.maketrans(
     "，、：＝；［］【】（）＠×＊－−＋．。“”‘’０１２３４５６７８９",
     ",,:=;[][]()@x*--+..\"\"''0123456789",
 )
-_NUMBERS = r"([-+]?[0-9]{1,18})(?:\s*\.{2,3}\s*([-+]?[0-9]{1,18}))?"
+_NUMBERS = r"([-+]?[0-9]{1,18})(?:\s*\.{2,3}\s*([-+]?[0-9]{1,18})(?::([-+]?[0-9]{1,18}))?)?"
 _SIZE = re.compile(_NUMBERS + r"(?=$|[\s,;\])}*]|[xX]\s*[-+]?[0-9])(?!\s*[:=])")
 _SHAPE_JOINT = re.compile(r"\s*[,xX*]\s*|\s+")
 _LIST_JOINT = re.compile(r"\s*,\s*|\s+")
@@ -35,7 +35,7 @@ _SPACE = re.compile(r"\s*")
 _DRIVER_NAME = re.compile(r"@([^\s=]+)(?:\s+|$)")
 _NOTHING = re.compile(r"(?:scalar\s*)?(?=$|[,;@])")
 _SHAPE_FORM = "write NAME=1,3,640,640, with a whole number for every axis"
-_DIM_FORM = "write NAME=N, such as batch=1, batch=1,4,8 for several sizes, or length=1..64 for a range"
+_DIM_FORM = "write NAME=N, such as batch=1, batch=1,4,8 for several sizes, or h=32..640 or h=32..640:32 for a range"
 
 
 def half_width(text: str) -> str:
@@ -112,12 +112,12 @@ class _Scanner:
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.subject}: {cause}; {self.form}")
 
-    def bare(self) -> Sizes | None:
+    def bare(self) -> Listed | None:
         """The sizes, if the text holds nothing else."""
         found = self._sizes(0) if self.text else None
         return found[0] if found and _skip(_BETWEEN, self.text, found[1]) == len(self.text) else None
 
-    def entries(self) -> Iterator[tuple[str, Sizes]]:
+    def entries(self) -> Iterator[tuple[str, Listed]]:
         if not self.text:
             raise self.error("it is empty")
         at = 0
@@ -155,7 +155,7 @@ class _Scanner:
                 if character == "=":
                     return
 
-    def _sizes(self, at: int) -> tuple[Sizes, int] | None:
+    def _sizes(self, at: int) -> tuple[Listed, int] | None:
         opening = _OPENING.match(self.text, at)
         sizes, end = self._numbers(opening.end() if opening else at)
         if opening:
@@ -167,7 +167,7 @@ class _Scanner:
             return (), nothing.end()
         return ((), at) if self.text[at - 1 : at].isspace() and any(self._known_names(at)) else None
 
-    def _numbers(self, at: int) -> tuple[Sizes, int]:
+    def _numbers(self, at: int) -> tuple[Listed, int]:
         sizes, end = [], at
         while (size := _SIZE.match(self.text, at)) and not any(self._known_names(at)):
             sizes.append(_size(size))
@@ -188,14 +188,14 @@ class _Scanner:
         return "a size or a name is missing"
 
 
-def read_size(text: str) -> int | None:
+def read_size(text: str) -> Extent | None:
     """One size, or a range."""
     match = _SIZE.fullmatch(half_width(text).strip())
     return _size(match) if match else None
 
 
-def _size(match: re.Match[str]) -> int:
-    return int(match[1]) if match[2] is None else span(int(match[1]), int(match[2]))
+def _size(match: re.Match[str]) -> Extent:
+    return int(match[1]) if match[2] is None else span(int(match[1]), int(match[2]), int(match[3] or 1))
 
 
 def _skip(pattern: re.Pattern[str], text: str, at: int) -> int:
@@ -209,7 +209,7 @@ def _only_input(inputs: Sequence[str], subject: str) -> str:
     return inputs[0]
 
 
-def _record(table: Table, name: str, sizes: Sizes, source: str) -> None:
+def _record(table: Table, name: str, sizes: Listed, source: str) -> None:
     if table.setdefault(name, sizes) != sizes:
         raise InputError(f"{source} gives {name!r} twice, as {list(table[name])} and as {list(sizes)}; keep one")
 
@@ -284,7 +284,7 @@ def _add_dims(dims: Table, table: _Document, path: Path) -> None:
         _record(dims, name, tuple(dict.fromkeys(sizes)), str(path))
 
 
-def _file_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Sizes:
+def _file_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Listed:
     if isinstance(value, str):
         sizes = _Scanner(value.strip(), (), joint, subject, _SHAPE_FORM).bare()
         if sizes is None:
@@ -293,7 +293,7 @@ def _file_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Sizes:
     return tuple(_file_size(item, subject) for item in (value if isinstance(value, list) else [value]))
 
 
-def _file_size(item: Any, subject: str) -> int:
+def _file_size(item: Any, subject: str) -> Extent:
     if isinstance(item, str) and (size := read_size(item)) is not None:
         return size
     if type(item) in (int, float) and abs(item) < 1 << 63 and item == int(item):

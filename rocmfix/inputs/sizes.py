@@ -3,13 +3,14 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rocmfix.errors import InputError
 from rocmfix.findings import Dim
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec, shape_text
+from rocmfix.inputs.ranges import Extent, Extents, Range, Ranges, Span, upper
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -35,11 +36,13 @@ class OpenAxis:
 @dataclass(frozen=True)
 class Sizes:
     specs: dict[str, Spec]
-    """Each input, with what was given filled in."""
+    """Each input, with what was given filled in. An axis that has a range has its upper size."""
+    spans: dict[tuple[str, int], Span]
+    """By input and axis."""
     open_axes: tuple[OpenAxis, ...]
-    clashes: dict[str, dict[str, int]]
+    clashes: dict[str, dict[str, Extent]]
     """For a dimension name that was given different sizes: its size at each place."""
-    named: dict[str, int]
+    named: dict[str, Extent]
     """The sizes that the user gave by name."""
 
     @property
@@ -50,6 +53,35 @@ class Sizes:
     @property
     def known(self) -> Shapes:
         return {name: spec.dims for name, spec in self.specs.items() if spec.dims is not None}
+
+    @property
+    def extents(self) -> Extents:
+        """The known shapes as the user states them."""
+        return self.with_spans(self.known)
+
+    @property
+    def sample_specs(self) -> dict[str, Spec]:
+        """A sample may have any size in a range."""
+        specs = dict(self.specs)
+        for (name, axis), span in self.spans.items():
+            dtype, shape = specs[name].dtype, specs[name].shape or ()
+            specs[name] = Spec(dtype, (*shape[:axis], str(span), *shape[axis + 1 :]))
+        return specs
+
+    def with_spans(self, shapes: Shapes) -> Extents:
+        return {
+            name: tuple(self.spans.get((name, axis), size) for axis, size in enumerate(shape))
+            for name, shape in shapes.items()
+        }
+
+    def ranges(self, model: Model) -> Ranges:
+        """Axes vary together where the model gives them one name."""
+        places: dict[tuple[str, Span], list[tuple[str, int]]] = defaultdict(list)
+        for (name, axis), span in self.spans.items():
+            declared = model.input_specs[name].shape
+            label = declared[axis] if declared else None
+            places[label if isinstance(label, str) else f"{name}[{axis}]", span].append((name, axis))
+        return tuple(Range(label, span.low, span.high, span.step, tuple(at)) for (label, span), at in places.items())
 
     def filled(self, sizes: Mapping[OpenAxis, int] | None = None) -> Shapes:
         """Every shape, with 1 for what is still open, as MIGraphX has it."""
@@ -75,9 +107,7 @@ def check_input_name(model: Model, name: str, flag: str) -> None:
         raise InputError(f"{flag}: the model has no tensor input '{name}'{hint}. {describe_inputs(model)}")
 
 
-def resolve(
-    model: Model, shapes: Mapping[str, tuple[int, ...]], dims: Mapping[str, int], *, carry: bool = True
-) -> Sizes:
+def resolve(model: Model, shapes: Extents, dims: Mapping[str, Extent], *, carry: bool = True) -> Sizes:
     """A size that is carried from another input gives way. A shape and a named size must agree."""
     declared = model.input_specs
     _check_dims(model, dims)
@@ -85,18 +115,31 @@ def resolve(
     for label, size in dims.items():
         refuse_conflict(label, [size], given.get(label, {}))
     clashes = {label: places for label, places in given.items() if len(set(places.values())) > 1}
-    carried = {label: next(iter(places.values())) for label, places in given.items() if carry and label not in clashes}
-    named: dict[Dim, int] = {**carried, **dims}  # type: ignore[dict-item]
-    specs = {
-        name: Spec(spec.dtype, shapes.get(name, spec.shape and tuple(named.get(size, size) for size in spec.shape)))
-        for name, spec in declared.items()
-    }
-    return Sizes(specs, tuple(_open_axes(specs, declared)), clashes, dict(dims))
+    carried = _carried(given, clashes) if carry else {}
+    specs: dict[str, Spec] = {}
+    spans: dict[tuple[str, int], Span] = {}
+    for name, spec in declared.items():
+        shape = shapes[name] if name in shapes else spec.shape and _named(spec.shape, {**carried, **dims})
+        specs[name] = Spec(spec.dtype, None if shape is None else tuple(map(_upper_or_open, shape)))
+        spans |= {(name, axis): size for axis, size in enumerate(shape or ()) if isinstance(size, Span)}
+    return Sizes(specs, spans, tuple(_open_axes(specs, declared)), clashes, dict(dims))
 
 
-def named_axes(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, dict[str, int]]:
+def _carried(given: Mapping[str, Mapping[str, Extent]], clashes: Container[str]) -> dict[str, Extent]:
+    return {label: next(iter(places.values())) for label, places in given.items() if label not in clashes}
+
+
+def _named(shape: tuple[Dim, ...], named: Mapping[str, Extent]) -> tuple[Dim | Span, ...]:
+    return tuple(named.get(size, size) if isinstance(size, str) else size for size in shape)
+
+
+def _upper_or_open(size: Dim | Span) -> Dim:
+    return size.high if isinstance(size, Span) else size
+
+
+def named_axes(model: Model, shapes: Extents) -> dict[str, dict[str, Extent]]:
     """For each dimension name, the size that the shapes give it at each place."""
-    given: dict[str, dict[str, int]] = defaultdict(dict)
+    given: dict[str, dict[str, Extent]] = defaultdict(dict)
     for name, shape in shapes.items():
         _check_shape(model, name, shape)
         for axis, (label, size) in enumerate(zip(model.input_specs[name].shape or (), shape, strict=False)):
@@ -105,7 +148,7 @@ def named_axes(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> dict[str,
     return dict(given)
 
 
-def with_named(model: Model, shapes: Shapes, named: Mapping[str, int]) -> Shapes:
+def with_named(model: Model, shapes: Extents, named: Mapping[str, Extent]) -> Extents:
     """The shapes, with these sizes on the axes that have these names."""
     return {
         name: tuple(
@@ -116,7 +159,7 @@ def with_named(model: Model, shapes: Shapes, named: Mapping[str, int]) -> Shapes
     }
 
 
-def refuse_conflict(label: str, named: Sequence[int], places: Mapping[str, int], file: str | None = None) -> None:
+def refuse_conflict(label: str, named: Sequence[Extent], places: Mapping[str, Extent], file: str | None = None) -> None:
     """`file` is the shapes file, if the named sizes come from there."""
     for place, size in places.items():
         if any(each != size for each in named):
@@ -140,7 +183,7 @@ def bind(model: Model, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Model:
     return Model(proto, model.folder, model.origins, model.file, model.value_ranges)
 
 
-def _check_dims(model: Model, dims: Mapping[str, int]) -> None:
+def _check_dims(model: Model, dims: Mapping[str, Extent]) -> None:
     shapes = (spec.shape or () for spec in model.input_specs.values())
     names = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, str))
     for name, size in dims.items():
@@ -150,7 +193,7 @@ def _check_dims(model: Model, dims: Mapping[str, int]) -> None:
         _check_size(size, f"--dim {name}")
 
 
-def _check_shape(model: Model, name: str, shape: tuple[int, ...]) -> None:
+def _check_shape(model: Model, name: str, shape: tuple[Extent, ...]) -> None:
     check_input_name(model, name, "--shape")
     declared, subject = model.input_specs[name].shape, f"--shape {name}={','.join(map(str, shape))}"
     for size in shape:
@@ -165,8 +208,8 @@ def _check_shape(model: Model, name: str, shape: tuple[int, ...]) -> None:
             raise InputError(f"{subject}: axis {axis} of '{name}' is fixed at {fixed}, in {shape_text(declared)}")
 
 
-def _check_size(size: int, subject: str) -> None:
-    if not 0 <= size <= _MAX_SIZE:
+def _check_size(size: Extent, subject: str) -> None:
+    if not 0 <= upper(size) <= _MAX_SIZE:
         raise InputError(f"{subject}: {size} cannot be a size; give a whole number from 1 to {_MAX_SIZE}")
 
 

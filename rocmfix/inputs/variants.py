@@ -11,14 +11,14 @@ from pathlib import Path
 
 from rocmfix.errors import InputError
 from rocmfix.graph.load import ModelSource
-from rocmfix.inputs.ranges import Span, span
+from rocmfix.inputs.ranges import Extent, Extents, Span, span, upper
 from rocmfix.inputs.request import Request, read_model, request_for
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.stated_sizes import read_sizes
 
 MOST_VARIANTS = 256
 
-Variant = dict[str, int]
+Variant = dict[str, Extent]
 """One size, or one range, for each name that has a list."""
 
 
@@ -36,7 +36,7 @@ def read_profiles(source: ModelSource, settings: Settings) -> Request:
     model = read_model(source, settings)
     dims = read_sizes(model, settings)[1]
     profiles = _combinations({name: _up_to_each(sizes) for name, sizes in _lists(dims).items()})
-    profiles.sort(key=lambda profile: math.prod(map(int, profile.values())))
+    profiles.sort(key=lambda profile: math.prod(map(upper, profile.values())))
     request = request_for(source, model, _choosing(profiles[-1], dims, settings))
     return replace(request, profiles=tuple(profiles))
 
@@ -55,11 +55,11 @@ def in_words(variant: Variant) -> str:
     return ", ".join(f"{name}={size}" for name, size in variant.items())
 
 
-def _lists(dims: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+def _lists(dims: Extents) -> dict[str, Sequence[Extent]]:
     return {name: sizes for name, sizes in dims.items() if len(sizes) > 1}
 
 
-def _combinations(lists: Mapping[str, Sequence[int]]) -> list[Variant]:
+def _combinations(lists: Mapping[str, Sequence[Extent]]) -> list[Variant]:
     if (count := math.prod(map(len, lists.values()))) > MOST_VARIANTS:
         raise InputError(
             f"the lists in --dim give {count:,} combinations, and the limit is {MOST_VARIANTS}; list fewer"
@@ -67,11 +67,19 @@ def _combinations(lists: Mapping[str, Sequence[int]]) -> list[Variant]:
     return [dict(zip(lists, chosen, strict=True)) for chosen in itertools.product(*lists.values())]
 
 
-def _choosing(variant: Variant, dims: Mapping[str, Sequence[int]], settings: Settings) -> Settings:
+def _choosing(variant: Variant, dims: Extents, settings: Settings) -> Settings:
     """The settings that ask for this variant alone."""
-    return replace(settings, dims={**dims, **variant}) if variant else settings
+    chosen = {name: _as_option(variant.get(name, sizes[0])) for name, sizes in dims.items()}
+    return replace(settings, dims=chosen) if variant else settings
 
 
-def _up_to_each(sizes: Sequence[int]) -> list[int]:
-    low = min(size.low if isinstance(size, Span) else min(size, 1) for size in sizes)
-    return [span(low, high) for high in sorted(set(map(int, sizes)))]
+def _as_option(size: Extent) -> int | str:
+    return str(size) if isinstance(size, Span) else size
+
+
+def _up_to_each(sizes: Sequence[Extent]) -> list[Extent]:
+    """They start at the least size, and have the widest step that misses no size."""
+    spans = [size if isinstance(size, Span) else Span(min(size, 1), size) for size in sizes]
+    low = min(each.low for each in spans)
+    step = math.gcd(*(each.step for each in spans), *(each.low - low for each in spans))
+    return [span(low, high, step) for high in sorted({each.high for each in spans})]

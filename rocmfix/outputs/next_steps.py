@@ -11,9 +11,9 @@ from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
 from rocmfix.findings import NextStep
 from rocmfix.inputs.input_files import parse_value_ranges
+from rocmfix.inputs.ranges import Extents
 from rocmfix.inputs.request import IN_MEMORY, Request
 from rocmfix.inputs.settings import Settings, texts
-from rocmfix.inputs.sizes import Shapes
 
 INSTALL = NextStep(reason="Get a CPU-only MIGraphX, then run this again:", command="rocmfix runtime install")
 INSTALL_SIMULATOR = NextStep(
@@ -33,13 +33,13 @@ def inspect(request: Request) -> list[NextStep]:
     return step(request, "See the inputs and their dimensions:", "inspect", {})
 
 
-def bundle(request: Request, shapes: Shapes) -> list[NextStep]:
+def bundle(request: Request, shapes: Extents) -> list[NextStep]:
     if request.size_flags is not None:
         return []  # it has to be made from the bounded model, once that is written
     return step(request, "Make a bug report for MIGraphX's maintainers:", "bundle", shapes)
 
 
-def step(request: Request, reason: str, command: str, shapes: Shapes, extra: Sequence[str] = ()) -> list[NextStep]:
+def step(request: Request, reason: str, command: str, shapes: Extents, extra: Sequence[str] = ()) -> list[NextStep]:
     """The same model, sizes and machine, under another command. A model in memory has no command line."""
     if request.info.path == IN_MEMORY:
         return []

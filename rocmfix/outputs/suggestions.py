@@ -6,7 +6,7 @@ from dataclasses import replace
 from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Finding, NextStep
-from rocmfix.inputs.sizes import Shapes
+from rocmfix.inputs.ranges import Extents
 from rocmfix.outputs import next_steps
 from rocmfix.passes.draft import Draft
 from rocmfix.plan.advice import Advice
@@ -112,7 +112,7 @@ def _flags(policy: Policy) -> list[str]:
     return [flag for flag, is_given in given.items() if is_given]
 
 
-def _shapes(draft: Draft) -> Shapes:
+def _shapes(draft: Draft) -> Extents:
     if draft.samples is None:
-        return draft.request.sizes.filled()
+        return draft.request.sizes.with_spans(draft.request.sizes.filled())
     return {name: array.shape for name, array in draft.sample.items()}

@@ -121,10 +121,11 @@ def _profile(plan: Plan) -> dict[str, Any]:
         if place := place_of(name):
             crops.setdefault(place[0], []).append([place[1], name])
     spans = (
-        SizeRange(size_name(*each.places[0]), each.low, each.high, [*map(list, each.places)]) for each in request.ranges
+        SizeRange(size_name(*each.places[0]), each.low, each.high, [*map(list, each.places)], each.step)
+        for each in request.ranges
     )
     return {
-        "shapes": {name: list(map(int, shape)) for name, shape in request.sizes.known.items()},
+        "shapes": {name: list(shape) for name, shape in request.sizes.known.items()},
         "ranges": list(map(asdict, spans)),
         "crops": crops,
         "caches": list(rewritten.caches) if rewritten else [],

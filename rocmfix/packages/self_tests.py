@@ -100,7 +100,7 @@ class SelfTests:
     def _start(self, shapes: dict[str, tuple[int, ...]], is_gentle: bool) -> _Walk:
         request = self._plan.request
         sample = self._within_limits(samples.generate(request.model, shapes, gentle=is_gentle))
-        values = {name: pad(sample[name], list(map(int, shape))) for name, shape in request.sizes.known.items()}
+        values = {name: pad(sample[name], shape) for name, shape in request.sizes.known.items()}
         for name, axis in (each.places[0] for each in request.ranges):
             values[size_name(name, axis)] = np.array([shapes[name][axis]], np.int32)
         return _Walk(sample, values)

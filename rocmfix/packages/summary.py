@@ -32,7 +32,7 @@ def profile_summary(number: int, plan: Plan) -> Profile:
 def _sizes(plan: Plan) -> str:
     stated = plan.request.sizes
     named = [f"{name}={size}" for name, size in stated.named.items()]
-    shapes = [f"{name}={','.join(map(str, shape))}" for name, shape in stated.known.items() if shape]
+    shapes = [f"{name}={','.join(map(str, shape))}" for name, shape in stated.extents.items() if shape]
     return ", ".join(named) if named else " ".join(shapes)
 
 

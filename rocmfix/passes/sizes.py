@@ -12,7 +12,6 @@ from rocmfix.graph import protos
 from rocmfix.graph.model import Model
 from rocmfix.inputs import samples, sizes
 from rocmfix.inputs.given import read_values
-from rocmfix.inputs.ranges import Span
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes.draft import Draft
 from rocmfix.verify.sample import Samples
@@ -29,7 +28,7 @@ def pin(draft: Draft, pins: Assignments) -> Draft:
     protos.keep_items(proto.graph.input, lambda value: value.name not in values)
     for name, array in values.items():
         shape = array.shape or stated.specs[name].dims
-        if any(isinstance(size, Span) for size in stated.specs[name].shape or ()):
+        if any(each == name for each, _ in stated.spans):
             raise InputError(f"--pin {name}: the input has a range of sizes, and a constant has one size")
         if shape is None:
             raise InputError(f"--pin {name}: the input's shape is open; pass --shape for it, or pin a list")
@@ -40,7 +39,7 @@ def pin(draft: Draft, pins: Assignments) -> Draft:
 def with_model(draft: Draft, model: Model) -> Draft:
     """As if the user had given this model, which has some of the first one's inputs."""
     request, stated = draft.request, draft.request.sizes
-    shapes = {name: shape for name, shape in stated.known.items() if name in model.inputs}
+    shapes = {name: shape for name, shape in stated.extents.items() if name in model.inputs}
     named = {size for spec in model.input_specs.values() for size in spec.shape or ()}
     resolved = sizes.resolve(model, shapes, {name: size for name, size in stated.named.items() if name in named})
     given = {name: array for name, array in request.given.items() if name in model.inputs}

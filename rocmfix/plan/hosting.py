@@ -97,8 +97,7 @@ def _bound_around_host(original: Draft, context: Context) -> tuple[Draft, Bounde
 
 
 def _at_upper_sizes(done: Plan, reason: str) -> Plan:
-    shapes = {name: tuple(map(int, shape)) for name, shape in done.request.sizes.known.items()}
-    request = replace(done.request, sizes=sizes.resolve(done.draft.model, shapes, {}))
+    request = replace(done.request, sizes=sizes.resolve(done.draft.model, done.request.sizes.known, {}))
     note = f"The model is not bounded, so other sizes than the upper ones run on the host. {reason}"
     return replace(done, request=request, draft=replace(done.draft, request=request).adding(notes=[note]))
 

@@ -36,8 +36,7 @@ def ranged_model(inputs, body, constants, opset, dims):
 def bound(inputs, body, constants="", *, opset=18, max_length=None, **dims):
     proto, dims = ranged_model(inputs, body, constants, opset, dims)
     request = read_request(proto, Settings(dims=dims))
-    shapes = {name: tuple(map(int, shape)) for name, shape in request.sizes.known.items()}
-    return proto, request, bounded(request.model, shapes, request.ranges, max_length, lambda _name: None)
+    return proto, request, bounded(request.model, request.sizes.known, request.ranges, max_length, lambda _name: None)
 
 
 def assert_bounds(inputs, body, constants="", *, values=None, **options):
@@ -46,7 +45,7 @@ def assert_bounds(inputs, body, constants="", *, values=None, **options):
     model, rng = rewritten.model, np.random.default_rng(0)
     onnx.checker.check_model(model.proto, full_check=True)
     original, static, compared = runner(proto), runner(model.proto), 0
-    points = list(itertools.product(*(range(each.low, each.high + 1) for each in request.ranges)))
+    points = list(itertools.product(*(range(each.low, each.high + 1, each.step) for each in request.ranges)))
     for point in (points * 4)[:: max(len(points) // _MOST_POINTS, 1)][: max(len(points), 4)]:
         sized = {place: size for each, size in zip(request.ranges, point, strict=True) for place in each.places}
         feeds = {}

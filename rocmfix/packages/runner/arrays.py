@@ -70,7 +70,7 @@ def true_sizes(profile: Profile, feeds: Tensors) -> Tensors | None:
         return None
     for span in profile.ranges:
         size = feeds[span.places[0][0]].shape[span.places[0][1]]
-        if not span.low <= size <= span.high:
+        if size not in range(span.low, span.high + 1, span.step):
             return None
         sizes[span.input] = np.array([size], np.int32)
         for name, axis in span.places:

@@ -51,6 +51,7 @@ class SizeRange:
     high: int
     places: list[list[Any]]
     """Each input and axis that has this size."""
+    step: int
 
 
 @dataclass(frozen=True)
@@ -205,7 +206,7 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
         Profile(
             [programs[index] for index in each["programs"]],
             dict(each["shapes"]),
-            [SizeRange(span["input"], int(span["low"]), int(span["high"]), span["places"]) for span in each["ranges"]],
+            [_size_range(span) for span in each["ranges"]],
             dict(each["crops"]),
             list(each["caches"]),
             dict(each["overflows"]),
@@ -228,6 +229,10 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
         verified["target"],
         verified["arch"],
     )
+
+
+def _size_range(span: dict[str, Any]) -> SizeRange:
+    return SizeRange(span["input"], int(span["low"]), int(span["high"]), span["places"], int(span.get("step", 1)))
 
 
 def _limit(low: float | None, high: float | None) -> tuple[float, float]:

@@ -73,6 +73,14 @@ class Emitter(Builder):
     def clamp(self, x: Integer, low: Integer, high: Integer) -> Value:
         return self.maximum(self.minimum(x, high), low)
 
+    def nearest_below(self, x: Value, variable: Variable) -> Value:
+        """The variable's largest value that is at most `x`, or else its least."""
+        clamped = self.clamp(x, variable.low, variable.high)
+        return clamped if variable.step == 1 else self._position(clamped, variable) * variable.step + variable.low
+
+    def _position(self, x: Value, variable: Variable) -> Value:
+        return x - variable.low if variable.step == 1 else self.divide(x - variable.low, variable.step)
+
     def divide(self, a: Integer, b: Integer) -> Value:
         return self.integer(a) / self.integer(b)
 
@@ -88,7 +96,7 @@ class Emitter(Builder):
         # The GPU may round floats in another way, and a size must not move by that.
         place = self.integer(0)
         for each in size.variables:
-            place = place * (each.high - each.low + 1) + (self.integer(each.size) - each.low)
+            place = place * each.count + self._position(self.integer(each.size), each)
         table = size.table.ravel()
         return self.Gather(
             self.const(table.clip(-LARGEST, LARGEST).astype(np.int32) if table.dtype.kind in "iu" else table), place

@@ -8,6 +8,7 @@ import numpy as np
 from rocmfix.graph.buffers import crop, pad
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
+from rocmfix.inputs.ranges import Range, Ranges
 
 _SIZE_NAME = re.compile(r"(.*)\.size(\d+)", re.DOTALL)
 _USAGE = """\
@@ -56,6 +57,11 @@ def cropped(model: Model, outputs: Sequence[Array], count: int) -> list[Array] |
     return list(results.values())
 
 
-def usage(places: Sequence[tuple[str, int]]) -> str:
-    lines = (f"padded[{size_name(*each)!r}] = np.int32([feeds[{each[0]!r}].shape[{each[1]}]])\n" for each in places)
-    return _USAGE.format(sizes="".join(lines))
+def usage(ranges: Ranges) -> str:
+    return _USAGE.format(sizes="".join(map(_size_line, ranges)))
+
+
+def _size_line(sizes: Range) -> str:
+    name, axis = sizes.places[0]
+    step = f"  # only {sizes.low} to {sizes.high} in steps of {sizes.step}" if sizes.step > 1 else ""
+    return f"padded[{size_name(name, axis)!r}] = np.int32([feeds[{name!r}].shape[{axis}]]){step}\n"

@@ -60,7 +60,7 @@ def bound(
     draft = draft.adding(
         Stage(name="bound", status="passed", seconds=since(start)), notes=[*notes, *_limits(rewritten)]
     )
-    draft = draft.recording(max_abs_difference=largest, usage=interface.usage([r.places[0] for r in request.ranges]))
+    draft = draft.recording(max_abs_difference=largest, usage=interface.usage(request.ranges))
     static = sizes.resolve(model, {}, {})
     draft = replace(
         draft,
@@ -85,18 +85,14 @@ def _ranges_by_use(request: Request, model: Model) -> dict[str, Interval]:
     integers = [name for name, spec in request.model.input_specs.items() if spec.dtype.kind in "iu"]
     if not integers:
         return {}
-    original = sizes.bind(request.model, _upper_shapes(request))
+    original = sizes.bind(request.model, request.sizes.filled())
     before, after = (GraphFacts(each, infer.infer(each)).ranges.uses for each in (original, model))
     return {name: before[name].allowed for name in integers if name in before and name not in after}
 
 
-def _upper_shapes(request: Request) -> dict[str, tuple[int, ...]]:
-    return {name: tuple(map(int, shape)) for name, shape in request.sizes.filled().items()}
-
-
 def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
     request, model = draft.request, draft.model
-    variables = [Variable(each.name, each.low, each.high) for each in request.ranges]
+    variables = [Variable(each.name, each.low, each.high, each.step) for each in request.ranges]
     guesses = [point for fraction in points.FRACTIONS for point in points.candidates(variables, Domain(), fraction)]
 
     @functools.cache
@@ -136,7 +132,7 @@ def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, c
 
     if any(each.fatal for each in objections(model)):
         refuse_an_invalid_original()
-    uppers = _upper_shapes(request)
+    uppers = request.sizes.filled()
     try:
         host = None if hosted is None else Host(hosted, observed, decided_by_data, crops_outputs)
         return bounded(model, uppers, request.ranges, request.settings.max_length, seen, host)
@@ -263,8 +259,8 @@ def _limits(rewritten: Rewritten) -> Iterator[str]:
 def _flags(request: Request) -> tuple[str, ...]:
     """The sizes as a command gives them."""
     named = request.sizes.named
-    implied = sizes.resolve(request.model, {}, named).known
-    shapes = {name: shape for name, shape in request.sizes.known.items() if implied.get(name) != shape}
+    implied = sizes.resolve(request.model, {}, named).extents
+    shapes = {name: shape for name, shape in request.sizes.extents.items() if implied.get(name) != shape}
     return (*(word for name, size in named.items() for word in ("--dim", f"{name}={size}")), *shape_flags(shapes))
 
 

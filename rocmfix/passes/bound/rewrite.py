@@ -56,7 +56,7 @@ def bounded(
     """`shapes` has the upper sizes. Raises Refusal, which names the node if one is the cause."""
     if others := model.inputs.keys() - shapes.keys():
         raise Refusal(f"its input '{min(others)}' is not a tensor")
-    variables = {size_name(*each.places[0]): Variable(each.name, each.low, each.high) for each in ranges}
+    variables = {size_name(*each.places[0]): Variable(each.name, each.low, each.high, each.step) for each in ranges}
     if taken := variables.keys() & protos.defined_names(model.proto.graph):
         raise InputError(f"the model already has a tensor named '{min(taken)}'; is it bounded already?")
     placed = {place: variables[size_name(*each.places[0])] for each in ranges for place in each.places}
@@ -67,8 +67,9 @@ def bounded(
         c = Bounder(*parts) if host is None else HostingBounder(*parts, host)
         for name, variable in variables.items():
             given = Value(c.b, name, _SIZE)
-            c.b.define(variable, clamped := c.b.clamp(given, variable.low, variable.high))
-            if host is None:  # a package's runner tests the sizes itself
+            c.b.define(variable, clamped := c.b.nearest_below(given, variable))
+            # A package's runner tests the sizes itself, but an earlier release's tests only their ends.
+            if host is None or variable.step > 1:
                 c.overflows.append(c.b.Or(c.b.less(given, clamped), c.b.less(clamped, given)))
         for name, shape in shapes.items():
             sizes = [placed[name, axis].size if (name, axis) in placed else n for axis, n in enumerate(shape)]

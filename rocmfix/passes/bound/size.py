@@ -26,12 +26,21 @@ class Variable:
     name: str
     low: int
     high: int
+    step: int = 1
     number: int = field(default_factory=lambda: next(_numbers))
+
+    @property
+    def count(self) -> int:
+        return self.position(self.high) + 1
+
+    def position(self, value: int) -> int:
+        """Along its axis of a table."""
+        return (value - self.low) // self.step
 
     @cached_property
     def size(self) -> Size:
         _require_room([self])
-        return Size((self,), np.arange(self.low, self.high + 1))
+        return Size((self,), np.arange(self.low, self.high + 1, self.step))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +58,7 @@ class Size:
 
     def over(self, variables: Sequence[Variable]) -> Array:
         """The table, ready to broadcast over more variables."""
-        return self.table.reshape([each.high - each.low + 1 if each in self.variables else 1 for each in variables])
+        return self.table.reshape([each.count if each in self.variables else 1 for each in variables])
 
     def __add__(self, other: Number) -> Number:
         return compute(np.add, self, other, op="Add")
@@ -177,8 +186,8 @@ class Domain:
         allowed = np.ones(number.table.shape, bool)
         for variables, table in self._conditions.items():
             if shared := tuple(each for each in variables if each in number.variables):
-                known = {each: value for each, value in (given or {}).items() if each not in shared}
-                at = [slice(known[v] - v.low, known[v] - v.low + 1) if v in known else slice(None) for v in variables]
+                known = {each: each.position(value) for each, value in (given or {}).items() if each not in shared}
+                at = [slice(known[v], known[v] + 1) if v in known else slice(None) for v in variables]
                 others = tuple(axis for axis, each in enumerate(variables) if each not in shared)
                 allowed &= Size(shared, np.asarray(table[tuple(at)].any(others))).over(number.variables)
         values: Array = number.table[allowed]
@@ -200,6 +209,6 @@ class Domain:
 
 
 def _require_room(variables: Sequence[Variable]) -> None:
-    if (count := math.prod(each.high - each.low + 1 for each in variables)) > MOST_SIZES:
+    if (count := math.prod(each.count for each in variables)) > MOST_SIZES:
         names = ", ".join(each.name for each in variables)
         raise Refusal(f"a size depends on {names}, which give {count:,} cases; narrow a range, or fix one of them")
