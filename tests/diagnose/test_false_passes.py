@@ -183,7 +183,7 @@ def test_drift_beyond_the_noise_floor_is_an_error(monkeypatch):
     monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
     report = check(model, inputs=feeds, values="x=-9..9")
     assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
-    monkeypatch.setattr("rocmfix.compare.noise.floor", lambda *given: [1e-9] * len(given[-1]))
+    monkeypatch.setattr("rocmfix.compare.noise.floors", lambda *given: [[1e-9] * len(given[-1])])
     assert [each.code for each in check(model, inputs=feeds).errors] == ["numerical-drift"]
 
 
@@ -196,7 +196,7 @@ def test_a_topk_of_many_rows_hides_no_drift(monkeypatch, ranked, more_outputs):
     monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
     report = check(model, inputs=feeds, values="x=-9..9")
     assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
-    monkeypatch.setattr("rocmfix.compare.noise.floor", lambda *given: [1e-9] * len(given[-1]))
+    monkeypatch.setattr("rocmfix.compare.noise.floors", lambda *given: [[1e-9] * len(given[-1])])
     report = check(model, inputs=feeds)
     assert ([each.code for each in report.errors], blamed(report)) == (["numerical-drift"], ["step"])
 
