@@ -70,7 +70,7 @@ def halved(model, out, **options):
 
 
 def on_migraphx(path, feeds, arch=None):
-    harness = shared._session(EngineOptions(target="sim" if arch else "ref", arch=arch)).harness()
+    harness = shared._context(EngineOptions(target="sim" if arch else "ref", arch=arch)).harness()
     proto = onnx.load(path)
     for value in proto.graph.input:
         for dim, size in zip(value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=True):
