@@ -45,11 +45,11 @@ def listing(manifest: Manifest, failures: Sequence[Distinct], names: Sequence[st
         what = "no reproducer"
         if reproducer := entry.reproducer:
             values = "made-up values" if reproducer.values == "synthetic" else "REAL weights or samples"
-            what = f"{reproducer.nodes} node{'s' * (reproducer.nodes != 1)} with {values}"
+            what = f"{reproducer.nodes} {'node' if reproducer.nodes == 1 else 'nodes'} with {values}"
         yield f"{failure.folder}/: {entry.code}, {what} ({inside})"
     if manifest.model:
         count = sum(name.startswith(MODEL_FOLDER) for name in names)
-        yield f"{MODEL_FOLDER}: the WHOLE model with its weights ({count} file{'s' * (count != 1)})"
+        yield f"{MODEL_FOLDER}: the WHOLE model with its weights ({count} {'file' if count == 1 else 'files'})"
 
 
 def _variable(value: str, names: Names) -> str:

@@ -49,11 +49,7 @@ def _growing(fault: Fault, index: int) -> Iterator[list[int]]:
 def _closed(fault: Fault, nodes: Collection[int], barred: Collection[int]) -> list[int]:
     """With the producers of what no input or initializer can stand in for, such as a sequence."""
     model, trace = fault.model, fault.trace
-    found = list(nodes)
-    for index in found:
-        parents = (model.producer.get(name) for name in model.reads[index] if not can_stand_in(model, trace, name))
-        found += {each for each in parents if each is not None and each not in barred}.difference(found)
-    return sorted(found)
+    return sorted(model.ancestors(nodes, barred, through=lambda name: not can_stand_in(model, trace, name)))
 
 
 def _shows(oracle: Oracle, fault: Fault, nodes: list[int]) -> bool:

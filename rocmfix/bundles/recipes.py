@@ -107,8 +107,8 @@ class Search:
 
     def _refined(self, recipe: Recipe) -> Recipe:
         """Then one size at a time, and one real tensor at a time."""
-        for size in self._sizes(recipe)[:_REFINED_SIZES] if self._shrink else ():
-            if not self._is_large(recipe):
+        for size in self._sizes(recipe)[:_REFINED_SIZES]:
+            if not self._shrink or not self._is_large(recipe):
                 break
             now = recipe.sizes.get(size, size)
             targets = {2, 3, 8 + now % 4, 32 + now % 16, *(now // by for by in _DIVISORS if not now % by)}

@@ -75,7 +75,7 @@ def _slice_to_nothing(
 
 
 def _inner_nodes(proto: ModelProto) -> list[NodeProto]:
-    nested = [inner for node in proto.graph.node for inner in list(protos.all_nodes_of(node))[1:]]
+    nested = [inner for node in proto.graph.node for inner in protos.inner_nodes(node)]
     called = [inner for each in proto.functions for node in each.node for inner in protos.all_nodes_of(node)]
     return [*nested, *called]
 
@@ -83,8 +83,9 @@ def _inner_nodes(proto: ModelProto) -> list[NodeProto]:
 def _stubs(oracle: Oracle, case: Case) -> Iterator[tuple[str, str, str, tensors.Array]]:
     """For each output of a branch, a constant of its type and shape."""
     model, trace = case.model, oracle.trace(case)
-    for index, node in enumerate(model.nodes):
-        for body in bodies(model, trace, index) if node.op_type == "If" else ():
+    choices = {index: node for index, node in enumerate(model.nodes) if node.op_type == "If"}
+    for index, node in choices.items():
+        for body in bodies(model, trace, index):
             inner = oracle.harness.reference.trace(body.model, body.feeds)
             for name in body.model.outputs:
                 spec = inner.spec(name) if name in body.model.producer else None
@@ -96,7 +97,7 @@ def _stubbed(case: Case, node_name: str, attribute: str, output: str, stub: tens
     proto = case.model.copy_proto()
     fresh = edit.Namer.for_graph(proto.graph)
     node = next(each for each in proto.graph.node if each.name == node_name)
-    body, name = next(each.g for each in node.attribute if each.name == attribute), fresh("stub")
+    body, name = protos.bodies(node)[attribute], fresh("stub")
     body.node.append(helper.make_node("Constant", [], [name], fresh("Stub"), value=numpy_helper.from_array(stub)))
     for value in body.output:
         value.name = name if value.name == output else value.name

@@ -8,7 +8,7 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from rocmfix.graph import edit, protos
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
-from rocmfix.graph.quantization import ROUNDING_STEPS, Pair, Scope
+from rocmfix.graph.quantization import ROUNDING_STEPS, Pair, PairScope
 from rocmfix.graph.tensors import Array
 
 _QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear")
@@ -20,7 +20,7 @@ _LEVELS = 256
 class _Nodes:
     """Adds nodes to a graph in any order."""
 
-    def __init__(self, scope: Scope, fresh: edit.Namer) -> None:
+    def __init__(self, scope: PairScope, fresh: edit.Namer) -> None:
         self._graph, self.fresh = scope.graph, fresh
 
     def __call__(self, op_type: str, *inputs: str, **attributes: object) -> str:
@@ -40,7 +40,7 @@ def tipped(model: Model) -> Iterator[Model]:
     for sign in (1, -1) if _quantizes(model) else ():
         proto = model.copy_proto()
         fresh = edit.Namer.for_graph(proto.graph)
-        for scope in list(Scope(proto.graph, model.folder).with_bodies()):
+        for scope in list(PairScope(proto.graph, model.folder).with_bodies()):
             op = _Nodes(scope, fresh)
             for node in [each for each in scope.graph.node if each.op_type in _QUANTIZERS]:
                 # DynamicQuantizeLinear has no scale, and its range is the tensor's.
@@ -78,7 +78,7 @@ def _with_pairs_as(model: Model, result: Callable[[_Nodes, Pair, str], str]) -> 
     if not _quantizes(model):
         return None
     proto = model.copy_proto()
-    fresh, scopes = edit.Namer.for_graph(proto.graph), Scope(proto.graph, model.folder).with_bodies()
+    fresh, scopes = edit.Namer.for_graph(proto.graph), PairScope(proto.graph, model.folder).with_bodies()
     found = [(_Nodes(scope, fresh), pair) for scope in scopes for pair in scope.deleted_pairs()]
     for op, pair in found:
         name, kept = pair.dequantize.output[0], fresh("kept")

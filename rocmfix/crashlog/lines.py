@@ -94,4 +94,4 @@ def most_telling(lines: list[str]) -> tuple[str, ...]:
 def quote(line: str, at: int) -> str:
     """The line, cut to what is near one place in it."""
     start, end = max(0, at - _QUOTE_REACH), at + _QUOTE_REACH
-    return f"{'… ' * (start > 0)}{line[start:end]}{' …' * (end < len(line))}"
+    return f"{'… ' if start else ''}{line[start:end]}{' …' if end < len(line) else ''}"

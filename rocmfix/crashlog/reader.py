@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from rocmfix.crashlog import lines, program, recognize, switches
 from rocmfix.crashlog.build import Build, read_build
 from rocmfix.crashlog.check import FailedCheck, failed_check, fatal_signal
-from rocmfix.crashlog.kinds import COMPILER_PASS, OPERATOR_CHECK, UNKNOWN, Kind, LogStage
+from rocmfix.crashlog.kinds.kind import Kind, LogStage
+from rocmfix.crashlog.kinds.program import COMPILER_PASS, OPERATOR_CHECK
+from rocmfix.crashlog.kinds.traces import UNKNOWN
 from rocmfix.crashlog.operators import operators_of
 from rocmfix.crashlog.program import Instruction, TracedNode
 from rocmfix.crashlog.recognize import Sighting
@@ -130,4 +132,4 @@ def _settings(kind: Kind, seen: list[Sighting], failed_pass: str | None) -> list
         return switches.for_pass(failed_pass) if failed_pass else []
     words = " ".join(each.quote for each in seen).lower()
     fitting = [setting for setting, word in kind.switches.items() if word in words]
-    return fitting or list(kind.switches) * (kind.stage == "compile")
+    return list(kind.switches) if kind.stage == "compile" and not fitting else fitting

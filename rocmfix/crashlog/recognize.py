@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from rocmfix.crashlog.kinds import KINDS, PASS_NAME, Kind, LogStage
+from rocmfix.crashlog.kinds import KINDS
+from rocmfix.crashlog.kinds.kind import Kind, LogStage
+from rocmfix.crashlog.kinds.program import PASS_NAME
 from rocmfix.crashlog.lines import quote
 from rocmfix.errors import InputError
 from rocmfix.runners.simulator.cards import CARDS, DEFAULT_ARCH, find_card

@@ -2,7 +2,7 @@
 
 import re
 
-from rocmfix.crashlog.kinds import Place
+from rocmfix.crashlog.kinds.kind import Place
 from rocmfix.crashlog.reader import CrashLog
 from rocmfix.crashlog.recognize import nearest_card
 from rocmfix.findings import Finding, Report

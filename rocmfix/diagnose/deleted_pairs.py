@@ -10,7 +10,7 @@ from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.prober import Prober
 from rocmfix.findings import Difference
-from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING, REQUANTIZING, Scope, clips
+from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING, REQUANTIZING, PairScope, clips
 from rocmfix.runners.migraphx.outcome import Output
 from rocmfix.runners.reference.reference import CannotRun
 
@@ -62,7 +62,7 @@ def deleted_pair(prober: Prober, *, counts_rounding: bool) -> list[Fault]:
 
 def _plain_pairs(prober: Prober, counts_rounding: bool) -> Iterator[list[int]]:
     model, trace = prober.model, prober.trace
-    scope, rounding = Scope(model.proto.graph, model.folder), []
+    scope, rounding = PairScope(model.proto.graph, model.folder), []
     for pair in scope.deleted_pairs():
         first, last = (model.producer[node.output[0]] for node in (pair.quantize, pair.dequantize))
         between = [each for each in model.ancestors([last], [first]) if model.nodes[each].op_type == "Identity"]

@@ -23,17 +23,11 @@ def with_support(model: Model, values: Values, nodes: Iterable[int], barred: Con
     A computed constant does not behave like a stored one in MIGraphX (it has strides, and can be empty), so folding
     it would invent some failures and hide others.
     """
-    found = list(dict.fromkeys(nodes))
-    seen = set(found)
-    for index in found:
-        for name in model.reads[index]:
-            parent = model.producer.get(name)
-            if parent is None or parent in seen or parent in barred:
-                continue
-            if name in model.constants or not can_stand_in(model, values, name):
-                seen.add(parent)
-                found.append(parent)
-    return sorted(found)
+
+    def needs_its_maker(name: str) -> bool:
+        return name in model.constants or not can_stand_in(model, values, name)
+
+    return sorted(model.ancestors(nodes, barred, through=needs_its_maker))
 
 
 def frontier(model: Model, nodes: Iterable[int]) -> list[str]:

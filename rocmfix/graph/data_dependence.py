@@ -88,8 +88,7 @@ def _sizing_values(node: NodeProto) -> list[str]:
 
 def _may_vary(node: NodeProto) -> bool:
     """Whether a body holds an operator that might size its output by data."""
-    inner = (each for body in protos.subgraphs(node) for each in protos.all_nodes(body))
-    return any(each.op_type in SELECTORS | {"Range"} for each in inner)
+    return any(each.op_type in SELECTORS | {"Range"} for each in protos.inner_nodes(node))
 
 
 def has_fixed_course(node: NodeProto, fixed: set[str]) -> bool:

@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import weakref
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +9,7 @@ import onnx
 from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto
 
 from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph.memo import once_each
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec
 
@@ -23,7 +23,6 @@ INFERENCE_ERRORS = (
     IndexError,
 )
 _Inferred = tuple[bytes, dict[str, TypeProto], dict[str, str], dict[str, Spec | None]]
-_inferred: weakref.WeakKeyDictionary[Model, _Inferred] = weakref.WeakKeyDictionary()
 
 
 class Values(Protocol):
@@ -100,16 +99,20 @@ def spec_or_declared(model: Model, name: str) -> onnx.ValueInfoProto:
 
 
 def infer(model: Model) -> StaticValues:
-    if model not in _inferred:
-        bare = skeleton(model)
-        _inferred[model] = _infer(bare.SerializeToString())
-        if any("already exists" in text for text in _inferred[model][2].values()):
-            # Two bodies may use the same name, but onnx keeps the values that it propagates in one table.
-            fresh = edit.Namer.for_graph(bare.graph)
-            for node in bare.graph.node:
-                edit.rename_bodies_apart(node, fresh)
-            _inferred[model] = _infer(bare.SerializeToString())
-    return StaticValues(model, *_inferred[model])
+    return StaticValues(model, *_inferred(model))
+
+
+@once_each
+def _inferred(model: Model) -> _Inferred:
+    bare = skeleton(model)
+    found = _infer(bare.SerializeToString())
+    if not any("already exists" in text for text in found[2].values()):
+        return found
+    # Two bodies may use the same name, but onnx keeps the values that it propagates in one table.
+    fresh = edit.Namer.for_graph(bare.graph)
+    for node in bare.graph.node:
+        edit.rename_bodies_apart(node, fresh)
+    return _infer(bare.SerializeToString())
 
 
 def _infer(bare: bytes) -> _Inferred:

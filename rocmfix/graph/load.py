@@ -187,8 +187,7 @@ def _check_external(model: Model, tensor: TensorProto) -> None:
 def _name_nodes(model: Model) -> dict[str, NodeRef]:
     """Give each node a name of its own, which from here on is how it is traced back to the file."""
     functions = [node for function in model.proto.functions for node in function.node]
-    inner = [node for each in functions for body in protos.subgraphs(each) for node in protos.all_nodes(body)]
-    counts = Counter(node.name for node in (*protos.all_nodes(model.proto.graph), *functions, *inner))
+    counts = Counter(each.name for node in (*model.proto.graph.node, *functions) for each in protos.all_nodes_of(node))
     origins: dict[str, NodeRef] = {}
 
     def visit(nodes: list[NodeProto], parents: tuple[NodeRef, ...]) -> None:

@@ -7,7 +7,7 @@ keys, a blank trailing input, a sparse constant), and a probe must keep that spe
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -137,18 +137,25 @@ class Model:
     def is_used(self, name: str) -> bool:
         return name in self.consumers or name in self.output_set
 
-    def ancestors(self, start: Iterable[int], barred: Container[int] = (), limit: int | None = None) -> list[int]:
-        """`start` and the nodes that feed it, nearest first, never through a barred one."""
+    def ancestors(
+        self,
+        start: Iterable[int],
+        barred: Container[int] = (),
+        limit: int | None = None,
+        through: Callable[[str], bool] | None = None,
+    ) -> list[int]:
+        """`start` and the nodes that feed it, nearest first. It stops at barred nodes, and where `through` says no."""
         found = list(dict.fromkeys(start))
         seen = set(found)
         for index in found:
             for name in self.reads[index]:
                 parent = self.producer.get(name)
-                if parent is not None and parent not in seen and parent not in barred:
-                    if limit is not None and len(found) >= limit:
-                        return found
-                    seen.add(parent)
-                    found.append(parent)
+                if parent is None or parent in seen or parent in barred or (through and not through(name)):
+                    continue
+                if limit is not None and len(found) >= limit:
+                    return found
+                seen.add(parent)
+                found.append(parent)
         return found
 
 

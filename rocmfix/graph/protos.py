@@ -47,12 +47,16 @@ def all_nodes(graph: GraphProto) -> Iterator[NodeProto]:
         yield from each.node
 
 
-def all_nodes_of(node: NodeProto) -> Iterator[NodeProto]:
-    """The node, then those in its bodies."""
-    yield node
+def inner_nodes(node: NodeProto) -> Iterator[NodeProto]:
+    """Those in its bodies, at any depth."""
     for body in subgraphs(node):
         for inner in body.node:
             yield from all_nodes_of(inner)
+
+
+def all_nodes_of(node: NodeProto) -> Iterator[NodeProto]:
+    yield node
+    yield from inner_nodes(node)
 
 
 def all_tensors(model: ModelProto) -> Iterator[TensorProto]:
@@ -103,6 +107,15 @@ def names_read(node: NodeProto) -> list[str]:
 def attributes(node: NodeProto) -> dict[str, Any]:
     """Attribute values, with strings decoded."""
     return {each.name: _decoded(onnx.helper.get_attribute_value(each)) for each in node.attribute}
+
+
+def default_of(node: NodeProto, opsets: dict[str, int], name: str, otherwise: Any) -> Any:
+    """The default that ONNX's schema gives an attribute."""
+    schema = find_schema(node, opsets)
+    formal = schema and schema.attributes.get(name)
+    if not formal or not formal.default_value.type:
+        return otherwise
+    return _decoded(onnx.helper.get_attribute_value(formal.default_value))
 
 
 def _decoded(value: Any) -> Any:

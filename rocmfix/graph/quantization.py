@@ -46,10 +46,10 @@ class Pair:
     """They go on reading the quantized values. All other readers get the pair's input."""
 
 
-class Scope:
+class PairScope:
     """One graph, with what it sees of the graphs around it."""
 
-    def __init__(self, graph: GraphProto, folder: Path, outer: Scope | None = None) -> None:
+    def __init__(self, graph: GraphProto, folder: Path, outer: PairScope | None = None) -> None:
         self.graph, self._folder, self._outer = graph, folder, outer
         self._outputs = {value.name for value in graph.output}
         self._initializers = {tensor.name: tensor for tensor in graph.initializer}
@@ -59,10 +59,10 @@ class Scope:
             for name in protos.names_read(node):
                 self._readers[name].append(node)
 
-    def with_bodies(self) -> Iterator[Scope]:
+    def with_bodies(self) -> Iterator[PairScope]:
         yield self
         for body in (body for node in self.graph.node for body in protos.subgraphs(node)):
-            yield from Scope(body, self._folder, self).with_bodies()
+            yield from PairScope(body, self._folder, self).with_bodies()
 
     def deleted_pairs(self) -> Iterator[Pair]:
         for node in self.graph.node:
@@ -71,7 +71,9 @@ class Scope:
                 continue
             readers = self._readers[name := node.output[0]]
             integer = tuple(each for each in readers if self._is_integer(each, name))
-            others = [each.op_type for each in readers if each not in integer] + ["output"] * (name in self._outputs)
+            others = [each.op_type for each in readers if each not in integer]
+            if name in self._outputs:
+                others.append("output")
             # MIGraphX puts the pair back for one elementwise reader beside one product: a residual connection.
             is_put_back = len(integer) == len(others) == 1 and others[0] in _ELEMENTWISE
             if others and not is_put_back:

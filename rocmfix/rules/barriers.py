@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 
 import numpy as np
-from onnx import NodeProto
 
 from rocmfix.graph import edit
 from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
@@ -50,9 +49,6 @@ def _has_maximum(b: Builder, x: Value) -> bool:
 
 def with_inputs(site: Site, b: Builder, inputs: Mapping[str, Value]) -> list[Value]:
     """The same node, reading these values in place of the named tensors. Its bodies read them too."""
-    node = NodeProto()
-    node.CopyFrom(site.node)
-    node.name = b.name(site.op_type)
+    node = b.copy(site.node)
     edit.rename_in_node(node, {name: value.name for name, value in inputs.items()})
-    node.output[:] = [name and b.name("result") for name in node.output]
     return b.emit(node, [inputs.get(name, value) for name, value in zip(site.node.input, site.inputs, strict=True)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any, cast
@@ -209,6 +210,13 @@ class Builder:
         return [
             Value(self, name, tensors.declared_spec(types[name]) if name in types else None) for name in node.output
         ]
+
+    def copy(self, node: NodeProto) -> NodeProto:
+        """With fresh names for itself and its outputs. It is yet to be emitted."""
+        made = deepcopy(node)
+        made.name = self.name(node.op_type)
+        made.output[:] = [name and self.name("result") for name in node.output]
+        return made
 
     def cast(self, value: Value, dtype: Any) -> Value:
         return value if value.dtype == np.dtype(dtype) else self.op("Cast", value, to=tensors.element_type(dtype))

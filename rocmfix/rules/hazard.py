@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Collection
 
-from rocmfix.rules.rule import Deployment
+from rocmfix.rules.operators import detector
+from rocmfix.rules.rule import Deployment, Detector
 from rocmfix.rules.site import Site
 
 Predictor = Callable[[Site, Deployment], str | None]
@@ -28,3 +29,8 @@ def predictor(
         return None if site.facts.dependence.fixed.issuperset(site.model.writes[site.index]) else predict(site)
 
     return guarded
+
+
+def pattern_detector(ops: Collection[str], fault: Callable[[Site], str | None]) -> Detector:
+    """For a pattern that the GPU's optimizer gets wrong. `fault` serves its predictor too."""
+    return detector(ops, lambda site, symptom: fault(site) if symptom.in_gpu_pipeline and symptom.group else None)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, NodeProto
+from onnx import AttributeProto
 
 from rocmfix.graph import tensors
 from rocmfix.rules import barriers
@@ -32,10 +32,9 @@ def nearest(number: float, dtype: np.dtype[Any]) -> float:
 
 def restated(site: Site, b: Builder, inputs: Sequence[Value | None], *more: AttributeProto) -> list[Value]:
     """The site's own node on these inputs, with any further attributes."""
-    node = NodeProto(op_type=site.op_type, domain=site.node.domain, name=b.name(site.op_type))
-    node.input.extend(each.name if each else "" for each in inputs)
-    node.output.extend(name and b.name("out") for name in site.node.output)
-    node.attribute.extend([*site.node.attribute, *more])
+    node = b.copy(site.node)
+    node.input[:] = [each.name if each else "" for each in inputs]
+    node.attribute.extend(more)
     return b.emit(node, inputs)
 
 
@@ -145,6 +144,28 @@ def swap_last_axes(b: Builder, x: Value) -> Value:
     return b.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2]) if x.rank > 1 else x
 
 
+def channels_first(b: Builder, x: Value) -> Value:
+    return b.transpose(x, [0, x.rank - 1, *range(1, x.rank - 1)])
+
+
+def channels_last(b: Builder, x: Value) -> Value:
+    return b.transpose(x, [0, *range(2, x.rank), 1])
+
+
+def einsum_labels(equation: str, ranks: Sequence[int]) -> tuple[list[list[str]], list[str]]:
+    """For each operand and for the result. The axes under an ellipsis are numbered from the right."""
+
+    def spelled(text: str, count: int) -> list[str]:
+        before, ellipsis, after = text.partition("...")
+        return [*before, *(f".{n}" for n in reversed(range(count)) if ellipsis), *after]
+
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    if not arrow:
+        result = "..." + "".join(sorted(each for each in given if each.isalpha() and given.count(each) == 1))
+    counts = [rank - len(text.replace("...", "")) for text, rank in zip(given.split(","), ranks, strict=True)]
+    return list(map(spelled, given.split(","), counts)), spelled(result, max(counts))
+
+
 def reversed_along(b: Builder, x: Value, axis: int) -> Value:
     return b.Gather(x, np.arange(x.dim(axis), dtype=np.int64)[::-1], axis=axis % x.rank)
 
@@ -161,8 +182,7 @@ def prefix_scan(b: Builder, x: Value, axis: int, combine: Callable[[Value, Value
 
 def reduced_axes(site: Site) -> list[int]:
     """The axes of a Reduce node, in any opset's spelling. Empty when the node reduces nothing."""
-    rank, given = site.input(0).rank, site.optional(1)
-    axes = site.attr("axes", []) if given is None else given.array.reshape(-1).tolist()
+    rank, axes = site.input(0).rank, site.listed("axes", 1)
     if not axes:
         return [] if site.attr("noop_with_empty_axes", 0) else list(range(rank))
     return sorted({axis % rank for axis in axes})

@@ -8,15 +8,13 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
-from onnx import helper
-
 from rocmfix.graph import data_dependence, infer, protos
 from rocmfix.graph.edit import Namer
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Spec
 from rocmfix.rules.builder import Builder, Refusal, Value
-from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.analysis import ValueRanges
 
 
 class GraphFacts:
@@ -38,8 +36,8 @@ class GraphFacts:
         return data_dependence.analyse(model, infer.infer(model), inputs_fixed=self.dynamic is None)
 
     @cached_property
-    def ranges(self) -> Ranges:
-        return Ranges(self)
+    def ranges(self) -> ValueRanges:
+        return ValueRanges(self)
 
     def array(self, name: str) -> Array | None:
         """The contents, if they are the same for every input."""
@@ -96,13 +94,14 @@ class Site:
 
     def attr(self, name: str, default: Any = None) -> Any:
         """The node's attribute, else the default in ONNX's schema, else `default`."""
-        if name in self.given:
-            return self.given[name]
-        schema = protos.find_schema(self.node, self.model.opsets)
-        if schema and name in schema.attributes and schema.attributes[name].default_value.type:
-            value = helper.get_attribute_value(schema.attributes[name].default_value)
-            return value.decode() if isinstance(value, bytes) else value
-        return default
+        return (
+            self.given[name] if name in self.given else protos.default_of(self.node, self.model.opsets, name, default)
+        )
+
+    def listed(self, name: str, position: int) -> list[Any]:
+        """A list that is an attribute in old opsets, and a constant input in new ones. Empty if it is left out."""
+        value = self.optional(position)
+        return list(self.given.get(name, ()) if value is None else value.array.ravel().tolist())
 
     def value(self, name: str) -> Value:
         """Any tensor of the graph, by name."""

@@ -8,7 +8,8 @@ import pytest
 import rocmfix
 from rocmfix.commands.explain import explain
 from rocmfix.crashlog import switches
-from rocmfix.crashlog.kinds import KINDS, UNKNOWN
+from rocmfix.crashlog.kinds import KINDS
+from rocmfix.crashlog.kinds.traces import UNKNOWN
 from rocmfix.crashlog.reader import read_log
 from rocmfix.errors import InputError
 from rocmfix.inputs.settings import Settings

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Mapping, MutableMapping, Sequence
+from copy import deepcopy
 from typing import Any
 
 import onnx
@@ -22,6 +23,7 @@ from rocmfix.passes.bound.tensor import Element, Node, Tensor
 from rocmfix.rules import Refusal, Value
 from rocmfix.rules.general._function_body import expand_definition, inline_local, local_function
 from rocmfix.rules.site import GraphFacts
+from rocmfix.rules.structure._folding import run_node
 
 Results = Tensor | Sequence[Tensor | None]
 Handler = Callable[["Bounder", Node], Results]
@@ -107,8 +109,7 @@ class Bounder(Padding):
         For an operator that ONNX cannot infer, give its outputs' `specs`, or their `leading` axes.
         """
         values = [*inputs, *(each.value if each else None for each in node.inputs[len(inputs) :])]
-        proto = NodeProto()
-        proto.CopyFrom(node.proto)
+        proto = deepcopy(node.proto)
         if any(protos.subgraphs(proto)):
             edit.rename_bodies_apart(proto, self.b.name)
             edit.rename_in_node(proto, {name: self.scope[name].value.name for name in protos.names_read(node.proto)})
@@ -168,17 +169,23 @@ class Bounder(Padding):
         if known and not any(isinstance(each, Element | None) for entries, _ in known for each in entries.flat):
             return [self.computed(*each) for each in known]
         if is_fixed and name not in _ALWAYS_HANDLED and not any(each.ranged() for each in read):
-            results = [Tensor.of(each) if each.name else None for each in self.copy(node)]
-            for result, (entries, _) in zip(results, known or (), strict=False):
-                if result and result.is_small:
-                    result.learn(entries)
-            return results
+            return self._unchanged(node, [entries for entries, _ in known or ()])
+        return self._handled(node, name)
+
+    def _unchanged(self, node: Node, known: Sequence[Array]) -> list[Tensor | None]:
+        results = [Tensor.of(each) if each.name else None for each in self.copy(node)]
+        for result, entries in zip(results, known, strict=False):
+            if result and result.is_small:
+                result.learn(entries)
+        return results
+
+    def _handled(self, node: Node, name: str) -> Sequence[Tensor | None]:
         try:
             return _listed(self._handlers.get(name, Bounder.expand)(self, node))
         except Refusal as reason:
             if str(reason):
                 raise
-            places = ((name, axis) for name in protos.names_read(proto) for axis in self.scope[name].ranged())
+            places = ((name, axis) for name in protos.names_read(node.proto) for axis in self.scope[name].ranged())
             what = next((f"axis {axis} of '{name}' varies" for name, axis in places), "the size of its output varies")
             raise Refusal(f"{what}, and rocmfix cannot pad this operator") from None
 
@@ -192,7 +199,7 @@ class Bounder(Padding):
         @functools.cache
         def arrays() -> dict[str, Array]:
             given = {name: scope[name].value.array for name in protos.names_read(node.proto)}
-            results = shape_arithmetic.run_node(node.proto, given, node.opsets)
+            results = run_node(node.proto, given, node.opsets)
             return dict(zip(filter(None, node.proto.output), results or (), strict=False))
 
         scope = self.scope
@@ -210,8 +217,7 @@ class Bounder(Padding):
     def _hoisted(self, stored: TensorProto | onnx.SparseTensorProto) -> Tensor:
         if not isinstance(stored, TensorProto):
             return Tensor.of(self.b.const(tensors.to_array(stored, self._model.folder)), is_constant=True)
-        self.b.initializers.append(copy := TensorProto())
-        copy.CopyFrom(stored)
+        self.b.initializers.append(copy := deepcopy(stored))
         copy.name = self._fresh(stored.name or self.b.name("const"))
         return self._stored(copy.name, copy)
 

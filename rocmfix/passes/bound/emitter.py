@@ -11,7 +11,7 @@ from rocmfix.passes.bound.size import Number, Size, Variable
 from rocmfix.rules import Builder, Refusal, Value
 
 LARGEST = 1 << 30
-Integer = Value | Number
+Count = Value | Number
 
 
 class Emitter(Builder):
@@ -42,7 +42,7 @@ class Emitter(Builder):
             raise Refusal("data decides a length inside a branch; compute it before the If")
         self._shared[variable.size.key] = value
 
-    def integer(self, number: Integer) -> Value:
+    def integer(self, number: Count) -> Value:
         """A size has the shape [1], so that it broadcasts."""
         if isinstance(number, Size):
             return self.shared(number.key, lambda: self._computed(number))
@@ -57,20 +57,20 @@ class Emitter(Builder):
     def positions(self, count: int) -> Value:
         return self.shared(("positions", count), lambda: self.const(np.arange(count, dtype=np.int32)))
 
-    def less(self, a: Integer, b: Integer) -> Value:
+    def less(self, a: Count, b: Count) -> Value:
         return self.Less(self.integer(a), self.integer(b))
 
-    def where(self, condition: Integer, a: Integer, b: Integer) -> Value:
+    def where(self, condition: Count, a: Count, b: Count) -> Value:
         return self.Where(*map(self.integer, (condition, a, b)))
 
     # Min, Max and Clip take integers only from opset 12.
-    def minimum(self, a: Integer, b: Integer) -> Value:
+    def minimum(self, a: Count, b: Count) -> Value:
         return self.where(self.less(a, b), a, b)
 
-    def maximum(self, a: Integer, b: Integer) -> Value:
+    def maximum(self, a: Count, b: Count) -> Value:
         return self.where(self.less(a, b), b, a)
 
-    def clamp(self, x: Integer, low: Integer, high: Integer) -> Value:
+    def clamp(self, x: Count, low: Count, high: Count) -> Value:
         return self.maximum(self.minimum(x, high), low)
 
     def nearest_below(self, x: Value, variable: Variable) -> Value:
@@ -81,7 +81,7 @@ class Emitter(Builder):
     def _position(self, x: Value, variable: Variable) -> Value:
         return x - variable.low if variable.step == 1 else self.divide(x - variable.low, variable.step)
 
-    def divide(self, a: Integer, b: Integer) -> Value:
+    def divide(self, a: Count, b: Count) -> Value:
         return self.integer(a) / self.integer(b)
 
     def along(self, vector: Value, axis: int, rank: int) -> Value:
@@ -91,7 +91,7 @@ class Emitter(Builder):
     def _computed(self, size: Size) -> Value:
         tables = [np.asarray(each.table if isinstance(each, Size) else each) for each in (size, *size.operands)]
         is_small = all(each.dtype.kind in "ib" and each.min() >= -LARGEST and each.max() <= LARGEST for each in tables)
-        if size.op and is_small and (size.op == "Where") <= (size.table.dtype.kind == "i"):
+        if size.op and is_small and (size.op != "Where" or size.table.dtype.kind == "i"):
             return self.op(size.op, *map(self.integer, size.operands))
         # The GPU may round floats in another way, and a size must not move by that.
         place = self.integer(0)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -96,8 +97,7 @@ class HostingBounder(Bounder):
         return None
 
     def _leave(self, proto: NodeProto, reason: str | None) -> None:
-        node = NodeProto()
-        node.CopyFrom(proto)
+        node = deepcopy(proto)
         with self.b.writing(proto.name or proto.op_type):
             if proto.op_type in SELECTORS:
                 self._note_natural_bound(proto)

@@ -9,21 +9,14 @@ import numpy as np
 
 from rocmfix.graph.tensors import Array
 from rocmfix.passes.bound import size
-from rocmfix.passes.bound.emitter import LARGEST, Emitter, Integer
+from rocmfix.passes.bound.emitter import LARGEST, Count, Emitter
 from rocmfix.passes.bound.size import Domain, Number, Size, Variable
-from rocmfix.passes.bound.tensor import Element, Entry, Tensor
+from rocmfix.passes.bound.tensor import Element, ShapeEntry, Tensor
 from rocmfix.rules import Refusal, Value
 from rocmfix.rules.barriers import gathered
 
 _COPIES_OF_A_SIZE = 4
 _GATHER_ND_SINCE = 11
-
-
-def extreme(dtype: np.dtype[Any], *, is_low: bool) -> Any:
-    """The value that a maximum, or a minimum, ignores."""
-    if dtype.kind in "iu":
-        return np.iinfo(dtype).min if is_low else np.iinfo(dtype).max
-    return not is_low if dtype.kind == "b" else -np.inf if is_low else np.inf
 
 
 class Padding:
@@ -161,7 +154,7 @@ class Padding:
         variant = readers % _COPIES_OF_A_SIZE
         return gathered(self.b, true_size, variant - 1) if variant and self.b.opset >= _GATHER_ND_SINCE else true_size
 
-    def integer(self, entry: Entry) -> Integer:
+    def integer(self, entry: ShapeEntry) -> Count:
         if not isinstance(entry, Element):
             return entry
         b, source = self.b, entry.tensor.value
@@ -170,7 +163,7 @@ class Padding:
             value = b.Where(b.Less(value, LARGEST), b.Where(b.Less(value, -LARGEST), -LARGEST, value), LARGEST)
         return b.cast(value, np.int32)
 
-    def length(self, entry: Entry, most: int | None = None) -> Number:
+    def length(self, entry: ShapeEntry, most: int | None = None) -> Number:
         """An entry as a size. `most` is its natural bound, if it has one."""
         if isinstance(entry, Element) and entry not in self._lengths:
             value = self.b.integer(self.integer(entry))

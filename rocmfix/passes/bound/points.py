@@ -16,8 +16,8 @@ def candidates(variables: Sequence[Variable], domain: Domain, fraction: float) -
     if 0 < fraction < 1:  # equal sizes would hide two axes that are mixed up
         yield _point(variables, domain, {each: (fraction + 0.3 * at) % 1 for at, each in enumerate(variables)})
     yield _point(variables, domain, dict.fromkeys(variables, fraction))
-    for each in variables if len(variables) > 1 else ():
-        yield _point(variables, domain, {**dict.fromkeys(variables, fraction), each: 1.0})
+    if len(variables) > 1:
+        yield from (_point(variables, domain, dict.fromkeys(variables, fraction) | {each: 1.0}) for each in variables)
 
 
 def _point(variables: Sequence[Variable], domain: Domain, fractions: Mapping[Variable, float]) -> Point:

@@ -165,7 +165,7 @@ def _assembled(c: Bounder, model: Model, inputs: Mapping[str, Spec], results: Ma
     made = {name: x for name, x in results.items() if name not in inputs and name not in model.initializers}
     # Identity takes no map, and no sequence in old opsets. So a host node's output is renamed.
     renamed = {x.name: name for name, x in made.items() if x.spec is None}
-    for node in b.nodes if renamed else ():
+    for node in b.nodes:
         edit.rename_in_node(node, renamed)
     for name in (name for name in made if name not in renamed.values()):
         source = renamed.get(made[name].name, made[name].name)

@@ -1,25 +1,20 @@
 """Follows sizes through the nodes that compute with them, so that a Reshape or a Slice knows what it is given."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, ValueInfoProto
 
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.operator_classes import COMPARISONS, MOVES, SCATTERS
 from rocmfix.graph.tensors import Array
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.tensor import Element, Node, objects
+from rocmfix.rules.structure._folding import run_node
 
-# For each, the inputs whose elements it moves. None stands for all of them.
-_MOVING: dict[str, tuple[int, ...] | None] = {
-    **dict.fromkeys(("Expand", "Flatten", "Gather", "Reshape", "Slice", "Split", "Squeeze", "Tile"), (0,)),
-    **dict.fromkeys(("Transpose", "Unsqueeze"), (0,)),
-    "Concat": None,
-    "ScatterND": (0, 2),
-    "ScatterElements": (0, 2),
-}
+_MOVING = (MOVES - {"Identity"}) | SCATTERS | {"Concat"}
+"""An Identity hands on the very tensor, with all that is known of it."""
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs, "Add": np.add, "And": np.logical_and, "Ceil": np.ceil, "Div": np.divide, "Equal": np.equal,
     "Floor": np.floor, "Greater": np.greater, "GreaterOrEqual": np.greater_equal, "Less": np.less,
@@ -40,29 +35,17 @@ def evaluate(node: Node) -> list[tuple[Array, np.dtype[Any]]] | None:
     if not any(each.known is not None for each in inputs) and dtype.kind != "i":
         return None
     if op in _MOVING and "reduction" not in node.given:
-        moved = _moved(node, _MOVING[op] or range(len(inputs)))
+        moved = _moved(node, range(len(inputs)) if op == "Concat" else (0, 2) if op in SCATTERS else (0,))
         return None if moved is None else [(each, dtype) for each in moved]
     if op == "Cast" and (to := tensors.numpy_type(node.attr("to"))) is not None and to.kind in "ifb":
         return [(_each(functools.partial(_cast, dtype, to), [inputs[0].entries]), to)]
     if op in _REDUCING and inputs[0].rank == 1 and inputs[0].sizes[0] and not node.attr("noop_with_empty_axes"):
         total = functools.reduce(functools.partial(_apply, _REDUCING[op], dtype), inputs[0].entries)
-        return [(objects([total], [1] * node.attr("keepdims")), dtype)]
+        return [(objects([total], [1] if node.attr("keepdims") else []), dtype)]
     if op in _FUNCTIONS and not node.attr("fmod") and (op not in ("Max", "Min") or len(inputs) == 2):
-        is_test = op.startswith(("Equal", "Greater", "Less"))
         entries = _each(functools.partial(_apply, op, dtype), [each.entries for each in inputs])
-        return [(entries, np.dtype(bool) if is_test else dtype)]
+        return [(entries, np.dtype(bool) if op in COMPARISONS else dtype)]
     return None
-
-
-def run_node(node: NodeProto, arrays: Mapping[str, Array], opsets: dict[str, int]) -> list[Array] | None:
-    from onnx.reference import ReferenceEvaluator  # slow to import
-
-    graph = GraphProto(node=[node], output=[ValueInfoProto(name=name) for name in node.output if name])
-    try:
-        with np.errstate(all="ignore"):
-            return [np.asarray(each) for each in ReferenceEvaluator(graph, opsets=opsets).run(None, dict(arrays))]
-    except Exception:  # It raises anything; the values then stay unknown.
-        return None
 
 
 def _moved(node: Node, positions: Sequence[int]) -> list[Array] | None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, helper
+from onnx import NodeProto
 
 from rocmfix.graph import protos
 from rocmfix.graph.tensors import Array
@@ -84,7 +84,7 @@ class Element:
     position: int
 
 
-Entry = Number | Element
+ShapeEntry = Number | Element
 
 
 def objects(items: Sequence[Any], shape: Sequence[int]) -> Array:
@@ -105,17 +105,9 @@ class Node:
     def given(self) -> dict[str, Any]:
         return protos.attributes(self.proto)
 
-    @cached_property
-    def _schema(self) -> Any:
-        return protos.find_schema(self.proto, self.opsets)
-
     def attr(self, name: str, default: Any = None) -> Any:
         """The node's attribute, else the default in ONNX's schema, else `default`."""
-        formal = self._schema and self._schema.attributes.get(name)
-        if name in self.given or not formal or not formal.default_value.type:
-            return self.given.get(name, default)
-        value = helper.get_attribute_value(formal.default_value)
-        return value.decode() if isinstance(value, bytes) else value
+        return self.given[name] if name in self.given else protos.default_of(self.proto, self.opsets, name, default)
 
     def optional(self, position: int) -> Tensor | None:
         return self.inputs[position] if position < len(self.inputs) else None
@@ -132,11 +124,12 @@ class Node:
     def axis(self, default: int = 0) -> int:
         return int(self.attr("axis", default) % self[0].rank)
 
-    def listed(self, name: str) -> list[Entry] | None:
+    def listed(self, name: str) -> list[ShapeEntry] | None:
         """A list that is an attribute in old opsets, and an input in new ones."""
         if name in self.given:
             return list(np.ravel(self.given[name]).tolist())
-        formals = [each.name for each in self._schema.inputs]
+        schema = protos.find_schema(self.proto, self.opsets)
+        formals = [each.name for each in schema.inputs] if schema else []
         tensor = self.optional(formals.index(name)) if name in formals else None
         return None if tensor is None else list(tensor.entries.ravel())
 

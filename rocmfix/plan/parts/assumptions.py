@@ -22,7 +22,7 @@ from rocmfix.plan.parts.refusals import Reason, Reasons
 from rocmfix.rules import Deployment, Site, Value, is_op
 from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.integers.exactness import IN_FLOAT32, Demand, unproven
-from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.analysis import ValueRanges
 from rocmfix.rules.ranges.bodies import facts_of_bodies
 from rocmfix.rules.ranges.uses import indexed_sizes
 from rocmfix.rules.site import GraphFacts
@@ -107,7 +107,7 @@ def _has_doubtful_body(site: Site) -> bool:
 
 def _unproven_indices(facts: GraphFacts) -> Iterator[Site]:
     """The user's own. Those that bounding adds are valid by construction."""
-    ranges = Ranges(facts, trusts_uses=False)
+    ranges = ValueRanges(facts, trusts_uses=False)
     for site in _sites(facts):
         is_users = site.op_type in INDEXING and facts.model.origin(site.index).op_type in INDEXING
         if is_users and site.node.input[1] not in facts.dependence.fixed and _has_fixed_size(site.input(1)):

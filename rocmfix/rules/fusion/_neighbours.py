@@ -30,6 +30,12 @@ def only_reader(site: Site, position: int = 0) -> Site | None:
     return readers[0] if len(readers) == 1 and site.node.output[position] not in site.model.output_set else None
 
 
+def only_operand(site: Site) -> Value | None:
+    """The optimizer carries a type through a node whose other operands are single numbers."""
+    operands = {each.name: each for each in site.inputs if each and (each.constant is None or each.constant.size > 1)}
+    return next(iter(operands.values())) if len(operands) == 1 else None
+
+
 def movable_maker(site: Site, value: Value) -> Site | None:
     """Its maker, if the optimizer can move that past the Concat which reads it."""
     source = maker(site, value)

@@ -3,7 +3,7 @@ from onnx import GraphProto, helper
 from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest
-from rocmfix.rules.structure._rebuild import Body
+from rocmfix.rules.structure._rebuild import BodyBuilder
 from rocmfix.rules.structure.nested_control_flow import compute_both
 
 
@@ -39,7 +39,7 @@ def own_results(site: Site, b: Builder) -> list[Value]:
         raise Refusal
     node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
     for name, branch in bodies(site.node).items():
-        body = Body(site)
+        body = BodyBuilder(site)
         results = [lightest(body.b, each) for each in body.play(branch, [])]
         node.attribute.append(helper.make_attribute(name, body.finish(results)))
     return b.emit(node, site.inputs)

@@ -6,6 +6,7 @@ from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symp
 from rocmfix.rules.barriers import gathered
 from rocmfix.rules.fusion._neighbours import POINTWISE
 from rocmfix.rules.structure._flatten import flatten
+from rocmfix.rules.structure.captured_view import captured
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -21,8 +22,7 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     if site.op_type == "If" and site.input(0).constant is not None:
         return None
     for body in protos.subgraphs(site.node):
-        captured = {name for name in protos.captured_names(body) if name not in site.facts.dependence.fixed}
-        if any(captured.intersection(node.input) for node in _fused_reductions(body)):
+        if any(name in node.input for node in _fused_reductions(body) for name in captured(site, body)):
             return "The GPU pipeline fails when it fuses a reduction in its body with a tensor from outside."
     return None
 
@@ -38,20 +38,14 @@ def _fused_reductions(body: GraphProto) -> list[NodeProto]:
 
 
 def copy_inside(site: Site, b: Builder) -> list[Value]:
-    node = NodeProto()
-    node.CopyFrom(site.node)
-    node.name = b.name(site.op_type)
-    node.output[:] = [name and b.name("result") for name in node.output]
-    is_changed = False
+    if not any(captured(site, body) for body in protos.subgraphs(site.node)):
+        raise Refusal
+    node = b.copy(site.node)
     for body in protos.subgraphs(node):
         inner = Builder(site.model.opsets, site.node.name, site.facts.fresh)
-        captured = (name for name in protos.captured_names(body) if name not in site.facts.dependence.fixed)
-        edit.rename_in_graph(body, {name: gathered(inner, site.value(name)).name for name in captured})
+        edit.rename_in_graph(body, {name: gathered(inner, site.value(name)).name for name in captured(site, body)})
         protos.replace_items(body.node, [*inner.nodes, *body.node])
         body.initializer.extend(inner.initializers)
-        is_changed |= bool(inner.nodes)
-    if not is_changed:
-        raise Refusal
     return b.emit(node, site.inputs)
 
 

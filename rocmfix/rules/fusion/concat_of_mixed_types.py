@@ -1,7 +1,8 @@
 from rocmfix.graph.operator_classes import COMPARISONS
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import clashing_inputs
+from rocmfix.rules.hazard import predictor
 
 _MESSAGE = "The optimizer moves the Concat before the nodes that make its inputs, though they read different types."
 # The GPU target has made these float32 by then. It leaves the input of a Cast as it is.
@@ -28,20 +29,18 @@ def _clashing(site: Site) -> list[Value]:
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
-    return _MESSAGE if "concat: Types do not match" in symptom.said and symptom.group and _clashing(site) else None
+    return _fault(site) if "concat: Types do not match" in symptom.said and symptom.group else None
 
 
-def predict(site: Site, deployment: Deployment) -> str | None:
-    return _MESSAGE if not deployment.gpu_pipeline_seen and is_op(site, "Concat") and _clashing(site) else None
+def _fault(site: Site) -> str | None:
+    return _MESSAGE if _clashing(site) else None
 
 
 def rewrite(site: Site, b: Builder) -> list[Value]:
-    if not (clashing := _clashing(site)):
-        raise Refusal
-    return with_inputs(site, b, {x.name: lightest(b, x) for x in clashing})
+    return with_inputs(site, b, {x.name: lightest(b, x) for x in _clashing(site)})
 
 
-_REPAIRS = (repair(("Concat",), rewrite, "keep the nodes that make its inputs apart"),)
+_REPAIRS = (repair(("Concat",), rewrite, "keep the nodes that make its inputs apart", where=_clashing),)
 RULE = Rule(
     code="concat-of-mixed-types",
     title="A Concat joins Casts that start from different types",
@@ -53,7 +52,7 @@ RULE = Rule(
     at_export="Give the inputs one type before the last Cast or comparison.",
     with_rocmfix="`rocmfix fix` puts a barrier after every second such node, so that no two neighbours look alike.",
     detect=detector(("Concat",), detect),
-    predict=predict,
+    predict=predictor(("Concat",), _fault, in_gpu_pipeline=False),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

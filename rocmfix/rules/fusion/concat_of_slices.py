@@ -1,9 +1,10 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import maker, movable_maker, only_reader
+from rocmfix.rules.hazard import pattern_detector, predictor
 from rocmfix.rules.shapes.layout import sizes
 
 _MOST_NESTED = 4
@@ -101,22 +102,15 @@ def _misread(site: Site) -> list[Value]:
 _MESSAGE = "MIGraphX takes its inputs for the slices of one tensor in their own order, and joins that tensor instead."
 
 
-def detect(site: Site, symptom: Symptom) -> str | None:
-    return _MESSAGE if symptom.in_gpu_pipeline and symptom.group and _misread(site) else None
-
-
-def predict(site: Site, deployment: Deployment) -> str | None:
-    return _MESSAGE if not deployment.gpu_pipeline_seen and is_op(site, "Concat") and _misread(site) else None
+def _fault(site: Site) -> str | None:
+    return _MESSAGE if _misread(site) else None
 
 
 def rewrite(site: Site, b: Builder) -> list[Value]:
-    firsts = {value.name: value for value in _misread(site)}
-    if not firsts:
-        raise Refusal
-    return with_inputs(site, b, {name: lightest(b, value) for name, value in firsts.items()})
+    return with_inputs(site, b, {x.name: lightest(b, x) for x in dict.fromkeys(_misread(site))})
 
 
-_REPAIRS = (repair(("Concat",), rewrite, "hide the first slice from the optimizer"),)
+_REPAIRS = (repair(("Concat",), rewrite, "hide the first slice from the optimizer", where=_misread),)
 RULE = Rule(
     code="concat-of-slices",
     title="A Concat repeats or interleaves slices",
@@ -127,8 +121,8 @@ RULE = Rule(
     releases="Seen on 7.1.1, on the simulator. The source has the fault from ROCm 6.0 to MIGraphX 2.16.",
     at_export="Repeat with `expand` and `reshape`, or with `repeat_interleave`.",
     with_rocmfix="`rocmfix fix` puts a barrier between the first slice and the Concat.",
-    detect=detector(("Concat",), detect),
-    predict=predict,
+    detect=pattern_detector(("Concat",), _fault),
+    predict=predictor(("Concat",), _fault, in_gpu_pipeline=False),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

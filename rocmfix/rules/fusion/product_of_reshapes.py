@@ -1,9 +1,10 @@
 import math
 
 from rocmfix.graph.operator_classes import RESHAPES
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import maker
+from rocmfix.rules.hazard import pattern_detector, predictor
 from rocmfix.rules.shapes.layout import sizes
 
 
@@ -31,14 +32,6 @@ def _fault(site: Site) -> str | None:
     return None
 
 
-def detect(site: Site, symptom: Symptom) -> str | None:
-    return _fault(site) if symptom.in_gpu_pipeline and symptom.group else None
-
-
-def predict(site: Site, deployment: Deployment) -> str | None:
-    return _fault(site) if not deployment.gpu_pipeline_seen and is_op(site, "MatMul") else None
-
-
 def rewrite(site: Site, b: Builder) -> list[Value]:
     """Moving the first input's Reshape alone is right, because that leaves each row whole."""
     second = site.input(1)
@@ -59,8 +52,8 @@ RULE = Rule(
     releases="Seen on 7.1.1, on the simulator.",
     at_export="Put a pointwise operator, such as the attention scale, between the second Reshape and the MatMul.",
     with_rocmfix="`rocmfix fix` puts a barrier between the MatMul and the Reshape of its second input.",
-    detect=detector(("MatMul",), detect),
-    predict=predict,
+    detect=pattern_detector(("MatMul",), _fault),
+    predict=predictor(("MatMul",), _fault, in_gpu_pipeline=False),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

@@ -8,9 +8,8 @@ from rocmfix.rules import Refusal, Site
 
 def pads_of(site: Site) -> tuple[list[int], list[int]]:
     """Before and after, for every axis."""
-    rank, listed = site.input(0).rank, site.optional(3)
-    given = np.asarray(site.given["pads"] if "pads" in site.given else site.input(1).array)
-    axes = listed.array.ravel() if listed else np.arange(rank)
+    rank = site.input(0).rank
+    given, axes = np.array(site.listed("pads", 1)), np.array(site.listed("axes", 3) or range(rank), int)
     if given.size != 2 * axes.size or ((axes < -rank) | (axes >= rank)).any():
         raise Refusal("its pads do not have a start and an end for each axis")
     pads = np.zeros((2, rank), np.int64)

@@ -6,7 +6,7 @@ from rocmfix.graph.tensors import Array, is_float
 from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.imaging import _resize_axes as axes
 from rocmfix.rules.imaging._axes import along, as_float, take, total, weighted_take
-from rocmfix.rules.imaging._sampling import Tap, clamp, neighbours
+from rocmfix.rules.imaging._sampling import Tap, clamp, neighbours, rounded
 
 # Weights in 256ths on two axes, times an 8-bit value, fill float32's 24 bits exactly.
 _EXACT_STEPS = 256
@@ -25,6 +25,11 @@ def gather_and_weight(site: Site, b: Builder) -> Value:
         return x
     if coordinate_mode == axes.CROP and site.input(1).constant is None:
         return _narrowed(site, b, _crop_at_run_time(site, b, stretches), exact=False)
+    return _with_stored_taps(site, b, stretches)
+
+
+def _with_stored_taps(site: Site, b: Builder, stretches: list[axes.Stretch]) -> Value:
+    x, mode, coordinate_mode = site.input(0), site.attr("mode"), axes.coordinate_mode(site)
     y = x if mode == "nearest" else as_float(b, x)
     outside: dict[int, Array] = {}
     weighted: list[Array] = []
@@ -101,9 +106,4 @@ def _crop_at_run_time(site: Site, b: Builder, stretches: list[axes.Stretch]) -> 
 def _run_time_taps(site: Site, b: Builder, where: Value) -> list[Tap]:
     if site.attr("mode") != "nearest":
         return neighbours(b, where, site.attr("mode"), site.attr("cubic_coeff_a"))
-    rounding = site.attr("nearest_mode")
-    if rounding == "round_prefer_floor":
-        return [(b.Ceil(where - 0.5), None)]
-    if rounding == "round_prefer_ceil":
-        return [(b.Floor(where + 0.5), None)]
-    return [(b.Floor(where) if rounding == "floor" else b.Ceil(where), None)]
+    return [(rounded(b, where, site.attr("nearest_mode")), None)]

@@ -26,6 +26,14 @@ def neighbours(b: Builder, where: Value, mode: str, cubic_a: float = -0.75) -> l
     return [(low - 1, far(past + 1)), (low, near(past)), (low + 1, near(short)), (low + 2, far(short + 1))]
 
 
+def rounded(b: Builder, where: Value, nearest_mode: str) -> Value:
+    if nearest_mode == "round_prefer_floor":
+        return b.Ceil(where - 0.5)
+    if nearest_mode == "round_prefer_ceil":
+        return b.Floor(where + 0.5)
+    return b.Floor(where) if nearest_mode == "floor" else b.Ceil(where)
+
+
 def clamp(b: Builder, where: Value, lowest: float, highest: float) -> Value:
     """NaN becomes `lowest`, since an index made from it would read outside the tensor."""
     floor = b.const(lowest, where.dtype)

@@ -10,6 +10,8 @@ from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Refusal, Site, Value
 from rocmfix.rules.imaging._axes import check_table, pad, weighted_take
 
+BOTH_PADDINGS = "The node has both pads and auto_pad, which MIGraphX refuses even when the pads are all 0."
+
 
 @dataclass(frozen=True)
 class Window:

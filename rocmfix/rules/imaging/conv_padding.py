@@ -1,12 +1,6 @@
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, saying
 from rocmfix.rules.imaging._axes import pad
-from rocmfix.rules.imaging._windows import sliding
-
-
-def _detect(site: Site, symptom: Symptom) -> str | None:
-    if "auto_pad and padding" in symptom.said:
-        return "The node has both pads and auto_pad, which MIGraphX refuses even when the pads are all 0."
-    return None
+from rocmfix.rules.imaging._windows import BOTH_PADDINGS, sliding
 
 
 def pad_first(site: Site, b: Builder) -> Value:
@@ -34,7 +28,7 @@ RULE = Rule(
     releases="Seen on 7.1.1.",
     at_export="Give explicit pads, and no `auto_pad`.",
     with_rocmfix="`fix` works the padding out and moves it into a Pad before the Conv.",
-    detect=detector(("Conv",), _detect),
+    detect=saying(("Conv",), {"auto_pad and padding": BOTH_PADDINGS}),
     log_pattern=r"PARSE_CONV: auto_pad and padding cannot be specified simultaneously",
     repairs=(repair(("Conv",), pad_first, "pad first, then convolve without padding"),),
 )

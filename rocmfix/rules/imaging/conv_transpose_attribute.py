@@ -45,14 +45,15 @@ def _windows(site: Site) -> list[Window]:
 def crop_full_result(site: Site, b: Builder) -> Value:
     x, weights, windows = site.input(0), site.input(1), _windows(site)
     is_line = len(windows) == 1
+    planar = [Window(1, 1, 1, 0, 0), *windows] if is_line else windows
     if is_line:
         x, weights = b.Unsqueeze(x, axes=[2]), b.Unsqueeze(weights, axes=[2])
     y = b.ConvTranspose(
         x,
         weights,
         group=site.attr("group"),
-        strides=[1] * is_line + [each.stride for each in windows],
-        dilations=[1] * is_line + [each.dilation for each in windows],
+        strides=[each.stride for each in planar],
+        dilations=[each.dilation for each in planar],
         pads=[0] * 2 * (x.rank - 2),
     )
     if is_line:

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from rocmfix.graph.operator_classes import CASTS, RESHAPES, VIEWS
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, maths, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pads import fill_of, pads_of
 from rocmfix.rules.imaging._windows import sliding
@@ -70,8 +70,6 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 def keep_apart(site: Site, b: Builder) -> list[Value]:
     """Max(x, x) is x for every value. Unlike Identity, x * 1 or x + 0, no optimizer removes it."""
-    if not _padding_before(site):
-        raise Refusal
     x = site.input(0)
     return maths.restated(site, b, [b.Max(x, x), *site.inputs[1:]])
 
@@ -86,7 +84,7 @@ def _predict(site: Site) -> str | None:
     return _message(site, padding, has_failed=False)
 
 
-_REPAIRS = (repair(_OPS, keep_apart, "keep it apart from the padding before it"),)
+_REPAIRS = (repair(_OPS, keep_apart, "keep it apart from the padding before it", where=_padding_before),)
 
 
 RULE = Rule(

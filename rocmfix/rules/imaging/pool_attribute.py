@@ -4,14 +4,15 @@ import numpy as np
 
 from rocmfix.graph.operator_classes import POOLS
 from rocmfix.graph.tensors import Array
-from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, maths, repair
 from rocmfix.rules.imaging._axes import along, as_float, pad, take, weighted_take
 from rocmfix.rules.imaging._pooling import PooledAxis, pooled_axes
+from rocmfix.rules.imaging._windows import BOTH_PADDINGS
 
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
     if "auto_pad and padding" in symptom.said:
-        return "The node has both pads and auto_pad, which MIGraphX refuses even when the pads are all 0."
+        return BOTH_PADDINGS
     if site.attr("ceil_mode"):
         if any(each.drops_a_window for each in pooled_axes(site)):
             return "In ceil mode MIGraphX keeps a last window that starts in the padding, which ONNX drops."
@@ -34,9 +35,7 @@ def _predict(site: Site, deployment: Deployment) -> str | None:
 def pad_then_pool(site: Site, b: Builder) -> Value:
     """Once every window lies inside the tensor, no attribute about borders is left to misread."""
     x, axes = site.input(0), pooled_axes(site)
-    neutral: float = 0
-    if site.op_type == "MaxPool":
-        neutral = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -np.inf
+    neutral = maths.nearest(-np.inf, x.dtype) if site.op_type == "MaxPool" else 0
     dilations = [each.window.dilation for each in axes]
     y = b.op(
         site.op_type,

@@ -1,4 +1,4 @@
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pooling import pooled_axes
 
@@ -22,8 +22,6 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def reduce_to_norm(site: Site, b: Builder) -> Value:
-    if not _covers_the_image(site):
-        raise Refusal
     x, p = site.input(0), site.attr("p")
     wide, axes = maths.widened(b, x), list(range(2, x.rank))
     if p in (1, 2):
@@ -38,7 +36,7 @@ def _predict(site: Site) -> str | None:
     return _MESSAGE if _covers_the_image(site) and max(site.attr("strides", [1])) == 1 else None
 
 
-_REPAIRS = (repair(_OPS, reduce_to_norm, "compute the norm with a reduction"),)
+_REPAIRS = (repair(_OPS, reduce_to_norm, "compute the norm with a reduction", where=_covers_the_image),)
 
 
 RULE = Rule(

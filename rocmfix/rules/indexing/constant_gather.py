@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.operator_classes import RESHAPES
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import numbered, packed
 
@@ -32,10 +32,12 @@ def _mistaken_for(site: Site) -> str | None:
     if stack and is_op(stack, "Concat") and [each and each.shape for each in stack.inputs] == [indices.shape] * 2:
         return _CHOICE
     is_flat = site.op_type == "GatherElements" or site.input(0).rank == 1
-    for shape in (source.shape, site.input(0).shape) if is_flat else ():
-        if len(shape) == indices.rank and all(n and m % n == 0 for n, m in zip(shape, indices.shape, strict=True)):
-            return _RESIZE
-    return None
+    is_multiple = is_flat and any(_divides(each.shape, indices.shape) for each in (source, site.input(0)))
+    return _RESIZE if is_multiple else None
+
+
+def _divides(shape: tuple[int, ...], larger: tuple[int, ...]) -> bool:
+    return len(shape) == len(larger) and all(n and m % n == 0 for n, m in zip(shape, larger, strict=True))
 
 
 def _detect(site: Site, symptom: Symptom) -> str | None:
@@ -47,8 +49,6 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 def add_an_axis(site: Site, b: Builder) -> Value:
     """Both patterns need indices of the source's rank. They are int32, which the GPU target keeps exact."""
-    if not _mistaken_for(site):
-        raise Refusal
     x, indices = site.input(0), site.input(1).array.astype(np.int64)
     axis = site.attr("axis") % x.rank
     indices = np.where(indices < 0, indices + x.dim(axis), indices)
@@ -75,13 +75,13 @@ def _predict(site: Site) -> str | None:
 
 def _repeats_in_blocks(site: Site, shape: tuple[int, ...]) -> bool:
     indices = site.input(1).array
-    if len(shape) != indices.ndim or not all(n and m % n == 0 for n, m in zip(shape, indices.shape, strict=True)):
+    if not _divides(shape, indices.shape):
         return False
     firsts = [np.arange(m) // (m // n) * (m // n) for n, m in zip(shape, indices.shape, strict=True)]
     return bool((indices == indices[np.ix_(*firsts)]).all())
 
 
-_REPAIRS = (repair(_OPS, add_an_axis, "gather with indices of another rank, then reshape"),)
+_REPAIRS = (repair(_OPS, add_an_axis, "gather with indices of another rank, then reshape", where=_mistaken_for),)
 
 
 RULE = Rule(

@@ -61,11 +61,8 @@ def _unless_ones(steps: tuple[int, ...]) -> tuple[int, ...] | None:
 
 def _cuts(site: Site) -> list[tuple[int, int, int, int]]:
     """Axis, start, end and step, from the inputs or, before opset 10, the attributes."""
-    starts, ends, axes, steps = (
-        value.array.ravel().tolist() if (value := site.optional(position)) else site.given.get(name)
-        for position, name in enumerate(("starts", "ends", "axes", "steps"), 1)
-    )
-    if not starts or not ends or 0 in (steps or ()):
+    starts, ends, axes, steps = map(site.listed, ("starts", "ends", "axes", "steps"), range(1, 5))
+    if not starts or not ends or 0 in steps:
         raise Refusal("it has no bounds, or a step of 0")
     return list(zip(axes or range(len(starts)), starts, ends, steps or [1] * len(starts), strict=False))
 

@@ -2,14 +2,8 @@ import math
 
 import numpy as np
 
-from rocmfix.rules import Builder, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules import Builder, Repair, Rule, Site, Value, unknown
 from rocmfix.rules.shapes.layout import numbered
-
-
-def detect(symptom: Symptom) -> str | None:
-    if symptom.site.op_type == "TensorScatter" and symptom.failure:
-        return "MIGraphX has no TensorScatter, the key-value cache update of opset 24."
-    return None
 
 
 def scatter_rows(site: Site, b: Builder) -> Value:
@@ -35,7 +29,7 @@ RULE = Rule(
     releases="No release up to ROCm 7.2 has it.",
     at_export="Export with opset 23 or older, where a cache update is a ScatterND.",
     with_rocmfix="`rocmfix fix` writes the rows with ScatterND.",
-    detect=detect,
+    detect=unknown("TensorScatter", message="MIGraphX has no {op}, the key-value cache update of opset 24."),
     log_pattern=r"Unknown operator: TensorScatter",
     repairs=(Repair(("TensorScatter",), scatter_rows, "write the rows with ScatterND"),),
 )

@@ -3,16 +3,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Value, unknown
 
 _MOST_COMPARISONS = 1 << 26
 _MOST_PATTERNS = 256
-
-
-def detect(symptom: Symptom) -> str | None:
-    if symptom.site.op_type == "TfIdfVectorizer" and symptom.failure:
-        return "MIGraphX has no TfIdfVectorizer, which counts n-grams of tokens."
-    return None
 
 
 def count_matches(site: Site, b: Builder) -> Value:
@@ -85,7 +79,7 @@ RULE = Rule(
     at_export="Vectorize on the host, and export only the model after the vectorizer.",
     with_rocmfix=f"""For integer tokens, `rocmfix fix` compares each n-gram at each position, up to
         {_MOST_COMPARISONS:,} comparisons. Strings cannot be mended.""",
-    detect=detect,
+    detect=unknown("TfIdfVectorizer", message="MIGraphX has no {op}, which counts n-grams of tokens."),
     log_pattern=r"Unknown operator: TfIdfVectorizer",
     repairs=(Repair(("TfIdfVectorizer",), count_matches, "compare each n-gram at each position, and count"),),
 )

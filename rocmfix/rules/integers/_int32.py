@@ -16,7 +16,7 @@ from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._formulas import fenced
 from rocmfix.rules.integers._integer import WORD, Integer
 from rocmfix.rules.maths import restated
-from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.analysis import ValueRanges
 
 SCATTER_ADDS_SINCE = 16
 
@@ -48,7 +48,7 @@ def _rows(value: Value) -> int | None:
 class _Mover:
     """It builds more than is needed. What nothing reads is pruned with the patch."""
 
-    def __init__(self, b: Builder, ranges: Ranges, members: set[int], *, joins: bool) -> None:
+    def __init__(self, b: Builder, ranges: ValueRanges, members: set[int], *, joins: bool) -> None:
         self._b, self._ranges, self._members, self._joins = b, ranges, members, joins
         self._moved: dict[str, Integer] = {}
 

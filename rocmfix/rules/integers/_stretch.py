@@ -5,7 +5,7 @@ import numpy as np
 from rocmfix.graph.operator_classes import BITWISE, CASTS, COMPARISONS, MOVES, RANKINGS
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers._formulas import is_emulated
-from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.analysis import ValueRanges
 
 EXACT_IN_FLOAT32 = 2**24
 MARK = "Part of integer arithmetic that rocmfix moved to int32."
@@ -54,7 +54,7 @@ def wraps_around(site: Site) -> bool:
     return bool(narrow) and site.op_type in _MAY_WRAP and site.facts.ranges.wraps(site)
 
 
-def can_move(site: Site, ranges: Ranges) -> bool:
+def can_move(site: Site, ranges: ValueRanges) -> bool:
     if site.domain or site.op_type not in OPERATORS or has_moved(site):
         return False
     if site.facts.dependence.fixed.issuperset(site.model.writes[site.index]):
@@ -69,7 +69,7 @@ def can_move(site: Site, ranges: Ranges) -> bool:
     return True
 
 
-def divides_a_word(site: Site, ranges: Ranges) -> bool:
+def divides_a_word(site: Site, ranges: ValueRanges) -> bool:
     """Whether it is a Div or Mod of 32 unsigned bits, such as a hash, by constants that int32 can serve."""
     if site.op_type not in ("Div", "Mod") or (divisor := site.input(1).constant) is None:
         return False
@@ -77,7 +77,7 @@ def divides_a_word(site: Site, ranges: Ranges) -> bool:
     return dividend.low >= 0 and 2**31 <= dividend.high < 2**32 and bool(((divisor > 0) & (divisor <= 2**31)).all())
 
 
-def stretch(site: Site, ranges: Ranges) -> list[Site]:
+def stretch(site: Site, ranges: ValueRanges) -> list[Site]:
     """In graph order. It is empty if the node itself cannot move."""
     model, seen = site.model, {site.index}
     found = [site] if can_move(site, ranges) else []

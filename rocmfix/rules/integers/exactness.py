@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from rocmfix.graph import protos
 from rocmfix.graph.data_dependence import sizing_inputs
 from rocmfix.graph.interval import INT32, Interval
+from rocmfix.graph.memo import once_each
 from rocmfix.graph.operator_classes import CASTS, COMPARISONS, INDEXING, MOVES, SHAPE_OPS
 from rocmfix.rules import Site, Value
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import can_join
-from rocmfix.rules.ranges.analysis import Ranges
+from rocmfix.rules.ranges.analysis import ValueRanges
 from rocmfix.rules.ranges.formulas import INDICES
 from rocmfix.rules.ranges.uses import indexed_sizes
 from rocmfix.rules.site import GraphFacts
@@ -48,16 +48,6 @@ class Demand:
     """
 
 
-_known: WeakKeyDictionary[GraphFacts, dict[str, Demand]] = WeakKeyDictionary()
-
-
-def demands(facts: GraphFacts) -> dict[str, Demand]:
-    """In graph order, for the tensors that float32 may round, and whose exact value matters."""
-    if facts not in _known:
-        _known[facts] = _demands(facts)
-    return _known[facts]
-
-
 def is_proven(facts: GraphFacts, demand: Demand) -> bool:
     return facts.ranges[demand.tensor].is_within(demand.allowed)
 
@@ -66,11 +56,13 @@ def unproven(facts: GraphFacts) -> list[Demand]:
     return [each for each in demands(facts).values() if not is_proven(facts, each)]
 
 
-def _demands(facts: GraphFacts) -> dict[str, Demand]:
+@once_each
+def demands(facts: GraphFacts) -> dict[str, Demand]:
+    """In graph order, for the tensors that float32 may round, and whose exact value matters."""
     model, found = facts.model, dict[str, Demand]()
     names = [*model.initializers, *model.inputs, *model.producer]
     wide = [value for value in map(facts.value, names) if nodes.has_emulated_type(value)]
-    hopeful = Ranges(facts, {value.name: _ORDINARY for value in wide if _has_no_bound(facts, value)})
+    hopeful = ValueRanges(facts, {value.name: _ORDINARY for value in wide if _has_no_bound(facts, value)})
     for value in reversed(wide):
         if facts.ranges[value.name].is_within(IN_FLOAT32):
             continue

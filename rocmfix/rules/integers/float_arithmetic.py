@@ -53,8 +53,8 @@ def predict(site: Site, _deployment: Deployment) -> str | None:
 def rewrite(site: Site, b: Builder, *, may_round_outputs: bool = False) -> dict[str, Value]:
     # The sample only saves a trial that cannot pass. It shapes no rewrite.
     is_limited = site.op_type in ("Div", "Mod") and not nodes.divides_a_word(site, site.facts.ranges)
-    for value in nodes.operands(site) if is_limited else ():
-        if value.constant is None and reaches(site, value, 2**31 + 1):
+    for value in nodes.operands(site):
+        if is_limited and value.constant is None and reaches(site, value, 2**31 + 1):
             raise Refusal(f"'{value.name}' is too large for int32, and a GPU has no exact {site.op_type} for it")
     return in_int32(site, b, may_round_outputs=may_round_outputs)
 

@@ -3,7 +3,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from rocmfix.graph.operator_classes import CASTS, COMPARISONS, ELEMENTWISE, RESHAPES
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules.fusion._neighbours import only_operand
 from rocmfix.rules.integers._formulas import BYTES_ADD_SINCE, cut_to, fenced, from_bool, is_emulated
 from rocmfix.rules.integers._stretch import has_moved
 from rocmfix.rules.integers._whole import may_have_fraction
@@ -58,21 +59,13 @@ def _is_cast_again(site: Site) -> bool:
 
 
 def _chain_before(site: Site) -> Iterator[Site]:
-    """The optimizer follows elementwise nodes for as long as their other operands are single numbers."""
     maker = site.producer(site.input(0))
-    while maker and maker.op_type in ELEMENTWISE:
-        operands = {
-            each.name: each for each in maker.inputs if each and (each.constant is None or each.constant.size > 1)
-        }
-        if len(operands) != 1:
-            return
+    while maker and maker.op_type in ELEMENTWISE and (operand := only_operand(maker)):
         yield maker
-        maker = maker.producer(*operands.values())
+        maker = maker.producer(operand)
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    if not _can_fence(site):
-        raise Refusal
     x, target = site.input(0), site.output().dtype
     if x.dtype.kind == "b":
         x = from_bool(b, x)
@@ -83,7 +76,7 @@ def rewrite(site: Site, b: Builder) -> Value:
     return fenced(b.cast(x, target))
 
 
-_REPAIRS = (repair(CASTS, rewrite, "keep the optimizer from moving the cast"),)
+_REPAIRS = (repair(CASTS, rewrite, "keep the optimizer from moving the cast", where=_can_fence),)
 
 RULE = Rule(
     code="cast-optimized-away",

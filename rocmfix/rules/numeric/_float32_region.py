@@ -6,11 +6,10 @@ import numpy as np
 from onnx import TensorProto
 
 from rocmfix.graph import protos
-from rocmfix.graph.operator_classes import RANDOM_OPS
+from rocmfix.graph.operator_classes import CASTS, RANDOM_OPS
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules import Builder, Site, Value, is_op, maths
 
-_CASTS = ("Cast", "CastLike")
 _NEEDS_ITS_TYPE = frozenset({"BitCast", "DequantizeLinear", "EyeLike", "QuantizeLinear", *RANDOM_OPS})
 
 
@@ -25,7 +24,7 @@ def can_widen(site: Site) -> bool:
     outputs = [site.output(at) for at, name in enumerate(site.node.output) if name]
     if any(each and each.spec is None for each in (*site.inputs, *outputs)):
         return False
-    return any(map(is_half, site.inputs)) or (is_op(site, *_CASTS) and is_half(site.output()))
+    return any(map(is_half, site.inputs)) or (is_op(site, *CASTS) and is_half(site.output()))
 
 
 def in_float32(site: Site, b: Builder, region: Collection[int]) -> dict[str, Value]:
@@ -48,6 +47,6 @@ def in_float32(site: Site, b: Builder, region: Collection[int]) -> dict[str, Val
 
 
 def _restated(site: Site, b: Builder, inputs: list[Value | None]) -> list[Value]:
-    if is_op(site, *_CASTS) and inputs[0]:
+    if is_op(site, *CASTS) and inputs[0]:
         return [b.cast(inputs[0], np.float32 if is_half(site.output()) else site.output().dtype)]
     return maths.restated(site, b, inputs)

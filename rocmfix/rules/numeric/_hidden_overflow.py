@@ -72,7 +72,9 @@ def _risk(site: Site, path: set[int]) -> Risk:
 
 
 def _is_in_a_later_region(member: Site, site: Site, steps: int) -> bool:
-    for reader in site.consumers() if steps else ():
+    if not steps:
+        return False
+    for reader in site.consumers():
         if any(risk and member.index in risk.region for risk in (hidden_by(reader), _shrunk_by(reader))):
             return True
         if is_op(reader, *_PASSES_INFINITY_ON) and _is_in_a_later_region(member, reader, steps // 2):

@@ -1,10 +1,9 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
+from rocmfix.graph.operator_classes import CASTS
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
 from rocmfix.rules.evidence import leaves_range
 from rocmfix.rules.hazard import predictor
-
-_CASTS = ("Cast", "CastLike")
 
 
 def _can_clamp(site: Site) -> bool:
@@ -24,8 +23,6 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    if not _can_clamp(site):
-        raise Refusal
     x = site.input(0)
     return maths.narrowed(b, x if x.dtype.kind == "f" else b.cast(x, np.float32), site.output().dtype)
 
@@ -46,7 +43,7 @@ def _is_restored(site: Site) -> bool:
     return sign is not None and is_op(sign, "Sign")
 
 
-_REPAIRS = (repair(_CASTS, rewrite, "restore infinities after the cast"),)
+_REPAIRS = (repair(CASTS, rewrite, "restore infinities after the cast", where=_can_clamp),)
 
 
 RULE = Rule(
@@ -59,8 +56,8 @@ RULE = Rule(
     at_export="Fill attention masks with a finite value that the narrow type holds, such as -10000.",
     with_rocmfix="""`fix` puts the infinities back after the cast. On `ref` it does so wherever a logarithm, or an
         infinite or very large constant, reaches the cast.""",
-    detect=detector(_CASTS, detect),
-    predict=predictor(_CASTS, predict, in_gpu_pipeline=False),
+    detect=detector(CASTS, detect),
+    predict=predictor(CASTS, predict, in_gpu_pipeline=False),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
 )

@@ -1,12 +1,11 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.graph.operator_classes import CASTS
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import cut_to
-
-_CASTS = ("Cast", "CastLike")
 
 
 def _is_to_short_integer(site: Site) -> bool:
@@ -24,8 +23,6 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    if not _is_to_short_integer(site):
-        raise Refusal
     target = site.output().dtype
     if target == np.uint32:
         whole = b.cast(site.input(0), np.int64)
@@ -44,7 +41,7 @@ def predict(site: Site) -> str | None:
     return f"A value may not fit {target}. MIGraphX would clamp it, where ONNX Runtime wraps it around."
 
 
-_REPAIRS = (repair(_CASTS, rewrite, "wrap around in a wider integer type"),)
+_REPAIRS = (repair(CASTS, rewrite, "wrap around in a wider integer type", where=_is_to_short_integer),)
 
 
 RULE = Rule(
@@ -56,8 +53,8 @@ RULE = Rule(
     at_export="Clip the values to the type's range before the cast. Then every runtime gives the same result.",
     with_rocmfix="""`fix` casts to a wider integer first, so that the values wrap around as on ONNX Runtime. It leaves
         the cast alone where the values are known to fit, as after a Clip.""",
-    detect=detector(_CASTS, detect),
-    predict=predictor(_CASTS, predict),
+    detect=detector(CASTS, detect),
+    predict=predictor(CASTS, predict),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
 )

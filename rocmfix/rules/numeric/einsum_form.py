@@ -4,17 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, maths, repair, saying
 
 _LARGEST_INTERMEDIATE = 1 << 30
-
-
-def detect(site: Site, symptom: Symptom) -> str | None:
-    if "No term specified" in symptom.said:
-        return "MIGraphX's Einsum takes no scalar operand."
-    if "duplicated labels" in symptom.said:
-        return "MIGraphX's Einsum takes only one diagonal of an operand, and only over its last axes."
-    return None
+_MESSAGES = {
+    "No term specified": "MIGraphX's Einsum takes no scalar operand.",
+    "duplicated labels": "MIGraphX's Einsum takes only one diagonal of an operand, and only over its last axes.",
+}
 
 
 @dataclass(frozen=True)
@@ -67,27 +63,19 @@ class _Contraction:
         return _Term(first @ second if inner else first * second, batch + rows + columns)
 
 
-def _labels(text: str, rank: int) -> list[str]:
-    """The axes under an ellipsis are numbered from the right, as broadcasting aligns them."""
-    before, _, after = text.partition("...")
-    return [*before, *(f".{n}" for n in reversed(range(rank - len(before) - len(after)))), *after]
-
-
 def rewrite(site: Site, b: Builder) -> Value:
-    sources, arrow, target = site.attr("equation").replace(" ", "").partition("->")
     operands, output = [site.input(at) for at in range(len(site.inputs))], site.output()
     if any(0 in each.shape for each in operands):
         return maths.filled(b, output.shape, 0, output.dtype)
-    if not arrow:
-        target = "..." + "".join(sorted(each for each in sources if each.isalpha() and sources.count(each) == 1))
+    sources, target = maths.einsum_labels(site.attr("equation"), [each.rank for each in operands])
     sizes: dict[str, int] = {}
     terms = []
-    for text, operand in zip(sources.split(","), operands, strict=True):
-        axes = [(e, size) for e, size in zip(_labels(text, operand.rank), operand.shape, strict=True) if size > 1]
+    for labels, operand in zip(sources, operands, strict=True):
+        axes = [(e, size) for e, size in zip(labels, operand.shape, strict=True) if size > 1]
         sizes.update(axes)
         is_narrow = operand.dtype.kind in "iu" and operand.dtype.itemsize < 4
         terms.append(_Term(b.cast(operand, np.int32) if is_narrow else operand, [label for label, _ in axes]))
-    wanted = [label for label in _labels(target, output.rank) if label in sizes]
+    wanted = [label for label in target if label in sizes]
     contraction, result = _Contraction(b, sizes), terms.pop(0)
     while terms:
         result = contraction.product(result, terms.pop(0), {*wanted, *(e for term in terms for e in term.labels)})
@@ -103,7 +91,7 @@ RULE = Rule(
     releases="Einsum exists from ROCm 6.2. These limits were seen on 7.1.1.",
     at_export="Write the contraction with `matmul`, `diagonal` and `sum`.",
     with_rocmfix="`fix` turns any equation into transposes, gathers, sums and MatMul. It needs fixed sizes.",
-    detect=detector(("Einsum",), detect),
+    detect=saying(("Einsum",), _MESSAGES),
     log_pattern=r"No term specified before|equations with (more than one )?duplicated labels",
     repairs=(repair(("Einsum",), rewrite, "contract pair by pair with MatMul"),),
 )

@@ -4,6 +4,16 @@ from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, is_op, m
 from rocmfix.rules.evidence import sample_of
 
 _SUMMING_IN_INPUT_TYPE = ("LpNormalization", "GroupNormalization", "MeanVarianceNormalization")
+_REFUSED = {
+    ("LayerNormalization", "must be at least 2"):
+        "MIGraphX's LayerNormalization needs a batch axis, and this input has rank 1.",
+    ("LayerNormalization", "succeeding sizes must match"):
+        "MIGraphX does not broadcast LayerNormalization's scale and bias over the normalised axes.",
+    ("GroupNormalization", "invalid input shape"):
+        "MIGraphX's GroupNormalization needs a spatial axis.",
+    ("MeanVarianceNormalization", "Length of axes"):
+        "MIGraphX's MeanVarianceNormalization must reduce every axis but one.",
+}  # fmt: skip
 
 
 def _overflows_float16(site: Site) -> bool:
@@ -17,22 +27,14 @@ def _overflows_float16(site: Site) -> bool:
 
 
 def detect(symptom: Symptom) -> str | None:
-    site, said = symptom.site, symptom.said
-    if is_op(site, "LayerNormalization"):
-        if "must be at least 2" in said:
-            return "MIGraphX's LayerNormalization needs a batch axis, and this input has rank 1."
-        if "succeeding sizes must match" in said:
-            return "MIGraphX does not broadcast LayerNormalization's scale and bias over the normalised axes."
-    if is_op(site, "GroupNormalization"):
-        if "number of channels" in said and site.opset < 21:
-            return "Below opset 21, scale and bias hold one value a group. MIGraphX expects one a channel."
-        if "invalid input shape" in said:
-            return "MIGraphX's GroupNormalization needs a spatial axis."
-    if is_op(site, "MeanVarianceNormalization"):
-        if "Length of axes" in said:
-            return "MIGraphX's MeanVarianceNormalization must reduce every axis but one."
-        if "epsilon" in site.given and symptom.differs_in("values"):
-            return "MIGraphX ignores MeanVarianceNormalization's epsilon."
+    site = symptom.site
+    for (op, words), message in _REFUSED.items():
+        if is_op(site, op) and words in symptom.said:
+            return message
+    if is_op(site, "GroupNormalization") and "number of channels" in symptom.said and site.opset < 21:
+        return "Below opset 21, scale and bias hold one value a group. MIGraphX expects one a channel."
+    if is_op(site, "MeanVarianceNormalization") and "epsilon" in site.given and symptom.differs_in("values"):
+        return "MIGraphX ignores MeanVarianceNormalization's epsilon."
     if is_op(site, "BatchNormalization") and symptom.differs_in("dtype"):
         return "MIGraphX gives the result the type of the statistics, where ONNX keeps the input's."
     if is_op(site, *_SUMMING_IN_INPUT_TYPE) and symptom.differs_in("values") and _overflows_float16(site):

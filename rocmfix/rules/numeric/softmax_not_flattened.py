@@ -1,5 +1,5 @@
 from rocmfix.graph.operator_classes import SOFTMAXES
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
 
 
 def _spans_axes(site: Site) -> bool:
@@ -17,8 +17,6 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def flatten(site: Site, b: Builder) -> Value:
-    if not _spans_axes(site):
-        raise Refusal
     return maths.over_trailing_axes(b, site.op_type, site.input(0), site.attr("axis"))
 
 
@@ -31,5 +29,5 @@ RULE = Rule(
     at_export="Export at opset 13 or later.",
     with_rocmfix="`fix` flattens to a matrix, where both meanings agree, and restores the shape afterwards.",
     detect=detector(SOFTMAXES, detect),
-    repairs=(repair(SOFTMAXES, flatten, "flatten to a matrix first"),),
+    repairs=(repair(SOFTMAXES, flatten, "flatten to a matrix first", where=_spans_axes),),
 )

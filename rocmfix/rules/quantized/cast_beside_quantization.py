@@ -4,9 +4,10 @@ import numpy as np
 
 from rocmfix.graph.operator_classes import REDUCTIONS
 from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
 from rocmfix.rules.barriers import gathered, with_inputs
-from rocmfix.rules.fusion._neighbours import POINTWISE, is_folded
+from rocmfix.rules.fusion._neighbours import POINTWISE, is_folded, only_operand
+from rocmfix.rules.hazard import pattern_detector, predictor
 from rocmfix.rules.quantized._pairs import is_deleted
 
 _CHAINED = (*POINTWISE, *REDUCTIONS, "QuantizeLinear", "Round")
@@ -21,9 +22,7 @@ def _precision(value: Value) -> tuple[int, bool]:
 
 
 def _only_operand(site: Site) -> Value | None:
-    """The wide type spreads through a node whose other operands are single numbers."""
-    operands = {each.name: each for each in site.inputs if each and (each.constant is None or each.constant.size > 1)}
-    return next(iter(operands.values())) if len(operands) == 1 and is_op(site, *_CHAINED) else None
+    return only_operand(site) if is_op(site, *_CHAINED) else None
 
 
 def _chain_before(cast: Site) -> Iterator[Site]:
@@ -70,27 +69,21 @@ def _spoiled(cast: Site) -> Site | None:
     return None
 
 
-def predict(site: Site, _deployment: Deployment) -> str | None:
+def _fault(site: Site) -> str | None:
     """With floats, a sample shows the fault clearly only where it leaves the quantized range."""
-    if is_op(site, *_OPS) and (spoiled := _spoiled(site)):
-        return f"The GPU target gives its wider type to the constants of the {spoiled.op_type} beside it."
-    return None
-
-
-def detect(site: Site, symptom: Symptom) -> str | None:
-    return predict(site, Deployment()) if symptom.in_gpu_pipeline and symptom.group else None
+    if (spoiled := _spoiled(site)) is None:
+        return None
+    return f"The GPU target gives its wider type to the constants of the {spoiled.op_type} beside it."
 
 
 def rewrite(site: Site, b: Builder) -> list[Value]:
-    if not _spoiled(site):
-        raise Refusal
     x = site.input(0)
     if _widens(site):
         return with_inputs(site, b, {x.name: gathered(b, x)})
     return [gathered(b, result) for result in with_inputs(site, b, {})]
 
 
-_REPAIRS = (repair(_OPS, rewrite, "copy its narrow side in a kernel that is not fused"),)
+_REPAIRS = (repair(_OPS, rewrite, "copy its narrow side in a kernel that is not fused", where=_spoiled),)
 RULE = Rule(
     code="cast-beside-quantization",
     title="A Cast changes the types of the quantization beside it",
@@ -102,8 +95,8 @@ RULE = Rule(
     releases="The pass exists from ROCm 7.0. Seen on 7.1.1, on the simulator.",
     at_export="Cast the levels to float32, not to a wider integer. Quantize a float32 model.",
     with_rocmfix="`fix` ends the chain with a copy.",
-    detect=detector(_OPS, detect),
-    predict=predict,
+    detect=pattern_detector(_OPS, _fault),
+    predict=predictor(_OPS, _fault),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

@@ -1,8 +1,9 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import clashing_inputs, maker, only_reader
+from rocmfix.rules.hazard import pattern_detector, predictor
 from rocmfix.rules.quantized._pairs import is_deleted
 from rocmfix.rules.quantized.quantize_form import dequantize
 
@@ -56,29 +57,13 @@ def _fault(site: Site) -> str | None:
     return None
 
 
-def detect(site: Site, symptom: Symptom) -> str | None:
-    return _fault(site) if symptom.in_gpu_pipeline and symptom.group else None
-
-
-def predict(site: Site, deployment: Deployment) -> str | None:
-    return None if deployment.gpu_pipeline_seen else _fault(site)
-
-
 def keep_apart(site: Site, b: Builder) -> list[Value]:
-    if not (clashing := _clashing(site)):
-        raise Refusal
-    return with_inputs(site, b, {x.name: lightest(b, x) for x in clashing})
-
-
-def write_out(site: Site, b: Builder) -> Value:
-    if not _is_merged_with_plain_slice(site):
-        raise Refusal
-    return dequantize(site, b)
+    return with_inputs(site, b, {x.name: lightest(b, x) for x in _clashing(site)})
 
 
 _REPAIRS = (
-    repair(("Concat",), keep_apart, "keep its inputs' zero points apart"),
-    repair(("DequantizeLinear",), write_out, "write its arithmetic out"),
+    repair(("Concat",), keep_apart, "keep its inputs' zero points apart", where=_clashing),
+    repair(("DequantizeLinear",), dequantize, "write its arithmetic out", where=_is_merged_with_plain_slice),
 )
 RULE = Rule(
     code="concat-of-zero-points",
@@ -90,8 +75,8 @@ RULE = Rule(
     releases="For a Concat, ROCm 6.2 to 7.2.2. Seen on 7.1.1, on the simulator.",
     at_export="Quantize symmetrically, or give the inputs of a Concat one scale and one zero point.",
     with_rocmfix="`rocmfix fix` puts a barrier between the two kinds of input, or writes the arithmetic out.",
-    detect=detector(("Concat", "DequantizeLinear"), detect),
-    predict=predict,
+    detect=pattern_detector(("Concat", "DequantizeLinear"), _fault),
+    predict=predictor(("Concat", "DequantizeLinear"), _fault, in_gpu_pipeline=False),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

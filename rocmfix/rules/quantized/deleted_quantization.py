@@ -1,10 +1,9 @@
 import numpy as np
-from onnx import NodeProto
 
 from rocmfix.graph import protos, tensors
-from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING, Scope, clips
+from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING, PairScope, clips
 from rocmfix.graph.tensors import Array
-from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value
+from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, maths
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.fusion._neighbours import POINTWISE, only_reader
 from rocmfix.rules.quantized._pairs import is_deleted, scope_of
@@ -92,7 +91,7 @@ def _multiplies_signed_bytes(site: Site) -> bool:
 def _scales(half: Site) -> list[Array]:
     """The float constants with which it dequantizes, or with which its bodies do."""
     names = {name for node in protos.all_nodes_of(half.node) if node.op_type in DEQUANTIZING for name in node.input[1:]}
-    scopes = [Scope(body, half.model.folder, scope_of(half.model)) for body in protos.subgraphs(half.node)]
+    scopes = [PairScope(body, half.model.folder, scope_of(half.model)) for body in protos.subgraphs(half.node)]
     inner = [each.stored(name) for scope in scopes for each in scope.with_bodies() for name in names]
     theirs = inner or [half.value(name).constant for name in names if name]
     return [each for each in theirs if each is not None and tensors.is_float(each.dtype)]
@@ -141,12 +140,9 @@ def _behind_a_cast(site: Site, b: Builder) -> Value:
 
 
 def _again(site: Site, b: Builder, inputs: list[Value | None]) -> Value:
-    node = NodeProto()
-    node.CopyFrom(site.node)
-    node.name = site.facts.fresh(f"{site.node.name}/kept")
-    node.input[:], node.output[:] = [each.name if each else "" for each in inputs], [b.name("levels")]
-    b.origins[node.name] = site.model.origin(site.index)
-    return Value(b, b.emit(node, inputs)[0].name, site.output().spec)
+    (levels,) = maths.restated(site, b, inputs)
+    b.origins[b.nodes[-1].name] = site.model.origin(site.index)
+    return Value(b, levels.name, site.output().spec)
 
 
 _REPAIRS = (Repair(QUANTIZING, rewrite, "keep each quantization that MIGraphX would delete", exposes=True),)

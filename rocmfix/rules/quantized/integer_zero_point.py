@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul
 
 _OPS = ("MatMulInteger", "ConvInteger")
@@ -32,13 +32,11 @@ def _may_overflow(site: Site, position: int) -> bool:
 
 
 def rewrite(site: Site, b: Builder) -> Value:
-    if not _has_offset(site):
-        raise Refusal
     operands = (site.input(0), site.input(1), site.optional(2), site.optional(3))
     return integer_matmul(b, *operands) if site.op_type == "MatMulInteger" else integer_conv(site, b, *operands)
 
 
-_REPAIRS = (repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32"),)
+_REPAIRS = (repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32", where=_has_offset),)
 RULE = Rule(
     code="integer-zero-point",
     title="Integer products mishandle uint8 and zero points",

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
 from rocmfix.rules.maths import along, plus
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul, per_row, single, to_levels
 
@@ -30,11 +30,11 @@ def conv(site: Site, b: Builder) -> Value:
     x, x_scale, x_zero, w, w_scale, w_zero, scale, zero = map(site.input, range(8))
     bias, rank, channels_last = site.optional(8), x.rank, site.attr("channels_last")
     if channels_last:
-        x = b.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+        x = maths.channels_first(b, x)
     sums = plus(integer_conv(site, b, x, w, x_zero, w_zero), along(b, bias, 1, rank) if bias else None)
     steps = b.cast(sums, np.float32) * along(b, x_scale * w_scale / scale, 1, rank)
     result = to_levels(b, steps, zero, zero.dtype)
-    return b.transpose(result, [0, *range(2, rank), 1]) if channels_last else result
+    return maths.channels_last(b, result) if channels_last else result
 
 
 RULE = Rule(

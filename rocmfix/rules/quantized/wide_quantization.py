@@ -1,15 +1,15 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
 from rocmfix.rules.fusion._neighbours import is_folded
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.quantized.quantize_form import DOMAINS, dequantize, quantize
 
 _OPS = ("QuantizeLinear", "DequantizeLinear")
 
 
 def _fault(site: Site) -> str | None:
-    if site.op_type not in _OPS or site.domain not in DOMAINS:
-        return None
+    """A level is so fine that a sample shows the fault only where it saturates."""
     x, scale, result = site.input(0), site.input(1), site.output()
     if not (x.spec and scale.spec and result.spec):
         return None
@@ -29,18 +29,11 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return _fault(site) if symptom.in_gpu_pipeline and not symptom.is_unknown else None
 
 
-def predict(site: Site, _deployment: Deployment) -> str | None:
-    """A level is so fine that a sample shows the fault only where it saturates."""
-    return _fault(site)
-
-
 def rewrite(site: Site, b: Builder) -> Value:
-    if not _fault(site):
-        raise Refusal
     return quantize(site, b) if site.op_type == "QuantizeLinear" else dequantize(site, b)
 
 
-_REPAIRS = (repair(_OPS, rewrite, "write its arithmetic out in float32", DOMAINS),)
+_REPAIRS = (repair(_OPS, rewrite, "write its arithmetic out in float32", DOMAINS, where=_fault),)
 RULE = Rule(
     code="wide-quantization",
     title="Quantizing to 16 bits neither rounds nor saturates",
@@ -52,7 +45,7 @@ RULE = Rule(
     at_export="Quantize to 8 bits, or use float16.",
     with_rocmfix="`fix` writes the arithmetic out in float32.",
     detect=detector(_OPS, detect, DOMAINS),
-    predict=predict,
+    predict=predictor(_OPS, _fault, domains=DOMAINS),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

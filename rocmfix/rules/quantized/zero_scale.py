@@ -1,34 +1,23 @@
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Rule, Site, Symptom, detector, repair
 from rocmfix.rules.fusion._neighbours import is_folded
+from rocmfix.rules.hazard import predictor
 from rocmfix.rules.quantized.quantize_form import DOMAINS, dequantize
 
 _OPS = ("DequantizeLinear",)
 _MESSAGE = "Its scale is 0, and the kernel that MIGraphX writes for that does not compile."
 
 
-def _has_zero_scale(site: Site) -> bool:
-    if site.op_type not in _OPS or site.domain not in DOMAINS or is_folded(site, site.input(0)):
-        return False
+def _fault(site: Site) -> str | None:
     scale = site.input(1).constant
-    return scale is not None and not scale.any()
+    return _MESSAGE if scale is not None and not scale.any() and not is_folded(site, site.input(0)) else None
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
     is_compile_failure = symptom.in_gpu_pipeline and symptom.failure and symptom.failure.stage == "compile"
-    return _MESSAGE if is_compile_failure and _has_zero_scale(site) else None
+    return _fault(site) if is_compile_failure else None
 
 
-def predict(site: Site, deployment: Deployment) -> str | None:
-    return _MESSAGE if not deployment.gpu_pipeline_seen and _has_zero_scale(site) else None
-
-
-def rewrite(site: Site, b: Builder) -> Value:
-    if not _has_zero_scale(site):
-        raise Refusal
-    return dequantize(site, b)
-
-
-_REPAIRS = (repair(_OPS, rewrite, "write its arithmetic out", DOMAINS),)
+_REPAIRS = (repair(_OPS, dequantize, "write its arithmetic out", DOMAINS, where=_fault),)
 RULE = Rule(
     code="zero-scale",
     title="DequantizeLinear with a scale of 0 does not compile",
@@ -39,7 +28,7 @@ RULE = Rule(
     at_export="Keep the scales in float32, or give them a least value that float16 can hold.",
     with_rocmfix="`fix` writes the arithmetic out, so that MIGraphX simplifies it before it makes kernels.",
     detect=detector(_OPS, detect, DOMAINS),
-    predict=predict,
+    predict=predictor(_OPS, _fault, in_gpu_pipeline=False, domains=DOMAINS),
     repairs=_REPAIRS,
     precautions=_REPAIRS,
     spans_nodes=True,

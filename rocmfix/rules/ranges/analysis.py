@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rocmfix.rules.site import GraphFacts, Site
 
 
-class Ranges:
+class ValueRanges:
     """An infinite end of a float's range says only that no bound is known."""
 
     def __init__(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rocmfix.graph.interval import INT32, UNBOUNDED, Interval
-from rocmfix.graph.operator_classes import MOVES, PLAIN_LAYERS, ROUNDINGS, SCATTERS, UNROUNDED
+from rocmfix.graph.operator_classes import CASTS, MOVES, PLAIN_LAYERS, ROUNDINGS, SCATTERS, UNROUNDED
 from rocmfix.rules.builder import Value
 
 if TYPE_CHECKING:
@@ -49,47 +49,44 @@ def operands(site: Site) -> list[str]:
 
 def range_of(site: Site, position: int, given: list[Interval]) -> Interval | None:
     op = site.op_type
-    if op == "Shape":
-        return Interval(0, max(_sizes(site.input(0)), default=0))
     if INDICES.get(op) == position:
         return Interval(0, _most_elements(site))
     if op in MOVES or op in ("Where", "TopK") or (op in _BLENDS and all(site.input(0).shape)):
-        return _union(*given)
-    if op == "Pad":
-        return _union(*given, Interval.around([site.attr("value", 0)]))
-    if op in ("ScatterElements", "ScatterND"):
-        return _union(*given) if site.attr("reduction", "none") in ("none", "max", "min") else None
-    if op in PLAIN_LAYERS:
-        return _weighted_sum(site, given[0])
-    if op == "LayerNormalization" and not position:
-        count = math.prod(site.input(0).shape[site.attr("axis") :])
-        return Interval.within(math.sqrt(count) * _constant_peak(site, 1) + _constant_peak(site, 2))
-    if op in _BOUNDED:
-        return _BOUNDED[op]
-    dtype = site.output().dtype
-    if op in ("Cast", "CastLike"):
-        if dtype.kind not in "iu":
-            return given[0] if dtype.kind == "f" else None
-        largest = LARGEST_FLOAT[2] if site.input(0).dtype == np.float16 else math.inf  # infinity has no integer
-        return Interval(int(max(given[0].low, -largest)), int(min(given[0].high, largest)))
+        return Interval.joined(*given)
     if op == "Sub" and _subtracts_its_maximum(site):
         return Interval(given[0].low - given[0].high, 0)
-    if op == "Pow" and dtype.kind == "f" and (exponent := site.input(1).scalar) > 0:
-        return Interval.within(given[0].peak ** exponent)
-    if op in ("ReduceSum", "CumSum"):
-        return _FORMULAS["Mul"](given[0], Interval(0, _terms_of_a_sum(site)))
-    if op == "Clip":
-        return _clipped(site, given)
-    if op == "Div":
-        return _quotient(*given, is_integer=dtype.kind in "iu")
-    if op == "Mod" and dtype.kind in "iu":
-        return _remainder(*given, truncates=site.attr("fmod"))
-    if op == "BitShift" and site.attr("direction") == "RIGHT":
-        bits = int(min(given[1].low, 64)) if given[1].low > 0 else 0
-        return Interval(min(int(given[0].low) >> bits, 0), max(int(given[0].high) >> bits, 0))
-    if op == "BitShift" and given[1].high < 64:
-        return _FORMULAS["Mul"](given[0], Interval(0, 1 << max(int(given[1].high), 0)))
-    return _FORMULAS[op](*given) if op in _FORMULAS else None
+    if op in _FORMULAS_OF_THE_NODE:
+        return None if position else _FORMULAS_OF_THE_NODE[op](site, *given)
+    return _FORMULAS[op](*given) if op in _FORMULAS else _BOUNDED.get(op)
+
+
+def _scattered(site: Site, *given: Interval) -> Interval | None:
+    return Interval.joined(*given) if site.attr("reduction", "none") in ("none", "max", "min") else None
+
+
+def _normalized(site: Site) -> Interval:
+    count = math.prod(site.input(0).shape[site.attr("axis") :])
+    return Interval.within(math.sqrt(count) * _constant_peak(site, 1) + _constant_peak(site, 2))
+
+
+def _cast(site: Site, x: Interval) -> Interval | None:
+    kind = site.output().dtype.kind
+    if kind not in "iu":
+        return x if kind == "f" else None
+    largest = LARGEST_FLOAT[2] if site.input(0).dtype == np.float16 else math.inf  # infinity has no integer
+    return Interval(int(max(x.low, -largest)), int(min(x.high, largest)))
+
+
+def _power(site: Site, x: Interval) -> Interval | None:
+    is_rising = site.output().dtype.kind == "f" and site.input(1).scalar > 0
+    return Interval.within(x.peak ** site.input(1).scalar) if is_rising else None
+
+
+def _shifted(site: Site, x: Interval, amount: Interval) -> Interval | None:
+    if site.attr("direction") == "RIGHT":
+        bits = int(min(amount.low, 64)) if amount.low > 0 else 0
+        return Interval(min(int(x.low) >> bits, 0), max(int(x.high) >> bits, 0))
+    return _FORMULAS["Mul"](x, Interval(0, 1 << max(int(amount.high), 0))) if amount.high < 64 else None
 
 
 def _subtracts_its_maximum(site: Site) -> bool:
@@ -105,12 +102,11 @@ def _sizes(value: Value) -> list[int]:
     return [size if isinstance(size, int) else int(INT32.high) for size in shape]
 
 
-def _terms_of_a_sum(site: Site) -> int:
+def _sum(site: Site, x: Interval) -> Interval:
     sizes, stated = _sizes(site.input(0)), site.optional(1)
     axes = site.attr("axes", []) if stated is None else stated.constant
-    if axes is None or not np.size(axes):
-        return math.prod(sizes)
-    return math.prod(sizes[axis] for axis in np.ravel(axes))
+    summed = sizes if axes is None or not np.size(axes) else [sizes[axis] for axis in np.ravel(axes)]
+    return _FORMULAS["Mul"](x, Interval(0, math.prod(summed)))
 
 
 def _most_elements(site: Site) -> int:
@@ -140,10 +136,6 @@ def _weighted_sum(site: Site, x: Interval) -> Interval:
     return Interval.within(math.ceil(peak) if site.output().dtype.kind in "iu" else peak)
 
 
-def _union(*given: Interval) -> Interval:
-    return Interval.joined(*given)
-
-
 def _corners(formula: Callable[..., float]) -> Callable[..., Interval]:
     """For a formula that only rises or only falls in each operand."""
     return lambda *given: Interval.around(formula(*corner) for corner in product(*given))
@@ -157,7 +149,7 @@ def _smallest(*given: Interval) -> Interval:
     return Interval(min(each.low for each in given), min(each.high for each in given))
 
 
-def _clipped(site: Site, given: list[Interval]) -> Interval:
+def _clipped(site: Site, *given: Interval) -> Interval:
     found, *limits = given
     for position, key, limited in ((1, "min", _largest), (2, "max", _smallest)):
         if site.optional(position):
@@ -167,14 +159,17 @@ def _clipped(site: Site, given: list[Interval]) -> Interval:
     return found
 
 
-def _quotient(x: Interval, divisor: Interval, *, is_integer: bool) -> Interval | None:
+def _quotient(site: Site, x: Interval, divisor: Interval) -> Interval | None:
+    is_integer = site.output().dtype.kind in "iu"
     if divisor.low <= 0 <= divisor.high:
         return Interval(0 if min(x.low, divisor.low) >= 0 else -x.peak, x.peak) if is_integer else None
     return _corners(lambda a, b: (a // b if a * b >= 0 else -(-a // b)) if is_integer else a / b)(x, divisor)
 
 
-def _remainder(x: Interval, divisor: Interval, *, truncates: bool) -> Interval:
-    if truncates:
+def _remainder(site: Site, x: Interval, divisor: Interval) -> Interval | None:
+    if site.output().dtype.kind not in "iu":
+        return None
+    if site.attr("fmod"):
         return Interval(max(min(x.low, 0), 1 - divisor.peak), min(max(x.high, 0), divisor.peak - 1))
     return Interval(min(divisor.low + 1, 0), max(divisor.high - 1, 0))
 
@@ -206,9 +201,9 @@ _FORMULAS: dict[str, Callable[..., Interval]] = {
     "Log": lambda x: Interval(*(math.log(end) if end > 0 else -math.inf for end in x)),
     "Max": _largest,
     "Min": _smallest,
-    "Concat": _union,
+    "Concat": Interval.joined,
     "Sum": lambda *given: Interval(sum(each.low for each in given), sum(each.high for each in given)),
-    "Range": lambda start, limit, _step: _union(start, limit),
+    "Range": lambda start, limit, _step: Interval.joined(start, limit),
     "Floor": _corners(lambda a: float(np.floor(a))),
     "Ceil": _corners(lambda a: float(np.ceil(a))),
     "Round": _corners(lambda a: float(np.round(a))),
@@ -217,3 +212,18 @@ _FORMULAS: dict[str, Callable[..., Interval]] = {
     "BitwiseOr": _any_bits,
     "BitwiseXor": _any_bits,
 }
+_FORMULAS_OF_THE_NODE: dict[str, Callable[..., Interval | None]] = {
+    **dict.fromkeys(CASTS, _cast),
+    **dict.fromkeys(PLAIN_LAYERS, _weighted_sum),
+    **dict.fromkeys(("CumSum", "ReduceSum"), _sum),
+    **dict.fromkeys(("ScatterElements", "ScatterND"), _scattered),
+    "BitShift": _shifted,
+    "Clip": _clipped,
+    "Div": _quotient,
+    "LayerNormalization": _normalized,
+    "Mod": _remainder,
+    "Pad": lambda site, *given: Interval.around([site.attr("value", 0)]).joined(*given),
+    "Pow": _power,
+    "Shape": lambda site: Interval(0, max(_sizes(site.input(0)), default=0)),
+}
+"""These also read attributes, shapes or constants. They are about the first output."""

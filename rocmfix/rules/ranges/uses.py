@@ -140,12 +140,9 @@ def _is_mask(facts: GraphFacts, name: str) -> bool:
 
 def _is_length(facts: GraphFacts, name: str) -> bool:
     """It is held against the positions 0, 1, 2, …, perhaps after arithmetic such as a stride's."""
-    for node in _readers(facts, _made_from_it_alone(facts, name)):
-        for other in node.input if node.op_type in ORDERINGS else ():
-            positions = facts.value(other).constant
-            if positions is not None and _counts_from_zero(np.unique(positions)):
-                return True
-    return False
+    tests = [node for node in _readers(facts, _made_from_it_alone(facts, name)) if node.op_type in ORDERINGS]
+    others = (facts.array(other) for node in tests for other in node.input)
+    return any(each is not None and _counts_from_zero(np.unique(each)) for each in others)
 
 
 def _counts_from_zero(values: np.ndarray) -> bool:

@@ -7,7 +7,6 @@ from rocmfix.graph.model import is_random
 from rocmfix.graph.operator_classes import PLAIN_LAYERS, RECURRENT, SELECTORS, SHAPE_OPS
 from rocmfix.rules import Site, Symptom
 
-"""Their output holds whatever passed a test."""
 _LARGEST_SETTING = 16
 """Enough for the pads of a tensor of rank 8."""
 _LAYERS = SELECTORS | PLAIN_LAYERS | RECURRENT | {"ConvTranspose", "Softmax"}

@@ -54,8 +54,7 @@ def gather_window(site: Site, b: Builder) -> Value:
         raise _varying_length(site)
     x, starts = site.input(0), site.input(1)
     lengths, known = _distance.distances(site, starts, site.input(2)), _distance.known_elements(site, starts)
-    axes = site.input(3).array.tolist() if site.optional(3) else range(len(lengths))
-    steps = site.input(4).array.tolist() if site.optional(4) else [1] * len(lengths)
+    axes, steps = site.listed("axes", 3) or range(len(lengths)), site.listed("steps", 4) or [1] * len(lengths)
     for position, (axis, step, length, start) in enumerate(zip(axes, steps, lengths, known, strict=True)):
         if length is None or not step:
             raise _varying_length(site)

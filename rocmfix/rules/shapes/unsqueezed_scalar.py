@@ -1,4 +1,4 @@
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, origins, repair
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import packed, sizes
 
@@ -19,8 +19,6 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def reshape_instead(site: Site, b: Builder) -> Value:
-    if not _holds_one_element(site):
-        raise Refusal
     return packed(b, site.input(0), site.output().shape)
 
 
@@ -36,7 +34,9 @@ def _predict(site: Site) -> str | None:
     return None
 
 
-_REPAIRS = (repair(("Unsqueeze",), reshape_instead, "reshape the scalar in place of unsqueezing it"),)
+_REPAIRS = (
+    repair(("Unsqueeze",), reshape_instead, "reshape the scalar in place of unsqueezing it", where=_holds_one_element),
+)
 
 
 RULE = Rule(

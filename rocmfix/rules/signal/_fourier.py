@@ -8,21 +8,13 @@ import math
 import numpy as np
 
 from rocmfix.graph.tensors import Array
-from rocmfix.rules import Builder, Refusal, Site, Value
+from rocmfix.rules import Builder, Refusal, Value
 
 FORWARD, INVERSE = -1, 1
 MAX_MATRIX_ENTRIES = 300_000
 """1.2 MB, which holds the one-sided transform of 512 real samples."""
 MAX_LENGTH = 1 << 20
 MISSING = "MIGraphX has no {op}, nor any other of ONNX's signal operators."
-
-
-def number(site: Site, position: int) -> float:
-    """A constant scalar input."""
-    array = site.input(position).array
-    if array.size != 1:
-        raise Refusal(f"its input {position} must be a single number")
-    return float(array.item())
 
 
 def check_signal(x: Value, length: int) -> None:

@@ -3,17 +3,17 @@ import numpy as np
 from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.maths import widened
 from rocmfix.rules.signal import _fourier as fourier
-from rocmfix.rules.signal._fourier import MISSING, number
+from rocmfix.rules.signal._fourier import MISSING
 
 
 def multiply_by_roots(site: Site, b: Builder) -> Value:
     x, inverse, onesided = site.input(0), site.attr("inverse"), site.attr("onesided")
     last = x.rank - 1
-    axis = (int(number(site, 2)) if site.optional(2) else site.attr("axis", -2)) % x.rank
+    axis = (int(site.input(2).scalar) if site.optional(2) else site.attr("axis", -2)) % x.rank
     if axis == last:
         raise Refusal("its axis is the one that holds the real and imaginary parts")
     if site.optional(1):
-        length = int(number(site, 1))
+        length = int(site.input(1).scalar)
     else:
         length = 2 * (x.dim(axis) - 1) if inverse and onesided else x.dim(axis)
     fourier.check_signal(x, length)

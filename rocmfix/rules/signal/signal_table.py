@@ -5,7 +5,7 @@ from onnx import helper
 
 from rocmfix.graph.tensors import Array
 from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
-from rocmfix.rules.signal._fourier import MISSING, number
+from rocmfix.rules.signal._fourier import MISSING
 
 MAX_ENTRIES = 1 << 22
 _COSINE_TERMS = {"HannWindow": (0.5, -0.5), "HammingWindow": (25 / 46, -21 / 46), "BlackmanWindow": (0.42, -0.5, 0.08)}
@@ -23,7 +23,7 @@ def _check_entries(entries: int) -> None:
 
 
 def _window(site: Site) -> Array:
-    size = int(number(site, 0))
+    size = int(site.input(0).scalar)
     _check_entries(size)
     period = size if site.attr("periodic") else size - 1
     if not period:
@@ -34,7 +34,7 @@ def _window(site: Site) -> Array:
 
 
 def _mel_matrix(site: Site) -> Array:
-    bands, length, rate, lowest, highest = (number(site, position) for position in range(5))
+    bands, length, rate, lowest, highest = (float(site.input(position).scalar) for position in range(5))
     _check_entries((int(length) // 2 + 1) * max(int(bands), 0))
     bins = np.arange(int(length) // 2 + 1)[:, None]
     if rate <= 0 or min(lowest, highest) < 0:

@@ -1,11 +1,11 @@
 from rocmfix.rules import Builder, Refusal, Rule, Site, Value, repair, unknown
 from rocmfix.rules.maths import widened
 from rocmfix.rules.signal import _fourier as fourier
-from rocmfix.rules.signal._fourier import MISSING, number
+from rocmfix.rules.signal._fourier import MISSING
 
 
 def transform_frames(site: Site, b: Builder) -> Value:
-    x, step, window = widened(b, site.input(0)), int(number(site, 1)), site.optional(2)
+    x, step, window = widened(b, site.input(0)), int(site.input(1).scalar), site.optional(2)
     if x.rank == 2:
         x = b.Unsqueeze(x, axes=[2])
     length = _frame_length(site)
@@ -25,7 +25,7 @@ def transform_frames(site: Site, b: Builder) -> Value:
 
 def _frame_length(site: Site) -> int:
     if site.optional(3):
-        return int(number(site, 3))
+        return int(site.input(3).scalar)
     return site.input(2).dim(0) if site.optional(2) else site.input(0).dim(1)
 
 

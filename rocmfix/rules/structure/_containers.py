@@ -22,7 +22,7 @@ class Maybe:
 
 
 Item = Value | list[Value] | Maybe
-Inputs = Sequence[Item | None]
+Arguments = Sequence[Item | None]
 
 
 def tensor(item: Item | None) -> Value:
@@ -52,7 +52,7 @@ def _position(items: list[Value], given: Item | None, default: int, *, past_end:
     return position + len(items) if position < 0 else position
 
 
-def _at(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
+def _at(b: Builder, inputs: Arguments, _: dict[str, Any]) -> Item:
     items, position = sequence(inputs[0]), tensor(inputs[1])
     if position.constant is not None or not items:
         return items[_position(items, position, 0)]
@@ -65,19 +65,19 @@ def _at(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
     return packed(b, b.Gather(stack(b, items, 0), index), items[0].shape)
 
 
-def _insert(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
+def _insert(b: Builder, inputs: Arguments, _: dict[str, Any]) -> Item:
     items = sequence(inputs[0])
     position = _position(items, inputs[2], len(items), past_end=True)
     return [*items[:position], tensor(inputs[1]), *items[position:]]
 
 
-def _erase(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
+def _erase(b: Builder, inputs: Arguments, _: dict[str, Any]) -> Item:
     items = sequence(inputs[0])
     position = _position(items, inputs[1], -1)
     return items[:position] + items[position + 1 :]
 
 
-def _split(b: Builder, inputs: Inputs, given: dict[str, Any]) -> Item:
+def _split(b: Builder, inputs: Arguments, given: dict[str, Any]) -> Item:
     x = tensor(inputs[0])
     axis = given.get("axis", 0) % x.rank
     split = np.array(1) if inputs[1] is None else tensor(inputs[1]).array
@@ -93,7 +93,7 @@ def _split(b: Builder, inputs: Inputs, given: dict[str, Any]) -> Item:
     return pieces
 
 
-def _concat(b: Builder, inputs: Inputs, given: dict[str, Any]) -> Item:
+def _concat(b: Builder, inputs: Arguments, given: dict[str, Any]) -> Item:
     items = sequence(inputs[0])
     if not items:
         raise Refusal("it joins an empty sequence")
@@ -104,14 +104,14 @@ def _content(item: Item | None) -> Item | None:
     return item.content if isinstance(item, Maybe) else item
 
 
-def _get(b: Builder, inputs: Inputs, _: dict[str, Any]) -> Item:
+def _get(b: Builder, inputs: Arguments, _: dict[str, Any]) -> Item:
     content = _content(inputs[0])
     if content is None:
         raise Refusal("it reads an optional that is empty")
     return content
 
 
-OPERATORS: dict[str, Callable[[Builder, Inputs, dict[str, Any]], Item]] = {
+OPERATORS: dict[str, Callable[[Builder, Arguments, dict[str, Any]], Item]] = {
     "ConcatFromSequence": _concat,
     "Optional": lambda b, inputs, _: Maybe(inputs[0]),
     "OptionalGetElement": _get,

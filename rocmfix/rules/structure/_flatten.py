@@ -7,6 +7,7 @@ import contextlib
 import itertools
 from collections import ChainMap
 from collections.abc import Hashable, Mapping, MutableMapping, Sequence
+from copy import deepcopy
 
 import numpy as np
 import onnx
@@ -20,13 +21,13 @@ from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure import _containers, _folding
-from rocmfix.rules.structure._containers import MOST_NODES, Inputs, Item, sequence, stack, tensor
+from rocmfix.rules.structure._containers import MOST_NODES, Arguments, Item, sequence, stack, tensor
 from rocmfix.rules.structure._scan import ScanLayout
 
 CONTAINER_OPS = (*_containers.OPERATORS, "SequenceMap")
 _MOST_STEPS = 5 * MOST_NODES
 
-Scope = MutableMapping[str, Item]
+Items = MutableMapping[str, Item]
 
 
 def flatten(site: Site, b: Builder) -> dict[str, Value]:
@@ -44,7 +45,7 @@ def flatten(site: Site, b: Builder) -> dict[str, Value]:
     return {name: item for name in made if isinstance(item := scope[name], Value)}
 
 
-def outer_scope(members: Sequence[Site]) -> Scope:
+def outer_scope(members: Sequence[Site]) -> Items:
     """What the nodes read from the rest of the model."""
     model = members[0].model
     names = [name for each in members for name in model.reads[each.index]]
@@ -56,12 +57,11 @@ def outer_scope(members: Sequence[Site]) -> Scope:
 
 def renamed_copy(b: Builder, node: NodeProto, names: Mapping[str, str]) -> NodeProto:
     """A copy that reads `names`, and in which everything that it or its bodies define has a fresh name."""
-    copy = NodeProto()
-    copy.CopyFrom(node)
+    copy = deepcopy(node)
     edit.rename_bodies_apart(copy, b.name)
     edit.rename_in_node(copy, names)
     copy.output[:] = [name and b.name(name) for name in node.output]
-    for each in (copy, *(inner for body in protos.subgraphs(copy) for inner in protos.all_nodes(body))):
+    for each in protos.all_nodes_of(copy):
         each.name = b.name(each.name or each.op_type)
     return copy
 
@@ -73,19 +73,19 @@ class Flattener:
         self._weights: dict[int, tuple[GraphProto, dict[str, Item]]] = {}
         self._copied: dict[Hashable, Sequence[Item | None]] = {}
 
-    def call(self, body: GraphProto, arguments: Inputs, outer: Scope) -> list[Item]:
+    def call(self, body: GraphProto, arguments: Arguments, outer: Items) -> list[Item]:
         self._count_step()
         if len(arguments) != len(body.input):
             raise Refusal(f"its body takes {len(body.input)} inputs and is given {len(arguments)}")
         weights = self._weights_of(body)
         given = {formal.name: item for formal, item in zip(body.input, arguments, strict=True) if item is not None}
-        scope: Scope = ChainMap({}, given, weights, outer)
+        scope: Items = ChainMap({}, given, weights, outer)
         for node in body.node:
             if node.op_type != "Constant" or node.output[0] not in weights:
                 self.play(node, scope)
         return [scope[value.name] for value in body.output]
 
-    def play(self, node: NodeProto, scope: Scope, *, insist: bool = False) -> None:
+    def play(self, node: NodeProto, scope: Items, *, insist: bool = False) -> None:
         """A loop over plain tensors is unrolled only where the caller insists."""
         self._count_step()
         inputs = [scope[name] if name else None for name in node.input]
@@ -121,7 +121,7 @@ class Flattener:
             self._weights[id(body)] = body, {name: self.b.const(array) for name, array in arrays.items()}
         return self._weights[id(body)][1]
 
-    def _copy(self, node: NodeProto, inputs: list[Value | None], scope: Scope) -> Sequence[Item | None]:
+    def _copy(self, node: NodeProto, inputs: list[Value | None], scope: Items) -> Sequence[Item | None]:
         """What does not change from trip to trip is emitted once."""
         reads = {name: tensor(scope[name]) for name in protos.names_read(node)}
         key = (node.SerializeToString(), *(value.name for value in reads.values()))
@@ -147,7 +147,7 @@ class Flattener:
         specs = {name: tensors.declared_spec(kind) for name, kind in types.items()}
         return [Value(self.b, name, specs.get(name)) for name in node.output]
 
-    def _map(self, node: NodeProto, inputs: Inputs, scope: Scope) -> list[Item]:
+    def _map(self, node: NodeProto, inputs: Arguments, scope: Items) -> list[Item]:
         body, count = bodies(node)["body"], len(sequence(inputs[0]))
         if any(isinstance(each, list) and len(each) != count for each in inputs):
             raise Refusal("its sequences differ in length")
@@ -157,7 +157,7 @@ class Flattener:
         ]
         return [[tensor(row[position]) for row in rows] for position in range(len(body.output))]
 
-    def _loop(self, node: NodeProto, inputs: Inputs, scope: Scope) -> list[Item | None]:
+    def _loop(self, node: NodeProto, inputs: Arguments, scope: Items) -> list[Item | None]:
         b, body = self.b, bodies(node)["body"]
         count, going, *state = inputs
         limit = None if count is None else int(tensor(count).scalar)
@@ -182,7 +182,7 @@ class Flattener:
             raise Refusal(f"it makes no trip, and its body does not declare the shape of '{declared.name}'")
         return self.b.const(np.zeros((0, *spec.dims), spec.dtype))
 
-    def _scan(self, node: NodeProto, inputs: Inputs, scope: Scope) -> list[Value]:
+    def _scan(self, node: NodeProto, inputs: Arguments, scope: Items) -> list[Value]:
         layout = ScanLayout(node, self.b.opset)
         if self.b.opset > 8:
             return self._scan_once(layout, [tensor(each) for each in inputs], scope)
@@ -194,7 +194,7 @@ class Flattener:
         rows = [self._scan_once(layout, [self._pick(each, 0, at) for each in batched], scope) for at in entries]
         return [stack(self.b, column, 0) for column in zip(*rows, strict=True)]
 
-    def _scan_once(self, layout: ScanLayout, inputs: list[Value], scope: Scope) -> list[Value]:
+    def _scan_once(self, layout: ScanLayout, inputs: list[Value], scope: Items) -> list[Value]:
         state, scanned = inputs[: layout.states], inputs[layout.states :]
         length, rows = layout.length(scanned), []
         for trip in range(length):
@@ -212,7 +212,8 @@ class Flattener:
         return self.b.Gather(value, self.b.const(position, np.int64), axis=axis % value.rank)
 
 
-def _has_containers(node: NodeProto, scope: Scope) -> bool:
-    inner = (each for body in protos.subgraphs(node) for each in protos.all_nodes(body))
+def _has_containers(node: NodeProto, scope: Items) -> bool:
     reads = (scope[name] for name in protos.names_read(node))
-    return any(each.op_type in CONTAINER_OPS for each in inner) or not all(isinstance(each, Value) for each in reads)
+    return any(each.op_type in CONTAINER_OPS for each in protos.inner_nodes(node)) or not all(
+        isinstance(each, Value) for each in reads
+    )

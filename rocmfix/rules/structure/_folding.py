@@ -1,6 +1,6 @@
 """Evaluates the counter arithmetic of a body, which decides when a loop ends and which item it reads."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto
@@ -33,14 +33,17 @@ def fold(node: NodeProto, inputs: Sequence[Value | None], opset: int) -> Array |
         return None
     if any(value.constant is None for value in present.values()):
         return None
-    # Slow to import, and most runs unroll nothing.
+    results = run_node(node, {name: value.array for name, value in present.items()}, {"": opset})
+    return None if results is None else results[0]
+
+
+def run_node(node: NodeProto, arrays: Mapping[str, Array], opsets: dict[str, int]) -> list[Array] | None:
+    # Slow to import, and most runs fold nothing.
     from onnx.reference import ReferenceEvaluator
 
-    graph = GraphProto(node=[node], output=[ValueInfoProto(name=node.output[0])])
+    graph = GraphProto(node=[node], output=[ValueInfoProto(name=name) for name in node.output if name])
     try:
         with np.errstate(all="ignore"):
-            evaluator = ReferenceEvaluator(graph, opsets={"": opset})
-            (result,) = evaluator.run(None, {name: value.array for name, value in present.items()})
-    except Exception:  # It raises anything; the node is then simply kept.
+            return [np.asarray(each) for each in ReferenceEvaluator(graph, opsets=opsets).run(None, dict(arrays))]
+    except Exception:  # It raises anything; the values then stay unknown.
         return None
-    return np.asarray(result)

@@ -17,7 +17,7 @@ from rocmfix.rules.structure._flatten import Flattener, outer_scope
 Pack = Callable[[Builder, Value], Value]
 
 
-class Body:
+class BodyBuilder:
     def __init__(self, site: Site) -> None:
         if site.domain or len(site.cluster) > 1:
             raise Refusal("it does not pass on plain tensors only")
@@ -48,7 +48,7 @@ class Body:
 
 
 def steady_loop(
-    b: Builder, body: Body, start: Sequence[Value | None], results: Sequence[Value], trips: int | None
+    b: Builder, body: BodyBuilder, start: Sequence[Value | None], results: Sequence[Value], trips: int | None
 ) -> list[Value]:
     """A Loop with these inputs, whose body returns `results`. Scan outputs need the number of `trips`."""
     state = [tensor(each) for each in start[2:]]

@@ -1,3 +1,5 @@
+from onnx import GraphProto
+
 from rocmfix.graph import protos
 from rocmfix.graph.operator_classes import CONTROL_FLOW
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
@@ -5,9 +7,13 @@ from rocmfix.rules.barriers import with_inputs
 from rocmfix.rules.shapes.layout import packed
 
 
+def captured(site: Site, body: GraphProto) -> list[str]:
+    """The run-time tensors that one of its bodies reads from outside."""
+    return [name for name in protos.captured_names(body) if name not in site.facts.dependence.fixed]
+
+
 def _captured(site: Site) -> list[str]:
-    names = dict.fromkeys(name for body in protos.subgraphs(site.node) for name in protos.captured_names(body))
-    return [name for name in names if name not in site.facts.dependence.fixed]
+    return list(dict.fromkeys(name for body in protos.subgraphs(site.node) for name in captured(site, body)))
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:

@@ -6,7 +6,7 @@ from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.barriers import gathered
 from rocmfix.rules.shapes.layout import packed, sizes
-from rocmfix.rules.structure._rebuild import Body
+from rocmfix.rules.structure._rebuild import BodyBuilder
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -15,7 +15,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     if site.input(0).constant is not None:
         return "Its condition is constant, but this MIGraphX still needs both branches to return the same shapes."
     try:
-        then, otherwise = (Body(site).play(bodies(site.node)[name], []) for name in BRANCHES)
+        then, otherwise = (BodyBuilder(site).play(bodies(site.node)[name], []) for name in BRANCHES)
     except Refusal:
         return "MIGraphX needs both branches to return the same sizes and strides, and these do not."
     if mismatch := describe_mismatch(site, then, otherwise):
@@ -53,7 +53,7 @@ def _copied(b: Builder, value: Value) -> Value:
 def pack_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
         raise Refusal("its condition is constant")
-    rebuilt = {name: Body(site) for name in BRANCHES}
+    rebuilt = {name: BodyBuilder(site) for name in BRANCHES}
     results = {name: body.play(bodies(site.node)[name], []) for name, body in rebuilt.items()}
     if mismatch := describe_mismatch(site, *results.values()):
         raise Refusal(mismatch)

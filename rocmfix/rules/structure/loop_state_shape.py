@@ -5,7 +5,7 @@ from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, 
 from rocmfix.rules.shapes.layout import packed, sizes
 from rocmfix.rules.structure._containers import MOST_NODES
 from rocmfix.rules.structure._flatten import flatten
-from rocmfix.rules.structure._rebuild import Body, steady_loop
+from rocmfix.rules.structure._rebuild import BodyBuilder, steady_loop
 from rocmfix.rules.structure.loop_trip_count import UNBOUNDED
 
 MOST_STACKED = 65535
@@ -27,7 +27,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def declare_and_pack(site: Site, b: Builder) -> list[Value | None]:
-    body, start = Body(site), [site.input(position) for position in range(2, len(site.inputs))]
+    body, start = BodyBuilder(site), [site.input(position) for position in range(2, len(site.inputs))]
     count, condition = site.optional(0) or b.const(UNBOUNDED, np.int64), site.optional(1) or b.const(True)
     trip, going = body.input(np.int64, ()), body.input(np.bool_, ())
     state = [body.input(each.dtype, each.shape) for each in start]

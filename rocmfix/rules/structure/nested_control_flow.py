@@ -3,28 +3,20 @@ from onnx import NodeProto
 from rocmfix.graph import protos
 from rocmfix.graph.branches import BRANCHES
 from rocmfix.graph.operator_classes import CONTROL_FLOW
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Value, saying
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import tensor
-from rocmfix.rules.structure._flatten import Flattener, Scope, outer_scope
+from rocmfix.rules.structure._flatten import Flattener, Items, outer_scope
 from rocmfix.rules.structure.if_branch_shapes import describe_mismatch
 
 # A condition may be all that keeps these from reading out of bounds, dividing by zero or running for ever.
 _GUARDED = ("Gather", "Scatter", "TensorScatter", "Div", "Mod", "Loop")
 _MOST_LEVELS_ONE_BY_ONE = 3
-
-
-def detect(site: Site, symptom: Symptom) -> str | None:
-    if "impl->modules, name" in symptom.said:
-        return (
-            "MIGraphX names a body after its node's position, and two bodies nested in different graphs get one name."
-        )
-    return None
+_MESSAGE = "MIGraphX names a body after its node's position, and two bodies nested in different graphs get one name."
 
 
 def unnest(site: Site, b: Builder) -> list[Value]:
-    inner = (each for body in protos.subgraphs(site.node) for each in protos.all_nodes(body))
-    if site.domain or not any(each.op_type in CONTROL_FLOW for each in inner):
+    if site.domain or not any(each.op_type in CONTROL_FLOW for each in protos.inner_nodes(site.node)):
         raise Refusal("its branches hold no further If, Loop or Scan")
     if protos.nesting(site.node) > _MOST_LEVELS_ONE_BY_ONE:
         return _selected(site, b, _Selecting(site, b), site.node, outer_scope([site]))
@@ -34,7 +26,7 @@ def unnest(site: Site, b: Builder) -> list[Value]:
 class _Selecting(Flattener):
     """Also computes both branches of each If inside, since a repair for each level would take too long."""
 
-    def play(self, node: NodeProto, scope: Scope, *, insist: bool = False) -> None:
+    def play(self, node: NodeProto, scope: Items, *, insist: bool = False) -> None:
         if node.op_type == "If" and tensor(scope[node.input[0]]).constant is None:
             scope.update(zip(node.output, _selected(self._site, self.b, self, node, scope), strict=False))
         else:
@@ -47,7 +39,7 @@ def compute_both(site: Site, b: Builder) -> list[Value]:
     return _selected(site, b, Flattener(site, b), site.node, outer_scope([site]))
 
 
-def _selected(site: Site, b: Builder, flattener: Flattener, choice: NodeProto, scope: Scope) -> list[Value]:
+def _selected(site: Site, b: Builder, flattener: Flattener, choice: NodeProto, scope: Items) -> list[Value]:
     then, otherwise = ([tensor(v) for v in flattener.call(protos.bodies(choice)[name], [], scope)] for name in BRANCHES)
     if mismatch := describe_mismatch(site, then, otherwise):
         raise Refusal(mismatch)
@@ -68,7 +60,7 @@ RULE = Rule(
     releases="Seen on ROCm 7.1.1, in a build with assertions.",
     at_export="Flatten the conditions, or compute both values and choose with `torch.where`.",
     with_rocmfix="`rocmfix fix` computes both branches of the outer If and selects the result, or unrolls a Loop.",
-    detect=detector(CONTROL_FLOW, detect),
+    detect=saying(CONTROL_FLOW, {"impl->modules, name": _MESSAGE}),
     log_pattern=r"not contains\(impl->modules, name\)",
     repairs=(Repair(("If",), unnest, "compute both branches and select"),),
 )

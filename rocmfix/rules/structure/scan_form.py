@@ -4,7 +4,7 @@ from rocmfix.rules import Builder, Refusal, Remedy, Repair, Rule, Site, Symptom,
 from rocmfix.rules.shapes.layout import packed
 from rocmfix.rules.structure._containers import MOST_NODES
 from rocmfix.rules.structure._flatten import flatten
-from rocmfix.rules.structure._rebuild import Body, steady_loop
+from rocmfix.rules.structure._rebuild import BodyBuilder, steady_loop
 from rocmfix.rules.structure._scan import ScanLayout
 from rocmfix.rules.structure.loop_state_shape import MOST_STACKED
 
@@ -22,7 +22,7 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 def as_loop(site: Site, b: Builder) -> list[Value]:
     if site.opset <= 8:
         raise Refusal("opset 8's Scan can only be unrolled", Remedy.NEWER_OPSET)
-    body, layout = Body(site), ScanLayout(site.node, site.opset)
+    body, layout = BodyBuilder(site), ScanLayout(site.node, site.opset)
     inputs = [site.input(position) for position in range(len(site.inputs))]
     start, scanned = inputs[: layout.states], inputs[layout.states :]
     length = layout.length(scanned)

@@ -9,8 +9,7 @@ def detect(symptom: Symptom) -> str | None:
     site = symptom.site
     if is_op(site, *_OPS):
         return f"{site.op_type} works on a sequence of tensors, and MIGraphX has no sequence type."
-    inner = (each for body in protos.subgraphs(site.node) for each in protos.all_nodes(body))
-    if symptom.failure and any(each.op_type in _OPS for each in inner):
+    if symptom.failure and any(each.op_type in _OPS for each in protos.inner_nodes(site.node)):
         return "Its body works on a sequence of tensors, and MIGraphX has no sequence type."
     return None
 

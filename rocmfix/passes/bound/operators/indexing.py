@@ -19,7 +19,7 @@ def _from_start(c: Bounder, indices: Tensor, lengths: Sequence[Number], extents:
     is_plain = all(isinstance(each, int) for each in lengths) and list(lengths) == list(extents)
     if is_plain or (indices.is_constant and ((value.array >= 0) & (value.array < np.array(extents))).all()):
         return value
-    shape = [len(lengths)] * (len(lengths) > 1)
+    shape = [len(lengths)] if len(lengths) > 1 else []
     narrow, ends = b.cast(value, np.int32), c.written(objects(lengths, shape), np.dtype(np.int32))
     return b.cast(b.Where(b.Less(narrow, 0), narrow + ends, narrow), value.dtype)
 

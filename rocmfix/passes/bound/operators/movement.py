@@ -9,7 +9,7 @@ from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.emitter import LARGEST
 from rocmfix.passes.bound.padding import replaced
 from rocmfix.passes.bound.size import Number, Size
-from rocmfix.passes.bound.tensor import Element, Entry, Node, Tensor
+from rocmfix.passes.bound.tensor import Element, Node, ShapeEntry, Tensor
 from rocmfix.rules import Refusal, Value
 
 
@@ -38,13 +38,13 @@ def slice_(c: Bounder, node: Node) -> Results:
     return x
 
 
-def _sliced(c: Bounder, x: Tensor, axis: int, start: Entry, end: Entry, step: int) -> Tensor:
+def _sliced(c: Bounder, x: Tensor, axis: int, start: ShapeEntry, end: ShapeEntry, step: int) -> Tensor:
     is_data = isinstance(start, Element) or isinstance(end, Element)
     # The same formula gives a table, or nodes where the data decides.
     ops: Any = c.b if is_data else size
     length: Any = c.b.integer(x.sizes[axis]) if is_data else x.sizes[axis]
 
-    def placed(entry: Entry, least: int) -> Any:
+    def placed(entry: ShapeEntry, least: int) -> Any:
         at: Any = max(min(entry, LARGEST), -LARGEST) if isinstance(entry, int) else c.integer(entry)
         at = c.b.integer(at) if is_data else at
         return ops.minimum(ops.maximum(ops.where(ops.less(at, 0), at + length, at), least), length - int(step < 0))

@@ -1,12 +1,9 @@
 """Products. Both factors get zeros on the summed axis, because zero times NaN is NaN."""
 
-import string
-from collections import Counter
-
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
 from rocmfix.passes.bound.size import Number
 from rocmfix.passes.bound.tensor import Node, Tensor
-from rocmfix.rules import Value
+from rocmfix.rules import Value, maths
 
 # The positions of the two factors, each with that of its zero point.
 _FACTORS = {"MatMul": ((0, 9), (1, 9)), "MatMulInteger": ((0, 2), (1, 3)), "QLinearMatMul": ((0, 2), (3, 5))}
@@ -38,13 +35,8 @@ def gemm(c: Bounder, node: Node) -> Results:
 
 
 def einsum(c: Bounder, node: Node) -> Results:
-    given, arrow, result = node.attr("equation").replace(" ", "").partition("->")
-    inputs, spare = list(filter(None, node.inputs)), string.digits + string.punctuation
-    counts = [x.rank - len(term) + 3 if "..." in term else 0 for x, term in zip(inputs, given.split(","), strict=True)]
-    terms = [term.replace("...", spare[:n][::-1]) for term, n in zip(given.split(","), counts, strict=True)]
-    if not arrow:
-        result = "..." + "".join(sorted(each for each, n in Counter(given).items() if n == 1 and each.isalpha()))
-    result = result.replace("...", spare[: max(counts)][::-1])
+    inputs = list(filter(None, node.inputs))
+    terms, result = maths.einsum_labels(node.attr("equation"), [x.rank for x in inputs])
     sizes: dict[str, Number] = {}
     for x, term in zip(inputs, terms, strict=True):
         for label, own in zip(term, x.sizes, strict=True):

@@ -4,14 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocmfix.graph.operator_classes import MEANS, REDUCTIONS, SOFTMAXES
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
-from rocmfix.passes.bound.padding import extreme, replaced
+from rocmfix.passes.bound.padding import replaced
 from rocmfix.passes.bound.size import Number
 from rocmfix.passes.bound.tensor import Node, Tensor, objects
-from rocmfix.rules import Value
+from rocmfix.rules import Value, maths
 
-_REDUCE = ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+_NEUTRAL = {
+    **dict.fromkeys(("ArgMax", "GlobalMaxPool", "ReduceLogSumExp", "ReduceMax"), -np.inf),
+    **dict.fromkeys(("ArgMin", "ReduceMin"), np.inf),
+    "ReduceProd": 1,
+}
 
 
 def reduce(c: Bounder, node: Node) -> Results:
@@ -21,8 +26,8 @@ def reduce(c: Bounder, node: Node) -> Results:
     else:
         listed = [node.axis()] if op.startswith("Arg") else node.constants("axes")
         axes = [each % x.rank for each in listed or (() if node.attr("noop_with_empty_axes") else range(x.rank))]
-    neutral = extreme(x.dtype, is_low="Min" not in op) if any(map(op.count, ("Max", "Min", "Exp"))) else "Prod" in op
-    if op in ("ReduceMean", "GlobalAveragePool") and x.ranged(axes):
+    neutral = maths.nearest(_NEUTRAL.get(op, 0), x.dtype)
+    if op in MEANS and x.ranged(axes):
         result = _mean(c, x, axes, keepdims=node.attr("keepdims", 1))
     else:
         result = c.copy(node, c.filled(x, axes, neutral))[0]
@@ -113,16 +118,15 @@ def top_k(c: Bounder, node: Node) -> Results:
     room = x.value.dim(axis)
     count: Number = c.length((node.listed("K") or node.listed("k") or [])[0], room)
     c.domain.require(size.less(count - 1, x.sizes[axis]), "it has fewer than K values")
-    value = c.filled(x, [axis], extreme(x.dtype, is_low=bool(node.attr("largest", 1))))
-    most = [c.b.const([c.domain.most(count)], np.int64)] * (len(node.inputs) > 1)
+    value = c.filled(x, [axis], maths.nearest(-np.inf if node.attr("largest", 1) else np.inf, x.dtype))
+    most = [c.b.const([c.domain.most(count)], np.int64)] if node.optional(1) else []
     results = c.copy(node, value, *most, sorted=1 if "sorted" in node.given else None)
     return [c.tensor(each, replaced(x.sizes, axis, count)) if each.name else None for each in results]
 
 
 HANDLERS: dict[str, Handler] = {
-    **{f"Reduce{name}": reduce for name in _REDUCE},
-    **dict.fromkeys(("ArgMax", "ArgMin", "GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool"), reduce),
-    **dict.fromkeys(("Softmax", "LogSoftmax", "Hardmax", "LpNormalization"), normalizing),
+    **dict.fromkeys((*REDUCTIONS, "ArgMax", "ArgMin", "GlobalLpPool"), reduce),
+    **dict.fromkeys((*SOFTMAXES, "LpNormalization"), normalizing),
     **dict.fromkeys(("LayerNormalization", "RMSNormalization", "SimplifiedLayerNormalization"), layer_normalization),
     "InstanceNormalization": instance_normalization,
     "MeanVarianceNormalization": mean_variance_normalization,

@@ -10,6 +10,8 @@ from rocmfix.passes.bound.padding import replaced
 from rocmfix.passes.bound.size import Number
 from rocmfix.passes.bound.tensor import Element, Node, Tensor, objects
 from rocmfix.rules import Refusal, Value
+from rocmfix.rules.imaging._axes import total
+from rocmfix.rules.imaging._sampling import neighbours, rounded
 
 _UNSUPPORTED = ("antialias", "exclude_outside")
 
@@ -46,24 +48,11 @@ def _resampled(c: Bounder, node: Node, x: Tensor, axis: int, wanted: Number, sca
         rounding = node.attr("nearest_mode")
         if rounding is None:  # before opset 11
             return tap(b.Where(b.Less(_float(c, scale), 1), b.Ceil(place), b.Floor(place)))
-        shifted = place + {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(rounding, 0)
-        return tap(b.Ceil(shifted) if rounding in ("ceil", "round_prefer_floor") else b.Floor(shifted))
+        return tap(rounded(b, place, rounding))
     if x.dtype.kind in "iu":
         raise Refusal("its size varies, and it interpolates integers")
-    first = b.Floor(place)
-    part, total = place - first, None
-    for offset in (-1, 0, 1, 2) if mode == "cubic" else (0, 1):
-        far, a = b.Abs(part - offset), node.attr("cubic_coeff_a")
-        if mode != "cubic":
-            weight = 1 - far
-        elif offset in (0, 1):
-            weight = ((a + 2) * far - (a + 3)) * far * far + 1
-        else:
-            weight = ((a * far - 5 * a) * far + 8 * a) * far - 4 * a
-        term = tap(first + offset) * b.along(b.cast(weight, x.dtype), axis, x.rank)
-        total = term if total is None else total + term
-    assert total
-    return total
+    taps = neighbours(b, place, "cubic" if mode == "cubic" else "linear", node.attr("cubic_coeff_a"))
+    return total([tap(at) * b.along(b.cast(weight, x.dtype), axis, x.rank) for at, weight in taps if weight])
 
 
 def _places(c: Bounder, node: Node, length: Number, wanted: Number, scale: Number) -> Value:

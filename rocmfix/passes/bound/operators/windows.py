@@ -1,15 +1,16 @@
 """Convolutions and pools. The windows at the true end reach into the padding, which must look like the node's own."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from rocmfix.graph.operator_classes import POOLS
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Handler, Results
-from rocmfix.passes.bound.padding import extreme
 from rocmfix.passes.bound.size import Number
 from rocmfix.passes.bound.tensor import Node, Tensor
-from rocmfix.rules import Refusal, Value
+from rocmfix.rules import Refusal, Value, maths
 
 # The positions of the weights, and of the input's zero point.
 _CONVOLUTIONS = {"Conv": (1, 9), "ConvInteger": (1, 2), "QLinearConv": (3, 2)}
@@ -40,7 +41,7 @@ def pool(c: Bounder, node: Node) -> Results:
     if not x.ranged(range(2, x.rank)):
         return [c.tensor(each, [*x.sizes[:2], *each.shape[2:]]) if each.name else None for each in c.copy(node)]
     axes = _axes(c, node, node.attr("kernel_shape"))
-    result = _slide(c, node, x, axes, extreme(x.dtype, is_low=True) if node.op_type == "MaxPool" else 0)
+    result = _slide(c, node, x, axes, maths.nearest(-math.inf, x.dtype) if node.op_type == "MaxPool" else 0)
     counts_pads = node.attr("count_include_pad", 0)
     if node.op_type == "AveragePool" and not all(_has_one_divisor(each, counts_pads) for each in axes):
         # Pooling ones in the same way gives the share of each window that counts.
@@ -137,7 +138,7 @@ def short_time_transform(c: Bounder, node: Node) -> Results:
 
 HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(_CONVOLUTIONS, convolution),
-    **dict.fromkeys(("MaxPool", "AveragePool", "LpPool"), pool),
+    **dict.fromkeys(POOLS, pool),
     "ConvTranspose": transposed_convolution,
     "STFT": short_time_transform,
     **dict.fromkeys(("DepthToSpace", "SpaceToDepth"), blocks),
