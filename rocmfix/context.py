@@ -24,9 +24,6 @@ if TYPE_CHECKING:
     from rocmfix.diagnose.harness import Harness
     from rocmfix.runners.reference.reference import Reference
 
-_SMALL_NODES = 100
-_SMALL_BYTES = 8 << 20
-
 
 class Context:
     def __init__(self, settings: Settings, *, reference: bool = False, simplifier: bool = False) -> None:

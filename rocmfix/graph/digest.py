@@ -12,12 +12,10 @@ from typing import Any, cast
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
-from rocmfix.graph import tensors
+from rocmfix.graph import protos, tensors
 from rocmfix.graph.load import external_files
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
-
-Shapes = Mapping[str, tuple[int, ...]]
 
 _POSITIONAL_KEYS = ["location", "offset", "length"]
 # A package rewrites these from lists of numbers to raw bytes. MIGraphX reads both alike, but not so for all types.
@@ -29,7 +27,7 @@ _CHUNK = 4 << 20
 _initializers: weakref.WeakKeyDictionary[Model, list[object]] = weakref.WeakKeyDictionary()
 
 
-def as_migraphx_reads(model: Model, shapes: Shapes) -> str:
+def as_migraphx_reads(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> str:
     """Equal for two models that MIGraphX's parser cannot tell apart, given `shapes` for these inputs.
 
     It reads no node's name, no notes, no declared type but an input's, and does not care where a weight is stored.
@@ -39,11 +37,19 @@ def as_migraphx_reads(model: Model, shapes: Shapes) -> str:
     return _as_parsed(model, shapes)
 
 
-def whole(model: Model) -> str:
-    """Also tells apart the names and the declared types, which inference and error messages use."""
-    graph = model.proto.graph
-    declared = [each.SerializeToString() for each in (*graph.value_info, *graph.output)]
-    return of_values(_as_parsed(model, {}), model.proto.ir_version, [node.name for node in model.nodes], declared)
+def of_arithmetic(model: Model) -> str:
+    """Equal for two models that compute the same from the same feeds, whatever sizes their inputs declare."""
+    return _as_parsed(model, dict.fromkeys(model.inputs, ()))
+
+
+def of_declarations(model: Model) -> str:
+    """The rest of a model: the names and the declared types, which inference and error messages use."""
+    graphs = list(protos.all_graphs(model.proto.graph))
+    declared = [
+        each.SerializeToString() for graph in graphs for each in (*graph.input, *graph.value_info, *graph.output)
+    ]
+    names = [node.name for graph in graphs for node in graph.node]
+    return of_values(model.proto.ir_version, names, declared)
 
 
 def of_feeds(feeds: Feeds) -> str:
@@ -80,7 +86,7 @@ def _of_file(file: Path, _stamp: object, shapes: tuple[tuple[str, tuple[int, ...
     return _as_parsed(Model(proto, file.parent), dict(shapes))
 
 
-def _as_parsed(model: Model, shapes: Shapes) -> str:
+def _as_parsed(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> str:
     proto, folder = model.proto, model.folder
     if model not in _initializers:
         _initializers[model] = _stored(proto.graph, folder)
@@ -98,7 +104,7 @@ def _stored(graph: GraphProto, folder: Path) -> list[object]:
     return [dense, sparse]
 
 
-def _wiring(graph: GraphProto, folder: Path, shapes: Shapes) -> list[object]:
+def _wiring(graph: GraphProto, folder: Path, shapes: Mapping[str, tuple[int, ...]]) -> list[object]:
     inputs = [
         (each.name, each.type.tensor_type.elem_type, shapes[each.name])
         if each.name in shapes

@@ -14,7 +14,7 @@ from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.inputs import samples
 from rocmfix.packages import leeway
-from rocmfix.packages.runner.self_test import Recipe, SelfTest
+from rocmfix.packages.runner.self_test import InputRecipe, SelfTest
 from rocmfix.passes.bound.interface import size_name
 from rocmfix.plan.result import Plan
 from rocmfix.runners.reference.reference import CannotRun
@@ -28,7 +28,7 @@ _TESTED_VALUES, _LEAST_TESTED_VALUES = 2048, 128
 
 
 @dataclass(frozen=True)
-class Candidate:
+class ProposedTest:
     test: SelfTest
     sample: Feeds | None
     """The made-up input of the whole model that it comes from, if there is one."""
@@ -49,7 +49,7 @@ class SelfTests:
         self._context, self._plan = context, plan
         self._walks: dict[tuple[int, bool], _Walk] = {}
 
-    def candidates(self, position: int) -> Iterator[Candidate]:
+    def candidates(self, position: int) -> Iterator[ProposedTest]:
         """The tests for one part, the best first. The reference runs each of them."""
         model = self._plan.parts[position].model
         dull, unserved = [], []
@@ -65,12 +65,12 @@ class SelfTests:
             if not self._is_served(outputs):
                 unserved.append((untested, outputs))
             elif _is_telling(test := self._with_bands(model, untested, outputs), outputs):
-                yield Candidate(test, sample)
+                yield ProposedTest(test, sample)
             else:
-                dull.append(Candidate(test, sample))
+                dull.append(ProposedTest(test, sample))
         yield from dull
         for untested, outputs in unserved:
-            yield Candidate(self._with_bands(model, untested, outputs), None)
+            yield ProposedTest(self._with_bands(model, untested, outputs), None)
 
     def _inputs(self, position: int) -> Iterator[tuple[Feeds, Feeds | None]]:
         """First what the earlier parts make of an input of the whole model, and then inputs for this part alone."""
@@ -143,16 +143,16 @@ def _is_within(array: Array, low: float, high: float) -> bool:
     return not array.size or Interval.of_array(array).is_within(Interval(low, high))
 
 
-def _recipe(array: Array) -> Recipe:
+def _recipe(array: Array) -> InputRecipe:
     """A large tensor is stored as its distribution. Indices are stored whole, since their places matter."""
     dtype, shape = array.dtype, list(array.shape)
     values = array.reshape(-1) if dtype.kind in "biuf" and dtype.isbuiltin == 1 else array.reshape(-1).astype("f4")
     if array.size <= (_STORED_INDICES if dtype.kind in "iu" and dtype.itemsize > 2 else _STORED_VALUES):
-        return Recipe(dtype.name, shape, "whole", values)
+        return InputRecipe(dtype.name, shape, "whole", values)
     ranks = np.linspace(0, array.size - 1, _STORED_VALUES).astype(np.intp)
     values = np.sort(values)[ranks]
     is_smooth = is_float(dtype) and np.isfinite(values).all() and (values != np.floor(values)).any()
-    return Recipe(dtype.name, shape, "spread" if is_smooth else "draw", values)
+    return InputRecipe(dtype.name, shape, "spread" if is_smooth else "draw", values)
 
 
 def _places(output: Array, count: int) -> Array:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -17,17 +17,18 @@ from rocmfix.packages.loading import LoadedSession
 from rocmfix.packages.runner.arrays import checked_inputs
 from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.device import Device, ProgramFailed
-from rocmfix.packages.runner.host import Step, on_host
-from rocmfix.packages.runner.manifest import Profile, Program
+from rocmfix.packages.runner.host import PartFunction, on_host
+from rocmfix.packages.runner.manifest import ProgramFile, StoredProfile
 from rocmfix.runners.migraphx import switches
 from rocmfix.runners.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx.resident import ResidentPrograms
 
 Way = Literal["tested", "untested", "on the host"]
 """How MIGraphX's programs run: after their self-tests, without them, or on ONNX Runtime."""
 
 
 @dataclass(frozen=True)
-class Run:
+class ProfileRun:
     outputs: list[Any] | None
     """None where the profile does not serve the input."""
     tensors: Feeds
@@ -44,16 +45,17 @@ def run_profile(
     announce: Callable[[int], None],
     folder: Path,
     options: EngineOptions,
+    saved: Mapping[str, str],
     profile: int,
     samples: Sequence[Feeds],
     way: Way,
-) -> list[Run | FailedProgram | RocmfixError]:
-    """It stops at the first error."""
+) -> list[ProfileRun | FailedProgram | RocmfixError]:
+    """`saved` has the compiled programs, by the names of their models' files. It stops at the first error."""
     for name in switches.in_use():  # a package has to be right without them
         del os.environ[name]
     warnings.simplefilter("ignore")
-    results: list[Run | FailedProgram | RocmfixError] = []
-    with _Trial(folder, options, way) as session:
+    results: list[ProfileRun | FailedProgram | RocmfixError] = []
+    with _UnfinishedSession(folder, options, way, saved) as session:
         for number, feeds in enumerate(samples):
             announce(number)
             try:
@@ -71,20 +73,20 @@ def run_original(
     _announce: Callable[[int], None], folder: Path, options: EngineOptions, feeds: Feeds
 ) -> list[Any] | RocmfixError:
     warnings.simplefilter("ignore")
-    with _Trial(folder, options, "on the host") as session:
+    with _UnfinishedSession(folder, options, "on the host", {}) as session:
         try:
             return session.run_original(feeds)
         except RocmfixError as error:
             return error
 
 
-class _Trial(LoadedSession):
-    def __init__(self, folder: Path, options: EngineOptions, way: Way) -> None:
-        self._way = way
+class _UnfinishedSession(LoadedSession):
+    def __init__(self, folder: Path, options: EngineOptions, way: Way, saved: Mapping[str, str]) -> None:
+        self._way, self._saved = way, saved
         self._tensors: Feeds = {}
         super().__init__(folder, options)
 
-    def run_profile(self, profile: int, feeds: Feeds) -> Run:
+    def run_profile(self, profile: int, feeds: Feeds) -> ProfileRun:
         self._tensors = {}
         self._profiles = self.package.profiles[profile : profile + 1]
         try:
@@ -92,20 +94,25 @@ class _Trial(LoadedSession):
         except ProgramFailed:
             raise
         except NotServed:
-            return Run(None, self._tensors)
-        return Run([results[each.name] for each in self.package.outputs], self._tensors)
+            return ProfileRun(None, self._tensors)
+        return ProfileRun([results[each.name] for each in self.package.outputs], self._tensors)
 
     def run_original(self, feeds: Feeds) -> list[Any]:
         return self._step(self.package.original, "the original runs on the host")(checked_inputs(self.package, feeds))
 
-    def _through(self, profile: Profile, values: Feeds) -> Feeds:
+    def _through(self, profile: StoredProfile, values: Feeds) -> Feeds:
         self._tensors = values
         return super()._through(profile, values)
 
     def _start(self, target: str, migraphx: str | None) -> tuple[str, Device | None]:
-        return (target, None) if self._way == "on the host" else super()._start(target, migraphx)
+        if self._way == "on the host":
+            return target, None
+        name, device = super()._start(target, migraphx)
+        if isinstance(device, ResidentPrograms):
+            device.saved = self._saved
+        return name, device
 
-    def _open(self, program: Program, need: str) -> Step:
+    def _open(self, program: ProgramFile, need: str) -> PartFunction:
         if program.device == "migraphx" and self._way != "on the host":
             return super()._open(program if self._way == "tested" else replace(program, self_test=None), need)
         # Beside the weights, and with constants for its noise, as in the model that it is held against.

@@ -1,22 +1,29 @@
 """Gives a written package its self-tests, and holds it against the original from end to end."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import onnx
 
 from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.context import Context
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.graph import infer
 from rocmfix.graph.cost import model_cost
+from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import steady
 from rocmfix.packages import excuses
 from rocmfix.packages.contents import add_self_test, program_file
-from rocmfix.packages.self_tests import Candidate, SelfTests
-from rocmfix.packages.trial import FailedProgram, Run, Way
+from rocmfix.packages.self_tests import ProposedTest, SelfTests
+from rocmfix.packages.trial import FailedProgram, ProfileRun, Way
 from rocmfix.plan.result import Plan
+from rocmfix.runners.migraphx import switches
+from rocmfix.runners.migraphx.job import CompileOptions
+from rocmfix.runners.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.worker.store import path_of
 from rocmfix.runners.reference.child import Child, ChildFailed
 from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline, Differs
@@ -45,6 +52,7 @@ class Verifier:
         target = self._engine.target
         self._options = replace(context.settings.engine, target=target.name, arch=target.arch)
         self._child = Child("rocmfix.packages.trial", limits_memory=False)
+        self._saved: dict[str, str] = {}
         self._gaps: list[float] = []
         self._is_all_measured = True
         self.compared = 0
@@ -60,7 +68,8 @@ class Verifier:
         with contextlib.closing(self._child):
             self._child.start()
             for number, plan in enumerate(plans):
-                self._verify(number, plan)
+                with contextlib.ExitStack() as self._open_files:
+                    self._verify(number, plan)
             self._verify_host(plans[-1])
 
     def _verify(self, number: int, plan: Plan) -> None:
@@ -74,6 +83,7 @@ class Verifier:
         chosen = {file: self._add_next_test(file, each) for file, each in candidates.items()}
         self._context.settings.progress("running the package, and comparing it with the original")
         affordable = self._affordable_runs(plan, len(plan.samples))
+        self._saved = self._compiled(chosen) if affordable else {}
         compared = None
         while compared is None:
             try:
@@ -96,7 +106,17 @@ class Verifier:
             raise Differs("its programs serve none of the samples")
         self.compared += compared
 
-    def _add_next_test(self, file: str, candidates: Iterator[Candidate]) -> Candidate:
+    def _compiled(self, files: Iterable[str]) -> dict[str, str]:
+        """The written files are known by their content, so these are the programs that the diagnosis compiled."""
+        options, paths = CompileOptions(switches=dict.fromkeys(switches.in_use(), "")), {}
+        for file in files:
+            written = Model(onnx.load(self._folder / file, load_external_data=False), self._folder)
+            saved = self._engine.compile(written, options).saved()
+            if not isinstance(saved, Failure):
+                paths[file] = path_of(self._open_files.enter_context(saved))
+        return paths
+
+    def _add_next_test(self, file: str, candidates: Iterator[ProposedTest]) -> ProposedTest:
         candidate = next(candidates, None)
         if candidate is None:
             raise Untestable(file)
@@ -107,14 +127,7 @@ class Verifier:
         """Returns how many of the samples the profile serves."""
         if (baseline := self._baseline(plan, samples)) is None:
             return 0
-        runs: dict[Sample, Run] = {}
-        results = self._call("run_profile", number, [each.feeds for each in baseline.samples], way)
-        for sample, run in zip(baseline.samples, results, strict=False):
-            if isinstance(run, FailedProgram):
-                raise _Failed(run)
-            if isinstance(run, RocmfixError):
-                raise run if isinstance(run, UnavailableError) else Differs(f"{sample.words}, {run}")
-            runs[sample] = run
+        runs = self._run_profile(number, baseline.samples, way)
 
         def judge(sample: Sample, comparator: Comparator, outputs: Sequence[Any]) -> Comparison | None:
             if runs[sample].outputs is None:
@@ -135,6 +148,17 @@ class Verifier:
 
         baseline.verify([run.outputs or () for run in runs.values()], judge)
         return sum(run.outputs is not None for run in runs.values())
+
+    def _run_profile(self, number: int, samples: Sequence[Sample], way: Way) -> dict[Sample, ProfileRun]:
+        runs = {}
+        results = self._call("run_profile", self._saved, number, [each.feeds for each in samples], way)
+        for sample, run in zip(samples, results, strict=False):
+            if isinstance(run, FailedProgram):
+                raise _Failed(run)
+            if isinstance(run, RocmfixError):
+                raise run if isinstance(run, UnavailableError) else Differs(f"{sample.words}, {run}")
+            runs[sample] = run
+        return runs
 
     def _verify_host(self, plan: Plan) -> None:
         """The package's copy of the original serves all that no profile does."""
@@ -163,7 +187,7 @@ class Verifier:
         budget = self._context.settings.budget
         return wanted if seconds * wanted <= budget else int(budget / seconds)
 
-    def _is_only_rounding(self, number: int, plan: Plan, whole: Comparator, run: Run) -> bool:
+    def _is_only_rounding(self, number: int, plan: Plan, whole: Comparator, run: ProfileRun) -> bool:
         """The original can move that far, each part is right on its own inputs, and they are joined rightly."""
         context = self._context
         if run.outputs is None or not excuses.is_right(whole, run.outputs, allows_a_few=True):
@@ -173,8 +197,8 @@ class Verifier:
             own = Comparator(context.reference, context.tolerance, model, feeds, context.reference.run(model, feeds))
             if not excuses.is_right(own, [run.tensors[name] for name in model.outputs]):
                 return False
-        (joined,) = self._call("run_profile", number, [whole.feeds], "on the host")
-        if not isinstance(joined, Run) or joined.outputs is None:
+        (joined,) = self._call("run_profile", self._saved, number, [whole.feeds], "on the host")
+        if not isinstance(joined, ProfileRun) or joined.outputs is None:
             return False
         return excuses.is_right(whole, joined.outputs, allows_a_few=True)
 

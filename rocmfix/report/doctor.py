@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rocmfix.machine.doctor import Checkup, Environment, Gpu, TriedInstall
+from rocmfix.machine.doctor import Checkup, Environment, FoundGpu, TriedInstall
 from rocmfix.report.escape import printable
 from rocmfix.runners.registry import AUTO
 
@@ -39,7 +39,7 @@ def environment_lines(environment: Environment) -> Iterator[str]:
     return (f"{label:<10} {value}" for label, value in rows)
 
 
-def _gpu(gpu: Gpu) -> str:
+def _gpu(gpu: FoundGpu) -> str:
     memory = f"{gpu.memory_mb / 1024:.1f} GiB" if gpu.memory_mb else None
     return ", ".join(filter(None, [gpu.gfx, gpu.name or gpu.vendor, memory]))
 

@@ -4,25 +4,25 @@ import threading
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-Value = TypeVar("Value")
+ValueT = TypeVar("ValueT")
 
 
-class Remembered(Generic[Value]):
+class Remembered(Generic[ValueT]):
     """The least recently used values go first. The newest stays, whatever its size."""
 
     def __init__(self, limit: int) -> None:
         self._room = limit
-        self._entries: dict[Hashable, tuple[Value, int]] = {}
+        self._entries: dict[Hashable, tuple[ValueT, int]] = {}
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable) -> Value | None:
+    def get(self, key: Hashable) -> ValueT | None:
         with self._lock:
             if key not in self._entries:
                 return None
             self._entries[key] = self._entries.pop(key)
             return self._entries[key][0]
 
-    def put(self, key: Hashable, value: Value, size: int) -> None:
+    def put(self, key: Hashable, value: ValueT, size: int) -> None:
         self.forget(key)
         with self._lock:
             self._room -= size

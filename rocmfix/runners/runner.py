@@ -11,16 +11,16 @@ if TYPE_CHECKING:
     from rocmfix.graph.model import Model
     from rocmfix.graph.tensors import Feeds
 
-Options = TypeVar("Options", contravariant=True)
-Result = TypeVar("Result", covariant=True)
+OptionsT = TypeVar("OptionsT", contravariant=True)
+ResultT = TypeVar("ResultT", covariant=True)
 
 
-class Program(Protocol[Result]):
-    def run(self, feeds: Feeds) -> Result: ...
+class Program(Protocol[ResultT]):
+    def run(self, feeds: Feeds) -> ResultT: ...
 
 
-class Runner(Protocol[Options, Result]):
-    def compile(self, model: Model, options: Options) -> Program[Result]:
+class Runner(Protocol[OptionsT, ResultT]):
+    def compile(self, model: Model, options: OptionsT) -> Program[ResultT]:
         """The work waits until the program is first asked something, so that one job can compile and run it."""
 
     def close(self) -> None: ...

@@ -10,7 +10,7 @@ import typer
 from typer.testing import CliRunner
 
 from rocmfix.cli.commands import doctor
-from rocmfix.machine.doctor import Gpu, examine, read_environment
+from rocmfix.machine.doctor import FoundGpu, examine, read_environment
 from rocmfix.report.doctor import as_text
 from rocmfix.runners.migraphx.engine import EngineOptions
 from tests.machine.support import STANDIN, write
@@ -44,9 +44,9 @@ def test_environment_facts(machine):
     assert (found.os, found.cpu, found.container) == ("Ubuntu 22.04.5 LTS", "Hygon C86 7285", False)
     assert (found.rocm_version, found.dtk_version) == ("6.4.1-83", "25.04.2")
     assert found.gpus == (
-        Gpu(gfx="gfx90a", vendor="AMD", name="Instinct MI210", memory_mb=65536),
-        Gpu(gfx="gfx1151", vendor="AMD"),
-        Gpu(gfx="gfx928", vendor="Hygon"),
+        FoundGpu(gfx="gfx90a", vendor="AMD", name="Instinct MI210", memory_mb=65536),
+        FoundGpu(gfx="gfx1151", vendor="AMD"),
+        FoundGpu(gfx="gfx928", vendor="Hygon"),
     )
     assert {"rocmfix", "onnx", "numpy"} <= found.packages.keys()
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.machine.doctor.environment import Environment, read_environment, without_names
-from rocmfix.machine.doctor.faults import Fault, find_faults, migraphx_package
+from rocmfix.machine.doctor.faults import SetupProblem, find_faults, migraphx_package
 from rocmfix.machine.doctor.trials import TriedInstall, try_install, try_own_install
 from rocmfix.runners.migraphx.engine import EngineOptions, wanted_targets
 from rocmfix.runners.migraphx.installs import candidates, discovered, named_place, searched
@@ -29,7 +29,7 @@ class Searched:
 class Checkup:
     environment: Environment
     installs: tuple[TriedInstall, ...]
-    faults: tuple[Fault, ...]
+    faults: tuple[SetupProblem, ...]
     searched: tuple[Searched, ...] = ()
     migraphx_package: str | None = None
 
@@ -45,7 +45,7 @@ def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
         if options.migraphx:
             raise
         eligible = []
-        faults.append(Fault("bad-variable", "error", str(error), "Correct ROCMFIX_MIGRAPHX, or unset it."))
+        faults.append(SetupProblem("bad-variable", "error", str(error), "Correct ROCMFIX_MIGRAPHX, or unset it."))
     taken = {install.identity for install in eligible}
     tried: dict[tuple[str, str], TriedInstall] = {}
     for install in [*eligible, *(each for each in others if each.identity not in taken)]:
@@ -72,14 +72,14 @@ def _searched(options: EngineOptions, installs: tuple[TriedInstall, ...]) -> Ite
         yield Searched(place=place, folders=tuple(map(without_names, folders)), found=found)
 
 
-def _simulators(targets: list[Target], migraphx: str | None, faults: list[Fault]) -> Iterator[TriedInstall]:
+def _simulators(targets: list[Target], migraphx: str | None, faults: list[SetupProblem]) -> Iterator[TriedInstall]:
     for target in (each for each in targets if each.is_simulated):
-        faults += [Fault("nearest-arch", "note", note, "Check on the card itself too.") for note in target.notes]
+        faults += [SetupProblem("nearest-arch", "note", note, "Check on the card itself too.") for note in target.notes]
         try:
             trial = try_own_install(target, migraphx)
         except NoMigraphxError as error:
             if len(targets) == 1:
-                faults.append(Fault("no-simulator", "error", str(error), "Install it, or leave out --arch."))
+                faults.append(SetupProblem("no-simulator", "error", str(error), "Install it, or leave out --arch."))
             continue
         except UnavailableError as error:
             problem: str | None = str(error)
@@ -87,7 +87,7 @@ def _simulators(targets: list[Target], migraphx: str | None, faults: list[Fault]
             problem = trial.targets[0].problem
             yield trial
         if problem:
-            faults.append(Fault("simulator-broken", "error", problem, "Until it is repaired, use --target ref."))
+            faults.append(SetupProblem("simulator-broken", "error", problem, "Until it is repaired, use --target ref."))
 
 
 def _with_one_in_use(installs: list[TriedInstall], targets: list[Target]) -> tuple[TriedInstall, ...]:

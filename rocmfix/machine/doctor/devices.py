@@ -13,14 +13,14 @@ _GPU_PCI_CLASSES = ("0x03", "0x0b40", "0x12")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Gpu:
+class FoundGpu:
     gfx: str | None
     vendor: str
     name: str | None = None
     memory_mb: int | None = None
 
 
-def read_gpus(root: Path) -> tuple[Gpu, ...]:
+def read_gpus(root: Path) -> tuple[FoundGpu, ...]:
     nodes = matching(root, "sys/class/kfd/kfd/topology/nodes/[0-9]*")
     gpus = []
     for node in sorted(nodes, key=lambda node: (len(node.name), node.name)):
@@ -29,7 +29,7 @@ def read_gpus(root: Path) -> tuple[Gpu, ...]:
             continue
         vendor = properties.get("vendor_id", 0)
         product = read_text(root / f"sys/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name")
-        gpu = Gpu(
+        gpu = FoundGpu(
             gfx=_gfx_name(properties.get("gfx_target_version", 0)),
             vendor=_VENDORS.get(vendor, f"vendor {vendor:#06x}"),
             name=product or None,

@@ -13,7 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 from rocmfix._version import VERSION
-from rocmfix.machine.doctor.devices import Gpu, read_gpus, read_text
+from rocmfix.machine.doctor.devices import FoundGpu, read_gpus, read_text
 from rocmfix.runners.migraphx.worker import places
 
 VARIABLES = (
@@ -36,7 +36,7 @@ class Environment:
     container: bool
     rocm_version: str | None
     dtk_version: str | None
-    gpus: tuple[Gpu, ...]
+    gpus: tuple[FoundGpu, ...]
     python: str
     packages: dict[str, str]
     variables: dict[str, str]

@@ -16,6 +16,7 @@ from rocmfix.machine.runtime.resolve import UnsuitableError, unpack_runtime
 from rocmfix.machine.runtime.simulator_packages import unpack_simulator
 from rocmfix.machine.runtime.sources import Source, SourceOptions, open_mirror, open_source
 from rocmfix.runners.migraphx import tuning
+from rocmfix.runners.migraphx.cache_settings import PROGRAMS_FOLDER
 from rocmfix.runners.migraphx.engine import try_target
 from rocmfix.runners.migraphx.installs import candidates, runtime_folder
 from rocmfix.runners.migraphx.process import Worker
@@ -134,7 +135,7 @@ def remove() -> str:
         with store.workspace(runtime) as work:
             if found := os.path.lexists(runtime):
                 runtime.rename(work / "removed")
-            for name in (_DOWNLOADS, installation.KERNEL_CACHE, tuning.FOLDER):
+            for name in (_DOWNLOADS, installation.KERNEL_CACHE, tuning.FOLDER, PROGRAMS_FOLDER):
                 shutil.rmtree(runtime.with_name(name), ignore_errors=True)
         with contextlib.suppress(OSError):
             runtime.parent.rmdir()

@@ -10,7 +10,7 @@ import numpy as np
 
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.graph.buffers import crop
-from rocmfix.packages.runner.manifest import Package, Port, Profile
+from rocmfix.packages.runner.manifest import Package, Port, StoredProfile
 
 Tensors = Dict[str, Any]
 
@@ -63,7 +63,7 @@ def _checked(port: Port, value: Any) -> Any:
     return array
 
 
-def true_sizes(profile: Profile, feeds: Tensors) -> Tensors | None:
+def true_sizes(profile: StoredProfile, feeds: Tensors) -> Tensors | None:
     """The profile's size inputs. None if these inputs do not fit it."""
     wanted, sizes = {name: list(shape) for name, shape in profile.shapes.items()}, {}
     if any(feeds[name].ndim != len(shape) for name, shape in wanted.items()):
@@ -78,7 +78,7 @@ def true_sizes(profile: Profile, feeds: Tensors) -> Tensors | None:
     return sizes if all(list(feeds[name].shape) == shape for name, shape in wanted.items()) else None
 
 
-def cropped(profile: Profile, values: Tensors, name: str) -> Any:
+def cropped(profile: StoredProfile, values: Tensors, name: str) -> Any:
     """A view of the padded output."""
     array = values[name]
     for axis, size in profile.crops.get(name, ()):

@@ -7,7 +7,7 @@ from typing import Iterable
 import numpy as np
 
 from rocmfix.packages.runner.arrays import Tensors
-from rocmfix.packages.runner.manifest import TOO_LONG, Profile
+from rocmfix.packages.runner.manifest import TOO_LONG, StoredProfile
 
 
 class NotServed(Exception):
@@ -23,7 +23,7 @@ class NotServed(Exception):
         return self.cause == TOO_LONG
 
 
-def check_limits(profile: Profile, values: Tensors, names: Iterable[str]) -> None:
+def check_limits(profile: StoredProfile, values: Tensors, names: Iterable[str]) -> None:
     for name in names:
         if name not in profile.limits or not values[name].size:
             continue
@@ -37,7 +37,7 @@ def check_limits(profile: Profile, values: Tensors, names: Iterable[str]) -> Non
                 )
 
 
-def check_flags(profile: Profile, values: Tensors, names: Iterable[str]) -> None:
+def check_flags(profile: StoredProfile, values: Tensors, names: Iterable[str]) -> None:
     for name in names:
         if name in profile.overflows and values[name].any():
             raise NotServed(profile.overflows[name])

@@ -10,7 +10,7 @@ import numpy as np
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.packages.runner.arrays import Tensors, numpy_dtype
 from rocmfix.packages.runner.assumed import NotServed
-from rocmfix.packages.runner.manifest import Package, Port, Program
+from rocmfix.packages.runner.manifest import Package, Port, ProgramFile
 from rocmfix.packages.runner.self_test import read_self_test
 from rocmfix.runners.migraphx.worker.backend import Buffer, Shape
 
@@ -27,7 +27,7 @@ class Device(Protocol):
 class ProgramFailed(NotServed):
     """A program does not compile here, or is wrong on its test."""
 
-    def __init__(self, program: Program, problem: str, *, is_unavailable: bool = False) -> None:
+    def __init__(self, program: ProgramFile, problem: str, *, is_unavailable: bool = False) -> None:
         super().__init__(f"{problem}. {_ADVICE}")
         self.program, self.problem, self.is_unavailable = program, problem, is_unavailable
 
@@ -38,13 +38,13 @@ class DevicePrograms:
         self._failures: dict[str, tuple[str, bool]] = {}
         self._lock = threading.Lock()  # a device has one program on trial at a time
 
-    def refuse_failed(self, program: Program) -> None:
+    def refuse_failed(self, program: ProgramFile) -> None:
         """A session does not compile a program again that has failed."""
         if program.file in self._failures:
             problem, is_unavailable = self._failures[program.file]
             raise ProgramFailed(program, problem, is_unavailable=is_unavailable)
 
-    def run(self, program: Program, values: Tensors) -> list[Any]:
+    def run(self, program: ProgramFile, values: Tensors) -> list[Any]:
         """Raises ProgramFailed."""
         with self._lock:
             self.refuse_failed(program)
@@ -58,7 +58,7 @@ class DevicePrograms:
     def close(self) -> None:
         self._device.close()
 
-    def _run_compiled(self, program: Program, values: Tensors) -> list[Any] | None:
+    def _run_compiled(self, program: ProgramFile, values: Tensors) -> list[Any] | None:
         try:
             results = self._device.run(self._package.digest(program), _as_bytes(program, values))
             return None if results is None else _as_arrays(program, results)
@@ -67,7 +67,7 @@ class DevicePrograms:
         except Exception as error:
             raise RocmfixError(f"{_failure_text(program, error)}. {_ADVICE}") from None
 
-    def _compile(self, program: Program, values: Tensors) -> list[Any] | None:
+    def _compile(self, program: ProgramFile, values: Tensors) -> list[Any] | None:
         """A program with no test is tried out on the run's own values, and those outputs are returned."""
         package, failure = self._package, None
         with package.reading(program):
@@ -86,15 +86,15 @@ class DevicePrograms:
         return None if test else outputs
 
 
-def _failure_text(program: Program, error: Exception) -> str:
+def _failure_text(program: ProgramFile, error: Exception) -> str:
     return f"MIGraphX fails on {program.file} ({str(error) or 'it has printed the cause'})"
 
 
-def _as_bytes(program: Program, values: Tensors) -> dict[str, Buffer]:
+def _as_bytes(program: ProgramFile, values: Tensors) -> dict[str, Buffer]:
     return {name: np.ascontiguousarray(values[name]).reshape(-1).view(np.uint8).data for name in program.inputs}
 
 
-def _as_arrays(program: Program, results: list[tuple[Shape, Buffer]]) -> list[Any]:
+def _as_arrays(program: ProgramFile, results: list[tuple[Shape, Buffer]]) -> list[Any]:
     if len(results) != len(program.outputs):
         raise ValueError(f"it gives {len(results)} outputs, not {len(program.outputs)}")
     return [_array(port, *result) for port, result in zip(program.outputs, results)]

@@ -8,11 +8,11 @@ from typing import Any, Callable
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.packages.runner.arrays import Tensors
 
-Step = Callable[[Tensors], "list[Any]"]
+PartFunction = Callable[[Tensors], "list[Any]"]
 """From all the values that are known so far to one program's outputs."""
 
 
-def on_host(path: str, inputs: list[str], need: str) -> Step:
+def on_host(path: str, inputs: list[str], need: str) -> PartFunction:
     """`need` says why the host is needed. The step raises InputError for inputs that the model refuses."""
     try:
         runtime = importlib.import_module("onnxruntime")

@@ -33,7 +33,7 @@ class Port:
 
 
 @dataclass(frozen=True)
-class Program:
+class ProgramFile:
     file: str
     device: str
     inputs: list[str]
@@ -55,10 +55,10 @@ class SizeRange:
 
 
 @dataclass(frozen=True)
-class Profile:
+class StoredProfile:
     """The programs for one set of sizes, in the order that they run."""
 
-    programs: list[Program]
+    programs: list[ProgramFile]
     shapes: dict[str, list[int]]
     """Each input, at its upper size."""
     ranges: list[SizeRange]
@@ -84,9 +84,9 @@ class Package:
     outputs: list[Port]
     pinned: dict[str, Any]
     """The values of the inputs that became constants."""
-    original: Program
+    original: ProgramFile
     """The whole model, for the inputs that no profile serves."""
-    profiles: list[Profile]
+    profiles: list[StoredProfile]
     """The smallest first."""
     files: dict[str, str]
     """The SHA-256 of each file."""
@@ -97,17 +97,17 @@ class Package:
     stamps: dict[str, tuple[int, ...]] = field(default_factory=dict)
     """What tells each file, as it was checked, from one that has taken its place since."""
 
-    def path(self, program: Program) -> str:
+    def path(self, program: ProgramFile) -> str:
         return str(self.folder / program.file)
 
-    def digest(self, program: Program) -> str:
+    def digest(self, program: ProgramFile) -> str:
         return "".join(self.files[name] for name in self.files_of(program))
 
-    def files_of(self, program: Program) -> list[str]:
+    def files_of(self, program: ProgramFile) -> list[str]:
         return [name for name in (program.file, self.weights, program.self_test) if name]
 
     @contextlib.contextmanager
-    def reading(self, program: Program) -> Iterator[None]:
+    def reading(self, program: ProgramFile) -> Iterator[None]:
         """A program is read when a run first needs it, and by then another package may be in the folder."""
         self._check_unchanged(program)
         try:
@@ -115,7 +115,7 @@ class Package:
         finally:
             self._check_unchanged(program)
 
-    def _check_unchanged(self, program: Program) -> None:
+    def _check_unchanged(self, program: ProgramFile) -> None:
         for name in self.files_of(program):
             try:
                 is_same = _stamp(os.stat(self.folder / name)) == self.stamps[name]
@@ -192,7 +192,7 @@ def _in_todays_format(manifest: dict[str, Any]) -> dict[str, Any]:
 def _package(folder: Path, manifest: dict[str, Any]) -> Package:
     inputs, outputs = (_ports(manifest[side]) for side in ("inputs", "outputs"))
     programs = [
-        Program(
+        ProgramFile(
             each["file"],
             each["device"],
             each["inputs"],
@@ -203,7 +203,7 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
         for each in manifest["programs"]
     ]
     profiles = [
-        Profile(
+        StoredProfile(
             [programs[index] for index in each["programs"]],
             dict(each["shapes"]),
             [_size_range(span) for span in each["ranges"]],
@@ -215,7 +215,7 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
         for each in manifest["profiles"]
     ]
     _check_wiring(profiles, inputs, outputs)
-    original = Program(manifest["original"], "host", [each.name for each in inputs], outputs, 0)
+    original = ProgramFile(manifest["original"], "host", [each.name for each in inputs], outputs, 0)
     verified, pinned, files = manifest["verified_on"], dict(manifest["pinned"]), dict(manifest["files"])
     return Package(
         folder,
@@ -243,7 +243,7 @@ def _ports(entries: list[dict[str, Any]]) -> list[Port]:
     return [Port(each["name"], each["type"], each["dtype"], each["shape"]) for each in entries]
 
 
-def _check_wiring(profiles: list[Profile], inputs: list[Port], outputs: list[Port]) -> None:
+def _check_wiring(profiles: list[StoredProfile], inputs: list[Port], outputs: list[Port]) -> None:
     for profile in profiles:
         known = {*(each.name for each in inputs), *(each.input for each in profile.ranges)}
         for program in profile.programs:

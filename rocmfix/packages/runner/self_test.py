@@ -13,7 +13,7 @@ from rocmfix.packages.runner.arrays import Tensors, numpy_dtype
 
 
 @dataclass(frozen=True)
-class Recipe:
+class InputRecipe:
     """Makes one input from a few stored values."""
 
     dtype: str
@@ -57,7 +57,7 @@ class Bands:
 
 @dataclass(frozen=True)
 class SelfTest:
-    inputs: dict[str, Recipe]
+    inputs: dict[str, InputRecipe]
     outputs: dict[str, Bands]
 
     def feeds(self) -> Tensors:
@@ -87,7 +87,7 @@ def read_self_test(path: str | os.PathLike[str]) -> SelfTest:
     with np.load(path, allow_pickle=False) as arrays:
         index = json.loads(arrays["index"].item())
         inputs = {
-            name: Recipe(dtype, shape, method, arrays[f"values{number}"])
+            name: InputRecipe(dtype, shape, method, arrays[f"values{number}"])
             for number, (name, dtype, shape, method) in enumerate(index["inputs"])
         }
         outputs = {

@@ -16,8 +16,8 @@ from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, tru
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
 from rocmfix.packages.runner.binding import find_migraphx, programs_on
 from rocmfix.packages.runner.device import Device, DevicePrograms
-from rocmfix.packages.runner.host import Step, on_host
-from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, Profile, Program, read_package
+from rocmfix.packages.runner.host import PartFunction, on_host
+from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, ProgramFile, StoredProfile, read_package
 from rocmfix.runners.migraphx.cache_settings import named_cache, users_cache
 from rocmfix.runners.migraphx.worker.programs import Caches
 
@@ -45,7 +45,7 @@ class Session:
         self._process = os.getpid()
         self._package = package = read_package(folder)
         self._cache = cache or named_cache()
-        self._steps: dict[str, Step] = {}
+        self._steps: dict[str, PartFunction] = {}
         self._warned: set[str] = set()
         self._carried: dict[int, tuple[Any, Any]] = {}
         self._device: DevicePrograms | None = None
@@ -154,7 +154,7 @@ class Session:
         outside = f"this input ({shapes}) is outside the sizes that the package was deployed for"
         raise too_long or NotServed(outside, cause=TOO_LONG)
 
-    def _padded(self, profile: Profile, feeds: Tensors) -> Tensors:
+    def _padded(self, profile: StoredProfile, feeds: Tensors) -> Tensors:
         """A cache that is fed straight back is still in its padded buffer."""
         result = dict(feeds)
         for name, shape in profile.shapes.items():
@@ -162,7 +162,7 @@ class Session:
             result[name] = buffer if view is feeds[name] and list(buffer.shape) == shape else pad(feeds[name], shape)
         return result
 
-    def _through(self, profile: Profile, values: Tensors) -> Tensors:
+    def _through(self, profile: StoredProfile, values: Tensors) -> Tensors:
         if self._device:
             for program in profile.programs:
                 self._device.refuse_failed(program)
@@ -178,19 +178,19 @@ class Session:
             check_limits(profile, values, made)
         return values
 
-    def _cropped(self, profile: Profile, values: Tensors) -> Tensors:
+    def _cropped(self, profile: StoredProfile, values: Tensors) -> Tensors:
         results = {each.name: cropped(profile, values, each.name) for each in self._package.outputs}
         for name in profile.crops.keys() - set(profile.caches):
             results[name] = np.ascontiguousarray(results[name])
         self._carried = {id(results[name]): (results[name], values[name]) for name in profile.caches}
         return results
 
-    def _step(self, program: Program, need: str) -> Step:
+    def _step(self, program: ProgramFile, need: str) -> PartFunction:
         if program.file not in self._steps:
             self._steps[program.file] = self._open(program, need)
         return self._steps[program.file]
 
-    def _open(self, program: Program, need: str) -> Step:
+    def _open(self, program: ProgramFile, need: str) -> PartFunction:
         if program.device == "host":
             with self._package.reading(program):
                 return on_host(self._package.path(program), program.inputs, need)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import json
 import shutil
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import IO, Any
 
@@ -14,10 +15,12 @@ from rocmfix.runners.migraphx.worker.store import Store, path_of
 from rocmfix.runners.remembered import Remembered
 
 _OPEN_FILES = 256
+_OUTPUT_BYTES = 256 << 20
+_WITNESS_BYTES = 64 << 20
 
 
 @dataclass(frozen=True)
-class Record:
+class CacheEntry:
     outcome: Outcome
     """Of parsing, and of compiling if that was asked for."""
     is_confirmed: bool = True
@@ -29,21 +32,26 @@ class Record:
 class ProgramCache:
     def __init__(self) -> None:
         self._store = Store(*users_cache())
-        self._records: dict[str, Record] = {}
+        self._entries: dict[str, CacheEntry] = {}
         # These files have no names, so that even a kill leaves nothing of them.
         self._unstored = Remembered[IO[bytes]](_OPEN_FILES)
         self.unsaved: dict[str, Failure] = {}
         """Why a program has no saved copy that can stand in for it."""
+        self.outcomes = Remembered[Outcome](_OUTPUT_BYTES)
+        """Those of runs, and the failures that may be this machine's. Neither outlasts the command."""
+        self.gaps: dict[Hashable, str] = {}
+        self.witnesses = Remembered[dict[str, Any]](_WITNESS_BYTES)
+        """For a program, feeds that it has run on and that its saved copy has not, by their digest."""
 
-    def record(self, key: str) -> Record | None:
-        if key not in self._records and (text := self._store.read(key, ".json")):
+    def entry(self, key: str) -> CacheEntry | None:
+        if key not in self._entries and (text := self._store.read(key, ".json")):
             with contextlib.suppress(ValueError, TypeError, KeyError):
-                self._records[key] = _read_record(text)
-        return self._records.get(key)
+                self._entries[key] = _read_entry(text)
+        return self._entries.get(key)
 
-    def add_record(self, key: str, record: Record) -> None:
-        self._records[key] = record
-        self._store.put(key, ".json", lambda entry: entry.write(json.dumps(record, default=_fields).encode()))
+    def add_entry(self, key: str, entry: CacheEntry) -> None:
+        self._entries[key] = entry
+        self._store.put(key, ".json", lambda file: file.write(json.dumps(entry, default=_fields).encode()))
 
     def saved(self, key: str) -> IO[bytes] | None:
         """The caller closes it."""
@@ -55,7 +63,7 @@ class ProgramCache:
 
     def add_saved(self, key: str, file: IO[bytes]) -> None:
         """The file stays the caller's."""
-        if not self._store.put(key, ".mxr", lambda entry: shutil.copyfileobj(file, entry, 1 << 20)):
+        if not self._store.put(key, ".mxr", lambda copy: shutil.copyfileobj(file, copy, 1 << 20)):
             self._unstored.put(key, open(path_of(file), "rb"), 1)  # noqa: SIM115 - closed when it is forgotten
 
     def distrust(self, key: str, why: Failure) -> None:
@@ -68,11 +76,11 @@ def _fields(value: object) -> dict[str, Any]:
     return value.description() if isinstance(value, Output) else vars(value)
 
 
-def _read_record(text: bytes) -> Record:
-    record = json.loads(text)
-    outcome = record["outcome"]
+def _read_entry(text: bytes) -> CacheEntry:
+    entry = json.loads(text)
+    outcome = entry["outcome"]
     if outcome["failure"]:
         outcome["failure"] = Failure(**outcome["failure"])
     if outcome["shapes"]:
         outcome["shapes"] = list(map(Output.described, outcome["shapes"]))
-    return Record(Outcome(**outcome), record["is_confirmed"], record["runs"])
+    return CacheEntry(Outcome(**outcome), entry["is_confirmed"], entry["runs"])

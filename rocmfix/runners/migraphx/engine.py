@@ -7,7 +7,7 @@ import copy
 import os
 import threading
 from array import array
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -24,17 +24,13 @@ from rocmfix.runners.migraphx.process import Worker
 from rocmfix.runners.migraphx.worker import tiny
 from rocmfix.runners.migraphx.worker.build import compile_variables
 from rocmfix.runners.registry import AUTO, TARGETS
-from rocmfix.runners.remembered import Remembered
 from rocmfix.runners.runner import Runner
 from rocmfix.runners.target import Target
 
 if TYPE_CHECKING:
     from rocmfix.graph.model import Model
-    from rocmfix.graph.tensors import Feeds
     from rocmfix.runners.migraphx.program import MigraphxProgram
 
-_OUTPUT_BYTES = 256 << 20
-_WITNESS_BYTES = 64 << 20
 _TRIAL_SECONDS = 120.0
 
 
@@ -57,11 +53,6 @@ class Engine(Runner[CompileOptions, Outcome]):
     def __init__(self, options: EngineOptions) -> None:
         targets = wanted_targets(options)
         self.cache = ProgramCache()
-        self.outcomes = Remembered[Outcome](_OUTPUT_BYTES)
-        """Those of runs, and the failures that may be this machine's. Neither outlasts the command."""
-        self.gaps: dict[Hashable, str] = {}
-        self.witnesses = Remembered[Mapping[str, "Feeds"]](_WITNESS_BYTES)
-        """For a program, feeds that it has run on and that its saved copy has not."""
         self.lock = threading.RLock()
         """A worker takes one job at a time, and the thread that waits may then find its answer in the cache."""
         self.passed_over: list[str] = []
@@ -122,12 +113,14 @@ def wanted_targets(options: EngineOptions) -> list[Target]:
     if arch is not None and simulated:
         kinds = simulated
     if options.backend not in ("auto", "c") or options.python:
-        if kinds == simulated:
-            raise InputError(
-                "the simulator has only MIGraphX's C API, so it cannot go with --backend python or --python"
-            )
-        kinds = [kind for kind in kinds if kind not in simulated]
+        kinds = _with_python_module(kinds)
     return [kind(arch) for kind in kinds]
+
+
+def _with_python_module(kinds: list[type[Target]]) -> list[type[Target]]:
+    if all(kind.is_simulated for kind in kinds):
+        raise InputError("the simulator has only MIGraphX's C API, so it cannot go with --backend python or --python")
+    return [kind for kind in kinds if not kind.is_simulated]
 
 
 def start_own_worker(target: Target, migraphx: str | None) -> Worker:

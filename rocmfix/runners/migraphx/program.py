@@ -16,7 +16,7 @@ from rocmfix.graph import digest
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.runners import log
-from rocmfix.runners.migraphx.cache import Record
+from rocmfix.runners.migraphx.cache import CacheEntry
 from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job
 from rocmfix.runners.migraphx.outcome import Failure, Outcome
 from rocmfix.runners.migraphx.worker.store import path_of
@@ -25,9 +25,8 @@ from rocmfix.runners.runner import Program
 if TYPE_CHECKING:
     from rocmfix.runners.migraphx.engine import Engine
 
-_Step = Literal["parse", "compile"]
-_Samples = Mapping[str, Feeds]
-"""By their digests."""
+_Upto = Literal["parse", "compile"]
+_FeedsByDigest = Mapping[str, Feeds]
 _ENTRY_BYTES = 4096
 _DIFFERS = Failure("load", "exception", "the saved program does not do what the compiled one did")
 
@@ -87,13 +86,13 @@ class MigraphxProgram(Program[Outcome]):
             answer = self._load(file, [] if feeds is None else [feeds])
             return next(iter(answer.outcomes()), answer.built), file.read()
 
-    def _known(self, step: _Step) -> Outcome | None:
-        outcome = self._recall(step) or _answer_in(self._cache.record(self.key), step)
+    def _known(self, step: _Upto) -> Outcome | None:
+        outcome = self._recall(step) or _answer_in(self._cache.entry(self.key), step)
         if outcome:
             self._log(step, outcome)
         return outcome
 
-    def _afresh(self, step: _Step, samples: _Samples) -> Answer:
+    def _afresh(self, step: _Upto, samples: _FeedsByDigest) -> Answer:
         model, answer = self._model, None
         source = model.file or model.proto.SerializeToString()
         job = Job(source, self._engine.target, self._options, step, model.folder, list(samples.values()))
@@ -116,35 +115,35 @@ class MigraphxProgram(Program[Outcome]):
                 self._cache.add_saved(self.key, file)
         return answer
 
-    def _keep(self, step: _Step, answer: Answer, samples: _Samples) -> None:
-        failure, earlier = answer.built.failure, self._cache.record(self.key) or Record(Outcome())
+    def _keep(self, step: _Upto, answer: Answer, samples: _FeedsByDigest) -> None:
+        failure, earlier = answer.built.failure, self._cache.entry(self.key) or CacheEntry(Outcome())
         if failure and not failure.is_the_models:
             self._remember(step, answer.built)
             return
         seen = earlier.outcome.failure
         is_confirmed = not failure or failure.kind != "crash" or bool(seen and seen.identity == failure.identity)
         runs = earlier.runs | dict(zip(samples, map(_digest_of, answer.runs), strict=False))
-        self._cache.add_record(self.key, Record(answer.built, is_confirmed, runs))
+        self._cache.add_entry(self.key, CacheEntry(answer.built, is_confirmed, runs))
         if answer.runs and answer.runs[0].failure is None:
             name, feeds = next(iter(samples.items()))
-            self._engine.witnesses.put(self.key, {name: feeds}, sum(each.nbytes for each in feeds.values()))
+            self._cache.witnesses.put(self.key, {name: feeds}, sum(each.nbytes for each in feeds.values()))
 
-    def _from_saved(self, built: Outcome, samples: _Samples) -> Answer:
+    def _from_saved(self, built: Outcome, samples: _FeedsByDigest) -> Answer:
         """The first job on a new copy repeats a run of the program itself, to see that they agree."""
-        record, file = self._cache.record(self.key), self._cache.saved(self.key)
-        if record is None or file is None:
+        entry, file = self._cache.entry(self.key), self._cache.saved(self.key)
+        if entry is None or file is None:
             return self._afresh("compile", samples)
-        asked = {**(self._engine.witnesses.get(self.key) or {}), **samples}
-        self._engine.witnesses.forget(self.key)
+        asked = {**(self._cache.witnesses.get(self.key) or {}), **samples}
+        self._cache.witnesses.forget(self.key)
         try:
             with file:
                 copy = self._load(file, asked.values())
         except SimulatorGapError:
             return self._afresh("compile", samples)
         runs = dict(zip(asked, copy.runs, strict=False))
-        if copy.built.failure or any(_digest_of(runs[name]) != record.runs[name] for name in runs.keys() & record.runs):
+        if copy.built.failure or any(_digest_of(runs[name]) != entry.runs[name] for name in runs.keys() & entry.runs):
             self._cache.distrust(self.key, copy.built.failure or _DIFFERS)
-        elif all(name in record.runs or not run.failure for name, run in runs.items()):
+        elif all(name in entry.runs or not run.failure for name, run in runs.items()):
             return Answer(built, [runs[name] for name in takewhile(runs.__contains__, samples)])
         return self._afresh("compile", samples)
 
@@ -163,7 +162,7 @@ class MigraphxProgram(Program[Outcome]):
 
     @contextlib.contextmanager
     def _remembering_gaps(self, *question: str) -> Iterator[None]:
-        gaps, key = self._engine.gaps, (self.key, *question)
+        gaps, key = self._cache.gaps, (self.key, *question)
         if key in gaps:
             raise SimulatorGapError(gaps[key])
         try:
@@ -173,11 +172,11 @@ class MigraphxProgram(Program[Outcome]):
             raise
 
     def _recall(self, question: str) -> Outcome | None:
-        return self._engine.outcomes.get((self._within_limits, question))
+        return self._cache.outcomes.get((self._within_limits, question))
 
     def _remember(self, question: str, outcome: Outcome, size: int = 0) -> None:
         """Only until the command ends, and only for these time limits."""
-        self._engine.outcomes.put((self._within_limits, question), outcome, size + _ENTRY_BYTES)
+        self._cache.outcomes.put((self._within_limits, question), outcome, size + _ENTRY_BYTES)
 
     def _log(self, action: str, outcome: Outcome, seconds: float | None = None) -> None:
         failure = outcome.failure
@@ -185,13 +184,13 @@ class MigraphxProgram(Program[Outcome]):
         log.Line(action, self.key, log.subject(self._model, self._engine.target.name), seconds, ending).write()
 
 
-def _answer_in(record: Record | None, step: _Step) -> Outcome | None:
-    if record is None:
+def _answer_in(entry: CacheEntry | None, step: _Upto) -> Outcome | None:
+    if entry is None:
         return None
-    outcome = record.outcome
+    outcome = entry.outcome
     if step == "parse" and "parse" in outcome.seconds:
         return Outcome(seconds={"parse": outcome.seconds["parse"]}, shapes=outcome.shapes)
-    is_known = record.is_confirmed if outcome.failure else step in outcome.seconds
+    is_known = entry.is_confirmed if outcome.failure else step in outcome.seconds
     return outcome if is_known else None
 
 

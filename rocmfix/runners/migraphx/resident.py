@@ -1,6 +1,8 @@
 """A package's programs in a child process, which can have its own C library and can crash without harm."""
 
+import contextlib
 import hashlib
+import os
 import select
 import time
 from collections.abc import Mapping
@@ -23,7 +25,7 @@ class ResidentPrograms:
 
     def __init__(self, install: Install, device: int | None, target: Target, caches: Caches, timeout: float) -> None:
         self.saved: Mapping[str, str] = {}
-        """For a model's file, a compiled copy of it."""
+        """For the name of a model's file, a compiled copy of it."""
         self._subject = f"a package's program on {target.name}"
         # The kernel ends a worker with the thread that started it, and a caller's thread may be short-lived.
         self._thread = ThreadPoolExecutor(1)
@@ -33,8 +35,9 @@ class ResidentPrograms:
         return self._ask("run", digest, feeds)
 
     def try_out(self, model: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        if model in self.saved:
-            return self._ask("try_out_saved", self.saved[model], feeds) or []
+        if saved := self.saved.get(os.path.basename(model)):
+            with contextlib.suppress(RocmfixError):  # only the program itself can fail, not its copy
+                return self._ask("try_out_saved", saved, feeds) or []
         return self._ask("try_out", model, feeds) or []
 
     def keep(self, digest: str) -> None:

@@ -72,7 +72,10 @@ class Child:
                     return content
                 if kind == "error":
                     raise ChildFailed(content)
-                progress = content
+                if kind == "job":
+                    content.write()
+                else:
+                    progress = content
                 # The answer keeps the two in step: a second message would sit unseen in the read buffer.
                 process.stdin.write(b".")
                 process.stdin.flush()

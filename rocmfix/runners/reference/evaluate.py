@@ -5,6 +5,7 @@ Imported only in the child process.
 
 import contextlib
 import functools
+import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -18,33 +19,36 @@ from rocmfix.graph.cut import StandIn, assemble
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.runners.reference import known_faults
-from rocmfix.runners.reference.messages import Evaluation, NodeError, Request
-from rocmfix.runners.reference.runners import Rejected, Unsupported, on_onnx_reference, on_onnxruntime, open_session
+from rocmfix.runners.reference.messages import CannotRun, EvaluateTask, Evaluation, NodeError
+from rocmfix.runners.reference.runners import lacking, on_onnx_reference, on_onnxruntime, open_session
+from rocmfix.runners.remembered import Remembered
 
+# Only its words tell a bad index from a form that it lacks: the index may be read in a body, or in a fused operator.
 _BAD_INDEX = re.compile("out of (data )?(bounds|range)|invalid indice", re.IGNORECASE)
 _STRETCH_NODES = 256
 _STRETCH_BYTES = 512 << 20
 _ALWAYS_KEPT_BYTES = 1 << 16
 _EMBEDDED_BYTES = 1 << 16
+_SESSION_BYTES, _BYTES_A_NODE = 1 << 20, 4096
+_sessions = Remembered[Any](64 << 20)
 
 
-def evaluate(announce: Callable[[list[int]], None], request: Request) -> list[Evaluation]:
-    evaluator = _Evaluator(announce, request)
-    return [evaluator.run(feeds) for feeds in request.samples]
+def evaluate(announce: Callable[[list[int]], None], task: EvaluateTask) -> list[Evaluation]:
+    evaluator = _Evaluator(announce, task)
+    return [evaluator.run(feeds) for feeds in task.samples]
 
 
 class _Evaluator:
-    def __init__(self, announce: Callable[[list[int]], None], request: Request) -> None:
-        self._announce, self._request = announce, request
-        self._model = Model(ModelProto.FromString(request.model), Path(request.folder))
+    def __init__(self, announce: Callable[[list[int]], None], task: EvaluateTask) -> None:
+        self._announce, self._task, self._options = announce, task, task.options
+        self._model = Model(ModelProto.FromString(task.model), Path(task.folder))
         self._outputs = set(self._model.outputs)
         self._stored = functools.cache(self._model.stored_array)
-        self._last_session: tuple[bytes, Any] = (b"", None)
 
     def run(self, feeds: Feeds) -> Evaluation:
         model = self._model
         self._live: dict[str, Any] = dict(feeds)
-        self._result, self._room = Evaluation(), self._request.keep_bytes
+        self._result, self._room = Evaluation(), self._options.keep_bytes
         pending = [index for index, writes in enumerate(model.writes) if writes and writes[0] not in model.stored]
         while pending:
             stretch = pending[: self._stretch_length(pending)]
@@ -56,12 +60,12 @@ class _Evaluator:
 
     def _stretch_length(self, pending: list[int]) -> int:
         """Every tensor of a stretch is in memory at once. Unknown sizes are guessed from the largest live tensor."""
-        if not self._request.every_tensor:
+        if not self._options.every_tensor:
             return len(pending)
         guess = max((value.nbytes for value in self._live.values() if isinstance(value, np.ndarray)), default=0)
         total = 0
         for count, index in enumerate(pending[:_STRETCH_NODES], 1):
-            specs = [self._request.specs.get(name) for name in self._model.writes[index]]
+            specs = [self._task.specs.get(name) for name in self._model.writes[index]]
             total += sum(spec.size * spec.dtype.itemsize if spec else guess for spec in specs)
             if total > _STRETCH_BYTES:
                 return count
@@ -71,18 +75,16 @@ class _Evaluator:
         if len(stretch) == 1:
             self._run_alone(stretch[0])
             return
-        if self._request.isolate.isdisjoint(stretch) and self._has_inputs(stretch):
-            try:
+        if self._task.isolate.isdisjoint(stretch) and self._has_inputs(stretch):
+            with contextlib.suppress(CannotRun):
                 self._run(stretch, self._onnxruntime)
                 return
-            except (Unsupported, Rejected):
-                pass
         middle = len(stretch) // 2
         self._run_or_split(stretch[:middle])
         self._run_or_split(stretch[middle:])
 
     def _run_alone(self, index: int) -> None:
-        error = self._request.skip.get(index)
+        error = self._task.skip.get(index)
         if error is None and self._has_inputs([index]):
             error = self._try_runners(index)
             if error is None:
@@ -90,7 +92,7 @@ class _Evaluator:
         if error is not None:
             self._result.errors[index] = error
         for name in self._model.writes[index]:
-            spec = self._request.specs.get(name)
+            spec = self._task.specs.get(name)
             if spec and name not in self._model.constants and not (error and error.rejected):
                 self._make_up(name, spec)
 
@@ -98,46 +100,50 @@ class _Evaluator:
         first, node = None, self._model.nodes[index]
         if node.op_type in ("Div", "Mod") and _has_integer_zero(self._value(node.input[-1])):
             return NodeError("an integer is divided by zero", rejected=True)
-        if index not in self._request.no_onnxruntime:
+        if index not in self._task.no_onnxruntime:
             try:
                 self._run([index], self._onnxruntime)
                 return None
-            except Rejected as error:
-                first = NodeError(str(error), rejected=True)
-            except Unsupported as error:
-                first = NodeError(str(error), rejected=False)
+            except CannotRun as refusal:
+                first = refusal.error
         # onnx.reference checks little, so it would run what ONNX Runtime rightly refused as a wrong size or index.
-        if first and (node.name in self._request.invalid or (first.rejected and _BAD_INDEX.search(first.text))):
+        if first and (node.name in self._task.invalid or (first.rejected and _BAD_INDEX.search(first.text))):
             return NodeError(first.text, rejected=True)
         try:
             self._run([index], on_onnx_reference)
-        except Unsupported as error:
-            return first or NodeError(str(error), rejected=False)
+        except CannotRun as refusal:
+            return first or refusal.error
         self._result.without_onnxruntime.add(index)
         return None
 
     def _onnxruntime(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
         if any(map(known_faults.is_unreliable, proto.graph.node)) or not known_faults.use_newer_pooling(proto):
-            raise Unsupported("ONNX Runtime gets this form of the operator wrong")
+            raise lacking("ONNX Runtime gets this form of the operator wrong")
         unsigned = ModelProto()
         unsigned.CopyFrom(proto)
-        if shifted := known_faults.with_unsigned_weights(unsigned.graph, self._value, self._request.signed):
+        if shifted := known_faults.with_unsigned_weights(unsigned.graph, self._value, self._task.signed):
             unsigned.graph.input.extend(tensors.spec_of(array).value_info(name) for name, array in shifted.items())
             # Some operators have no kernel for uint8 weights.
-            with contextlib.suppress(Unsupported):
+            try:
                 return self._in_session(unsigned, feeds | shifted)
+            except CannotRun as refusal:
+                if refusal.error.rejected:
+                    raise
         return self._in_session(proto, feeds)
 
     def _value(self, name: str) -> Any:
-        if name in self._request.weights:
-            return self._request.weights[name]
+        if name in self._task.weights:
+            return self._task.weights[name]
         return self._stored(name) if name in self._model.stored else self._live.get(name)
 
     def _in_session(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
-        key = proto.SerializeToString()
-        if key != self._last_session[0]:
-            self._last_session = key, open_session(proto, feeds, optimized=self._request.optimized)
-        return on_onnxruntime(self._last_session[1], feeds)
+        """A session that draws random numbers would go on with other ones, so it serves only once."""
+        data, optimized = proto.SerializeToString(), self._options.optimized
+        key = hashlib.sha256(data).digest(), optimized
+        session = _sessions.get(key) or open_session(proto, feeds, optimized=optimized)
+        if not self._model.is_random:
+            _sessions.put(key, session, len(data) + _SESSION_BYTES + _BYTES_A_NODE * len(proto.graph.node))
+        return on_onnxruntime(session, feeds)
 
     def _make_up(self, name: str, spec: Spec) -> None:
         """Values of the right type, so that the nodes after one that cannot run are still examined."""
@@ -158,7 +164,7 @@ class _Evaluator:
             name
             for index in stretch
             for name in model.writes[index]
-            if self._request.every_tensor
+            if self._options.every_tensor
             or name in self._outputs
             or not inside.issuperset(model.consumers.get(name, ()))
         ]
@@ -173,7 +179,7 @@ class _Evaluator:
         self._announce(stretch)
         results = runner(proto, feeds)
         if len(results) != len(wanted):
-            raise Unsupported("it returned too few outputs")
+            raise lacking("it returned too few outputs")
         for name, value in zip(wanted, results, strict=True):
             self._store(name, value)
 
@@ -181,8 +187,8 @@ class _Evaluator:
         value = self._value(name)
         if name in self._model.stored and value is not None and _embeds(value):
             return numpy_helper.from_array(value, name)
-        if name in self._request.containers:
-            return ValueInfoProto(name=name, type=TypeProto.FromString(self._request.containers[name]))
+        if name in self._task.containers:
+            return ValueInfoProto(name=name, type=TypeProto.FromString(self._task.containers[name]))
         if isinstance(value, np.ndarray):
             return tensors.spec_of(value).value_info(name)
         if isinstance(value, list) and value and isinstance(value[0], np.ndarray):
@@ -191,15 +197,15 @@ class _Evaluator:
 
     def _store(self, name: str, value: Any) -> None:
         self._live[name] = value
-        if not isinstance(value, np.ndarray) or name in self._request.containers:
+        if not isinstance(value, np.ndarray) or name in self._task.containers:
             self._result.containers[name] = value if name in self._outputs else None
             return
         self._result.specs[name] = tensors.spec_of(value)
-        if self._request.keep_bytes:
+        if self._options.keep_bytes:
             self._result.peaks[name] = tensors.peak(value)
-        if name in self._outputs or (self._request.every_tensor and value.nbytes <= _ALWAYS_KEPT_BYTES):
+        if name in self._outputs or (self._options.every_tensor and value.nbytes <= _ALWAYS_KEPT_BYTES):
             self._result.arrays[name] = value
-        elif self._request.every_tensor and value.nbytes <= self._room:
+        elif self._options.every_tensor and value.nbytes <= self._room:
             self._room -= value.nbytes
             self._result.arrays[name] = value
 

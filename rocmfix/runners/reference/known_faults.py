@@ -1,6 +1,7 @@
 """Where ONNX Runtime itself departs from the standard, and would raise a false alarm."""
 
 from collections.abc import Callable, Container
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -30,25 +31,29 @@ def is_unreliable(node: NodeProto) -> bool:
     if node.op_type not in ("AveragePool", "LpPool", "MaxPool", "Col2Im", "Resize", "Attention"):
         return False
     given = protos.attributes(node)
-
-    def numbers(name: str) -> list[int]:
-        return given[name] if isinstance(given.get(name), list) else []
-
     if node.op_type == "Col2Im":
-        return len(numbers("pads")) > 4 and any(numbers("pads"))
+        return len(_numbers(given, "pads")) > 4 and any(_numbers(given, "pads"))
     if node.op_type == "Resize":
         keeps_aspect = given.get("keep_aspect_ratio_policy", "stretch") != "stretch"
-        return keeps_aspect and min(numbers("axes"), default=0) < 0
+        return keeps_aspect and min(_numbers(given, "axes"), default=0) < 0
     if node.op_type == "Attention":
         # It leaves the causal mask out of the attention scores that it returns.
         return not node.domain and len(node.output) > 3 and bool(given.get("is_causal"))
+    return _is_unreliable_pool(given)
+
+
+def _is_unreliable_pool(given: dict[str, Any]) -> bool:
     is_same = str(given.get("auto_pad")).startswith("SAME")
     if _IS_OLD and is_same and given.get("count_include_pad"):
         return True  # it does not count the padding at the end
     # With dilations, its SAME padding and its divisor for an overhanging window both differ from ONNX's own tests.
     overhangs = given.get("ceil_mode") and given.get("count_include_pad")
-    is_dilated = any(each != 1 for each in numbers("dilations"))
+    is_dilated = any(each != 1 for each in _numbers(given, "dilations"))
     return is_dilated and bool(is_same or overhangs)
+
+
+def _numbers(given: dict[str, Any], name: str) -> list[int]:
+    return given[name] if isinstance(given.get(name), list) else []
 
 
 def use_newer_pooling(proto: ModelProto) -> bool:
@@ -76,8 +81,9 @@ def with_unsigned_weights(
     shifted = {}
     for node in graph.node:
         # With int8 data it is the other way round: int8 weights are exact, and uint8 ones are padded wrongly.
-        has_signed_data = not node.input or node.input[0] in signed
-        for weights_at, zero_at in () if has_signed_data else _INTEGER_WEIGHTS.get(node.op_type, ()):
+        if not node.input or node.input[0] in signed:
+            continue
+        for weights_at, zero_at in _INTEGER_WEIGHTS.get(node.op_type, ()):
             names = [node.input[at] if at < len(node.input) else "" for at in (weights_at, zero_at)]
             weights, zero = value_of(names[0]), value_of(names[1]) if names[1] else np.zeros((), np.int8)
             if weights is None or zero is None or not weights.dtype == zero.dtype == np.int8:

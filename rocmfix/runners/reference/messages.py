@@ -5,6 +5,8 @@ from typing import Any
 
 from rocmfix.graph.tensors import Array, Feeds, Spec
 
+_BYTES_A_TENSOR = 512
+
 
 @dataclass(frozen=True)
 class NodeError:
@@ -13,16 +15,31 @@ class NodeError:
     """The operator is known and its inputs are wrong for it, as against an operator that cannot be run at all."""
 
 
+class CannotRun(Exception):
+    """The reference has no result. `node` is the one that stopped it, where that is known."""
+
+    def __init__(self, error: NodeError, node: int | None = None) -> None:
+        super().__init__(error.text)
+        self.node, self.error = node, error
+
+
+@dataclass(frozen=True)
+class EvaluateOptions:
+    every_tensor: bool = False
+    """Give the type of each tensor and the values of the small ones, and not only the outputs."""
+    keep_bytes: int = 0
+    """The room for larger tensors."""
+    optimized: bool = False
+
+
 @dataclass(kw_only=True)
-class Request:
+class EvaluateTask:
     model: bytes
     weights: Feeds
     """Large initializers, which `model` leaves out: protobuf would copy them several times over."""
     folder: str
     samples: list[Feeds]
-    every_tensor: bool
-    keep_bytes: int = 0
-    optimized: bool = False
+    options: EvaluateOptions
     specs: dict[str, Spec] = field(default_factory=dict)
     """The shapes that inference is sure of."""
     containers: dict[str, bytes] = field(default_factory=dict)
@@ -48,3 +65,8 @@ class Evaluation:
     without_onnxruntime: set[int] = field(default_factory=set)
     """The nodes that only onnx.reference could run."""
     made_up: set[str] = field(default_factory=set)
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes."""
+        return sum(each.nbytes for each in self.arrays.values()) + _BYTES_A_TENSOR * (len(self.specs) + 1)

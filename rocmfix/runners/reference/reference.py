@@ -7,34 +7,30 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from onnx import ModelProto, TensorProto
-
 from rocmfix.graph import infer, tensors
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec, spec_of
-from rocmfix.runners.reference.child import Child, ChildFailed
-from rocmfix.runners.reference.messages import Evaluation, NodeError, Request
+from rocmfix.runners.reference.child import Child
+from rocmfix.runners.reference.messages import CannotRun as CannotRun
+from rocmfix.runners.reference.messages import EvaluateOptions, Evaluation, NodeError
+from rocmfix.runners.reference.program import ReferenceProgram
+from rocmfix.runners.remembered import Remembered
+from rocmfix.runners.runner import Runner
 
 _KEPT_BYTES = 512 << 20
-_MAX_CRASHES = 12
-_LARGE_BYTES = 1 << 16
-_PLAIN_WEIGHTS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8)
+_REMEMBERED_BYTES = 256 << 20
 
 
-class CannotRun(Exception):
-    def __init__(self, node: int | None, error: NodeError) -> None:
-        super().__init__(error.text)
-        self.node, self.error = node, error
+class Reference(Runner[EvaluateOptions, Evaluation]):
+    """ONNX Runtime as a runner, with onnx.reference for what it lacks."""
 
-
-class Reference:
     def __init__(self, child: Child | None = None, timeout: float = 300) -> None:
-        self._child = child or Child("rocmfix.runners.reference.evaluate")
-        self._timeout = timeout
+        self.child, self.timeout = child or Child("rocmfix.runners.reference.evaluate"), timeout
+        self.evaluations = Remembered[Evaluation](_REMEMBERED_BYTES)
 
-    def warm_up(self) -> None:
-        self._child.start()
+    def compile(self, model: Model, options: EvaluateOptions) -> ReferenceProgram:
+        return ReferenceProgram(self, model, options)
 
     def trace(self, model: Model, feeds: Feeds, *, keep_large: bool = True) -> Trace:
         """Every tensor of the main graph, computed when first asked for."""
@@ -42,80 +38,17 @@ class Reference:
 
     def run(self, model: Model, feeds: Feeds, *, optimized: bool = False) -> list[Any]:
         """The model's outputs. Raises CannotRun."""
-        (result,) = self.run_each(model, [feeds], optimized=optimized)
+        result = _outputs(model, feeds, self.compile(model, EvaluateOptions(optimized=optimized)).run(feeds))
         if isinstance(result, CannotRun):
             raise result
         return result
 
-    def run_each(
-        self, model: Model, samples: Sequence[Feeds], *, optimized: bool = False
-    ) -> list[list[Any] | CannotRun]:
-        results = self.evaluate(model, samples, every_tensor=False, optimized=optimized)
+    def run_each(self, model: Model, samples: Sequence[Feeds]) -> list[list[Any] | CannotRun]:
+        results = self.compile(model, EvaluateOptions()).run_each(samples)
         return [_outputs(model, feeds, result) for feeds, result in zip(samples, results, strict=True)]
 
-    def evaluate(
-        self,
-        model: Model,
-        samples: Sequence[Feeds],
-        *,
-        every_tensor: bool,
-        optimized: bool = False,
-        keep_bytes: int = 0,
-    ) -> list[Evaluation]:
-        static = infer.infer(model)
-        specs = {name: static.spec(name) for name in model.producer} if every_tensor else {}
-        graph, weights = _without_weights(model)
-        request = Request(
-            model=graph,
-            weights=weights,
-            folder=str(model.folder.absolute()),
-            samples=[{name: feeds[name] for name in model.inputs if name in feeds} for feeds in samples],
-            every_tensor=every_tensor,
-            keep_bytes=keep_bytes,
-            optimized=optimized,
-            specs={name: spec for name, spec in specs.items() if spec and spec.dims is not None},
-            containers={
-                name: kind.SerializeToString()
-                for name, kind in static.types.items()
-                if kind.WhichOneof("value") not in (None, "tensor_type", "sparse_tensor_type")
-            },
-            invalid=set(static.complaints),
-            signed={
-                *(name for name, kind in static.types.items() if kind.tensor_type.elem_type == TensorProto.INT8),
-                *(name for name in model.stored if (spec := static.spec(name)) and spec.dtype == "int8"),
-            },
-        )
-        for attempt in range(_MAX_CRASHES):
-            try:
-                evaluations: list[Evaluation] = self._child.call("evaluate", request, timeout=self._timeout)
-                return evaluations
-            except ChildFailed as failure:
-                error = NodeError(f"the reference failed: {failure}", rejected=False)
-                if failure.progress:
-                    _route_around(request, failure, error)
-                elif attempt or failure.hung:
-                    break
-        return [Evaluation(errors={0: error} if model.nodes else {}) for _ in samples]
-
     def close(self) -> None:
-        self._child.close()
-
-
-def _without_weights(model: Model) -> tuple[bytes, Feeds]:
-    source = model.proto
-    proto = ModelProto(ir_version=source.ir_version, opset_import=source.opset_import, functions=source.functions)
-    proto.graph.node.extend(model.nodes)
-    proto.graph.output.extend(source.graph.output)
-    proto.graph.sparse_initializer.extend(source.graph.sparse_initializer)
-    weights = {}
-    for tensor in source.graph.initializer:
-        is_plain = tensor.data_type in _PLAIN_WEIGHTS and not tensors.is_external(tensor)
-        if is_plain and tensors.stored_bytes(tensor) > _LARGE_BYTES:
-            weights[tensor.name] = tensors.to_array(tensor, model.folder)
-            proto.graph.initializer.add(name=tensor.name)
-        else:
-            proto.graph.initializer.append(tensor)
-    return proto.SerializeToString(), weights
+        self.child.close()
 
 
 def _outputs(model: Model, feeds: Feeds, result: Evaluation) -> list[Any] | CannotRun:
@@ -126,20 +59,7 @@ def _outputs(model: Model, feeds: Feeds, result: Evaluation) -> list[Any] | Cann
     needed = set(model.ancestors(model.producer[name] for name in missing if name in model.producer))
     node = min(needed.intersection(result.errors), default=None)
     unknown = NodeError(f"nothing computes '{missing[0]}'", rejected=False)
-    return CannotRun(node, unknown if node is None else result.errors[node])
-
-
-def _route_around(request: Request, failure: ChildFailed, error: NodeError) -> None:
-    """After a crash, try the nodes one by one; then the other runner; then go on without the node."""
-    stretch = failure.progress
-    if len(stretch) > 1:
-        request.isolate.update(stretch)
-    elif failure.hung or stretch[0] in request.no_onnxruntime:
-        request.skip[stretch[0]] = error
-        request.isolate.add(stretch[0])
-    else:
-        request.no_onnxruntime.add(stretch[0])
-        request.isolate.add(stretch[0])
+    return CannotRun(unknown if node is None else result.errors[node], node)
 
 
 class Trace:
@@ -156,7 +76,8 @@ class Trace:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        return self.reference.evaluate(self.model, [self.feeds], every_tensor=True, keep_bytes=self._keep_bytes)[0]
+        options = EvaluateOptions(every_tensor=True, keep_bytes=self._keep_bytes)
+        return self.reference.compile(self.model, options).run(self.feeds)
 
     @property
     def is_evaluated(self) -> bool:

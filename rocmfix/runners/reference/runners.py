@@ -9,18 +9,16 @@ import onnxruntime
 from onnx import ModelProto
 
 from rocmfix.graph import protos
+from rocmfix.runners.reference.messages import CannotRun, NodeError
 
 _NEWEST_SAFE_IR = 10
 _NOT_THE_INPUTS = re.compile(r"NOT_IMPLEMENTED|bad_alloc|[Ff]ailed to allocate|not (?:yet )?(?:supported|implemented)")
 _newest_opsets: dict[str, int] = {}
 
 
-class Unsupported(Exception):
+def lacking(text: str) -> CannotRun:
     """The runner lacks something that the model uses. It says nothing about the model."""
-
-
-class Rejected(Exception):
-    """The runner knows the operator, and these inputs are wrong for it."""
+    return CannotRun(NodeError(text, rejected=False))
 
 
 def open_session(proto: ModelProto, feeds: dict[str, Any], *, optimized: bool) -> Any:
@@ -37,7 +35,7 @@ def open_session(proto: ModelProto, feeds: dict[str, Any], *, optimized: bool) -
     try:
         return _session(proto, options)
     except Exception as error:
-        raise Unsupported(_brief(error)) from None
+        raise lacking(_brief(error)) from None
 
 
 def on_onnxruntime(session: Any, feeds: dict[str, Any]) -> list[Any]:
@@ -45,10 +43,10 @@ def on_onnxruntime(session: Any, feeds: dict[str, Any]) -> list[Any]:
         results = session.run(None, feeds)
     except Exception as error:
         about_inputs = "while running" in str(error) and not _NOT_THE_INPUTS.search(str(error))
-        raise (Rejected if about_inputs else Unsupported)(_brief(error)) from None
+        raise CannotRun(NodeError(_brief(error), rejected=about_inputs)) from None
     # It hands float8 and the like back as plain bytes.
     if any(re.search(r"float[468]|bfloat|int[24]\)", output.type) for output in session.get_outputs()):
-        raise Unsupported("ONNX Runtime cannot return this element type")
+        raise lacking("ONNX Runtime cannot return this element type")
     return list(results)
 
 
@@ -60,7 +58,7 @@ def on_onnx_reference(proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:
             warnings.simplefilter("ignore")
             results = ReferenceEvaluator(proto).run(None, feeds)
     except Exception as error:
-        raise Unsupported(_brief(error)) from None
+        raise lacking(_brief(error)) from None
     return [each if isinstance(each, list) or each is None else np.asarray(each) for each in results]
 
 
@@ -95,7 +93,7 @@ def _lower_opsets(proto: ModelProto, versions: dict[str, int]) -> None:
         for node in protos.all_nodes(proto.graph):
             schema = protos.find_schema(node, versions) if protos.domain_of(node) == domain else None
             if schema and schema.since_version > newest:
-                raise Unsupported(f"ONNX Runtime does not know {node.op_type} of opset {schema.since_version}")
+                raise lacking(f"ONNX Runtime does not know {node.op_type} of opset {schema.since_version}")
         entry.version = newest
 
 

@@ -3,11 +3,13 @@
 import contextlib
 import gc
 import importlib
+import logging
 import os
 import pickle
 import sys
 from typing import Any
 
+from rocmfix.runners import log
 from rocmfix.runners.migraphx.worker.limits import die_with_parent, limit_memory
 
 
@@ -24,9 +26,16 @@ def main() -> None:
         pickle.dump((kind, content), replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
 
-    def announce(progress: Any) -> None:
-        send("progress", progress)
+    def announce(content: Any, kind: str = "progress") -> None:
+        send(kind, content)
         sys.stdin.buffer.read(1)
+
+    def pass_on(record: logging.LogRecord) -> bool:
+        announce(vars(record)["job"], "job")
+        return False
+
+    log.LOGGER.setLevel(logging.INFO)
+    log.LOGGER.addFilter(pass_on)
 
     module = importlib.import_module(module_name)
     with contextlib.suppress(EOFError, BrokenPipeError):
