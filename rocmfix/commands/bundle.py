@@ -127,8 +127,9 @@ def _command(request: Request, output: Path, options: BundleOptions, names: Name
         name = each if each in request.given else each.rpartition("=")[0]
         words += ["--value", f"{names.of('tensor', name)}=VALUE" if name in request.given else "VALUE"]
     places = {name: names.install(str(getattr(settings, name) or "")) or None for name in ("migraphx", "python")}
-    words += next_steps.machine_flags(replace(settings, migraphx=places["migraphx"], python=places["python"]))
-    words += settings.flags("time_limit", "budget", "ignore")
+    words += replace(settings, migraphx=places["migraphx"], python=places["python"]).flags(
+        *next_steps.MACHINE, "time_limit", "budget", "ignore"
+    )
     return next_steps.join([*words, *options.flags(*_CONTENTS), "-o", names.file(str(output), "report.zip")])
 
 

@@ -56,24 +56,32 @@ def explain(subject: str, model: Path | None, settings: Settings) -> Rule | Expl
         request = read_request(model, settings)
         request.refuse_bounds("explain")
         request = _at_logged_sizes(request, model, log)
-        # Only a full check is sure to run the model, and on `ref` that would not be the log's run.
-        is_gpu = context.engine is not None and context.engine.target.is_gpu_pipeline
-        policy = Policy(Goal.AS_IT_IS, depth="full" if is_gpu and log.stage in ("run", None) else "quick")
-        report, _ = check_report(context, request, policy)
-        if log.onnx_operators and not any(
-            each.node and each.node.op_type in log.onnx_operators for each in report.errors
-        ):
-            with collecting_crashes() as crashes:
-                suspects = _suspects(context, request, log)
-            report = replace(report, findings=(*suspects, *report.findings, *crashes.values()))
+        report = _checked(context, request, log)
     if reproductions(log, report) or not (gap := not_tried(log, report)):
         return ExplainedLog(log, report.next_steps, report)
-    steps = [*_machine_steps(log), *_retrial_steps(log, request, report)]
-    steps = [*report.next_steps, *steps] if report.errors or not (steps and report.migraphx) else steps
+    return _not_reproduced(log, request, report, gap)
+
+
+def _checked(context: Context, request: Request, log: CrashLog) -> Report:
+    # Only a full check is sure to run the model, and on `ref` that would not be the log's run.
+    is_gpu = context.engine is not None and context.engine.target.is_gpu_pipeline
+    policy = Policy(Goal.AS_IT_IS, depth="full" if is_gpu and log.stage in ("run", None) else "quick")
+    report, _ = check_report(context, request, policy)
+    if not log.onnx_operators or any(each.node and each.node.op_type in log.onnx_operators for each in report.errors):
+        return report
+    with collecting_crashes() as crashes:
+        suspects = _suspects(context, request, log)
+    return replace(report, findings=(*suspects, *report.findings, *crashes.values()))
+
+
+def _not_reproduced(log: CrashLog, request: Request, report: Report, gap: str) -> ExplainedLog:
+    steps = (*_machine_steps(log), *_retrial_steps(log, request, report))
+    if report.errors or not (steps and report.migraphx):
+        steps = (*report.next_steps, *steps)
     summary = f"No verdict on the log: {gap}."
     if report.verdict != "pass":
         summary = f"{report.summary} {summary}" if report.migraphx else report.summary
-    return ExplainedLog(log, tuple(steps), replace(report, summary=summary, next_steps=tuple(steps)))
+    return ExplainedLog(log, steps, replace(report, summary=summary, next_steps=steps))
 
 
 def _at_logged_sizes(request: Request, model: Path, log: CrashLog) -> Request:
@@ -144,15 +152,7 @@ def _suspects(context: Context, request: Request, log: CrashLog) -> list[Finding
     facts = GraphFacts(model, context.reference.trace(model, request.sample(shapes)))
     stage = log.stage if log.stage in ("compile", "run") else "parse"
     rule = registry.BY_CODE.get(log.rule or "") or unexplained.for_failure(stage, "exception")
-    failure = Failure(stage, "exception", log.check.message if log.check else "")
-    traced = log.traced_node.name if log.traced_node else None
-    of_kind = [index for index, node in enumerate(model.nodes) if node.op_type in log.onnx_operators]
-    reasons = {
-        index: "The parser's trace in the log ends at it." for index in of_kind if model.origin(index).name == traced
-    }
-    reasons = reasons or {index: text for index in of_kind if (text := detect(rule, facts, index, failure, None))}
-    which = "the only node" if len(of_kind) == 1 else f"one of {len(of_kind)} nodes"
-    reasons = reasons or dict.fromkeys(of_kind, f"It is {which} of the kind that the log names.")
+    reasons = _why_suspect(facts, log, rule, Failure(stage, "exception", log.check.message if log.check else ""))
     return [
         Finding(
             code=rule.code,
@@ -165,3 +165,14 @@ def _suspects(context: Context, request: Request, log: CrashLog) -> list[Finding
         )
         for index, message in list(reasons.items())[:_MOST_SUSPECTS]
     ]
+
+
+def _why_suspect(facts: GraphFacts, log: CrashLog, rule: Rule, failure: Failure) -> dict[int, str]:
+    model = facts.model
+    of_kind = [index for index, node in enumerate(model.nodes) if node.op_type in log.onnx_operators]
+    if log.traced_node and (traced := [each for each in of_kind if model.origin(each).name == log.traced_node.name]):
+        return dict.fromkeys(traced, "The parser's trace in the log ends at it.")
+    if recognized := {index: text for index in of_kind if (text := detect(rule, facts, index, failure, None))}:
+        return recognized
+    which = "the only node" if len(of_kind) == 1 else f"one of {len(of_kind)} nodes"
+    return dict.fromkeys(of_kind, f"It is {which} of the kind that the log names.")

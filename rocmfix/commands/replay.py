@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from rocmfix.bundles.scratch import Scratch
 from rocmfix.context import Context
 from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.errors import InputError
-from rocmfix.findings import ModelInfo, Report, Stage, Verdict
+from rocmfix.findings import ModelInfo, Report, Stage
 from rocmfix.graph.tensors import Array
 from rocmfix.inputs.given import read_samples, read_values, valued_inputs
 from rocmfix.inputs.options import CheckOptions
@@ -110,42 +110,55 @@ def _report(
 ) -> Report:
     settings = context.settings
     if why := context.unavailable:
-        hint = f" The bundle was made on the {manifest.target} target; --target chooses another."
-        is_news = settings.target == manifest.target and TARGETS[manifest.target].optimizes
-        decision = Decision("unknown", f"No verdict: {why}.{hint * is_news}")
-        return new_report("check", info, decision, next_steps=tuple(next_steps.without_migraphx(why)))
-    results, harness = [], context.harness()
-    for number, (entry, case, expected) in enumerate(unpacked, 1):
-        settings.progress(f"replaying reproducer {number} of {len(unpacked)}")
-        results.append(replay_one(harness, entry, case, expected))
-    failing = [each.finding for each in results if each.finding]
-    failing.sort(key=lambda each: [node.index for node in (*each.node.parents, each.node)] if each.node else [])
-    findings, stages = list(failing), list(_stages(results, harness.engine.optimize)) if results else []
-    verdict: Verdict = "fail" if failing else "pass" if results else "unknown"
-    summary = _summary(len(failing), len(results))
+        summary = f"No verdict: {why}."
+        if settings.target == manifest.target and TARGETS[manifest.target].optimizes:
+            summary += f" The bundle was made on the {manifest.target} target; --target chooses another."
+        steps = tuple(next_steps.without_migraphx(why))
+        return new_report("check", info, Decision("unknown", summary), next_steps=steps)
+    decision, stages = _replayed(context, unpacked)
     if whole:
         shapes = settings.shapes or manifest.model_shapes
         policy = Policy(Goal.AS_IT_IS, strict=isinstance(settings, CheckOptions) and settings.strict)
         checked, _ = check_report(context, read_request(whole, replace(settings, shapes=shapes)), policy)
-        seen = {(each.node, each.code) for each in findings}
-        findings += [each for each in checked.findings if (each.node, each.code) not in seen]
-        stages, verdict = list(checked.stages), "fail" if failing else checked.verdict
-        summary = f"{summary if results else ''} The whole model: {checked.summary}".strip()
-    kept = tuple(each for each in findings if each.code not in read_codes(settings.ignore))
-    if verdict == "fail" and not any(each.severity == "error" for each in kept):
-        verdict, summary = "unknown", f"No verdict: only ignored problems remain. {summary}"
-    notes = tuple(_notes(manifest, settings, harness.target.name, has_model=whole is not None))
-    notes += harness.target.notes
-    decision = Decision(verdict, summary, kept)
-    return new_report("check", info, decision, migraphx=context.info, stages=tuple(stages), notes=notes)
+        decision, stages = _with_whole_model(decision, checked), checked.stages
+    target = context.harness().target
+    notes = (*_notes(manifest, settings, target.name, has_model=whole is not None), *target.notes)
+    decision = _without_ignored(decision, read_codes(settings.ignore))
+    return new_report("check", info, decision, migraphx=context.info, stages=stages, notes=notes)
+
+
+def _replayed(context: Context, unpacked: Sequence[_Unpacked]) -> tuple[Decision, tuple[Stage, ...]]:
+    if not unpacked:
+        return Decision("unknown", "No verdict: the bundle holds no reproducer."), ()
+    results, harness = [], context.harness()
+    for number, (entry, case, expected) in enumerate(unpacked, 1):
+        context.settings.progress(f"replaying reproducer {number} of {len(unpacked)}")
+        results.append(replay_one(harness, entry, case, expected))
+    failing = [each.finding for each in results if each.finding]
+    failing.sort(key=lambda each: [node.index for node in (*each.node.parents, each.node)] if each.node else [])
+    decision = Decision("fail" if failing else "pass", _summary(len(failing), len(results)), tuple(failing))
+    return decision, tuple(_stages(results, harness.engine.optimize))
+
+
+def _with_whole_model(replayed: Decision, checked: Report) -> Decision:
+    seen = {(each.node, each.code) for each in replayed.findings}
+    findings = (*replayed.findings, *(each for each in checked.findings if (each.node, each.code) not in seen))
+    earlier = "" if replayed.verdict == "unknown" else f"{replayed.summary} "
+    verdict = "fail" if replayed.verdict == "fail" else checked.verdict
+    return Decision(verdict, f"{earlier}The whole model: {checked.summary}", findings)
+
+
+def _without_ignored(decision: Decision, ignored: Container[str]) -> Decision:
+    kept = replace(decision, findings=tuple(each for each in decision.findings if each.code not in ignored))
+    if kept.verdict == "fail" and not kept.errors:
+        return replace(kept, verdict="unknown", summary=f"No verdict: only ignored problems remain. {kept.summary}")
+    return kept
 
 
 def _summary(failing: int, count: int) -> str:
-    if not count:
-        return "No verdict: the bundle holds no reproducer."
     if count == 1:
         return "The reproducer still fails." if failing else "The reproducer no longer fails."
-    return f"{failing or 'None'} of the {count} reproducers still fail{'s' * (failing <= 1)}."
+    return f"{failing or 'None'} of the {count} reproducers still {'fails' if failing <= 1 else 'fail'}."
 
 
 def _stages(results: Sequence[Replayed], optimize: bool) -> Iterator[Stage]:

@@ -7,20 +7,35 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
 from rocmfix.findings import NextStep
+from rocmfix.inputs import options
+from rocmfix.inputs.flags import Options
 from rocmfix.inputs.input_files import parse_value_ranges
 from rocmfix.inputs.ranges import Extents
 from rocmfix.inputs.request import IN_MEMORY, Request
-from rocmfix.inputs.settings import Settings, texts
+from rocmfix.inputs.settings import texts
 
 INSTALL = NextStep(reason="Get a CPU-only MIGraphX, then run this again:", command="rocmfix runtime install")
 INSTALL_SIMULATOR = NextStep(
     reason="Get the simulated GPU, then run this again:", command=f"{INSTALL.command} --simulator"
 )
 DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")
-_SUFFIXES = {"freeze": ".static.onnx", "fix": ".fixed.onnx", "bundle": ".report.zip", "deploy": ".package"}
+MACHINE = ("optimize", "target", "arch", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol")
+_CARRIED = ("max_length", "keep_outputs", "inputs", "values", *MACHINE, "ignore", "budget")
+"""The options that a suggested command repeats, if it has them."""
+_COMMANDS: dict[str, tuple[type[Options], str | None]] = {
+    "inspect": (options.InspectOptions, None),
+    "check": (options.CheckOptions, None),
+    "freeze": (options.FreezeOptions, ".static.onnx"),
+    "fix": (options.FixOptions, ".fixed.onnx"),
+    "deploy": (options.DeployOptions, ".package"),
+    "bundle": (options.BundleOptions, ".report.zip"),
+}
+"""Each with the ending of what it writes."""
 
 
 def without_migraphx(unavailable: UnavailableError) -> list[NextStep]:
@@ -44,30 +59,27 @@ def step(request: Request, reason: str, command: str, shapes: Extents, extra: Se
     if request.info.path == IN_MEMORY:
         return []
     path, settings = Path(request.info.path), request.settings
-    files = [] if isinstance(settings.inputs, Mapping) else texts(settings.inputs)
-    values = [] if isinstance(settings.values, Mapping) else texts(settings.values)
+    kind, suffix = _COMMANDS[command]
+    carried = [
+        name for name in _CARRIED if name in kind.declared() and not isinstance(getattr(settings, name), Mapping)
+    ]
+    sizes = [] if command == "inspect" else _size_flags(request, shapes)
+    words = ["rocmfix", command, argument(path), *sizes, *settings.flags(*carried), *extra]
+    if suffix:
+        words += ["-o", argument(_unused_name(path, suffix))]
+    return [NextStep(reason=reason, command=join(words))]
+
+
+def _size_flags(request: Request, shapes: Extents) -> Sequence[str]:
+    if request.size_flags is not None:
+        return request.size_flags
+    settings = request.settings
+    needed = {name: shape for name, shape in shapes.items() if request.model.input_specs[name].dims != shape}
     # A raw sample records no shape, so sizes that came with the samples are repeated.
     is_sized = settings.shapes or settings.dims or settings.shapes_file
-    sampled = {name for name, array in request.given.items() if array.ndim} if files and not is_sized else set()
-    needed = {name: shape for name, shape in shapes.items() if request.model.input_specs[name].dims != shape}
-    words = ["rocmfix", command, argument(path)]
-    if request.size_flags is None:
-        words += shape_flags({name: shape for name, shape in needed.items() if name not in sampled})
-    elif command != "inspect":
-        words += [*request.size_flags, *settings.flags("max_length")]
-    if command in ("check", "freeze", "fix", "deploy"):
-        words += settings.flags("keep_outputs")
-    words += [
-        word for flag, items in (("--inputs", files), ("--value", values)) for each in items for word in (flag, each)
-    ]
-    words += machine_flags(settings)
-    if command in ("freeze", "fix", "deploy"):
-        words += [word for code in sorted(request.ignored) for word in ("--ignore", code)]
-        words += settings.flags("budget")
-    words += extra
-    if command in _SUFFIXES:
-        words += ["-o", argument(_unused_name(path, _SUFFIXES[command]))]
-    return [NextStep(reason=reason, command=join(words))]
+    if not is_sized and not isinstance(settings.inputs, Mapping):
+        needed = {name: shape for name, shape in needed.items() if not np.ndim(request.given.get(name, 0))}
+    return shape_flags(needed)
 
 
 def without_ranges(request: Request, names: Container[str]) -> Request:
@@ -77,12 +89,6 @@ def without_ranges(request: Request, names: Container[str]) -> Request:
         return request
     kept = [each for each in texts(values) if not any(name in names for name in parse_value_ranges([each], specs)[0])]
     return replace(request, settings=replace(request.settings, values=kept))
-
-
-def machine_flags(settings: Settings) -> list[str]:
-    return settings.flags(
-        "optimize", "target", "arch", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol"
-    )
 
 
 def join(words: Sequence[str]) -> str:

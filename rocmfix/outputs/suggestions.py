@@ -21,7 +21,7 @@ _GUESSED = " (the sizes are guesses; put in your own)"
 def suggestions(advice: Advice, context: Context) -> list[NextStep]:
     draft, asked, decision = advice.draft, advice.asked, decide(advice.draft, context)
     if draft.record.is_refused:
-        is_unbounded = any(each.code == input_sizes.CANNOT_BOUND.code for each in decision.errors) and not asked.pin
+        is_unbounded = decision.errors and decision.errors[0].code == input_sizes.CANNOT_BOUND.code and not asked.pin
         return _deploy(draft, "what cannot be bounded") if is_unbounded else next_steps.inspect(draft.request)
     if context.unavailable:
         return next_steps.without_migraphx(context.unavailable)
@@ -29,12 +29,17 @@ def suggestions(advice: Advice, context: Context) -> list[NextStep]:
         return _compare_the_rest(draft, asked)
     if asked.pin or asked.cut_at or asked.goal is Goal.PACKAGE:
         return []
+    return _from_advice(advice, decision.errors)
+
+
+def _from_advice(advice: Advice, errors: Sequence[Finding]) -> list[NextStep]:
+    draft = advice.draft
     if draft.samples is None:
         return next_steps.inspect(draft.request)
     if advice.policy:
         return _one_file(advice, advice.policy)
-    if decision.errors:
-        return _without_a_file(draft, decision.errors)
+    if errors:
+        return _without_a_file(draft, errors)
     if draft.request.sizes.is_open:
         return next_steps.step(draft.request, f"Check it at real sizes{_GUESSED}:", "check", _shapes(draft))
     return []

@@ -1,9 +1,9 @@
 """Bounding as a pass. Later passes see an ordinary static model, with samples of several true sizes."""
 
-import functools
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.context import Context
@@ -91,55 +91,64 @@ def _ranges_by_use(request: Request, model: Model) -> dict[str, Interval]:
 
 
 def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, crops_outputs: bool) -> Rewritten:
-    request, model = draft.request, draft.model
-    variables = [Variable(each.name, each.low, each.high, each.step) for each in request.ranges]
-    guesses = [point for fraction in points.FRACTIONS for point in points.candidates(variables, Domain(), fraction)]
+    request, original = draft.request, _Original(draft, context)
+    if any(each.fatal for each in objections(draft.model)):
+        original.refuse_if_invalid()
+    host = None if hosted is None else Host(hosted, original.observed, original.decided_by_data, crops_outputs)
+    uppers, most = request.sizes.filled(), request.settings.max_length
+    try:
+        return bounded(draft.model, uppers, request.ranges, most, lambda name: original.trace.spec(name), host)
+    except Refusal as reason:
+        if original.trace.errors:
+            original.refuse_if_invalid()
+        raise _refused(str(reason), reason.node) from None
 
-    @functools.cache
-    def trace() -> Trace:
-        """A run of the original, at sizes that it accepts if there are any."""
-        traces = (context.reference.trace(model, _sample(request, each), keep_large=False) for each in guesses)
+
+class _Original:
+    """What runs of the original show. Most models are bounded without any, so each waits until it is needed."""
+
+    def __init__(self, draft: Draft, context: Context) -> None:
+        self._draft, self._context = draft, context
+        variables = [Variable(each.name, each.low, each.high, each.step) for each in draft.request.ranges]
+        self._points = [point for share in points.FRACTIONS for point in points.candidates(variables, Domain(), share)]
+
+    @cached_property
+    def trace(self) -> Trace:
+        """At sizes that it accepts, if there are any."""
+        traces = (self._run(_sample(self._draft.request, each)) for each in self._points)
         first = next(traces)
         return next((each for each in traces if not each.errors), first) if first.errors else first
 
-    def seen(name: str) -> Spec | None:
-        return trace().spec(name)
+    def observed(self, name: str) -> list[Spec | None]:
+        return [each.spec(name) for each in self._runs]
 
-    @functools.cache
-    def runs() -> list[Trace]:
-        chosen = list({points.words(each): each for each in guesses}.values()) if variables else guesses
-        first, *resized = (Sample(points.words(each), _sample(request, each, at)) for at, each in enumerate(chosen))
-        ordinary = [each for each in _suite(context, model, first.feeds) if not each.is_extreme]
-        samples = [first, *without_repeats(first.feeds, [*resized, *ordinary])]
-        traces = (context.reference.trace(model, each.feeds, keep_large=False) for each in samples)
-        return [each for each in traces if not each.errors] or [trace()]
-
-    @functools.cache
-    def facts() -> GraphFacts:
-        return GraphFacts(static := sizes.bind(model, uppers), infer.infer(static))
-
-    def decided_by_data(name: str) -> list[int]:
-        spec, rank = facts().values.spec(name), len(getattr(seen(name), "shape", ()))
+    def decided_by_data(self, name: str) -> list[int]:
+        if name not in self._facts.dependence.unsure:
+            return []
+        spec, rank = self._facts.values.spec(name), len(getattr(self.trace.spec(name), "shape", ()))
         shape = spec.shape if spec and spec.shape is not None else (None,) * rank
-        return [axis for axis, n in enumerate(shape) if not isinstance(n, int) and name in facts().dependence.unsure]
+        return [axis for axis, size in enumerate(shape) if not isinstance(size, int)]
 
-    def observed(name: str) -> list[Spec | None]:
-        return [each.spec(name) for each in runs()]
+    def refuse_if_invalid(self) -> None:
+        static = sizes.bind(self._draft.model, {name: array.shape for name, array in self.trace.feeds.items()})
+        refuse_invalid(replace(self._draft, model=static).with_sample(self.trace.feeds), self._context)
 
-    def refuse_an_invalid_original() -> None:
-        shapes = {name: array.shape for name, array in trace().feeds.items()}
-        refuse_invalid(replace(draft, model=sizes.bind(model, shapes)).with_sample(trace().feeds), context)
+    @cached_property
+    def _runs(self) -> list[Trace]:
+        request, distinct = self._draft.request, {points.words(each): each for each in self._points}
+        chosen = distinct.values() if request.ranges else self._points
+        first, *resized = (Sample(points.words(each), _sample(request, each, at)) for at, each in enumerate(chosen))
+        ordinary = [each for each in _suite(self._context, self._draft.model, first.feeds) if not each.is_extreme]
+        traces = (self._run(each.feeds) for each in (first, *without_repeats(first.feeds, [*resized, *ordinary])))
+        return [each for each in traces if not each.errors] or [self.trace]
 
-    if any(each.fatal for each in objections(model)):
-        refuse_an_invalid_original()
-    uppers = request.sizes.filled()
-    try:
-        host = None if hosted is None else Host(hosted, observed, decided_by_data, crops_outputs)
-        return bounded(model, uppers, request.ranges, request.settings.max_length, seen, host)
-    except Refusal as reason:
-        if trace().errors:
-            refuse_an_invalid_original()
-        raise _refused(str(reason), reason.node) from None
+    @cached_property
+    def _facts(self) -> GraphFacts:
+        static = sizes.bind(self._draft.model, self._draft.request.sizes.filled())
+        return GraphFacts(static, infer.infer(static))
+
+    def _run(self, feeds: Feeds) -> Trace:
+        return self._context.reference.trace(self._draft.model, feeds, keep_large=False)
 
 
 def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dict[str, Feeds], float, list[str]]:
@@ -149,7 +158,7 @@ def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dic
     inputs = [interface.padded(model, each.feeds) for _, each in runs]
     samples, largest = {}, 0.0
     for (words, comparator), got in zip(runs, reference.run_each(model, inputs), strict=True):
-        at = f" at {words}" * bool(words)
+        at = f" at {words}" if words else ""
         if isinstance(got, CannotRun):
             node = None if got.node is None else model.origin(got.node)
             raise _refused(f"the reference cannot run the bounded model{at} ({got})", node)
