@@ -31,6 +31,8 @@ def build(
     objects = toolchain.root / "objects"
     for each in (folder, objects):
         each.mkdir(parents=True, exist_ok=True)
+    migraphx = toolchain.library("libmigraphx").name
+    libraries = [library for library in libraries if library.only_for in (None, migraphx)]
     sources = sorted({source for library in libraries for source in sources_of(library)})
     compiled = {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -12,13 +12,14 @@ from pathlib import Path
 from rocmfix.errors import UnavailableError
 from rocmfix.runners.migraphx.installs import Install, cache_folder, named_place, runtime_folder
 from rocmfix.runners.simulator.cards import Card
-from rocmfix.runners.simulator.libraries import NATIVE, WRAPPERS
+from rocmfix.runners.simulator.libraries import BLAS_LOCK, NATIVE, SPEED_UPS, WRAPPERS
 from rocmfix.runners.simulator.toolchain import Toolchain
 
 FOLDER = "simulator"
 """Inside the runtime. It has its own MIGraphX and glibc, so it need not be from the same day as the runtime."""
 KERNEL_CACHE = "kernels"
-_PRELOADED = ("libgcc_s", "libstdc++", "libgfortran", "libopenblas")
+NO_SPEED_UPS = "ROCMFIX_SIM_NO_SPEED_UPS"
+"""With this variable set, MIGraphX does all its own work. The compiled program is the same."""
 _KERNEL_FOLDERS_KEPT = 3
 _KERNEL_SOURCES = ("common", "compiler", "hiprtc", "kernel")
 
@@ -75,11 +76,19 @@ def simulator_install(root: Path, card: Card, kernel_cache: Path | None = None) 
         found_by="rocmfix's simulator",
         loader=toolchain.loader,
         library_path=(built, *toolchain.library_path),
-        # An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries.
-        preload=(*map(toolchain.library, _PRELOADED), built / f"{WRAPPERS}.so"),
+        preload=_preloaded(toolchain, built),
         environment=tuple((f"ROCMFIX_SIM_{name}", str(value)) for name, value in settings.items()),
         required_target="gpu",
     )
+
+
+def _preloaded(toolchain: Toolchain, built: Path) -> tuple[Path, ...]:
+    """An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries."""
+    libraries = [toolchain.library(stem) for stem in ("libgcc_s", "libstdc++", "libgfortran")]
+    libraries += [built / f"{BLAS_LOCK}.so", toolchain.library("libopenblas")]
+    if not os.environ.get(NO_SPEED_UPS):
+        libraries += built.glob(f"{SPEED_UPS}.so")
+    return (*libraries, built / f"{WRAPPERS}.so")
 
 
 def _kernel_cache(root: Path) -> Path:

@@ -8,6 +8,10 @@ from pathlib import Path
 NATIVE = Path(__file__).with_name("native")
 WRAPPERS = "librocmfix_wrappers"
 """It wraps functions of MIGraphX itself, so it is loaded before MIGraphX."""
+SPEED_UPS = "librocmfix_speed_ups"
+"""It wraps more of them, and is loaded before that."""
+BLAS_LOCK = "librocmfix_blas_lock"
+"""It is loaded before OpenBLAS."""
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,20 @@ class Library:
     """The stems of Debian's libraries, or of libraries above this one in the table."""
     is_program: bool = False
     """A program is named by its stem alone, and links only Debian's libraries."""
+    only_for: str | None = None
+    """The soname of the one MIGraphX whose source it was written against. It is not built for another."""
 
 
 LIBRARIES: tuple[Library, ...] = (
     Library(WRAPPERS, ("passes/*.cpp", "blas/workspace_query.cpp"), links=("libmigraphx",)),
+    Library(
+        SPEED_UPS,
+        ("speed_ups/*.cpp", "miopen/convolution.cpp", "maths/*.cpp"),
+        "speed_ups/exports.map",
+        (WRAPPERS, "libmigraphx", "libopenblas"),
+        only_for="libmigraphx.so.2014000",
+    ),
+    Library(BLAS_LOCK, ("blas/buffer_lock.cpp",)),
     Library("librocmfix_kernel", ("kernel/*.cpp",)),
     Library("rocmfix-kernel-compiler", ("compiler/*.cpp",), links=("libhiprtc", "libLLVM"), is_program=True),
     Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map", ("librocmfix_kernel",)),

@@ -1,6 +1,10 @@
-"""`mxr_client.py FILE`: runs a saved program. It reads its inputs by name and writes its outputs, as pickled bytes."""
+"""`mxr_client.py FILE [NAME=1,3 ...]`: runs a saved program, or an ONNX model, whose program it prints to stderr.
+
+It reads its inputs by name and writes its outputs, as pickled bytes.
+"""
 
 import ctypes
+import os
 import pickle
 import sys
 from ctypes import byref, c_size_t, c_void_p
@@ -19,8 +23,27 @@ def get(name, *arguments):
     return result
 
 
+def compiled(path, shapes):
+    options = get("onnx_options_create")
+    for name, _, sizes in (each.rpartition("=") for each in shapes):
+        dims = [int(size) for size in sizes.split(",")]
+        array = (c_size_t * len(dims))(*dims)
+        call("onnx_options_set_input_parameter_shape", options, name.encode(), array, c_size_t(len(dims)))
+    program, options = get("parse_onnx", path.encode(), options), get("compile_options_create")
+    call("compile_options_set_offload_copy", options, True)
+    call("program_compile", program, get("target_create", b"gpu"), options)
+    stdout = os.dup(1)
+    os.dup2(2, 1)
+    call("program_print", program)
+    os.dup2(stdout, 1)
+    return program
+
+
 def main():
-    program = get("load", sys.argv[1].encode(), get("file_options_create"))
+    path, *shapes = sys.argv[1:]
+    program = (
+        get("load", path.encode(), get("file_options_create")) if path.endswith(".mxr") else compiled(path, shapes)
+    )
     feeds, parameters = pickle.load(sys.stdin.buffer), get("program_parameters_create")
     for name, feed in feeds.items():
         shape = get("program_parameter_shapes_get", get("program_get_parameter_shapes", program), name.encode())

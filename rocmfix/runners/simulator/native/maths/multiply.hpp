@@ -1,5 +1,5 @@
-// One product of row-major matrices, by OpenBLAS. Debian's serial build is safe across a fork, but
-// it has no locks: call it from one thread only.
+// One product of row-major matrices, by OpenBLAS. Debian's serial build is safe across a fork.
+// Threads may share it only because of blas/buffer_lock.cpp.
 #pragma once
 
 #include "tensor.hpp"

@@ -1,6 +1,7 @@
 #include "tensor.hpp"
 
 #include "element.hpp"
+#include "rows.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -10,30 +11,16 @@
 namespace sim {
 namespace {
 
-// Where each run along the last axis starts, in row-major order.
-Dims row_offsets(const Tensor& tensor) {
-    Dims offsets{0};
-    for (Index axis = 0; axis + 1 < tensor.rank(); ++axis) {
-        Dims inner;
-        inner.reserve(offsets.size() * tensor.lens[axis]);
-        for (const Index offset : offsets)
-            for (Index i = 0; i < tensor.lens[axis]; ++i)
-                inner.push_back(offset + i * tensor.strides[axis]);
-        offsets = std::move(inner);
-    }
-    return offsets;
-}
-
 // Calls body(stored element, its row-major position).
-template <class Body> void for_each_element(const Tensor& whole, const Body& body) {
-    const Tensor tensor = whole.row_major() ? whole.flat() : whole;
-    const Index length = tensor.lens.back(), stride = tensor.strides.back();
-    const Dims rows = row_offsets(tensor);
+template <class Body> void for_each_element(const Tensor& tensor, const Body& body) {
     visit(tensor.type, [&](auto example) {
         auto* stored = static_cast<decltype(example)*>(tensor.data);
-        for (std::size_t row = 0; row < rows.size(); ++row)
+        Index position = 0;
+        for_each_row<1>({tensor}, [&](Index length, const auto& starts, const auto& steps) {
             for (Index i = 0; i < length; ++i)
-                body(stored[rows[row] + i * stride], row * length + i);
+                body(stored[starts[0] + i * steps[0]], position + i);
+            position += length;
+        });
     });
 }
 
@@ -82,19 +69,17 @@ template void write(const Tensor&, const float*);
 template void write(const Tensor&, const double*);
 
 void copy(const Tensor& from, const Tensor& to) {
-    const Index size = size_of(to.type);
-    if (from.row_major() && to.row_major()) {
-        std::memmove(to.data, from.data, to.elements() * size);
-        return;
-    }
-    const Dims sources = row_offsets(from), targets = row_offsets(to);
-    const Index source_step = from.strides.back() * size, target_step = to.strides.back() * size;
-    for (std::size_t row = 0; row < targets.size(); ++row) {
-        const char* source = from.at(sources[row]);
-        char* target = to.at(targets[row]);
-        for (Index i = 0; i < to.lens.back(); ++i)
-            std::memmove(target + i * target_step, source + i * source_step, size);
-    }
+    visit(to.type, [&](auto example) {
+        const auto* source = static_cast<const decltype(example)*>(from.data);
+        auto* target = static_cast<decltype(example)*>(to.data);
+        for_each_row<2>({to, from}, [&](Index length, const auto& starts, const auto& steps) {
+            if (steps[0] == 1 && steps[1] == 1)
+                std::memmove(target + starts[0], source + starts[1], length * sizeof example);
+            else
+                for (Index i = 0; i < length; ++i)
+                    std::memmove(target + starts[0] + i * steps[0], source + starts[1] + i * steps[1], sizeof example);
+        });
+    });
 }
 
 } // namespace sim
