@@ -170,7 +170,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Float32Node:
-    """A node that `fix --fp16` kept in float32."""
+    """A node that `--fp16` kept in float32."""
 
     node: NodeRef
     reason: Float32Reason
@@ -179,7 +179,7 @@ class Float32Node:
 
 @dataclass(frozen=True, kw_only=True)
 class HalfPrecision:
-    """What `fix --fp16` made. The errors are against the original, on the sample."""
+    """What `--fp16` made. The errors are against the original, on the sample."""
 
     share: float
     """The part of the arithmetic that is done in float16, from 0 to 1."""

@@ -31,7 +31,7 @@ def freeze(context: Context, request: Request, output: Path, options: FreezeOpti
     done = plan(context, request, policy)
     draft, program, tail = done.draft, None, done.halves.tail if done.halves else None
     if save_mxr and decide(draft, context).verdict == "pass":
-        draft, program = build(draft, context, fp16=options.fp16)
+        draft, program = build(draft, context)
     written = () if draft.record.is_refused else destination.write(draft, tail, program)
     return report_on(advise(context, draft, policy, QUICK_MODE if depth == "quick" else None), context, written)
 

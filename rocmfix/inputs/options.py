@@ -34,6 +34,11 @@ class RewriteOptions(Settings, WriteOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PrecisionOptions(Options):
+    fp16: Annotated[bool, Flag("--fp16", "Convert the model to float16, keeping float32 where it must.")] = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckOptions(Settings):
     compare: Annotated[
         bool, Flag("--compare/--no-compare", "Compare the numbers. Without that, a run of over 1 s is skipped too.")
@@ -50,7 +55,7 @@ class CheckOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FreezeOptions(RewriteOptions):
+class FreezeOptions(RewriteOptions, PrecisionOptions):
     outputs: Annotated[
         Texts, Flag("--outputs TENSOR...", "End the model at these; the tail goes in a second file.")
     ] = ()
@@ -61,7 +66,6 @@ class FreezeOptions(RewriteOptions):
     save_mxr: Annotated[
         StrPath | None, Flag("--save-mxr [FILE]", "Also save the compiled program, by default beside the output.")
     ] = None
-    fp16: Annotated[bool, Flag("--fp16", "Compile in half precision, and report the error.")] = False
 
     def tail_file(self, output: Path) -> Path | None:
         return output.with_name(f"{output.stem}.tail{output.suffix}") if self.outputs else None
@@ -73,7 +77,7 @@ class FreezeOptions(RewriteOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixOptions(RewriteOptions):
+class FixOptions(RewriteOptions, PrecisionOptions):
     allow_approximate: Annotated[
         bool, Flag("--allow-approximate", "Also use repairs that hold in a range or change precision.")
     ] = False
@@ -81,7 +85,6 @@ class FixOptions(RewriteOptions):
     keep_dynamic: Annotated[
         bool, Flag("--keep-dynamic", "Leave the shapes open, and use only repairs that need no sizes.")
     ] = False
-    fp16: Annotated[bool, Flag("--fp16", "Write a half-precision model that keeps float32 where it must.")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

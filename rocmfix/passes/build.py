@@ -12,23 +12,22 @@ from rocmfix.rules.rule import Rule
 from rocmfix.runners.migraphx.outcome import Output
 
 
-def build(draft: Draft, context: Context, *, fp16: bool) -> tuple[Draft, bytes | None]:
+def build(draft: Draft, context: Context) -> tuple[Draft, bytes | None]:
     harness = context.harness()
     harness.progress("compiling for deployment")
     seconds = harness.run_seconds(context.reference.trace(draft.model, draft.sample))
     runs = seconds <= min(harness.budget, harness.engine.timeout / 2)
-    outcome, saved = harness.compile(draft.model, fp16=fp16).exported(draft.sample if runs else None)
+    outcome, saved = harness.compile(draft.model).exported(draft.sample if runs else None)
     findings, notes = [], []
     if failure := outcome.failure:
-        how = "--fp16 and --save-mxr" if fp16 else "--save-mxr"
-        message = f"It passes as it is, and fails to {failure.stage} under {how}."
+        message = f"It passes as it is, and fails to {failure.stage} under --save-mxr."
         findings = [_finding(unexplained.for_failure(failure.stage, failure.kind), message, failure.text)]
     elif outcome.outputs is None:
         notes = [
             "The mxr program was compiled and loaded again but not run: "
             + (f"that would take about {seconds:.0f} s; raise --budget." if seconds < math.inf else "TopK has a race.")
         ]
-    elif draft.baseline and fp16 and not draft.model.is_random:
+    elif draft.baseline and draft.record.half_precision and not draft.model.is_random:
         findings = _half_precision_error(draft, outcome.outputs)
     elif draft.baseline and (problem := departure_from_original(draft, outcome.outputs)):
         findings = [_finding(unexplained.WRONG_RESULT, f"After saving and loading, {problem}.")]
@@ -38,7 +37,7 @@ def build(draft: Draft, context: Context, *, fp16: bool) -> tuple[Draft, bytes |
 
 
 def _half_precision_error(draft: Draft, outputs: Sequence[Output]) -> list[Finding]:
-    """`check_half` has judged the rounding. This is about the program that was saved."""
+    """The precision step has judged the rounding. This is about the program that was saved."""
     assert draft.baseline
     comparison = draft.baseline.comparators[0].compare(outputs, is_inner=True)
     measured = f"After saving and loading, the relative L2 error is {comparison.relative_error:.3g}."

@@ -13,9 +13,9 @@ from rocmfix.passes import sizes
 from rocmfix.passes.bound.passes import bound
 from rocmfix.passes.doubles import require_float32_to_serve
 from rocmfix.passes.draft import Draft, Refused
-from rocmfix.passes.half.halve import widen
-from rocmfix.passes.half.locate import check_half
-from rocmfix.passes.half.stage import require_float_values
+from rocmfix.passes.half.halve import halve_examined, widen
+from rocmfix.passes.half.stage import require_float_values, skipped
+from rocmfix.passes.half.whole import check_half
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
 from rocmfix.passes.output_shapes import declare_output_shapes, flag_open_outputs
@@ -76,7 +76,7 @@ def _freeze(done: Plan, context: Context) -> Plan:
         draft, halves = split(draft, context, policy.cut_at)
         done = replace(done, halves=halves)
     draft = normalise(draft)
-    if policy.fp16 and policy.goal is not Goal.STATIC:
+    if policy.fp16:
         draft = widen(draft, context)
     if not policy.keep_dynamic:
         start_onnxsim(draft, context)
@@ -109,11 +109,11 @@ def _examine_static(done: Plan, context: Context) -> Plan:
     draft = declare_output_shapes(copy_strided_outputs(done.draft, context))
     if done.halves:
         draft = verify_halves(draft, context, done.halves)
-    draft = require_plain_outputs(diagnose(draft, context, done.policy.depth), context)
-    draft = drop_unread_inputs(flag_open_outputs(draft))
-    if done.policy.fp16 and decide(draft, context).verdict == "pass":
-        draft = check_half(draft, context)
-    return replace(done, draft=draft)
+    draft = diagnose(draft, context, done.policy.depth)
+    if done.policy.fp16:
+        is_right = decide(draft, context).verdict == "pass"
+        draft = halve_examined(draft, context) if is_right else skipped(draft, "the model does not pass in float32")
+    return replace(done, draft=drop_unread_inputs(flag_open_outputs(require_plain_outputs(draft, context))))
 
 
 STEPS: dict[Goal, tuple[Step, ...]] = {

@@ -209,14 +209,7 @@ def test_an_mxr_is_for_the_gpu_unless_ref_is_asked_for(case, out):
     report = json.loads(done.stdout)
     assert done.returncode == 0 and out.with_suffix(".mxr").stat().st_size > 100
     assert report["stages"][-1] == {**report["stages"][-1], "name": "mxr", "status": "passed"}
-    assert 0 < float(report["notes"][0].split("L2 error of ")[1].split(")")[0]) < 0.01
-
-
-def test_half_precision_that_overflows_is_an_error(out):
-    model = text_model(
-        "g (float[8] x) => (float[8] y) <float k = {1e6}> { a = Mul(x, k) s = Sqrt(k) b = Abs(a) y = Sqrt(b) }"
-    )
-    assert codes(freeze(model, out, fp16=True, values=["x=-1..1"])) == ["fp16-error"]
+    assert 0 < report["half_precision"]["relative_error"] < 0.01
 
 
 @pytest.mark.parametrize(

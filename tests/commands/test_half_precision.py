@@ -12,7 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 import rocmfix
 from rocmfix.graph.model import Model
-from rocmfix.passes.half import convert, plan
+from rocmfix.passes.half import convert, ranges
 from rocmfix.report import html, markdown, text
 from rocmfix.runners.migraphx.engine import EngineOptions
 from tests import shared
@@ -101,6 +101,21 @@ def test_an_rms_normalization_of_large_activations_is_right_on_the_gpu_with_both
     assert out.stat().st_size < 0.55 * model.ByteSize()
     for scale in (0.01, 1, 8):
         assert_right(model, out, "gfx90a", x=X * scale)
+
+
+def test_freeze_makes_the_same_conversion_as_fix_and_saves_its_program(out, tmp_path):
+    model, options = model_of(RMS), {"fp16": True, "inputs": {"x": X}}
+    frozen = shared.freeze(model, out, save_mxr=tmp_path / "half.mxr", **options)
+    assert frozen.verdict == "pass" and [each.role for each in frozen.written] == ["model", "mxr"]
+    assert frozen.half_precision == shared.fix(model, tmp_path / "fixed.onnx", **options).half_precision
+    assert types_of(out, "MatMul") == [TensorProto.FLOAT16] * 2 and types_of(out, "Pow") == [TensorProto.FLOAT]
+    assert_right(model, out, x=X * 8)
+
+
+def test_freeze_does_not_convert_a_model_that_fails_in_float32(out):
+    report = shared.freeze(model_of("{ h = MatMul(x, w)  y = Mish(h) }", opset=18), out, fp16=True, inputs={"x": X})
+    assert (report.verdict, report.half_precision, types_of(out, "MatMul")) == ("fail", None, [TensorProto.FLOAT])
+    assert [each.fix for each in report.errors] == ["exact"]
 
 
 def test_check_names_the_node_that_overflows_with_its_values(tmp_path):
@@ -244,8 +259,8 @@ def test_a_repaired_node_is_converted_too(out):
 
 
 def test_the_target_overrules_a_wrong_plan(out, monkeypatch):
-    monkeypatch.setattr(plan.ranges, "inner_overflow", lambda *_, **__: None)
-    monkeypatch.setattr(plan.ranges, "hidden_overflows", lambda *_: ())
+    monkeypatch.setattr(ranges, "inner_overflow", lambda *_, **__: None)
+    monkeypatch.setattr(ranges, "hidden_overflows", lambda *_: ())
     model = model_of("{ h = MatMul(x, large)  unit = LpNormalization(h)  y = MatMul(unit, w) }")
     assert halved(model, out)["unit"] == "target" and types_of(out, "MatMul") == [TensorProto.FLOAT16] * 2
     assert_right(model, out, x=X)

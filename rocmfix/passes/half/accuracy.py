@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +13,13 @@ from rocmfix.compare.tolerance import Tolerance, largest_gap, output_form_differ
 from rocmfix.graph import tensors
 from rocmfix.graph.interval import UNBOUNDED
 from rocmfix.graph.model import Model
+from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.passes.bound.interface import place_of
 from rocmfix.passes.half.operators import MASK_SIZE
 from rocmfix.passes.half.survey import finite_peak
-from rocmfix.runners.migraphx.outcome import Output
+from rocmfix.runners.migraphx.outcome import Outcome
 from rocmfix.runners.reference.reference import CannotRun, Reference, Trace
-from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample, without_repeats
 from rocmfix.verify.suite import suite
 
@@ -41,20 +40,12 @@ class HalfTolerance(Tolerance):
         return allowed
 
 
-class Case(NamedTuple):
-    words: str
-    """They follow "It shows"."""
-    feeds: Feeds
-    is_made_up: bool = True
-    """Whether it leaves the sample's range, so that the model may be more sensitive to rounding there."""
-
-
-class Error(NamedTuple):
-    """Of one run."""
+class Deviation(NamedTuple):
+    """How far the outputs of one run are from the float32 ones."""
 
     excess: float
     """As a multiple of what is allowed."""
-    case: Case
+    sample: Sample
     what: str = "the outputs cannot be computed"
     """About the worst output."""
     relative: float = math.inf
@@ -65,15 +56,14 @@ class Error(NamedTuple):
 
     @property
     def summary(self) -> str:
-        return f"{self.what} {self.case.words}"
+        return f"{self.what} {self.sample.words}"
 
 
-def cases(trace: Trace, size_samples: Sequence[Sample]) -> list[Case]:
-    """The sample, then the others by their worth. `size_samples` are those of a bounded model."""
+def samples_for(trace: Trace, size_samples: Sequence[Sample]) -> list[Sample]:
+    """The sample, then the others by their worth, marked as extreme. `size_samples` are those of a bounded model."""
     first, stated = trace.feeds, trace.model.value_ranges
     others = suite(trace, kept=[name for name in first if place_of(name)])
-    varied = {name for each in others if each.is_extreme for name in first if each.feeds[name] is not first[name]}
-    floats = [name for name in first if name in varied and tensors.is_float(first[name].dtype)]
+    floats = _varied_floats(first, others)
     ranged = {name: stated[name] for name in floats if math.isfinite(stated.get(name, UNBOUNDED).peak)}
     unranged = [name for name in floats if name not in ranged]
 
@@ -92,75 +82,75 @@ def cases(trace: Trace, size_samples: Sequence[Sample]) -> list[Case]:
         Sample("when the inputs are at the bottom of their range", at_ends(0)),
         *filter(is_promised, others),
     ]
-    return [
-        Case("on the sample", first, is_made_up=False),
-        *(Case(each.words, each.feeds) for each in without_repeats(first, found)),
-    ]
+    return [Sample.first(first), *(replace(each, is_extreme=True) for each in without_repeats(first, found))]
+
+
+def _varied_floats(first: Feeds, others: Sequence[Sample]) -> list[str]:
+    """The suite leaves alone an input that may decide a size or the end of a Loop."""
+    varied = {name for each in others if each.is_extreme for name in first if each.feeds[name] is not first[name]}
+    return [name for name in first if name in varied and tensors.is_float(first[name].dtype)]
 
 
 class Accuracy:
-    """What a float32 model gives on each case. It drops the made-up ones that leave the model's domain."""
+    """What a float32 model gives on each sample. It drops the made-up ones that leave the model's domain."""
 
-    def __init__(self, reference: Reference, model: Model, tried: Sequence[Case], tolerance: Tolerance) -> None:
+    def __init__(self, reference: Reference, model: Model, samples: Sequence[Sample], tolerance: Tolerance) -> None:
         self._reference, self._names = reference, model.outputs
         self.tolerance = HalfTolerance(tolerance.rtol, tolerance.atol)
-        self._expected = self._outputs(model, tried)
-        first = self._expected.get(id(tried[0].feeds), [])
+        self._expected = self._outputs(model, samples)
+        first = self._expected.get(samples[0], [])
         self._typical = [_typical(each) if each.dtype.kind == "f" else 0.0 for each in first]
-        self.cases = [
-            case
-            for case in tried
-            if (outputs := self._expected.get(id(case.feeds))) is not None
-            and not (case.is_made_up and any(map(_is_newly_infinite, outputs, first)))
+        self.samples = [
+            sample
+            for sample, outputs in self._expected.items()
+            if first and not (sample.is_extreme and any(map(_is_newly_infinite, outputs, first)))
         ]
+        """Empty if the model does not run on the first."""
 
-    def on_reference(self, model: Model, tried: Sequence[Case] | None = None) -> list[Error]:
-        results = self._outputs(model, tried := self.cases if tried is None else tried)
-        return [self._error(case, results.get(id(case.feeds))) for case in tried]
+    def on_reference(self, model: Model, samples: Sequence[Sample] | None = None) -> list[Deviation]:
+        samples = self.samples if samples is None else samples
+        results = self._outputs(model, samples)
+        return [self._deviation(each, results.get(each)) for each in samples]
 
-    def on_target(self, case: Case, outputs: Sequence[Output | None] | None) -> Error:
-        expected = self._expected[id(case.feeds)]
-        if outputs is None or len(outputs) != len(expected):
-            return Error(math.inf, case)
+    def on_target(self, sample: Sample, outcome: Outcome) -> Deviation:
+        expected = self._expected[sample]
+        if outcome.failure or outcome.outputs is None or len(outcome.outputs) != len(expected):
+            return Deviation(math.inf, sample)
         arrays = []
-        for name, got, wanted in zip(self._names, outputs, expected, strict=True):
-            array = wanted if not wanted.size else None if got is None else got.array()
+        for name, got, wanted in zip(self._names, outcome.outputs, expected, strict=True):
+            array = got.array() if wanted.size else wanted
             if array is None or output_form_difference(name, got, tensors.spec_of(wanted)):
-                return Error(math.inf, case, f"'{name}' has another shape or type")
+                return Deviation(math.inf, sample, f"'{name}' has another shape or type")
             arrays.append(array.reshape(wanted.shape))
-        return self._error(case, arrays)
+        return self._deviation(sample, arrays)
 
-    def _outputs(self, model: Model, tried: Sequence[Case]) -> dict[int, list[Array]]:
-        with contextlib.suppress(CannotRun):
-            baseline = Baseline(
-                self._reference, model, [Sample(each.words, each.feeds) for each in tried], self.tolerance
-            )
-            return {id(each.feeds): list(_flattened(each.expected)) for each in baseline.comparators}
-        return {}
+    def _outputs(self, model: Model, samples: Sequence[Sample]) -> dict[Sample, list[Array]]:
+        results = zip(samples, self._reference.run_each(seeded(model), [each.feeds for each in samples]), strict=True)
+        return {sample: list(_flattened(each)) for sample, each in results if not isinstance(each, CannotRun)}
 
-    def _error(self, case: Case, outputs: Sequence[Array] | None) -> Error:
-        expected, errors = self._expected[id(case.feeds)], [Error(0.0, case, "the outputs are the same", 0.0, 0.0)]
+    def _deviation(self, sample: Sample, outputs: Sequence[Array] | None) -> Deviation:
+        expected, found = self._expected[sample], [Deviation(0.0, sample, "the outputs are the same", 0.0, 0.0)]
         if outputs is None or len(outputs) != len(expected):
-            return Error(math.inf, case)
+            return Deviation(math.inf, sample)
         for at, (got, wanted) in enumerate(zip(outputs, expected, strict=True)):
             name = self._names[min(at, len(self._names) - 1)]
             if tensors.spec_of(got) != tensors.spec_of(wanted):
-                return Error(math.inf, case, f"'{name}' has another shape or type")
+                return Deviation(math.inf, sample, f"'{name}' has another shape or type")
             if not tensors.is_float(wanted.dtype):
                 flipped = np.count_nonzero(got != wanted) / max(wanted.size, 1)
                 what = f"{flipped:.1%} of the values of '{name}' differ"
-                errors.append(Error(flipped / _FLIPPED, case, what, 0.0, 0.0, float(flipped)))
+                found.append(Deviation(flipped / _FLIPPED, sample, what, 0.0, 0.0, float(flipped)))
             elif wanted.size:
                 excess = self._excess(got, wanted, self._typical[at] if at < len(self._typical) else 0.0)
-                excess /= _MADE_UP_SLACK if case.is_made_up else 1
+                excess /= _MADE_UP_SLACK if sample.is_extreme else 1
                 relative, largest = relative_error(got, wanted), largest_gap(got, wanted)
                 what = f"'{name}' is off by up to {largest:.3g} (a relative L2 error of {relative:.2g})"
                 what = what if largest < math.inf else f"'{name}' has NaNs or infinities"
-                errors.append(Error(excess, case, what, relative, largest))
-        return worst(errors)._replace(
-            relative=max(each.relative for each in errors),
-            largest=max(each.largest for each in errors),
-            flipped=max(each.flipped for each in errors),
+                found.append(Deviation(excess, sample, what, relative, largest))
+        return worst(found)._replace(
+            relative=max(each.relative for each in found),
+            largest=max(each.largest for each in found),
+            flipped=max(each.flipped for each in found),
         )
 
     def _excess(self, got: Array, expected: Array, typical: float) -> float:
@@ -176,8 +166,8 @@ class Accuracy:
         return excess
 
 
-def worst(errors: Iterable[Error]) -> Error:
-    return max(errors, key=lambda each: each.excess)
+def worst(found: Iterable[Deviation]) -> Deviation:
+    return max(found, key=lambda each: each.excess)
 
 
 def _typical(array: Array) -> float:

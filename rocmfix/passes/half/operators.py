@@ -54,12 +54,18 @@ def float_slots(node: NodeProto, opsets: dict[str, int], types: Types) -> Slots 
         return Slots(inputs, outputs) if inputs or outputs else None
     if not (schema := protos.find_schema(node, opsets)):
         return None
+    return _of_one_type(node, schema, inputs, outputs)
+
+
+def _of_one_type(node: NodeProto, schema: defs.OpSchema, inputs: Sequence[int], outputs: Sequence[int]) -> Slots | None:
+    """Of these floats, those whose type the schema lets be float16."""
     halvable = {each.type_param_str for each in schema.type_constraints if "tensor(float16)" in each.allowed_type_strs}
     inputs = tuple(at for at in inputs if _parameter(schema.inputs, at) in halvable)
-    inputs = inputs[:1] if node.op_type in RESIZES and 0 in inputs else () if node.op_type in RESIZES else inputs
+    if node.op_type in RESIZES:
+        inputs = (0,) if 0 in inputs else ()
     bound = {_parameter(schema.inputs, at) for at in inputs}
     following = tuple(at for at in outputs if _parameter(schema.outputs, at) in bound)
-    return Slots(inputs, following) if inputs and following[:1] == outputs[:1] else None
+    return Slots(inputs, following) if inputs and following[:1] == tuple(outputs[:1]) else None
 
 
 def _parameter(formals: Sequence[defs.OpSchema.FormalParameter], position: int) -> str:

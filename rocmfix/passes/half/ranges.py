@@ -41,65 +41,68 @@ _NEEDS_EVERY_DIGIT = COMPARISONS | RANKINGS | {"Ceil", "Cos", "Floor", "Mod", "R
 _INTEGERS = frozenset(code for name, code in TensorProto.DataType.items() if "INT" in name)
 
 
-class Reason(NamedTuple):
+class Float32Need(NamedTuple):
     kind: Float32Reason
     detail: str
 
 
-Reasons = Iterator[tuple[str, Reason]]
+Float32Needs = Iterator[tuple[str, Float32Need]]
 """Each with the name of its node."""
 
 
-def overflows(converter: Converter, peaks: Mapping[str, float], *, spares: bool) -> Reasons:
+def overflows(converter: Converter, peaks: Mapping[str, float], *, spares: bool) -> Float32Needs:
     """`spares` leaves room above the peaks. A cheap node that magnifies its input gets more: it costs little."""
     stored = cache(lambda name: finite_peak(tensors.to_array(converter.stored[name], converter.model.folder)))
     limits: dict[str, float] = {}
     for name in converter.slots:
         op_type, (reads, writes) = converter.nodes[name].op_type, converter.floats(name)
         for each in (each for each in reads if each in converter.stored and stored(each) > LARGEST):
-            yield name, Reason("constant", f"the constant '{each}' reaches {stored(each):.3g}")
+            yield name, Float32Need("constant", f"the constant '{each}' reaches {stored(each):.3g}")
         given = max((peaks.get(each, 0.0) for each in reads), default=0.0)
-        for each in writes if spares and op_type not in HEAVY else ():
-            limits[each] = LARGEST / 4 if peaks.get(each, 0.0) > 4 * given else LARGEST
+        if spares and op_type not in HEAVY:
+            limits |= {each: LARGEST / 4 for each in writes if peaks.get(each, 0.0) > 4 * given}
         for each in (*reads, *writes):
             if peaks.get(each, 0.0) > limits.get(each, LARGEST) * (0.85 if spares else 1):
-                yield name, Reason("overflow", f"'{each}' {'may reach' if spares else 'reaches'} {peaks[each]:.3g}")
-        if reason := inner_overflow(op_type, given, is_quantized=not spares):
-            yield name, reason
+                yield (
+                    name,
+                    Float32Need("overflow", f"'{each}' {'may reach' if spares else 'reaches'} {peaks[each]:.3g}"),
+                )
+        if need := inner_overflow(op_type, given, is_quantized=not spares):
+            yield name, need
 
 
-def inner_overflow(op_type: str, peak: float, *, is_quantized: bool) -> Reason | None:
+def inner_overflow(op_type: str, peak: float, *, is_quantized: bool) -> Float32Need | None:
     """One that no tensor of the graph shows. `is_quantized` means MIGraphX's own `quantize_fp16`."""
     if (op_type in _SQUARES or (is_quantized and op_type in _WIDENED_SQUARES)) and peak > math.sqrt(LARGEST):
-        return Reason("overflow", f"it squares values of up to {peak:.3g}")
+        return Float32Need("overflow", f"it squares values of up to {peak:.3g}")
     if op_type in _EXPONENTIALS and peak > math.log(LARGEST):
-        return Reason("overflow", f"it takes the exponential of values of up to {peak:.3g}")
+        return Float32Need("overflow", f"it takes the exponential of values of up to {peak:.3g}")
     return None
 
 
-def hidden_overflows(halved: Model, reference: Reference, feeds: Feeds) -> Reasons:
+def hidden_overflows(halved: Model, reference: Reference, feeds: Feeds) -> Float32Needs:
     """No test of the outputs could show these, so no sample is trusted to rule them out."""
     facts = GraphFacts(halved, reference.trace(halved, feeds, keep_large=False))
     for site in map(facts.site, range(len(halved.nodes))):
         with contextlib.suppress(Refusal):
-            risk = hidden_by(site)
-            for index in risk.region if risk else ():
-                yield halved.nodes[index].name, Reason("overflow", f"a {site.op_type} would hide its overflow")
+            if risk := hidden_by(site):
+                need = Float32Need("overflow", f"a {site.op_type} would hide its overflow")
+                yield from ((halved.nodes[index].name, need) for index in risk.region)
 
 
-def masks(converter: Converter) -> Reasons:
+def masks(converter: Converter) -> Float32Needs:
     """A huge constant is a mask. It reaches the Softmax only where there is padding, which a sample may lack."""
     masked: dict[str, float] = {}
     for name in converter.slots:
         node, (reads, writes) = converter.nodes[name], converter.floats(name)
         size = max((masked.get(each) or abs(_scalar(converter, each)) for each in reads), default=0.0)
         if MASK_SIZE <= size < math.inf:
-            yield name, Reason("constant", f"it meets a mask of size {size:.3g}")
+            yield name, Float32Need("constant", f"it meets a mask of size {size:.3g}")
             if node.op_type in NO_ARITHMETIC or node.op_type in ("Add", "Mul", "Neg", "Sub", "Sum"):
                 masked |= dict.fromkeys(writes, size)
 
 
-def underflows(converter: Converter) -> Reasons:
+def underflows(converter: Converter) -> Float32Needs:
     """A tiny constant, and what an epsilon guards: that is as small as the epsilon wherever the data is zero."""
     floors: dict[str, float] = {}
     for name in converter.slots:
@@ -109,52 +112,67 @@ def underflows(converter: Converter) -> Reasons:
             is_lost = 0 < size < SMALLEST_NORMAL and abs(float(np.float16(size)) / size - 1) > _LOST
             if not is_lost and each not in floors:
                 continue
-            yield name, Reason("underflow", f"'{each}' {'may be as small as' if each in floors else 'is'} {size:.3g}")
+            yield (
+                name,
+                Float32Need("underflow", f"'{each}' {'may be as small as' if each in floors else 'is'} {size:.3g}"),
+            )
             if node.op_type in NO_ARITHMETIC or node.op_type in ("Add", "Clip", "Max"):
                 floors |= dict.fromkeys(writes, size)
             elif node.op_type == "Sqrt" and math.sqrt(size) < SMALLEST_NORMAL:
                 floors |= dict.fromkeys(writes, math.sqrt(size))
 
 
-def whole_numbers(converter: Converter, survey: Survey) -> Reasons:
+def whole_numbers(converter: Converter, survey: Survey) -> Float32Needs:
     """Positions and sizes, up to the node that needs all their digits. Larger ones than the sample's are likely."""
     counted: dict[str, NodeProto] = {}
     pending: list[NodeProto] = []
     for node in converter.nodes.values():
-        reads = [each for each in node.input if converter.types.get(each) == SINGLE]
-        live = [each for each in reads if each in counted or each not in survey.constants]
-        is_cast = node.op_type == "Cast" and converter.types.get(node.input[0]) in (*_INTEGERS, TensorProto.BOOL)
-        is_derived = bool(live) and all(each in counted for each in live)
-        is_arithmetic = node.op_type in NO_ARITHMETIC or node.op_type in _ARITHMETIC
-        if is_cast or node.op_type == "Range" or (is_derived and is_arithmetic):
+        floats = (each for each in node.input if converter.types.get(each) == SINGLE)
+        live = [each for each in floats if each in counted or each not in survey.constants]
+        is_derived = bool(live) and counted.keys() >= set(live)
+        if _makes_whole_numbers(node, converter, is_derived):
             counted |= {each: node for each in node.output if converter.types.get(each) == SINGLE}
-        is_difference = node.op_type == "Sub" and len(live) == 2
-        is_truncation = node.op_type == "Cast" and converter.types.get(node.output[0]) in _INTEGERS
         if node.op_type in RESIZES:
             pending += [counted[each] for each in node.input[1:] if each in counted]
-        elif is_derived and (node.op_type in _NEEDS_EVERY_DIGIT or is_difference or is_truncation):
+        elif is_derived and _needs_every_digit(node, converter, len(live)):
             pending.append(node)
+    yield from _with_sources(pending, counted)
+
+
+def _makes_whole_numbers(node: NodeProto, converter: Converter, reads_them: bool) -> bool:
+    is_cast = node.op_type == "Cast" and converter.types.get(node.input[0]) in (*_INTEGERS, TensorProto.BOOL)
+    keeps_them = node.op_type in NO_ARITHMETIC or node.op_type in _ARITHMETIC
+    return is_cast or node.op_type == "Range" or (reads_them and keeps_them)
+
+
+def _needs_every_digit(node: NodeProto, converter: Converter, computed_inputs: int) -> bool:
+    is_difference = node.op_type == "Sub" and computed_inputs == 2
+    is_truncation = node.op_type == "Cast" and converter.types.get(node.output[0]) in _INTEGERS
+    return node.op_type in _NEEDS_EVERY_DIGIT or is_difference or is_truncation
+
+
+def _with_sources(pending: list[NodeProto], counted: Mapping[str, NodeProto]) -> Float32Needs:
     seen = set()
     while pending:
         if (node := pending.pop()).name not in seen:
             seen.add(node.name)
             pending += [counted[each] for each in node.input if each in counted]
-            yield node.name, Reason("integers", "it computes with whole numbers, which are exact only up to 2,048")
+            yield node.name, Float32Need("integers", "it computes with whole numbers, which are exact only up to 2,048")
 
 
-def quantized_products(converter: Converter) -> Reasons:
+def quantized_products(converter: Converter) -> Float32Needs:
     """A Cast after their DequantizeLinear nodes would stop MIGraphX from computing them in integers."""
     dequantized = {node.output[0] for node in converter.nodes.values() if node.op_type == "DequantizeLinear"}
     for name, node in converter.nodes.items():
         if node.op_type in HEAVY and dequantized.issuperset(node.input[:2]):
-            yield name, Reason("operator", "it is quantized")
+            yield name, Float32Need("operator", "it is quantized")
 
 
-def exact_repairs(converter: Converter) -> Reasons:
+def exact_repairs(converter: Converter) -> Float32Needs:
     """A repair may write such an operator out in float arithmetic, which then needs every digit too."""
     for name in converter.slots:
         if (origin := converter.model.origins.get(name)) and origin.op_type in EXACT:
-            yield name, Reason("operator", f"{origin.op_type} needs float32")
+            yield name, Float32Need("operator", f"{origin.op_type} needs float32")
 
 
 def _scalar(converter: Converter, name: str) -> float:

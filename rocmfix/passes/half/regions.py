@@ -30,12 +30,15 @@ def _ends(converter: Converter, *, with_model_ends: bool) -> dict[str, list[str 
     """For each computed float, the nodes that write or read it. Its own type stands for an end that cannot change."""
     floats = {name: kind for name, kind in converter.types.items() if kind in (HALF, SINGLE)}
     ends: dict[str, list[str | int]] = {name: [] for name in floats if name not in converter.stored}
-    for graph in protos.all_graphs(converter.model.proto.graph) if with_model_ends else ():
-        for name in (value.name for value in (*graph.input, *graph.output) if value.name in ends):
-            ends[name].append(floats[name])
+    if with_model_ends:
+        for graph in protos.all_graphs(converter.model.proto.graph):
+            for name in (value.name for value in (*graph.input, *graph.output) if value.name in ends):
+                ends[name].append(floats[name])
     for name, node in converter.nodes.items():
+        if node.op_type in SHAPE_OPS:
+            continue
         own = {each for side in converter.floats(name) for each in side} if name in converter.slots else ()
-        for each in () if node.op_type in SHAPE_OPS else ends.keys() & {*node.input, *node.output}:
+        for each in ends.keys() & {*node.input, *node.output}:
             ends[each].append(name if each in own else floats[each])
     return ends
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,6 +38,9 @@ class Survey:
         survey._add(Trace(reference, model, feeds, _KEPT_BYTES), 1)
         return survey
 
+    def peak_of(self, names: Iterable[str]) -> float:
+        return max((self.peaks.get(each, 0.0) for each in names), default=0.0)
+
     def _add(self, trace: Trace, runs: float) -> None:
         model = trace.model
         self.constants |= model.constants
@@ -49,12 +53,17 @@ class Survey:
         for index, node in enumerate(model.nodes):
             self.places[node.name] = trace, index
             work = 0 if node.op_type in NO_ARITHMETIC else node_cost(model, trace, index).operations
-            for body in bodies(model, trace, index) if any(protos.subgraphs(node)) else ():
-                inner = Trace(trace.reference, body.model, body.feeds, _KEPT_BYTES)
-                trips = max(work / max(model_cost(body.model, inner.static).operations, 1), 1)
-                self._add(inner, runs * trips * body.runs)
+            if any(protos.subgraphs(node)):
+                self._add_bodies(trace, index, work, runs)
+                work = 0
             if runs:
-                self.operations[node.name] = 0 if any(protos.subgraphs(node)) else work * runs
+                self.operations[node.name] = work * runs
+
+    def _add_bodies(self, trace: Trace, index: int, work: float, runs: float) -> None:
+        for body in bodies(trace.model, trace, index):
+            inner = Trace(trace.reference, body.model, body.feeds, _KEPT_BYTES)
+            trips = max(work / max(model_cost(body.model, inner.static).operations, 1), 1)
+            self._add(inner, runs * trips * body.runs)
 
 
 def finite_peak(array: Array | None) -> float:

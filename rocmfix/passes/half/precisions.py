@@ -1,7 +1,7 @@
 """Chooses the nodes that stay in float32, on the reference alone."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from rocmfix.context import Context
 from rocmfix.findings import Float32Node, NodeRef
@@ -9,40 +9,30 @@ from rocmfix.graph import protos
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import SHAPE_OPS
 from rocmfix.passes.half import ranges, regions
-from rocmfix.passes.half.accuracy import HEADROOM, Accuracy, Case, Error, worst
-from rocmfix.passes.half.convert import Converter
+from rocmfix.passes.half.accuracy import HEADROOM, Deviation, worst
+from rocmfix.passes.half.emulation import Emulation
 from rocmfix.passes.half.operators import HALF, HEAVY, SINGLE
-from rocmfix.passes.half.ranges import Reason
-from rocmfix.passes.half.survey import Survey, with_distinct_names
+from rocmfix.passes.half.ranges import Float32Need
+from rocmfix.verify.sample import Sample
 
 _GOAL = 0.7
 """The share of the tolerance that emulated rounding may use. The target rounds in other places."""
 _SEARCH_OPERATIONS, _FEWEST_TRIALS, _MOST_TRIALS = 2e11, 24, 160
 _OPERATIONS_A_NODE, _OPERATIONS_A_BYTE = 2e6, 50
-_JOINED = Reason("region", "its neighbours are in float32, so this saves casts")
+_JOINED = Float32Need("region", "its neighbours are in float32, so this saves casts")
 
 
-class Plan:
+class Precisions:
     """The precision of each node of one float32 model."""
 
-    def __init__(self, model: Model, tried: Sequence[Case], context: Context) -> None:
+    def __init__(self, model: Model, samples: Sequence[Sample], context: Context) -> None:
         context.settings.progress("choosing the nodes that need float32")
-        model = with_distinct_names(model)
-        self._accuracy = Accuracy(context.reference, model, tried, context.tolerance)
-        self._survey = Survey.of(context.reference, model, tried[0].feeds)
-        self.converter = converter = Converter(model, self._survey.types, context.scratch)
-        self._kept: dict[str, Reason] = {}
+        self._emulation = emulation = Emulation(model, samples, context)
+        self._survey, self.converter = emulation.survey, emulation.converter
+        self._kept: dict[str, Float32Need] = {}
         self.half: set[str] = set()
-        peaks, ran = dict[str, float](), set[str]()
-        for case in self._accuracy.cases:
-            survey = self._survey if case is tried[0] else Survey.of(context.reference, model, case.feeds)
-            ran.update(survey.operations)
-            for name, peak in survey.peaks.items():
-                # The enlarged input scales neither an embedding, nor a branch that it does not take.
-                is_ordinary = not case.is_made_up or name not in self._survey.peaks
-                room = HEADROOM if is_ordinary and name not in survey.constants else 1
-                peaks[name] = max(peaks.get(name, 0.0), room * peak)
-        untested = Reason("untested", "no input that was tried reaches it")
+        converter, (peaks, ran) = self.converter, self._peaks_with_room()
+        untested = Float32Need("untested", "no input that was tried reaches it")
         self.keep(
             [
                 *ranges.quantized_products(converter),
@@ -54,17 +44,36 @@ class Plan:
                 *((name, untested) for name in converter.slots if name not in ran),
             ]
         )
-        self.keep(ranges.hidden_overflows(converter.convert(self.half), context.reference, tried[0].feeds))
+        self.keep(ranges.hidden_overflows(self.converted(), context.reference, samples[0].feeds))
         self._keep_sensitive()
 
-    def keep(self, reasons: Iterable[tuple[str, Reason]]) -> bool:
+    def _peaks_with_room(self) -> tuple[dict[str, float], set[str]]:
+        """How large each tensor may get, and the nodes that any sample reaches."""
+        peaks, ran = dict[str, float](), set[str]()
+        for sample in self._emulation.accuracy.samples:
+            survey = self._emulation.survey_on(sample)
+            ran.update(survey.operations)
+            for name, peak in survey.peaks.items():
+                # The enlarged input scales neither an embedding, nor a branch that it does not take.
+                is_ordinary = not sample.is_extreme or name not in self._survey.peaks
+                room = HEADROOM if is_ordinary and name not in survey.constants else 1
+                peaks[name] = max(peaks.get(name, 0.0), room * peak)
+        return peaks, ran
+
+    def keep(self, needs: Iterable[tuple[str, Float32Need]]) -> bool:
         """Returns whether that takes any node out of float16."""
-        for name, reason in reasons:
+        for name, need in needs:
             if name in self.converter.slots:
-                self._kept.setdefault(name, reason)
+                self._kept.setdefault(name, need)
         free = self.converter.slots.keys() - self._kept.keys()
         before, self.half = self.half, free - regions.joined(self.converter, free)
         return self.half != before
+
+    def converted(self) -> Model:
+        return self.converter.convert(self.half)
+
+    def emulated(self) -> Model:
+        return self.converter.emulate(self.half)
 
     @property
     def share(self) -> float:
@@ -82,36 +91,33 @@ class Plan:
             is_idle |= converter.is_float_cast(name)
             has_floats = any(converter.types.get(each) == SINGLE for each in (*node.input, *node.output))
             if name not in half and has_floats and not is_idle and name in self._survey.places:
-                fixed = Reason("operator", f"{node.op_type} needs float32, or has no float16 form")
+                fixed = Float32Need("operator", f"{node.op_type} needs float32, or has no float16 form")
                 kind, detail = self._kept.get(name, _JOINED) if name in converter.slots else fixed
                 trace, index = self._survey.places[name]
                 if (origin := trace.model.origin(index)) not in found or found[origin].reason == "region":
                     found[origin] = Float32Node(node=origin, reason=kind, detail=detail)
         return tuple(found.values())
 
-    def emulated(self, half: Collection[str], tried: Sequence[Case] | None = None) -> list[Error]:
-        return self._accuracy.on_reference(self.converter.emulate(half), tried)
-
     def _keep_sensitive(self) -> None:
-        """Finds what ranges cannot show, such as cancellation. It asks the cases that fail, and then all again."""
-        failing: list[Case] = []
-        while (half := self.half) and (error := worst(self.emulated(half))).excess > _GOAL:
-            if any(error.case is each for each in failing):
+        """Finds what ranges cannot show, such as cancellation. It asks the samples that fail, and then all again."""
+        failing: list[Sample] = []
+        while (half := self.half) and (deviation := worst(self._emulation.deviations(half))).excess > _GOAL:
+            if deviation.sample in failing:
                 return  # only the target can tell more
-            failing.append(error.case)
-            self._search([name for name in self.converter.slots if name in half], error)
+            failing.append(deviation.sample)
+            self._search([name for name in self.converter.slots if name in half], deviation)
 
-    def _search(self, nodes: list[str], error: Error) -> None:
+    def _search(self, nodes: list[str], deviation: Deviation) -> None:
         """From float32, moves groups to float16 while the outputs hold. A group that does not fit is split."""
         converter, half = self.converter, set[str]()
         cost = sum(self._survey.operations.values()) + _OPERATIONS_A_NODE * len(converter.nodes)
         cost += _OPERATIONS_A_BYTE * converter.model.weight_bytes
         trials = min(max(int(_SEARCH_OPERATIONS / cost), _FEWEST_TRIALS), _MOST_TRIALS)
-        pending, refused = deque(self._split(nodes)), dict[str, Error]()
+        pending, refused = deque(self._split(nodes)), dict[str, Deviation]()
         while pending and trials:
             group, trials = pending.popleft(), trials - 1
             tried = {*half, *group}
-            (found,) = self.emulated(tried, [error.case])
+            (found,) = self._emulation.deviations(tried, [deviation.sample])
             # The first groups may not use up the whole allowance, or harmless ones would be refused later.
             if found.excess <= _GOAL * (0.8 + 0.2 * len(tried) / len(nodes)):
                 half = tried
@@ -119,7 +125,9 @@ class Plan:
                 refused |= dict.fromkeys(group, found)
                 pending += self._split(group)
         left = (name for name in nodes if name not in half)
-        self.keep((name, Reason("rounding", f"in float16, {refused.get(name, error).summary}")) for name in left)
+        self.keep(
+            (name, Float32Need("rounding", f"in float16, {refused.get(name, deviation).summary}")) for name in left
+        )
 
     def _split(self, group: list[str]) -> list[list[str]]:
         """Products apart from the rest, then by operator, since each layer repeats its fault, then by position."""
