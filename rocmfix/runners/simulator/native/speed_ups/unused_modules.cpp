@@ -39,8 +39,8 @@ void stop_reading_outside(module& reader) {
 } // namespace
 
 void program::remove_unused_modules() {
-    std::unordered_set<std::string> used;
-    for (const module* each : get_modules())
+    std::unordered_set<std::string> used{get_main_module()->name()};
+    for (const module* each : get_main_module()->get_sub_modules())
         used.insert(each->name());
     std::vector<std::string> unused;
     for (const auto& [name, each] : impl->by_name)
