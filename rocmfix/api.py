@@ -5,7 +5,6 @@ Each starts its child processes before it imports onnx, so that the two overlap.
 
 from __future__ import annotations
 
-import difflib
 import functools
 import os
 from collections.abc import Callable, Sequence
@@ -30,6 +29,7 @@ from rocmfix.inputs.options import (
     RenameOptions,
     RunOptions,
 )
+from rocmfix.inputs.phrases import did_you_mean
 from rocmfix.inputs.settings import InstallOptions, TargetOptions
 
 if TYPE_CHECKING:
@@ -70,7 +70,7 @@ def _with_keywords(kind: Any) -> Callable[[Any], Any]:
         def call(*arguments: Any, **keywords: Any) -> Any:
             named = {each.name: keywords.pop(each.name) for each in leading if each.name in keywords}
             if unknown := next((name for name in keywords if name not in known), None):
-                hint = "".join(f". Did you mean {each!r}?" for each in difflib.get_close_matches(unknown, known, 1))
+                hint = did_you_mean(unknown, known)
                 raise TypeError(f"{function.__name__}() got an unexpected keyword argument {unknown!r}{hint}")
             return function(*arguments, **named, options=kind(**keywords))
 

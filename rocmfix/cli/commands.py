@@ -1,12 +1,15 @@
 """Each command's arguments and help. Its flags come from its options, and its work is a function of the API."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import rocmfix
 from rocmfix.cli.console import finish, watched
 from rocmfix.cli.flags import Keywords, option, with_flags
 from rocmfix.errors import InputError
@@ -32,6 +35,12 @@ PlainFormat = Annotated[str, _format_option("text", "json")]
 Verbose = Annotated[bool, option(Flag("--verbose -v", "Print a line on stderr for each compile and run.", COMMON))]
 
 
+def _report(work: "Callable[..., rocmfix.Report]", form: str, verbose: bool) -> None:
+    with watched(verbose) as display:
+        report = work(**display)
+    finish(report, form)
+
+
 @with_flags(options.CheckOptions)
 def check(
     models: Annotated[
@@ -52,11 +61,7 @@ def check(
       rocmfix check exports/ --no-compare --jobs 4 --format sarif
       rocmfix check report.zip
     """
-    from rocmfix import api
-
-    with watched(verbose) as display:
-        report = api.check(models if len(models) > 1 else models[0], **keywords, **display)
-    finish(report, form)
+    _report(partial(rocmfix.check, models if len(models) > 1 else models[0], **keywords), form, verbose)
 
 
 @with_flags(options.DeployOptions)
@@ -73,11 +78,7 @@ def deploy(
       rocmfix deploy model.onnx --dim batch=1 --dim sequence_length=1..64 -o package
       rocmfix deploy model.onnx --dim batch=1,4,16 -o package
     """
-    from rocmfix import api
-
-    with watched(verbose) as display:
-        report = api.deploy(model, output, **keywords, **display)
-    finish(report, form)
+    _report(partial(rocmfix.deploy, model, output, **keywords), form, verbose)
 
 
 @with_flags(options.FreezeOptions)
@@ -95,11 +96,7 @@ def freeze(
       rocmfix freeze model.onnx --dim sequence_length=1..64 -o model.bounded.onnx
       rocmfix freeze detector.onnx --outputs boxes scores -o head.onnx
     """
-    from rocmfix import api
-
-    with watched(verbose) as display:
-        report = api.freeze(model, output, **keywords, **display)
-    finish(report, form)
+    _report(partial(rocmfix.freeze, model, output, **keywords), form, verbose)
 
 
 @with_flags(options.FixOptions)
@@ -116,11 +113,7 @@ def fix(
       rocmfix fix model.onnx --inputs sample.npz --rocm 6.2 -o model.fixed.onnx
       rocmfix fix model.onnx --keep-dynamic -o model.fixed.onnx
     """
-    from rocmfix import api
-
-    with watched(verbose) as display:
-        report = api.fix(model, output, **keywords, **display)
-    finish(report, form)
+    _report(partial(rocmfix.fix, model, output, **keywords), form, verbose)
 
 
 @with_flags(options.RunOptions)
@@ -160,11 +153,7 @@ def bundle(
       rocmfix bundle model.onnx -o report.zip
       rocmfix bundle model.onnx --shape x=1,3,640,640 --anonymize -o report.zip
     """
-    from rocmfix import api
-
-    with watched(verbose) as display:
-        report = api.bundle(model, output, **keywords, **display)
-    finish(report, form)
+    _report(partial(rocmfix.bundle, model, output, **keywords), form, verbose)
 
 
 @with_flags(options.ExplainOptions)

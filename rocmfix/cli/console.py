@@ -4,6 +4,7 @@ import contextlib
 import logging
 import sys
 from collections.abc import Callable, Iterator
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import typer
@@ -44,9 +45,6 @@ def watched(verbose: bool) -> Iterator[Keywords]:
         yield {"progress": display.show, "ask": ask if is_interactive else None}
 
 
-def finish(report: "Report", report_format: str) -> None:
-    from rocmfix.report.render import write
-    from rocmfix.report.several import JointReport
-
-    write(report.reports, report_format, sys.stdout, several=isinstance(report, JointReport))
+def finish(report: "Report", form: str) -> None:
+    import_module(f"rocmfix.report.{form}").write(report, sys.stdout)
     raise typer.Exit(report.exit_status)

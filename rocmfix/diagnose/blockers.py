@@ -45,7 +45,7 @@ def _in_windows(prober: Prober, failure: Failure, until: Until) -> Iterator[Faul
             yield fault
     count = len(prober.model.nodes)
     for start in range(0, count, _WINDOW):
-        prober.harness.progress(f"looking for blockers at node {start + 1} of {count}")
+        prober.harness.progress(f"looking for blockers: at node {start + 1} of {count}")
         for fault in _in_window(prober, list(range(start, min(start + _WINDOW, count))), until):
             prober = prober.past([fault])
             yield fault

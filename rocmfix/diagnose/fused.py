@@ -38,7 +38,7 @@ class FusedSearch:
         # Compiles are the cost. With windows, many faults take little more than two compiles of the whole.
         if len(self._nodes) > 2 * _WINDOW and (self._has_run or self._result(self._nodes)):
             for start in range(0, len(self._nodes) - _OVERLAP, _WINDOW - _OVERLAP):
-                self._prober.harness.progress(f"looking for wrong numbers at node {start + 1} of {len(self._nodes)}")
+                self._prober.harness.progress(f"looking for wrong numbers: at node {start + 1} of {len(self._nodes)}")
                 yield from self._search(self._nodes[start : start + _WINDOW], trusts_failures=False)
         yield from self._search(self._nodes, trusts_failures=not self._has_run)
 

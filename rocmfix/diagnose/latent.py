@@ -36,7 +36,7 @@ def latent_faults(
 ) -> Iterator[Fault]:
     harness = replace(prober.harness, tolerance=prober.harness.tolerance.coarse())
     for sample in others:
-        harness.progress(f"trying the model {sample.words}")
+        harness.progress(f"trying other inputs: {sample.words}")
         other = replace(prober, harness=harness, trace=harness.reference.trace(prober.model, sample.feeds))
         seen = try_input(other, sample)
         if seen.wrong:

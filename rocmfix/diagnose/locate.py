@@ -93,7 +93,7 @@ class Locator:
         return self._fails(self._prober.supported(nodes))
 
     def _show_progress(self, count: int) -> None:
-        self._prober.harness.progress(f"locating a {self._failure.stage} failure among {count} nodes")
+        self._prober.harness.progress(f"locating a {self._failure.stage} failure: among {count} nodes")
 
     def _before(self, index: int) -> list[int]:
         return [each for each in self._nodes if each <= index]

@@ -16,6 +16,7 @@ from rocmfix.graph import tensors
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import array_files, input_fit
+from rocmfix.inputs.phrases import some_of
 from rocmfix.inputs.shape_text import excerpt, half_width, list_inputs
 
 _FORMATS = "give .npz, .npy, .pb, raw .bin, or a test_data_set folder"
@@ -50,13 +51,14 @@ def pass_over(spare: Spare, inputs: list[str], given: Collection[str], notes: li
     """Beside a missing input, a spare array is probably that input under a wrong name."""
     missing = [name for name in inputs if name not in given]
     for origin, names in spare.items():
+        held, lacking = (some_of(map(excerpt, each), 5) for each in (names, missing))
         if names and missing:
             raise InputError(
-                f"{origin} holds {_listed(names)}, but {list_inputs(inputs)}, and nothing gives {_listed(missing)}; "
+                f"{origin} holds {held}, but {list_inputs(inputs)}, and nothing gives {lacking}; "
                 "give each array its input's name, as in numpy.savez(file, NAME=array)"
             )
         if names and notes is not None:
-            notes.append(f"Ignored {_listed(names)} in {origin}: the model has no such input.")
+            notes.append(f"Ignored {held} in {origin}: the model has no such input.")
 
 
 def named_inputs(texts: Sequence[str], inputs: Iterable[str]) -> list[str]:
@@ -67,10 +69,6 @@ def named_inputs(texts: Sequence[str], inputs: Iterable[str]) -> list[str]:
 def places(texts: Sequence[str], inputs: Collection[str]) -> list[Path]:
     """The path in each PATH or NAME=PATH."""
     return [Path(os.path.expanduser((_split(text, inputs) or ("", text))[1])) for text in texts]
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(map(excerpt, names[:5])) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
 
 
 def parse_values(texts: Sequence[str], specs: Mapping[str, Spec]) -> Feeds:

@@ -6,6 +6,7 @@ from rocmfix.errors import InputError
 from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
 from rocmfix.inputs import shape_text, sizes
+from rocmfix.inputs.phrases import some_of
 from rocmfix.inputs.sizes import Sizes
 
 _LISTED = 8
@@ -25,12 +26,13 @@ def completed(model: Model, stated: Sizes, ask: Callable[[str], str] | None) -> 
 
 def _refusal(stated: Sizes) -> str:
     axes = stated.open_axes
-    listed = ", ".join(map(str, axes[:_LISTED])) + (f" and {len(axes) - _LISTED} more" if len(axes) > _LISTED else "")
     inputs = list(dict.fromkeys(axis.input for axis in axes))
     flags = " ".join(_shape_flag(name, stated) for name in inputs[:_LISTED])
     if all(axis.name for axis in axes):
         flags += ", or " + " ".join(dict.fromkeys(f"--dim {axis.name}=N" for axis in axes))
-    return f"these sizes are still open: {listed}. Pass {flags}; `rocmfix check` suggests sizes"
+    return (
+        f"these sizes are still open: {some_of(map(str, axes), _LISTED)}. Pass {flags}; `rocmfix check` suggests sizes"
+    )
 
 
 def _shape_flag(name: str, stated: Sizes) -> str:

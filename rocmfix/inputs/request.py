@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +20,7 @@ from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.inputs import input_files, ranges, samples, sizes
 from rocmfix.inputs.given import read_given
 from rocmfix.inputs.missing_sizes import completed
+from rocmfix.inputs.phrases import did_you_mean
 from rocmfix.inputs.settings import Settings, texts
 from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules import registry
@@ -121,7 +121,6 @@ def request_for(source: ModelSource, model: Model, settings: Settings) -> Reques
 def read_codes(codes: Sequence[str]) -> frozenset[str]:
     for code in texts(codes):
         if code not in registry.BY_CODE:
-            close = difflib.get_close_matches(code, registry.BY_CODE, 1)
-            hint = f"did you mean {close[0]}?" if close else "`rocmfix explain` lists them"
-            raise InputError(f"--ignore: there is no rule {code!r}; {hint}")
+            hint = did_you_mean(code, registry.BY_CODE)
+            raise InputError(f"--ignore: there is no rule {code!r}{hint}; `rocmfix explain` lists them")
     return frozenset(texts(codes))

@@ -11,6 +11,7 @@ from typing import Any
 
 from rocmfix.errors import InputError
 from rocmfix.files import decode_text, read_bytes
+from rocmfix.inputs.phrases import some_of
 from rocmfix.inputs.ranges import Extent, span
 
 Listed = tuple[Extent, ...]
@@ -47,9 +48,8 @@ def list_inputs(inputs: Sequence[str]) -> str:
     """The model's inputs, for a message."""
     if not inputs:
         return "the model has no inputs"
-    more = f" and {len(inputs) - 20} more" if len(inputs) > 20 else ""
     subject = "input is" if len(inputs) == 1 else "inputs are"
-    return f"the model's {subject} {', '.join(repr(name) for name in inputs[:20])}{more}"
+    return f"the model's {subject} {some_of(map(repr, inputs), 20)}"
 
 
 def excerpt(text: str) -> str:

@@ -1,6 +1,5 @@
 """Works out each input's shape from what the user gave, and which dimensions stay open."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ from rocmfix.errors import InputError
 from rocmfix.findings import Dim
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec, shape_text
+from rocmfix.inputs.phrases import did_you_mean
 from rocmfix.inputs.ranges import Extent, Extents, Range, Ranges, Span, upper
 
 Shapes = dict[str, tuple[int, ...]]
@@ -102,8 +102,7 @@ def describe_inputs(model: Model) -> str:
 
 def check_input_name(model: Model, name: str, flag: str) -> None:
     if name not in model.input_specs:
-        close = difflib.get_close_matches(name, model.input_specs, 1)
-        hint = f" (did you mean '{close[0]}'?)" if close else ""
+        hint = did_you_mean(name, model.input_specs)
         raise InputError(f"{flag}: the model has no tensor input '{name}'{hint}. {describe_inputs(model)}")
 
 

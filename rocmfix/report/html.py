@@ -11,21 +11,23 @@ from rocmfix.findings import Finding, Report
 from rocmfix.report import finding_wording, package_wording, wording
 from rocmfix.report.escape import pasteable, printable, prose
 from rocmfix.report.graph_picture import package_picture, picture
+from rocmfix.report.several import JointReport
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
-def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
-    title = wording.overview_sentence(reports) if several else f"{reports[0].model.path}: {reports[0].verdict}"
+def write(whole: Report, stream: TextIO) -> None:
+    title = whole.summary if isinstance(whole, JointReport) else f"{whole.model.path}: {whole.verdict}"
     lines = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<title>rocmfix · {_text(title)}</title>",
         f"<style>\n{files('rocmfix.report').joinpath('page.css').read_text('utf-8')}</style>\n</head>\n<body>",
-        *(_overview(reports) if several else ()),
     ]
-    for number, report in enumerate(reports):
+    if isinstance(whole, JointReport):
+        lines += _overview(whole)
+    for number, report in enumerate(whole.reports):
         sections = (line for section in (_header, _parts, _stages, _findings, _results) for line in section(report))
         lines += [f'<article id="model-{number}">', *sections, "</article>"]
     lines.append(f"<footer>rocmfix {VERSION}</footer>\n</body>\n</html>\n")
@@ -33,11 +35,11 @@ def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
     stream.write("\n".join(lines).encode("ascii", "xmlcharrefreplace").decode())
 
 
-def _overview(reports: Sequence[Report]) -> Iterator[str]:
-    yield f"<nav><h1>{wording.overview_sentence(reports)}</h1>"
+def _overview(whole: JointReport) -> Iterator[str]:
+    yield f"<nav><h1>{whole.summary}</h1>"
     rows = [
         (f'<a href="#model-{number}">{_text(path)}</a>', _badge(verdict), *map(_text, rest))
-        for number, (path, verdict, *rest) in enumerate(wording.overview_rows(reports))
+        for number, (path, verdict, *rest) in enumerate(wording.overview_rows(whole.reports))
     ]
     yield f"{_table(wording.OVERVIEW_HEADINGS, rows)}</nav>"
 

@@ -1,15 +1,13 @@
 """The JSON report. Its schema is docs/report.schema.json."""
 
 import json
-from collections.abc import Sequence
 from typing import Any, TextIO
 
 from rocmfix.findings import Report, plain
-from rocmfix.report.several import joined
 
 
-def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
-    dump((joined(reports) if several else reports[0]).to_dict(), stream)
+def write(report: Report, stream: TextIO) -> None:
+    dump(report.to_dict(), stream)
 
 
 def dump(document: dict[str, Any], stream: TextIO) -> None:

@@ -7,6 +7,7 @@ from typing import TextIO
 from rocmfix.findings import Report
 from rocmfix.report import finding_wording, package_wording, wording
 from rocmfix.report.escape import encodable, encoding_of, pasteable, printable, prose
+from rocmfix.report.several import JointReport
 from rocmfix.report.terminal import labelled
 
 _CODE_OR_WORD = re.compile(r"`([^`]+)`([.,;:)]*)(?!\S)|\S+")
@@ -16,13 +17,12 @@ _MARKUP = re.compile(r"[\\`*\[\]<>&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LIST_MARKER = re.compile(r"^(\d*)((?<=\d)[.)](?= |$)|(?<!\d)[-+=])")
 
 
-def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
+def write(whole: Report, stream: TextIO) -> None:
     encoding = encoding_of(stream)
     blocks = []
-    if several:
-        blocks += [f"# {wording.overview_sentence(reports)}"]
-        blocks += [_table(wording.OVERVIEW_HEADINGS, wording.overview_rows(reports))]
-    for report in reports:
+    if isinstance(whole, JointReport):
+        blocks += [f"# {whole.summary}", _table(wording.OVERVIEW_HEADINGS, wording.overview_rows(whole.reports))]
+    for report in whole.reports:
         blocks += [*_header(report), *_findings(report), *_results(report), *_conclusion(report, encoding)]
     stream.write(encodable("\n\n".join(blocks) + "\n", encoding))
 
@@ -72,7 +72,8 @@ def _conclusion(report: Report, encoding: str) -> Iterator[str]:
     for file in report.written:
         yield "\n".join([f"Wrote {code(file.path)} ({file.role})", *(f"- {_text(item)}" for item in file.contents)])
     yield from (f"**Note:** {_text(note)}" for note in report.notes)
-    yield from (wording.USAGE, fenced(report.usage, "python")) if report.usage else ()
+    if report.usage:
+        yield from (wording.USAGE, fenced(report.usage, "python"))
     for step in report.next_steps:
         yield _text(wording.lead_in(step.reason))
         yield fenced(pasteable(step.command, encoding), "sh")

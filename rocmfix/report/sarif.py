@@ -5,7 +5,6 @@ import os
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
 from urllib.parse import quote
@@ -22,8 +21,8 @@ _LONGEST_DESCRIPTION = 1000
 """GitHub's limit."""
 
 
-def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
-    """One run holds every model, so `several` changes nothing."""
+def write(whole: Report, stream: TextIO) -> None:
+    reports = whole.reports
     codes = list(dict.fromkeys(finding.code for report in reports for finding in report.findings))
     # With no verdict, an empty list of results must not read as a clean bill.
     undecided = [report for report in reports if report.error or report.verdict == "unknown"]
@@ -34,7 +33,7 @@ def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
         "tool": {"driver": {"name": "rocmfix", "version": VERSION, "rules": list(map(_rule, codes))}},
         "invocations": [invocation],
         "results": results,
-        "properties": {"verdict": wording.worst_verdict(reports), "models": list(map(_model, reports))},
+        "properties": {"verdict": whole.verdict, "models": list(map(_model, reports))},
     }
     dump({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, stream)
 

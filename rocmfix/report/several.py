@@ -6,7 +6,7 @@ from typing import Any
 
 from rocmfix.errors import Exit
 from rocmfix.findings import SCHEMA_VERSION, Report
-from rocmfix.report import wording
+from rocmfix.report.wording import count
 
 _WORST_FIRST = (Exit.INTERNAL, Exit.USAGE, Exit.FAILED, Exit.NO_VERDICT, Exit.OK)
 
@@ -25,12 +25,19 @@ def joined(reports: Sequence[Report]) -> JointReport:
     worst = min(reports, key=lambda report: _WORST_FIRST.index(Exit(report.exit_status)))
     return JointReport(
         command=worst.command,
-        verdict=wording.worst_verdict(reports),
+        verdict=min((report.verdict for report in reports), key=("fail", "unknown", "pass").index),
         exit_status=worst.exit_status,
         model=worst.model,
-        summary=wording.overview_sentence(reports),
+        summary=_tally(reports),
         migraphx=worst.migraphx,
         findings=tuple(each for report in reports for each in report.findings),
         written=tuple(each for report in reports for each in report.written),
         reports=tuple(reports),
     )
+
+
+def _tally(reports: Sequence[Report]) -> str:
+    outcomes = ["unreadable" if report.error else report.verdict for report in reports]
+    words = {"pass": "passed", "fail": "failed", "unknown": "with no verdict", "unreadable": "unreadable"}
+    tally = ", ".join(f"{outcomes.count(outcome)} {word}" for outcome, word in words.items() if outcome in outcomes)
+    return f"{count(len(reports), 'model')}: {tally}."

@@ -1,11 +1,11 @@
 """The report for a terminal, laid out like a compiler's."""
 
-from collections.abc import Sequence
 from typing import TextIO
 
 from rocmfix.findings import Report
 from rocmfix.report import finding_wording, package_wording, wording
 from rocmfix.report.escape import prose
+from rocmfix.report.several import JointReport
 from rocmfix.report.terminal import Terminal
 
 _OUTCOME_STYLES = {
@@ -15,15 +15,15 @@ _OUTCOME_STYLES = {
 }
 
 
-def write(reports: Sequence[Report], stream: TextIO, *, several: bool) -> None:
+def write(whole: Report, stream: TextIO) -> None:
     out = Terminal(stream)
-    for report in reports:
+    for report in whole.reports:
         write_report(report, out)
-    if several:
+    if isinstance(whole, JointReport):
         out.gap()
-        out.line((wording.overview_sentence(reports), _OUTCOME_STYLES[wording.worst_verdict(reports)]))
+        out.line((whole.summary, _OUTCOME_STYLES[whole.verdict]))
         styles = {**_OUTCOME_STYLES, **dict.fromkeys(wording.OVERVIEW_HEADINGS, "dim")}
-        out.table([wording.OVERVIEW_HEADINGS, *wording.overview_rows(reports)], styles)
+        out.table([wording.OVERVIEW_HEADINGS, *wording.overview_rows(whole.reports)], styles)
 
 
 def write_report(report: Report, out: Terminal) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo, Verdict
+from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo
+from rocmfix.inputs.phrases import some_of as some_of
 from rocmfix.runners.registry import TARGETS
 from rocmfix.runners.target import Target
 
 Row = tuple[str, ...]
 
-NAMES_SHOWN = 4
 USAGE = "Call the bounded model like this:"
 
 
@@ -28,10 +28,6 @@ def byte_size(size: int) -> str:
         if abs(size) >= scale:
             return f"{size / scale:.1f} {unit}"
     return count(size, "byte")
-
-
-def some_of(names: Sequence[str], shown: int = NAMES_SHOWN) -> str:
-    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")
 
 
 def tensor_type(tensor: TensorInfo) -> str:
@@ -53,11 +49,6 @@ def node_label(node: NodeRef, model: ModelInfo) -> str:
     total = " of its body" if node.parents else f" of {model.nodes}" if node.index < model.nodes else ""
     name = f"{operator(node)} '{node.name}'" if node.name else f"unnamed {operator(node)}"
     return f"{name} (node {node.index + 1}{total})"
-
-
-def worst_verdict(reports: Sequence[Report]) -> Verdict:
-    verdicts = {report.verdict for report in reports}
-    return "fail" if "fail" in verdicts else "pass" if verdicts == {"pass"} else "unknown"
 
 
 def facts(report: Report) -> list[str]:
@@ -219,10 +210,3 @@ def overview_rows(reports: Sequence[Report]) -> list[Row]:
         subject = f"{report.model.path} ({report.variant})" if report.variant else report.model.path
         rows.append((subject, report.verdict, *counts, problem))
     return rows
-
-
-def overview_sentence(reports: Sequence[Report]) -> str:
-    outcomes = ["unreadable" if report.error else report.verdict for report in reports]
-    words = {"pass": "passed", "fail": "failed", "unknown": "with no verdict", "unreadable": "unreadable"}
-    tally = ", ".join(f"{outcomes.count(outcome)} {word}" for outcome, word in words.items() if outcome in outcomes)
-    return f"{count(len(reports), 'model')}{': ' if tally else ''}{tally}."

@@ -41,7 +41,7 @@ def test_options_spell_themselves_as_the_flags_that_give_them(name):
 
 
 def test_an_unknown_keyword_names_the_function_and_a_likely_one(out):
-    with pytest.raises(TypeError, match=r"fix\(\) got an unexpected keyword argument 'dim'. Did you mean 'dims'"):
+    with pytest.raises(TypeError, match=r"fix\(\) got an unexpected keyword argument 'dim' .did you mean 'dims'"):
         rocmfix.fix(RELU, out, dim="batch=1")
     with pytest.raises(rocmfix.InputError, match="--timeout must be a number, more than 0, not 'long'"):
         rocmfix.check(model=RELU, timeout="long")

@@ -297,7 +297,7 @@ def test_nothing_is_written_for_a_model_that_is_wrong_in_float32(out):
 def test_every_format_gives_the_figures(out):
     report = fix(model_of(RMS), out, fp16=True)
     for form in (text, markdown, html):
-        form.write([report], stream := io.StringIO(), several=False)
+        form.write(report, stream := io.StringIO())
         assert "of the arithmetic is in float16" in " ".join(stream.getvalue().split())
 
 

@@ -45,7 +45,7 @@ def test_a_guess_fits_the_weights():
         ({"shapes": "x=1,3,100000,100000"}, "no tensor over 4 GiB"),
         ({"dims": ["batch=1,2", "h=4", "w=4"]}, "takes only one"),
         ({"rocm": "4.0"}, "not a ROCm release; choose one of 5.2"),
-        ({"ignore": ["unknown-operater"]}, "did you mean unknown-operator"),
+        ({"ignore": ["unknown-operater"]}, "did you mean 'unknown-operator'"),
     ],
 )
 def test_bad_options_name_their_cause(options, cause):

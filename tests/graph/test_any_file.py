@@ -16,8 +16,8 @@ from fixtures.cases import write_case
 from rocmfix import InputError, RocmfixError, files
 from rocmfix.findings import plain
 from rocmfix.graph import load
-from rocmfix.report.render import FORMATS, write
 from tests import shared
+from tests.report.samples import FORMATS, write
 from tests.shared import check, cli, normal, text_model
 
 RELU = "g (float[2,300] x) => (float[2,300] y) { y = Relu(x) }"

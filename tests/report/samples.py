@@ -3,6 +3,7 @@
 import dataclasses
 import io
 from dataclasses import replace
+from importlib import import_module
 
 from rocmfix.findings import (
     Change,
@@ -20,7 +21,15 @@ from rocmfix.findings import (
     ValuePair,
     WrittenFile,
 )
-from rocmfix.report.render import write
+from rocmfix.report.several import joined
+
+FORMATS = ("text", "json", "markdown", "sarif", "html")
+
+
+def write(reports, format, stream, several=False):
+    report = joined(reports) if several or len(reports) > 1 else reports[0]
+    import_module(f"rocmfix.report.{format}").write(report, stream)
+    stream.flush()
 
 
 def rendered(reports, format, encoding="utf-8", **options):

@@ -5,7 +5,6 @@ import jsonschema
 import numpy as np
 import pytest
 
-from rocmfix.errors import InputError
 from rocmfix.rules.registry import RULES
 from tests.report import schema
 from tests.report.samples import ALL, CONCAT, FAILED, FIXED, NO_MIGRAPHX, UNREADABLE, rendered
@@ -51,11 +50,6 @@ def test_the_schema_allows_added_fields_but_not_wrong_ones():
 def test_a_stored_report_with_a_field_that_is_gone_still_fits_the_schema():
     coverage = {"nodes": 2, "covered": 2, "cut_down": 0, "by_twin": 0, "whole_model": True}
     VALIDATOR.validate({**FAILED.to_dict(), "coverage": coverage})
-
-
-def test_an_unknown_format_is_bad_usage():
-    with pytest.raises(InputError, match="choose from text"):
-        rendered([FAILED], "doctor")
 
 
 def test_sarif_lists_every_finding_with_its_rule_and_node():

@@ -8,8 +8,7 @@ from dataclasses import replace
 import pytest
 
 from rocmfix.findings import NextStep
-from rocmfix.report.render import FORMATS, write
-from tests.report.samples import ALL, CONCAT, FAILED, FIXED, HEAD, MISHES, TAIL, rendered, with_suffix
+from tests.report.samples import ALL, CONCAT, FAILED, FIXED, FORMATS, HEAD, MISHES, TAIL, rendered, with_suffix, write
 from tests.report.snapshot import assert_snapshot
 
 CONTROLS = "\x1b[2J\r\x07\x9b\u202e\udc80\nforged"
@@ -90,6 +89,6 @@ def test_the_telling_input_of_hundreds_is_shown():
 
 
 def test_text_imports_nothing_heavy():
-    code = "import sys, rocmfix.report.render, rocmfix.report.text, rocmfix.report.progress; print(*sys.modules)"
+    code = "import sys, rocmfix.report.text, rocmfix.report.progress; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"rich", "numpy", "rocmfix.report.html", "rocmfix.rules"} & set(loaded)

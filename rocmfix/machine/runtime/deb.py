@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bz2
 import contextlib
 import gzip
 import io
@@ -10,28 +9,22 @@ import lzma
 import os
 import shutil
 import sys
-import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from rocmfix.errors import InputError, UnavailableError
+from rocmfix.errors import InputError
 
 if sys.version_info >= (3, 14):
+    import tarfile
+
     from compression import zstd
 else:
     from backports import zstd
+    from backports.zstd import tarfile
 
 _AR_MAGIC = b"!<arch>\n"
 _AR_HEADER_BYTES = 60
-_OPENERS: dict[str, Callable[[Any], Any]] = {
-    "": io.BufferedReader,
-    ".xz": lzma.open,
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".zst": zstd.open,
-}
 DAMAGE = (lzma.LZMAError, zlib.error, gzip.BadGzipFile, zstd.ZstdError, EOFError)
 
 
@@ -95,18 +88,16 @@ def _refuse_outside(root: Path, path: Path, name: str, deb: Path) -> Path:
 @contextlib.contextmanager
 def _tar(deb: Path, stem: str) -> Iterator[tarfile.TarFile]:
     try:
-        name, data = _ar_member(deb, stem)
-        stream = _decompressed(name.removeprefix(stem), data, deb)
-        with tarfile.open(fileobj=stream, mode="r:") as archive:
+        with tarfile.open(fileobj=io.BytesIO(_ar_member(deb, stem))) as archive:
             yield archive
-        # The compressor's checksum comes after tar's end mark, and is all that guards an unsigned file.
-        while stream.read(1 << 20):
-            pass
+            # The compressor's checksum comes after tar's end mark, and is all that guards an unsigned file.
+            while archive.fileobj.read(1 << 20):
+                pass
     except (*DAMAGE, tarfile.TarError, ValueError) as error:
         raise InputError(f"{deb.name} is damaged: {error}") from None
 
 
-def _ar_member(deb: Path, stem: str) -> tuple[str, bytes]:
+def _ar_member(deb: Path, stem: str) -> bytes:
     with deb.open("rb") as file:
         if file.read(len(_AR_MAGIC)) != _AR_MAGIC:
             raise ValueError("it is not a Debian package")
@@ -115,12 +106,6 @@ def _ar_member(deb: Path, stem: str) -> tuple[str, bytes]:
             if not 0 <= size <= deb.stat().st_size - file.tell():
                 raise ValueError("it is cut short")
             if name.startswith(stem):
-                return name, file.read(size)
+                return file.read(size)
             file.seek(size + size % 2, os.SEEK_CUR)
     raise ValueError(f"it has no {stem}")
-
-
-def _decompressed(suffix: str, data: bytes, deb: Path) -> Any:
-    if suffix not in _OPENERS:
-        raise UnavailableError(f"{deb.name} is compressed as {suffix}, which rocmfix cannot read")
-    return _OPENERS[suffix](io.BytesIO(data))

@@ -8,6 +8,7 @@ from rocmfix.errors import InputError
 from rocmfix.findings import Finding, Stage
 from rocmfix.graph import tensors
 from rocmfix.graph.interval import UNBOUNDED
+from rocmfix.inputs.phrases import some_of
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import unexplained
 
@@ -29,14 +30,9 @@ def require_float_values(draft: Draft) -> None:
     floats = [name for name, spec in read.items() if tensors.is_float(spec.dtype)]
     unranged = [name for name in floats if math.isinf(model.value_ranges.get(name, UNBOUNDED).peak)]
     if unknown := [name for name in unranged if name not in given]:
-        raise InputError(f"--fp16 needs the real values of {_listed(unknown)}. {_remedy(unknown)}")
+        raise InputError(f"--fp16 needs the real values of {some_of(map(repr, unknown))}. {_remedy(unknown)}")
     if unranged and len(unranged) == len(read) and not any(given[name].any() for name in unranged):
-        raise InputError(f"--fp16 learns nothing from a sample of zeros for {_listed(unranged)}. {_remedy(unranged)}")
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(f"'{name}'" for name in names[:_MOST_NAMED]) + more
+        raise InputError(f"--fp16 learns nothing from a sample of zeros. {_remedy(unranged)}")
 
 
 def _remedy(names: list[str]) -> str:

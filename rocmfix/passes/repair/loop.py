@@ -139,7 +139,7 @@ class _Loop:
             name = model.nodes[defect.index].name
             if name in self._refusals or not touched.isdisjoint([defect.index, *defect.group]):
                 continue
-            self._harness.progress(f"repairing {node_label(model, defect.index)}")
+            self._harness.progress(f"repairing: {node_label(model, defect.index)}")
             choice = RepairChoice(self._repairer, self._subject, defect)
             verified = choice.make()
             if verified is None:
