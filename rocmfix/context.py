@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import tempfile
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import cached_property
@@ -50,6 +50,17 @@ class Context:
             self._engine.result().close()
         self._thread.shutdown(wait=False, cancel_futures=True)
         self._folders.close()
+
+    @contextlib.contextmanager
+    def working_on(self, noun: str, number: int, count: int) -> Iterator[None]:
+        """Meanwhile, the progress says which of several it is about."""
+        outer = self.settings
+        if count > 1:
+            self.settings = replace(outer, progress=lambda step: outer.progress(f"{noun} {number} of {count}, {step}"))
+        try:
+            yield
+        finally:
+            self.settings = outer
 
     def scratch(self) -> Path:
         """A new folder that lasts as long as the context."""

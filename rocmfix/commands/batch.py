@@ -4,6 +4,7 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -31,7 +32,7 @@ def check_each_size(
     options: CheckOptions,
 ) -> Report:
     variants = read_variants(source, options)
-    return _as_one([(variant, check(context, request, options)) for variant, request in variants])
+    return _each_size(context, [(variant, partial(check, context, request, options)) for variant, request in variants])
 
 
 def write_each_size(
@@ -42,16 +43,15 @@ def write_each_size(
     options: Writing,
 ) -> Report:
     """Bad input for any size is refused before the first file is written."""
-    jobs = [
-        (variant, request, named_for(output, variant), _for_variant(options, variant))
-        for variant, request in read_variants(source, options)
-    ]
-    for _, request, path, own in jobs:
+    jobs = []
+    for variant, request in read_variants(source, options):
+        path, own = named_for(output, variant), _for_variant(options, variant)
         beside = (own.tail_file(path), own.program_file(path)) if isinstance(own, FreezeOptions) else ()
         Destination(path, own.force, *beside).check(request)
         if isinstance(own, RewriteOptions):
             read_values(request.model, own.pin, request.sizes.specs, "--pin")
-    return _as_one([(variant, command(context, request, path, own)) for variant, request, path, own in jobs])
+        jobs.append((variant, partial(command, context, request, path, own)))
+    return _each_size(context, jobs)
 
 
 def _for_variant(options: Writing, variant: Variant) -> Writing:
@@ -60,10 +60,12 @@ def _for_variant(options: Writing, variant: Variant) -> Writing:
     return options
 
 
-def _as_one(results: Sequence[tuple[Variant, Report]]) -> Report:
-    if len(results) == 1:
-        return results[0][1]
-    return joined([replace(report, variant=in_words(variant)) for variant, report in results])
+def _each_size(context: Context, jobs: Sequence[tuple[Variant, Callable[[], Report]]]) -> Report:
+    reports = []
+    for number, (variant, job) in enumerate(jobs, 1):
+        with context.working_on("size", number, len(jobs)):
+            reports.append(replace(job(), variant=in_words(variant) or None))
+    return joined(reports) if len(reports) > 1 else reports[0]
 
 
 def _find_models(places: Sequence[StrPath]) -> list[Path]:

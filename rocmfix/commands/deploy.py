@@ -37,8 +37,9 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
         return _unwritten(draft, context)
     try:
         plans = []
-        for profile in complete.each_profile():
-            plans.append(plan(context, profile, _POLICY))
+        for number, profile in enumerate(complete.each_profile(), 1):
+            with context.working_on("profile", number, len(complete.profiles)):
+                plans.append(plan(context, profile, _POLICY))
             if not plans[-1].parts:
                 return _unwritten(plans[-1].draft.recording(changes=()), context)
         draft = _with_records(draft, plans)

@@ -1,6 +1,7 @@
 """A flag, its keyword and its spelling in a suggested command are one thing."""
 
 import json
+import re
 from dataclasses import fields
 
 import onnx
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 import rocmfix
 from rocmfix.cli.flags import with_flags
 from rocmfix.inputs import options
+from tests.packages.support import STORED_MODEL, deployed, weighted
 from tests.shared import cli, text_model
 
 MISH = text_model("g (float[batch,3] x) => (float[batch,3] y) { y = Mish(x) }", 18)
@@ -78,3 +80,18 @@ def test_nothing_is_written_if_one_size_has_no_free_name(tmp_path):
     with pytest.raises(rocmfix.InputError, match="already exists"):
         rocmfix.freeze(RELU, tmp_path / "m.onnx", dims=["batch=1,4"], target="ref")
     assert [each.name for each in tmp_path.iterdir()] == ["m.batch4.onnx"]
+
+
+def test_progress_says_which_profile_and_part_it_is_about(tmp_path):
+    statuses = []
+    deployed(weighted(STORED_MODEL), tmp_path / "package", dims="n=8,16", progress=statuses.append)
+    assert any(re.match(r"profile 2 of 2, part 1 of \d, trying the model", each) for each in statuses), statuses
+    assert not statuses[-1].startswith("profile")
+
+
+def test_verbose_prints_a_line_for_each_job_and_leaves_the_report_alone(tmp_path):
+    onnx.save(RELU, tmp_path / "m.onnx")
+    done = cli("check", tmp_path / "m.onnx", "--dim", "batch=1,2", "--target", "ref", "-v", "--format", "json")
+    compiles = [line for line in done.stderr.splitlines() if line.startswith("compile")]
+    assert json.loads(done.stdout)["verdict"] == "pass"
+    assert {re.search(r"size \d of 2", line)[0] for line in compiles} == {"size 1 of 2", "size 2 of 2"}

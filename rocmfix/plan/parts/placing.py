@@ -96,10 +96,11 @@ class Placer:
         self, pieces: Sequence[cutting.Piece], samples: Samples, unfit: Reasons, may_bound: bool, rounds: int
     ) -> list[Placed]:
         placed = []
-        for piece in pieces:
+        for number, piece in enumerate(pieces, 1):
             own = samples.of(piece.model.inputs)
             if piece.is_on_device:
-                placed += self.place(piece.model, own, {}, may_bound=may_bound, rounds=rounds + 1)
+                with self._context.working_on("part", number, len(pieces)):
+                    placed += self.place(piece.model, own, {}, may_bound=may_bound, rounds=rounds + 1)
             else:
                 facts = self._facts(piece.model, own)
                 placed.append(Placed.of(facts, refusals.on_the_host(facts, unfit)))
