@@ -1,7 +1,7 @@
 """MIGraphX's known problems and their repairs, one file each. This is what such a file is written with."""
 
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
-from rocmfix.rules.operators import detector, is_op, repair, saying, unknown, unknown_pattern
+from rocmfix.rules.operators import detector, is_op, precaution, repair, saying, unknown, unknown_pattern
 from rocmfix.rules.rule import Deployment, Detector, Repair, Replacement, Rewrite, Rule, Symptom
 from rocmfix.rules.site import Site
 
@@ -20,6 +20,7 @@ __all__ = [
     "Value",
     "detector",
     "is_op",
+    "precaution",
     "repair",
     "saying",
     "unknown",

@@ -73,10 +73,16 @@ class Value:
         return tuple(self.dim(axis) for axis in range(self.rank))
 
     def dim(self, axis: int) -> int:
-        size = self.spec.shape[axis] if self.rank and self.spec and self.spec.shape else None
-        if not isinstance(size, int):
+        size = self.fixed_dim(axis) if self.rank else None
+        if size is None:
             raise Refusal(f"it needs a fixed size for axis {axis} of '{self.name}'", Remedy.OTHER_FLAGS)
         return size
+
+    def fixed_dim(self, axis: int) -> int | None:
+        """It never refuses."""
+        shape = (self.spec and self.spec.shape) or ()
+        size = shape[axis] if -len(shape) <= axis < len(shape) else None
+        return size if isinstance(size, int) else None
 
     @cached_property
     def constant(self) -> Array | None:

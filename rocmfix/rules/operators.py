@@ -1,6 +1,7 @@
 """Which operator a node is. A vendor's operator may share a standard one's name, and not its meaning."""
 
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 
 from rocmfix.rules.builder import Builder, Refusal
 from rocmfix.rules.rule import Detector, Repair, Replacement, Rewrite, Symptom
@@ -40,6 +41,7 @@ def repair(
     domains: tuple[str, ...] = ("",),
     *,
     where: Callable[[Site], object] | None = None,
+    is_precaution: bool = False,
 ) -> Repair:
     """A repair that refuses the operators of other domains, and is not meant for a node that fails `where`."""
 
@@ -50,4 +52,7 @@ def repair(
             raise Refusal
         return rewrite(site, b)
 
-    return Repair(ops, guarded, description)
+    return Repair(ops, guarded, description, is_precaution=is_precaution)
+
+
+precaution = partial(repair, is_precaution=True)

@@ -63,10 +63,7 @@ def is_fixed(site: Site, value: Value) -> bool:
 
 def maker_of(site: Site, value: Value) -> Site | None:
     """The node that computes the tensor, looking past casts and changes of shape."""
-    maker = site.producer(value)
-    while maker and is_op(maker, *_KEEPS_ORDER):
-        maker = site.producer(maker.input(0))
-    return maker
+    return site.producer(site.behind(value, _KEEPS_ORDER))
 
 
 def subtracts_its_mean(site: Site) -> bool:
@@ -76,7 +73,7 @@ def subtracts_its_mean(site: Site) -> bool:
 
 def is_same(site: Site, first: Value, second: Value) -> bool:
     """Whether they are one tensor, but for casts and changes of shape."""
-    return _before_reshaping(site, first) == _before_reshaping(site, second)
+    return site.behind(first, _KEEPS_ORDER).name == site.behind(second, _KEEPS_ORDER).name
 
 
 def fed_from(site: Site, value: Value) -> Value | None:
@@ -134,12 +131,6 @@ def _shifted_by(site: Site) -> list[Value]:
     if site.op_type == "MatMul" and (weights := maker_of(site, site.input(0))) and is_op(weights, "Softmax"):
         return [site.input(1)]  # attention takes a weighted mean of its values
     return _handed_on(site)
-
-
-def _before_reshaping(site: Site, value: Value) -> str:
-    while (maker := site.producer(value)) and is_op(maker, *_KEEPS_ORDER):
-        value = maker.input(0)
-    return value.name
 
 
 def _comes_from_outside(site: Site, value: Value) -> bool:

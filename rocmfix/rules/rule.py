@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from rocmfix.findings import Difference, Severity
 from rocmfix.rules.builder import Builder, Value
@@ -68,6 +69,8 @@ class Repair:
     """It accepts many nodes that it does not help, so only a trial tells."""
     exposes: bool = False
     """It leaves the user's own nodes in the open, so MIGraphX judges them in the whole model, each under its name."""
+    is_precaution: bool = False
+    """It is also made wherever the problem is predicted, because a run that passes does not rule it out."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -90,15 +93,19 @@ class Rule:
     log_pattern: str | None = None
     """A regular expression for MIGraphX's words, to recognise the problem in a log from another machine."""
     repairs: tuple[Repair, ...] = ()
-    precautions: tuple[Repair, ...] = ()
-    """Made wherever the problem is predicted, because a run that passes does not rule it out."""
+    only_precautions: tuple[Repair, ...] = ()
+    """Precautions that are not tried on a blamed node."""
     needs_precaution: Callable[[Site], str | None] | None = None
-    """Why they are made at a node where the problem is not ruled out, though it is too unlikely for a warning."""
+    """Why precautions are made at a node where the problem is too unlikely, or too small, for a warning."""
     mended_by_freezing: bool = False
     mended_by_barriers: bool = False
     """The search that needs no rule mends it."""
     spans_nodes: bool = False
     """It is about a pattern of nodes, so it is asked about each node of a group that fails only together."""
+
+    @cached_property
+    def precautions(self) -> tuple[Repair, ...]:
+        return (*(each for each in self.repairs if each.is_precaution), *self.only_precautions)
 
     @property
     def sections(self) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -136,6 +136,12 @@ class Site:
     def producer(self, value: Value) -> Site | None:
         index = self.model.producer.get(value.name)
         return None if index is None else Site(self.facts, index, self.builder)
+
+    def behind(self, value: Value, ops: Container[str]) -> Value:
+        """The tensor that it is made of, back through the first inputs of these operators."""
+        while (maker := self.producer(value)) and not maker.domain and maker.op_type in ops:
+            value = maker.input(0)
+        return value
 
     def consumers(self, position: int = 0) -> list[Site]:
         readers = dict.fromkeys(self.model.consumers.get(self.node.output[position], ()))

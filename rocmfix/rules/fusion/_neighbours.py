@@ -19,10 +19,7 @@ def is_folded(site: Site, value: Value) -> bool:
 
 def maker(site: Site, value: Value) -> Site | None:
     """The node that computes it at run time, through any Identity."""
-    source = None if is_folded(site, value) else site.producer(value)
-    while source and is_op(source, "Identity"):
-        source = source.producer(source.input(0))
-    return source
+    return None if is_folded(site, value) else site.producer(site.behind(value, {"Identity"}))
 
 
 def only_reader(site: Site, position: int = 0) -> Site | None:

@@ -1,9 +1,22 @@
-from onnx import GraphProto, helper
+from onnx import GraphProto
 
 from rocmfix.graph.protos import bodies
-from rocmfix.rules import Builder, Deployment, Refusal, Repair, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import (
+    Builder,
+    Deployment,
+    Refusal,
+    Repair,
+    Rule,
+    Site,
+    Symptom,
+    Value,
+    detector,
+    is_op,
+    precaution,
+)
 from rocmfix.rules.barriers import lightest
-from rocmfix.rules.structure._rebuild import BodyBuilder
+from rocmfix.rules.shapes.layout import packed
+from rocmfix.rules.structure._rebuild import rebuilt_if
 from rocmfix.rules.structure.nested_control_flow import compute_both
 
 
@@ -37,15 +50,9 @@ def _returned(branch: GraphProto) -> list[str]:
 def own_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
         raise Refusal
-    node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
-    for name, branch in bodies(site.node).items():
-        body = BodyBuilder(site)
-        results = [lightest(body.b, each) for each in body.play(branch, [])]
-        node.attribute.append(helper.make_attribute(name, body.finish(results)))
-    return b.emit(node, site.inputs)
+    return rebuilt_if(site, b, lambda inner, result: packed(inner, lightest(inner, result)))
 
 
-_OWN_RESULTS = repair(("If",), own_results, "have each branch compute its results")
 RULE = Rule(
     code="branch-returns-outer",
     title="A branch of an If returns a tensor from outside",
@@ -59,10 +66,9 @@ RULE = Rule(
     detect=detector(("If",), detect),
     log_pattern=r"Dangling reference in module",
     repairs=(
-        _OWN_RESULTS,
+        precaution(("If",), own_results, "have each branch compute its results"),
         Repair(("If",), compute_both, "compute both branches and select", speculative=True),
     ),
     predict=predict,
-    precautions=(_OWN_RESULTS,),
     spans_nodes=True,
 )

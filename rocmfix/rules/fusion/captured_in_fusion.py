@@ -49,7 +49,6 @@ def copy_inside(site: Site, b: Builder) -> list[Value]:
     return b.emit(node, site.inputs)
 
 
-_COPY_INSIDE = Repair(CONTROL_FLOW, copy_inside, "have its body copy what it reads from outside", speculative=True)
 RULE = Rule(
     code="captured-in-fusion",
     title="A fused kernel in a body reads a tensor from outside",
@@ -61,10 +60,15 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` has the body copy each such tensor first. If that fails, it unrolls a Loop.",
     detect=detector(CONTROL_FLOW, detect),
     repairs=(
-        _COPY_INSIDE,
+        Repair(
+            CONTROL_FLOW,
+            copy_inside,
+            "have its body copy what it reads from outside",
+            speculative=True,
+            is_precaution=True,
+        ),
         Repair(("Loop",), flatten, "unroll the loop", speculative=True),
     ),
     predict=predict,
-    precautions=(_COPY_INSIDE,),
     spans_nodes=True,
 )

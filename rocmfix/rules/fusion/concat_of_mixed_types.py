@@ -1,5 +1,5 @@
 from rocmfix.graph.operator_classes import COMPARISONS
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import clashing_inputs
 from rocmfix.rules.hazard import predictor
@@ -40,7 +40,6 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     return with_inputs(site, b, {x.name: lightest(b, x) for x in _clashing(site)})
 
 
-_REPAIRS = (repair(("Concat",), rewrite, "keep the nodes that make its inputs apart", where=_clashing),)
 RULE = Rule(
     code="concat-of-mixed-types",
     title="A Concat joins Casts that start from different types",
@@ -53,7 +52,6 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` puts a barrier after every second such node, so that no two neighbours look alike.",
     detect=detector(("Concat",), detect),
     predict=predictor(("Concat",), _fault, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("Concat",), rewrite, "keep the nodes that make its inputs apart", where=_clashing),),
     spans_nodes=True,
 )

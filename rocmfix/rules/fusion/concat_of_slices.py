@@ -1,7 +1,7 @@
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, precaution
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import maker, movable_maker, only_reader
 from rocmfix.rules.hazard import pattern_detector, predictor
@@ -26,18 +26,12 @@ class _Part(NamedTuple):
     """The operators between the slice and the Concat. Where all parts share them, the optimizer moves them away."""
 
 
-def _size(value: Value, axis: int) -> int | None:
-    shape = value.spec.shape if value.spec else None
-    size = shape[axis] if shape and axis < len(shape) else None
-    return size if isinstance(size, int) else None
-
-
 def _pieces(cutter: Site, axis: int) -> dict[str, _Piece]:
     """The outputs of a Split or a Slice along that axis alone."""
-    if not is_op(cutter, "Split", "Slice") or (length := _size(whole := cutter.input(0), axis)) is None:
+    if not is_op(cutter, "Split", "Slice") or (length := (whole := cutter.input(0)).fixed_dim(axis)) is None:
         return {}
     if cutter.op_type == "Split":
-        lengths = [_size(cutter.value(name), axis) or 0 for name in cutter.node.output]
+        lengths = [cutter.value(name).fixed_dim(axis) or 0 for name in cutter.node.output]
         spans = pairwise(accumulate(lengths, initial=0)) if cutter.attr("axis") % whole.rank == axis else ()
         return {name: _Piece(whole.name, *span) for name, span in zip(cutter.node.output, spans, strict=False)}
     starts, ends, axes, steps = (_argument(cutter, name) for name in ("starts", "ends", "axes", "steps"))
@@ -61,8 +55,8 @@ def _parts(site: Site, given: Value, value: Value, axis: int, levels: int = _MOS
     while (source := movable_maker(site, value)) and sizes(source.input(0)) == sizes(value):
         applied.append(source.op_type)
         value = source.input(0)
-    while (source := site.producer(value)) and is_op(source, "Identity"):
-        value = source.input(0)
+    value = site.behind(value, {"Identity"})
+    source = site.producer(value)
     return [_Part(given, _pieces(source, axis).get(value.name) if source else None, tuple(applied))]
 
 
@@ -76,7 +70,7 @@ def _all_pieces(site: Site, whole: str, axis: int) -> list[_Piece]:
                     return []
                 found.add(piece)
     pieces = sorted(found)
-    edges = [0, *(edge for piece in pieces for edge in (piece.start, piece.end)), _size(site.value(whole), axis)]
+    edges = [0, *(edge for piece in pieces for edge in (piece.start, piece.end)), site.value(whole).fixed_dim(axis)]
     return pieces if len(pieces) > 1 and edges[::2] == edges[1::2] else []
 
 
@@ -110,7 +104,6 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     return with_inputs(site, b, {x.name: lightest(b, x) for x in dict.fromkeys(_misread(site))})
 
 
-_REPAIRS = (repair(("Concat",), rewrite, "hide the first slice from the optimizer", where=_misread),)
 RULE = Rule(
     code="concat-of-slices",
     title="A Concat repeats or interleaves slices",
@@ -123,7 +116,6 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` puts a barrier between the first slice and the Concat.",
     detect=pattern_detector(("Concat",), _fault),
     predict=predictor(("Concat",), _fault, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("Concat",), rewrite, "hide the first slice from the optimizer", where=_misread),),
     spans_nodes=True,
 )

@@ -111,7 +111,7 @@ RULE = Rule(
         on any target, even where the numbers were right. It has no repair if data decides the number of trips, or if
         a branch is unsafe to run when it is not taken.""",
     predict=predict,
-    precautions=(
+    only_precautions=(
         Repair(("If",), compute_both, "compute both branches and select", exposes=True),
         Repair(("Loop",), peel_last_trip, "take the last trip out of the loop", exposes=True),
         Repair(("Scan",), as_loop, "a Loop that gathers each step's inputs", exposes=True),

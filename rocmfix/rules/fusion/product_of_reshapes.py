@@ -1,7 +1,7 @@
 import math
 
 from rocmfix.graph.operator_classes import RESHAPES
-from rocmfix.rules import Builder, Refusal, Rule, Site, Value, is_op, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Value, is_op, precaution
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import maker
 from rocmfix.rules.hazard import pattern_detector, predictor
@@ -41,7 +41,6 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     return with_inputs(site, b, {second.name: lightest(b, second)})
 
 
-_REPAIRS = (repair(("MatMul",), rewrite, "keep the Reshapes before it"),)
 RULE = Rule(
     code="product-of-reshapes",
     title="A MatMul reads a Reshape that changes its columns",
@@ -54,7 +53,6 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` puts a barrier between the MatMul and the Reshape of its second input.",
     detect=pattern_detector(("MatMul",), _fault),
     predict=predictor(("MatMul",), _fault, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("MatMul",), rewrite, "keep the Reshapes before it"),),
     spans_nodes=True,
 )

@@ -71,7 +71,7 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` searches for the fewest barriers that stop the fusion. On `ref`, it copies the result.",
     detect=detect,
     predict=predict,
-    precautions=(repair(REDUCTIONS, copy_result, "copy its result in a kernel that is not fused"),),
+    only_precautions=(repair(REDUCTIONS, copy_result, "copy its result in a kernel that is not fused"),),
     spans_nodes=True,
     mended_by_barriers=True,
 )

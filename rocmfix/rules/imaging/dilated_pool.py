@@ -47,6 +47,6 @@ RULE = Rule(
         `ref` too.""",
     detect=detector(POOLS, _detect),
     predict=predictor(POOLS, _predict, in_gpu_pipeline=False),
-    precautions=(repair(POOLS, reduce_gathered, "gather the windows and reduce them along each axis"),),
+    only_precautions=(repair(POOLS, reduce_gathered, "gather the windows and reduce them along each axis"),),
     log_pattern=r"Unsupported dilations for pooling",
 )

@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from rocmfix.graph.operator_classes import CASTS, RESHAPES, VIEWS
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, maths, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, maths, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pads import fill_of, pads_of
 from rocmfix.rules.imaging._windows import sliding
@@ -84,9 +84,6 @@ def _predict(site: Site) -> str | None:
     return _message(site, padding, has_failed=False)
 
 
-_REPAIRS = (repair(_OPS, keep_apart, "keep it apart from the padding before it", where=_padding_before),)
-
-
 RULE = Rule(
     code="folded-pad",
     spans_nodes=True,
@@ -102,6 +99,5 @@ RULE = Rule(
         whatever the sample, unless the border cannot change the result, as with zeros between a Relu and a MaxPool.""",
     detect=detector(_OPS, _detect),
     predict=predictor(_OPS, _predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, keep_apart, "keep it apart from the padding before it", where=_padding_before),),
 )

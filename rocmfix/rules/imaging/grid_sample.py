@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.tensors import is_float
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._axes import as_float
 from rocmfix.rules.imaging._sampling import neighbours, sample
@@ -64,9 +64,6 @@ def _predict(site: Site) -> str | None:
     return f"In cubic mode, MIGraphX's {site.attr('padding_mode')} padding is wrong outside the image."
 
 
-_REPAIRS = (repair(("GridSample",), gather_neighbours, "gather and weight each position's neighbours"),)
-
-
 RULE = Rule(
     code="grid-sample",
     title="GridSample has a rank or mode that MIGraphX lacks",
@@ -81,6 +78,5 @@ RULE = Rule(
     detect=detector(("GridSample",), _detect),
     predict=predictor(("GridSample",), _predict),
     log_pattern=r"PARSE_GRID_SAMPLE: only 4-D inputs are supported|Unknown operator: GridSample\b",
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("GridSample",), gather_neighbours, "gather and weight each position's neighbours"),),
 )

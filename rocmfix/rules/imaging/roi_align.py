@@ -2,7 +2,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._axes import as_float, check_table, total
 from rocmfix.rules.imaging._sampling import clamp, neighbours, sample
@@ -58,9 +58,6 @@ def _predict(site: Site) -> str | None:
     return _MESSAGE if _is_half_pixel(site) else None
 
 
-_REPAIRS = (repair(("RoiAlign",), sample_bins, "gather and weight each bin's points, then reduce them"),)
-
-
 RULE = Rule(
     code="roi-align",
     title="RoiAlign is wrong for very small regions",
@@ -72,6 +69,5 @@ RULE = Rule(
         In `half_pixel` mode it does so wherever a region can be that small.""",
     detect=detector(("RoiAlign",), _detect),
     predict=predictor(("RoiAlign",), _predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("RoiAlign",), sample_bins, "gather and weight each bin's points, then reduce them"),),
 )

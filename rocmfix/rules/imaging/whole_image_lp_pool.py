@@ -1,4 +1,4 @@
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.imaging._pooling import pooled_axes
 
@@ -36,9 +36,6 @@ def _predict(site: Site) -> str | None:
     return _MESSAGE if _covers_the_image(site) and max(site.attr("strides", [1])) == 1 else None
 
 
-_REPAIRS = (repair(_OPS, reduce_to_norm, "compute the norm with a reduction", where=_covers_the_image),)
-
-
 RULE = Rule(
     code="whole-image-lp-pool",
     title="GlobalLpPool gives the maximum",
@@ -50,6 +47,5 @@ RULE = Rule(
     with_rocmfix="""`fix` computes the norm with a reduction. It does so on `ref` too.""",
     detect=detector(_OPS, _detect),
     predict=predictor(_OPS, _predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, reduce_to_norm, "compute the norm with a reduction", where=_covers_the_image),),
 )

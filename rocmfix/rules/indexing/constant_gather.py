@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.operator_classes import RESHAPES
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import numbered, packed
 
@@ -18,10 +18,8 @@ def _message(pattern: str) -> str:
 
 def _source(site: Site) -> Value | None:
     """The tensor before the reshape that MIGraphX sees ahead of the gather. Its parser adds one to GatherElements."""
-    source = x = site.input(0)
-    while (producer := site.producer(source)) and is_op(producer, *RESHAPES):
-        source = producer.input(0)
-    return source if source is not x or site.op_type == "GatherElements" else None
+    source = site.behind(site.input(0), RESHAPES)
+    return source if source is not site.input(0) or site.op_type == "GatherElements" else None
 
 
 def _mistaken_for(site: Site) -> str | None:
@@ -81,9 +79,6 @@ def _repeats_in_blocks(site: Site, shape: tuple[int, ...]) -> bool:
     return bool((indices == indices[np.ix_(*firsts)]).all())
 
 
-_REPAIRS = (repair(_OPS, add_an_axis, "gather with indices of another rank, then reshape", where=_mistaken_for),)
-
-
 RULE = Rule(
     code="constant-gather",
     spans_nodes=True,
@@ -99,6 +94,5 @@ RULE = Rule(
         does so on `ref` too.""",
     detect=detector(_OPS, _detect),
     predict=predictor(_OPS, _predict, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, add_an_axis, "gather with indices of another rank, then reshape", where=_mistaken_for),),
 )

@@ -72,5 +72,5 @@ RULE = Rule(
         Repair(("GatherElements",), gather_elements, "wrap negative indices and gather from the flattened tensor"),
         Repair(("GatherND",), gather_nd, "gather rows by their flat position"),
     ),
-    precautions=(repair(("GatherElements",), wrap_first, "wrap negative indices first"),),
+    only_precautions=(repair(("GatherElements",), wrap_first, "wrap negative indices first"),),
 )

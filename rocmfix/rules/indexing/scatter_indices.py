@@ -53,5 +53,5 @@ RULE = Rule(
     predict=predictor(("ScatterND",), predict),
     log_pattern=r"ScatterND: ranks of inputs don't match",
     repairs=(Repair(SCATTERS, plain_indices, "wrap negative indices first"),),
-    precautions=(repair(("ScatterND",), wrap_first, "wrap negative indices first"),),
+    only_precautions=(repair(("ScatterND",), wrap_first, "wrap negative indices first"),),
 )

@@ -1,7 +1,7 @@
 import math
 
 from rocmfix.graph.operator_classes import BROADCASTING, RESHAPES, UNARY, VIEWS
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, precaution
 from rocmfix.rules.barriers import gathered, with_inputs
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import sizes
@@ -70,9 +70,6 @@ def predict(site: Site) -> str | None:
     return None
 
 
-_REPAIRS = (repair(_OPS, rewrite, "copy its indices into plain order"),)
-
-
 RULE = Rule(
     code="strided-indices",
     title="GatherND and ScatterND misread transposed or sliced indices",
@@ -86,7 +83,6 @@ RULE = Rule(
         on `ref` too.""",
     detect=detector(_OPS, detect),
     predict=predictor(_OPS, predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, rewrite, "copy its indices into plain order"),),
     spans_nodes=True,
 )

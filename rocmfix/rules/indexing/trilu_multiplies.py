@@ -33,9 +33,6 @@ def predict(site: Site) -> str | None:
     return f"MIGraphX multiplies by a mask of 0 and 1, so an infinity from '{origin.name}' becomes NaN, and not 0."
 
 
-_REPAIRS = (Repair(("Trilu",), select, "select with Where instead of multiplying"),)
-
-
 RULE = Rule(
     code="trilu-multiplies",
     title="Trilu turns infinities into NaN",
@@ -49,6 +46,5 @@ RULE = Rule(
     detect=detector(("Trilu",), detect, ("", "com.microsoft")),
     predict=predictor(("Trilu",), predict, domains=("", "com.microsoft")),
     log_pattern=r"PARSE_TRILU: dynamic k not supported",
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(Repair(("Trilu",), select, "select with Where instead of multiplying", is_precaution=True),),
 )

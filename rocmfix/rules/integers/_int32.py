@@ -17,6 +17,7 @@ from rocmfix.rules.integers._formulas import fenced
 from rocmfix.rules.integers._integer import WORD, Integer
 from rocmfix.rules.maths import restated
 from rocmfix.rules.ranges.analysis import ValueRanges
+from rocmfix.rules.shapes.layout import is_empty
 
 SCATTER_ADDS_SINCE = 16
 
@@ -41,8 +42,7 @@ def can_join(site: Site, output: Value) -> bool:
 
 
 def _rows(value: Value) -> int | None:
-    rows = value.spec.shape[0] if value.spec and value.spec.shape and value.spec.size else None
-    return rows if isinstance(rows, int) else None
+    return None if is_empty(value) else value.fixed_dim(0)
 
 
 class _Mover:

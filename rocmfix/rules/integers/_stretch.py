@@ -97,6 +97,4 @@ def _links(site: Site) -> list[str]:
 
 def _has_long_axis(site: Site) -> bool:
     """Indices go through float32 too, which matters only here. A valid one fits int32."""
-    spec = site.input(0).spec
-    size = spec.shape[site.attr("axis")] if spec and spec.shape else None
-    return isinstance(size, int) and EXACT_IN_FLOAT32 < size < 2**31
+    return EXACT_IN_FLOAT32 < (site.input(0).fixed_dim(site.attr("axis")) or 0) < 2**31

@@ -1,5 +1,5 @@
 from rocmfix.graph.operator_classes import BITWISE, CASTS
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import SCATTER_ADDS_SINCE, in_int32
@@ -66,8 +66,6 @@ def before_scatter_adds(site: Site, b: Builder) -> dict[str, Value]:
     return rewrite(site, b, may_round_outputs=True)
 
 
-_REPAIRS = tuple(repair(_OPERATORS, each, "compute the integers in int32") for each in (rewrite, before_scatter_adds))
-
 RULE = Rule(
     code="gpu-integers-as-floats",
     title="On a GPU, int64 arithmetic is done in floating point",
@@ -84,7 +82,8 @@ RULE = Rule(
     detect=detector(_OPERATORS, detect),
     log_pattern=r"BITWISE_AND: only supports integral types",
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=tuple(
+        precaution(_OPERATORS, each, "compute the integers in int32") for each in (rewrite, before_scatter_adds)
+    ),
     spans_nodes=True,
 )

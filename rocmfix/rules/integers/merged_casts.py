@@ -3,7 +3,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from rocmfix.graph.operator_classes import CASTS, COMPARISONS, ELEMENTWISE, RESHAPES
-from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.fusion._neighbours import only_operand
 from rocmfix.rules.integers._formulas import BYTES_ADD_SINCE, cut_to, fenced, from_bool, is_emulated
 from rocmfix.rules.integers._stretch import has_moved
@@ -76,8 +76,6 @@ def rewrite(site: Site, b: Builder) -> Value:
     return fenced(b.cast(x, target))
 
 
-_REPAIRS = (repair(CASTS, rewrite, "keep the optimizer from moving the cast", where=_can_fence),)
-
 RULE = Rule(
     code="cast-optimized-away",
     title="The optimizer drops or moves a Cast",
@@ -91,7 +89,6 @@ RULE = Rule(
         and MIGraphX carries no conversion across it.""",
     detect=detector(CASTS, detect),
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(CASTS, rewrite, "keep the optimizer from moving the cast", where=_can_fence),),
     spans_nodes=True,
 )

@@ -2,7 +2,21 @@ import numpy as np
 
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.operator_classes import MEANS
-from rocmfix.rules import Builder, Refusal, Rewrite, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
+from rocmfix.rules import (
+    Builder,
+    Refusal,
+    Rewrite,
+    Rule,
+    Site,
+    Symptom,
+    Value,
+    detector,
+    is_op,
+    maths,
+    origins,
+    precaution,
+    repair,
+)
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.numeric import normalization_form as written_out
@@ -97,10 +111,9 @@ def mean_of_squares(site: Site, b: Builder) -> Value:
 
 
 _CENTRING = "subtract the mean before squaring"
-_REPAIRS = (
+_WRITTEN_OUT = (
     *(repair((op,), rewrite, _CENTRING) for op, rewrite in _STANDARD.items()),
     *(repair((op,), rewrite, _CENTRING, ("com.microsoft",)) for op, rewrite in _MICROSOFT.items()),
-    repair(MEANS, mean_of_squares, _CENTRING),
 )
 
 RULE = Rule(
@@ -117,7 +130,7 @@ RULE = Rule(
         within -1..1 from `--value` rules an input out.""",
     detect=detector(_OPS, detect, _DOMAINS),
     predict=predictor(_OPS, predict, domains=_DOMAINS),
-    repairs=_REPAIRS[-1:],
-    precautions=_REPAIRS,
+    repairs=(precaution(MEANS, mean_of_squares, _CENTRING),),
+    only_precautions=_WRITTEN_OUT,
     spans_nodes=True,
 )

@@ -1,7 +1,7 @@
 import numpy as np
 
 from rocmfix.graph.operator_classes import CASTS
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, maths, origins, precaution
 from rocmfix.rules.evidence import leaves_range
 from rocmfix.rules.hazard import predictor
 
@@ -43,9 +43,6 @@ def _is_restored(site: Site) -> bool:
     return sign is not None and is_op(sign, "Sign")
 
 
-_REPAIRS = (repair(CASTS, rewrite, "restore infinities after the cast", where=_can_clamp),)
-
-
 RULE = Rule(
     code="cast-clamps-infinity",
     title="A Cast turns infinity into a finite number",
@@ -58,6 +55,5 @@ RULE = Rule(
         infinite or very large constant, reaches the cast.""",
     detect=detector(CASTS, detect),
     predict=predictor(CASTS, predict, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(CASTS, rewrite, "restore infinities after the cast", where=_can_clamp),),
 )

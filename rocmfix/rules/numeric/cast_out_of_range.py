@@ -2,7 +2,7 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.graph.operator_classes import CASTS
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import cut_to
@@ -41,9 +41,6 @@ def predict(site: Site) -> str | None:
     return f"A value may not fit {target}. MIGraphX would clamp it, where ONNX Runtime wraps it around."
 
 
-_REPAIRS = (repair(CASTS, rewrite, "wrap around in a wider integer type", where=_is_to_short_integer),)
-
-
 RULE = Rule(
     code="cast-out-of-range",
     title="A float does not fit the integer type that it is cast to",
@@ -55,6 +52,5 @@ RULE = Rule(
         the cast alone where the values are known to fit, as after a Clip.""",
     detect=detector(CASTS, detect),
     predict=predictor(CASTS, predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(CASTS, rewrite, "wrap around in a wider integer type", where=_is_to_short_integer),),
 )

@@ -2,7 +2,7 @@ import numpy as np
 
 from rocmfix.graph import tensors
 from rocmfix.graph.operator_classes import CASTS, MOVES
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import is_emulated
 from rocmfix.rules.integers._whole import may_have_fraction
@@ -60,9 +60,6 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     return predictor(CASTS, hazard)(site, deployment)
 
 
-_REPAIRS = (repair(CASTS, rewrite, "compare with zero"),)
-
-
 RULE = Rule(
     code="cast-to-bool",
     title="Cast to bool truncates",
@@ -76,7 +73,6 @@ RULE = Rule(
         the result is used in a way that is right anyway.""",
     detect=detector(CASTS, detect),
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(CASTS, rewrite, "compare with zero"),),
     spans_nodes=True,
 )

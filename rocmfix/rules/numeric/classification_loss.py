@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, maths, precaution
 from rocmfix.rules.hazard import predictor
 
 _LOSSES = ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
@@ -47,9 +47,6 @@ def predict(site: Site) -> str | None:
     return f"MIGraphX's {site.op_type} can be wrong once a label equals ignore_index."
 
 
-_REPAIRS = (repair(_LOSSES, rewrite, "gather each label's score and reduce"),)
-
-
 RULE = Rule(
     code="classification-loss",
     title="The loss operators are wrong in most forms",
@@ -62,6 +59,5 @@ RULE = Rule(
         since a sample may hold no such label.""",
     detect=detector(_LOSSES, detect),
     predict=predictor(_LOSSES, predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_LOSSES, rewrite, "gather each label's score and reduce"),),
 )

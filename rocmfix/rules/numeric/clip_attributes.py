@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.interval import Interval
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.hazard import predictor
 
 _ONE_BOUND = "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
@@ -42,9 +42,6 @@ def predict(site: Site) -> str | None:
     return None if site.range_of(site.input(0)).is_within(kept) else _ONE_BOUND
 
 
-_REPAIRS = (repair(("Clip",), rewrite, "spell out both bounds"),)
-
-
 RULE = Rule(
     code="clip-attributes",
     title="Clip below opset 11 is misread",
@@ -56,6 +53,5 @@ RULE = Rule(
         bound.""",
     detect=detector(("Clip",), detect),
     predict=predictor(("Clip",), predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("Clip",), rewrite, "spell out both bounds"),),
 )

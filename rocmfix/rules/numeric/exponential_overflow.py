@@ -2,7 +2,7 @@ import math
 
 import numpy as np
 
-from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, maths, origins, precaution
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import sizes
@@ -91,14 +91,6 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     return predictor(_REASONS, _overflow, in_gpu_pipeline=site.op_type != "LogSoftmax")(site, deployment)
 
 
-_REPAIRS = (
-    repair(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
-    repair(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
-    repair(("Softplus",), softplus, "take exp of negative values only"),
-    repair(("Selu",), selu, "scale an Elu"),
-)
-
-
 RULE = Rule(
     code="exponential-overflow",
     title="A formula with exp overflows on large values",
@@ -112,6 +104,10 @@ RULE = Rule(
         GPU. On `ref` it is repaired where an input or a large constant reaches it.""",
     detect=detector(_REASONS, detect),
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(
+        precaution(("ReduceLogSumExp",), log_sum_exp, "subtract the maximum first"),
+        precaution(("LogSoftmax",), log_softmax, "subtract the log of the sum"),
+        precaution(("Softplus",), softplus, "take exp of negative values only"),
+        precaution(("Selu",), selu, "scale an Elu"),
+    ),
 )

@@ -1,7 +1,7 @@
 import math
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, maths, origins, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, maths, origins, precaution
 from rocmfix.rules.hazard import predictor
 
 _OPPOSITES = {"GreaterOrEqual": "Less", "LessOrEqual": "Greater"}
@@ -51,9 +51,6 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     return equality(site, deployment) or predictor(_OPPOSITES, _true_for_nan)(site, deployment)
 
 
-_REPAIRS = (repair(("Equal", *_OPPOSITES), rewrite, "compare by Less, Greater and IsNaN"),)
-
-
 RULE = Rule(
     code="float-comparison",
     title="Comparisons are wrong for infinity, NaN and neighbouring floats",
@@ -66,6 +63,5 @@ RULE = Rule(
         `--value` range, or a constant infinity or NaN, reaches the node. A GPU's Equal is right.""",
     detect=detector(("Equal", *_OPPOSITES), detect),
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("Equal", *_OPPOSITES), rewrite, "compare by Less, Greater and IsNaN"),),
 )

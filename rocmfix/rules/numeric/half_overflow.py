@@ -57,7 +57,7 @@ RULE = Rule(
     detect=detect,
     predict=predict,
     repairs=(WIDENING,),
-    precautions=(Repair(ENDS, widen_risk, "compute it, and the sum that it reads, in float32", exposes=True),),
+    only_precautions=(Repair(ENDS, widen_risk, "compute it, and the sum that it reads, in float32", exposes=True),),
     needs_precaution=needs_precaution,
     spans_nodes=True,
 )

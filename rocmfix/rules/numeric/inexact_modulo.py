@@ -1,7 +1,7 @@
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.integers._formulas import remainder, with_sign_of
@@ -53,9 +53,6 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     return predictor(("Mod",), hazard)(site, deployment)
 
 
-_REPAIRS = (repair(("Mod",), rewrite, "take the truncated remainder and correct its sign"),)
-
-
 RULE = Rule(
     code="inexact-modulo",
     title="Mod is wrong for large integers and at the edges of floats",
@@ -70,6 +67,5 @@ RULE = Rule(
     detect=detector(("Mod",), detect),
     predict=predict,
     log_pattern=r"Mod operator with float args and fmod=0",
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("Mod",), rewrite, "take the truncated remainder and correct its sign"),),
 )

@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph import tensors
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, origins, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, maths, origins, precaution
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import is_empty
@@ -92,8 +92,6 @@ def rank_finite_scores(site: Site, b: Builder) -> list[Value]:
     return results
 
 
-_REPAIRS = (repair(_OPS, rank_finite_scores, "rank scores that stay inside their type"),)
-
 RULE = Rule(
     code="infinite-scores",
     title="TopK, ArgMax and ArgMin give a false index for masked scores",
@@ -109,6 +107,5 @@ RULE = Rule(
         the indices, it also does so where an input with no `--value` range reaches them.""",
     detect=detector(_OPS, detect),
     predict=predictor(_OPS, predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, rank_finite_scores, "rank scores that stay inside their type"),),
 )

@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.operator_classes import SUMS
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, repair
+from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, maths, precaution
 from rocmfix.rules.evidence import leaves_range
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.ranges.formulas import LARGEST_FLOAT
@@ -49,9 +49,6 @@ def predict(site: Site) -> str | None:
     return f"MIGraphX keeps {site.op_type}'s sum in float16, which ends at 65504."
 
 
-_REPAIRS = (repair(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),)
-
-
 RULE = Rule(
     code="reduction-edge-case",
     title="A reduction overflows float16, or has nothing to reduce",
@@ -64,6 +61,5 @@ RULE = Rule(
         the sum overflow.""",
     detect=detector(_OF_NOTHING, detect),
     predict=predictor(("ReduceL2", "ReduceLogSum"), predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(tuple(_OF_NOTHING), rewrite, "reduce in float32, or not at all"),),
 )

@@ -38,13 +38,6 @@ def _sum(b: Builder, x: Value, axes: list[int], keepdims: int = 1) -> Value:
     return b.ReduceSum(b.cast(x, np.int32), axes=axes, keepdims=keepdims)
 
 
-def _depth(rows: Value, columns: Value) -> int | None:
-    for x, axis in ((rows, -1), (columns, -2)):
-        if x.spec and x.spec.shape and isinstance(size := x.spec.shape[axis], int):
-            return size
-    return None
-
-
 def single(b: Builder, x: Value) -> Value:
     """As a scalar if it has one element, so that broadcasting adds no axis."""
     is_single = x.spec is not None and x.spec.dims is not None and x.spec.size == 1
@@ -63,7 +56,7 @@ def integer_matmul(b: Builder, left: Value, right: Value, left_zero: Value | Non
     columns = _signed(b, unsqueezed(b, right, [1] if right.rank == 1 else []), right_zero)
     product = b.MatMulInteger(rows.data, columns.data)
     # Run-time sums are products with ones. The GPU pipeline fuses a ReduceSum with the wider Sub, and gets it wrong.
-    depth = _depth(rows.data, columns.data)
+    depth = rows.data.fixed_dim(-1) or columns.data.fixed_dim(-2)
     if columns.zero:
         ones = np.ones((depth, 1), np.int8) if depth else None
         totals = _sum(b, rows.data, [rows.data.rank - 1]) if ones is None else b.MatMulInteger(rows.data, ones)

@@ -4,7 +4,7 @@ import numpy as np
 
 from rocmfix.graph.operator_classes import REDUCTIONS
 from rocmfix.graph.quantization import DEQUANTIZING, QUANTIZING
-from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, precaution
 from rocmfix.rules.barriers import gathered, with_inputs
 from rocmfix.rules.fusion._neighbours import POINTWISE, is_folded, only_operand
 from rocmfix.rules.hazard import pattern_detector, predictor
@@ -83,7 +83,6 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     return [gathered(b, result) for result in with_inputs(site, b, {})]
 
 
-_REPAIRS = (repair(_OPS, rewrite, "copy its narrow side in a kernel that is not fused", where=_spoiled),)
 RULE = Rule(
     code="cast-beside-quantization",
     title="A Cast changes the types of the quantization beside it",
@@ -97,7 +96,6 @@ RULE = Rule(
     with_rocmfix="`fix` ends the chain with a copy.",
     detect=pattern_detector(_OPS, _fault),
     predict=predictor(_OPS, _fault),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, rewrite, "copy its narrow side in a kernel that is not fused", where=_spoiled),),
     spans_nodes=True,
 )

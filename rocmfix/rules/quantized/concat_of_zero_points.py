@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, precaution
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import clashing_inputs, maker, only_reader
 from rocmfix.rules.hazard import pattern_detector, predictor
@@ -61,10 +61,6 @@ def keep_apart(site: Site, b: Builder) -> list[Value]:
     return with_inputs(site, b, {x.name: lightest(b, x) for x in _clashing(site)})
 
 
-_REPAIRS = (
-    repair(("Concat",), keep_apart, "keep its inputs' zero points apart", where=_clashing),
-    repair(("DequantizeLinear",), dequantize, "write its arithmetic out", where=_is_merged_with_plain_slice),
-)
 RULE = Rule(
     code="concat-of-zero-points",
     title="A Concat of DequantizeLinear nodes loses a zero point",
@@ -77,7 +73,9 @@ RULE = Rule(
     with_rocmfix="`rocmfix fix` puts a barrier between the two kinds of input, or writes the arithmetic out.",
     detect=pattern_detector(("Concat", "DequantizeLinear"), _fault),
     predict=predictor(("Concat", "DequantizeLinear"), _fault, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(
+        precaution(("Concat",), keep_apart, "keep its inputs' zero points apart", where=_clashing),
+        precaution(("DequantizeLinear",), dequantize, "write its arithmetic out", where=_is_merged_with_plain_slice),
+    ),
     spans_nodes=True,
 )

@@ -145,7 +145,6 @@ def _again(site: Site, b: Builder, inputs: list[Value | None]) -> Value:
     return Value(b, levels.name, site.output().spec)
 
 
-_REPAIRS = (Repair(QUANTIZING, rewrite, "keep each quantization that MIGraphX would delete", exposes=True),)
 RULE = Rule(
     code="deleted-quantization",
     title="The GPU pipeline deletes a quantization, and its clipping with it",
@@ -163,7 +162,10 @@ RULE = Rule(
         QuantizeLinear, which is exact, and MIGraphX no longer sees a pair. Products in int8 stay in int8.""",
     detect=detect,
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(
+        Repair(
+            QUANTIZING, rewrite, "keep each quantization that MIGraphX would delete", exposes=True, is_precaution=True
+        ),
+    ),
     spans_nodes=True,
 )

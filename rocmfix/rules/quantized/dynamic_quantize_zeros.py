@@ -1,4 +1,4 @@
-from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.evidence import sample_of
 from rocmfix.rules.quantized._integers import dynamically_quantized
 
@@ -31,7 +31,6 @@ def rewrite(site: Site, b: Builder) -> list[Value]:
     return dynamically_quantized(b, site.input(0))
 
 
-_REPAIRS = (repair(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),)
 RULE = Rule(
     code="dynamic-quantize-zeros",
     title="DynamicQuantizeLinear divides by zero",
@@ -42,6 +41,5 @@ RULE = Rule(
     with_rocmfix="`fix` writes the formula out, with a scale of 1 for an empty range.",
     detect=detector(("DynamicQuantizeLinear",), detect),
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(("DynamicQuantizeLinear",), rewrite, "write the formula out and guard the empty range"),),
 )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.quantized._integers import integer_conv, integer_matmul
 
 _OPS = ("MatMulInteger", "ConvInteger")
@@ -36,7 +36,6 @@ def rewrite(site: Site, b: Builder) -> Value:
     return integer_matmul(b, *operands) if site.op_type == "MatMulInteger" else integer_conv(site, b, *operands)
 
 
-_REPAIRS = (repair(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32", where=_has_offset),)
 RULE = Rule(
     code="integer-zero-point",
     title="Integer products mishandle uint8 and zero points",
@@ -50,6 +49,7 @@ RULE = Rule(
         also works with one zero point for each row, column or channel. The weights stay at 8 bits.""",
     detect=detector(_OPS, detect),
     predict=predict,
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(
+        precaution(_OPS, rewrite, "multiply in int8 and correct for the zero points in int32", where=_has_offset),
+    ),
 )

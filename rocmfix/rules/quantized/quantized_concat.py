@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Value, is_op, repair
+from rocmfix.rules import Builder, Rule, Site, Value, is_op, precaution
 from rocmfix.rules.fusion._neighbours import POINTWISE, maker, only_reader
 from rocmfix.rules.hazard import pattern_detector, predictor
 from rocmfix.rules.quantized._pairs import is_deleted
@@ -24,7 +24,6 @@ def rewrite(site: Site, b: Builder) -> Value:
     return b.QuantizeLinear(site.input(0), site.input(1), zero, **site.given)
 
 
-_REPAIRS = (repair(_OPS, rewrite, "spell out its zero point", where=_fault),)
 RULE = Rule(
     code="quantized-concat",
     title="A QuantizeLinear with no zero point reads a Concat",
@@ -35,7 +34,6 @@ RULE = Rule(
     with_rocmfix="`fix` gives the node a zero point of 0.",
     detect=pattern_detector(_OPS, _fault),
     predict=predictor(_OPS, _fault, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, rewrite, "spell out its zero point", where=_fault),),
     spans_nodes=True,
 )

@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.fusion._neighbours import is_folded
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.quantized.quantize_form import DOMAINS, dequantize, quantize
@@ -33,7 +33,6 @@ def rewrite(site: Site, b: Builder) -> Value:
     return quantize(site, b) if site.op_type == "QuantizeLinear" else dequantize(site, b)
 
 
-_REPAIRS = (repair(_OPS, rewrite, "write its arithmetic out in float32", DOMAINS, where=_fault),)
 RULE = Rule(
     code="wide-quantization",
     title="Quantizing to 16 bits neither rounds nor saturates",
@@ -46,7 +45,6 @@ RULE = Rule(
     with_rocmfix="`fix` writes the arithmetic out in float32.",
     detect=detector(_OPS, detect, DOMAINS),
     predict=predictor(_OPS, _fault, domains=DOMAINS),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, rewrite, "write its arithmetic out in float32", DOMAINS, where=_fault),),
     spans_nodes=True,
 )

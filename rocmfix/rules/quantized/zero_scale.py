@@ -1,4 +1,4 @@
-from rocmfix.rules import Rule, Site, Symptom, detector, repair
+from rocmfix.rules import Rule, Site, Symptom, detector, precaution
 from rocmfix.rules.fusion._neighbours import is_folded
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.quantized.quantize_form import DOMAINS, dequantize
@@ -17,7 +17,6 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     return _fault(site) if is_compile_failure else None
 
 
-_REPAIRS = (repair(_OPS, dequantize, "write its arithmetic out", DOMAINS, where=_fault),)
 RULE = Rule(
     code="zero-scale",
     title="DequantizeLinear with a scale of 0 does not compile",
@@ -29,7 +28,6 @@ RULE = Rule(
     with_rocmfix="`fix` writes the arithmetic out, so that MIGraphX simplifies it before it makes kernels.",
     detect=detector(_OPS, detect, DOMAINS),
     predict=predictor(_OPS, _fault, in_gpu_pipeline=False, domains=DOMAINS),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(precaution(_OPS, dequantize, "write its arithmetic out", DOMAINS, where=_fault),),
     spans_nodes=True,
 )

@@ -78,18 +78,12 @@ def index_bounds(facts: GraphFacts, node: NodeProto) -> Iterator[tuple[str, Inte
         sizes = indexed_sizes(facts, node)
         yield node.input[1], Interval(-max(sizes), max(sizes) - 1) if sizes else INT32
     elif node.op_type == "ReverseSequence" and len(node.input) > 1:
-        if steps := _size(facts, node.input[0], protos.attributes(node).get("time_axis", 0)):
+        if steps := facts.value(node.input[0]).fixed_dim(protos.attributes(node).get("time_axis", 0)):
             yield node.input[1], Interval(0, steps)
     else:
         for index, table in _TABLES.get((protos.domain_of(node), node.op_type), {}).items():
-            if max(index, table) < len(node.input) and (rows := _size(facts, node.input[table], 0)):
+            if max(index, table) < len(node.input) and (rows := facts.value(node.input[table]).fixed_dim(0)):
                 yield node.input[index], Interval(0, rows - 1)
-
-
-def _size(facts: GraphFacts, name: str, axis: int) -> int | None:
-    spec = facts.spec(name)
-    size = spec.shape[axis] if spec and spec.shape and axis < len(spec.shape) else None
-    return size if isinstance(size, int) else None
 
 
 def _is_run_time_integer(facts: GraphFacts, name: str) -> bool:

@@ -84,8 +84,6 @@ def _outputs(site: Site) -> list[Value]:
     return [site.output(position) for position in range(len(site.node.output)) if site.wants(position)]
 
 
-_SLICING = Repair(("Split",), slice_apart, "slice out the parts that have elements", exposes=True)
-
 RULE = Rule(
     code="empty-tensor",
     title="A tensor with no elements",
@@ -112,7 +110,6 @@ RULE = Rule(
         # No GPU can return an empty tensor, so a repair that makes one is judged in the model, among its readers.
         Repair(None, empty_constants, "replace the always empty result with a constant", exposes=True),
         Repair((*_OVER_NOTHING, *_SCATTERS, "Gemm", "Pad"), without_empty_operands, "leave the empty operand out"),
-        _SLICING,
+        Repair(("Split",), slice_apart, "slice out the parts that have elements", exposes=True, is_precaution=True),
     ),
-    precautions=(_SLICING,),
 )

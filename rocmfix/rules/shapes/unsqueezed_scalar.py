@@ -1,4 +1,4 @@
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, origins, repair
+from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, origins, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import packed, sizes
 
@@ -34,11 +34,6 @@ def _predict(site: Site) -> str | None:
     return None
 
 
-_REPAIRS = (
-    repair(("Unsqueeze",), reshape_instead, "reshape the scalar in place of unsqueezing it", where=_holds_one_element),
-)
-
-
 RULE = Rule(
     code="unsqueezed-scalar",
     spans_nodes=True,
@@ -53,6 +48,9 @@ RULE = Rule(
         product meets another scalar.""",
     detect=detector(("Unsqueeze",), _detect),
     predict=predictor(("Unsqueeze",), _predict, in_gpu_pipeline=False),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(
+        precaution(
+            ("Unsqueeze",), reshape_instead, "reshape the scalar in place of unsqueezing it", where=_holds_one_element
+        ),
+    ),
 )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, helper
 
-from rocmfix.graph import edit
+from rocmfix.graph import edit, protos
 from rocmfix.graph.tensors import Spec
 from rocmfix.rules import Builder, Refusal, Remedy, Site, Value
 from rocmfix.rules.builder import ON_THE_HOST
@@ -45,6 +45,15 @@ class BodyBuilder:
         graph.initializer.extend(self.b.initializers)
         edit.prune(graph)
         return graph
+
+
+def rebuilt_if(site: Site, b: Builder, pack: Pack) -> list[Value]:
+    """The site's If, with each branch's results put through `pack`."""
+    node = b.copy(site.node)
+    for branch in protos.subgraphs(node):
+        body = BodyBuilder(site)
+        branch.CopyFrom(body.finish(body.play(branch, []), pack))
+    return b.emit(node, site.inputs)
 
 
 def steady_loop(

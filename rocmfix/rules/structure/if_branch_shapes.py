@@ -1,4 +1,4 @@
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from rocmfix.graph import tensors
 from rocmfix.graph.branches import BRANCHES, inlined
@@ -6,7 +6,7 @@ from rocmfix.graph.protos import bodies
 from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.barriers import gathered
 from rocmfix.rules.shapes.layout import packed, sizes
-from rocmfix.rules.structure._rebuild import BodyBuilder
+from rocmfix.rules.structure._rebuild import BodyBuilder, rebuilt_if
 
 
 def detect(site: Site, symptom: Symptom) -> str | None:
@@ -15,12 +15,16 @@ def detect(site: Site, symptom: Symptom) -> str | None:
     if site.input(0).constant is not None:
         return "Its condition is constant, but this MIGraphX still needs both branches to return the same shapes."
     try:
-        then, otherwise = (BodyBuilder(site).play(bodies(site.node)[name], []) for name in BRANCHES)
+        mismatch = _mismatch(site)
     except Refusal:
         return "MIGraphX needs both branches to return the same sizes and strides, and these do not."
-    if mismatch := describe_mismatch(site, then, otherwise):
+    if mismatch:
         return f"MIGraphX needs one shape for each result, but {mismatch}."
     return "Its branches return the same shapes with different strides, such as a transposed view, which MIGraphX bars."
+
+
+def _mismatch(site: Site) -> str | None:
+    return describe_mismatch(site, *(BodyBuilder(site).play(bodies(site.node)[name], []) for name in BRANCHES))
 
 
 def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> str | None:
@@ -53,14 +57,9 @@ def _copied(b: Builder, value: Value) -> Value:
 def pack_results(site: Site, b: Builder) -> list[Value]:
     if site.input(0).constant is not None:
         raise Refusal("its condition is constant")
-    rebuilt = {name: BodyBuilder(site) for name in BRANCHES}
-    results = {name: body.play(bodies(site.node)[name], []) for name, body in rebuilt.items()}
-    if mismatch := describe_mismatch(site, *results.values()):
+    if mismatch := _mismatch(site):
         raise Refusal(mismatch)
-    node = helper.make_node("If", site.node.input, [b.name("If_out") for _ in site.node.output], b.name("If"))
-    for name, body in rebuilt.items():
-        node.attribute.append(helper.make_attribute(name, body.finish(results[name], _copied)))
-    return b.emit(node, site.inputs)
+    return rebuilt_if(site, b, _copied)
 
 
 RULE = Rule(

@@ -55,9 +55,6 @@ def predict(site: Site) -> str | None:
     return None
 
 
-_REPAIRS = (Repair(("Loop",), lift_limit, "give the loop the largest trip count"),)
-
-
 RULE = Rule(
     code="loop-trip-count",
     title="A Loop without a constant trip count is cut short or padded",
@@ -74,6 +71,5 @@ RULE = Rule(
         repaired even if the sample needs fewer than 10 trips.""",
     detect=detector(("Loop",), detect),
     predict=predictor(("Loop",), predict),
-    repairs=_REPAIRS,
-    precautions=_REPAIRS,
+    repairs=(Repair(("Loop",), lift_limit, "give the loop the largest trip count", is_precaution=True),),
 )
