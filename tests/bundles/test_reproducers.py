@@ -43,7 +43,7 @@ def test_a_case_bundles_with_made_up_values_and_replays_to_the_same_findings(bun
     replayed = api.check(made.path)
     assert (made.report.exit_status, replayed.exit_status) == (0, 1)
     assert blamed(replayed) == blamed(made.report)
-    assert len(made.reproducers) == len(made.report.errors)
+    assert len(made.reproducers) == len(made.report.errors) > 0
     assert all(each["nodes"] <= 3 and each["values"] == "synthetic" and each["valid"] for each in made.reproducers)
 
 

@@ -68,10 +68,11 @@ def test_fix_gives_the_originals_numbers_or_refuses(name, case, out):
     if report.exit_status:
         assert CASES[name].get("repairable") is False
         assert report.exit_status == 1 and not out.exists()
-        assert all(finding.advice for finding in report.errors)
+        assert report.errors and all(finding.advice for finding in report.errors)
         return
     unasked = {"strided-output", *(rule.code for rule in registry.RULES if rule.precautions)}
-    assert CASES[name]["culprits"] or {change.rule for change in report.changes} <= unasked
+    if not CASES[name]["culprits"]:
+        assert {change.rule for change in report.changes} <= unasked
     assert all(change.rule in registry.BY_CODE for change in report.changes)
     onnx.checker.check_model(out, full_check=True)
     feeds = dict(np.load(sample))
@@ -104,8 +105,11 @@ def test_on_a_gpu_a_model_passes_or_a_node_is_named(name, case, gpu_pipeline):
     assert report.migraphx.gpu_tested == (gpu_pipeline == "gpu")
     assert all(finding.node for finding in report.errors)
     labels = CASES[name] | CASES[name].get("on_gpu", {})
-    assert set(labels["culprits"]) >= set(shared.blamed(report)) or CASES[name]["culprits"]
-    assert labels["culprits"] or report.verdict == "pass"
+    if labels["culprits"] == ["*"]:
+        assert len(report.errors) <= 1
+    else:
+        assert set(shared.blamed(report)) <= set(labels["culprits"])
+    assert report.verdict == ("fail" if report.errors else "pass")
 
 
 @pytest.mark.gpu

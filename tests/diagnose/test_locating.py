@@ -72,7 +72,8 @@ def test_an_extra_axis_counts_only_if_it_reaches_an_output():
     body = "[quantize] q, scale, zero = DynamicQuantizeLinear(x) r = Div(bias, scale)"
     start = "g (float[1,2,2,2] x) => (float[2] y) <float[2] bias = {1, 2}, int64[1] flat = {2}>"
     hidden = check(text_model(f"{start} {{ {body} y = Reshape(r, flat) }}"))
-    assert all(each.difference.kind == "values" and "It shows when" in each.message for each in hidden.errors)
+    (error,) = hidden.errors
+    assert error.difference.kind == "values" and "It shows when" in error.message
     assert blamed(check(text_model(f"{start} {{ {body} y = Neg(r) }}"))) == ["quantize"]
 
 

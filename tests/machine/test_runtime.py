@@ -87,7 +87,7 @@ def test_takes_what_the_cpu_libraries_link_and_nothing_else(repo, verifier):
     assert "Downloading migraphx-core" in result.stderr
     assert {each["name"] for each in manifest()["packages"]} == NEEDED
     assert (manifest()["format_version"], manifest()["signature_checked"]) == (1, True)
-    assert not any("amdhip" in path for path in asked)
+    assert asked and not any("amdhip" in path for path in asked)
     assert not list(runtime_folder().rglob("*gpu*"))
     assert cache() == ["runtime"]
 

@@ -75,7 +75,7 @@ def test_boxes_never_overlap_or_leave_the_picture():
     for nodes in [CONCAT.nearby, *(random_graph(random.Random(seed)) for seed in range(60))]:
         svg = ElementTree.fromstring(picture(nodes))
         boxes = [[int(rect.get(key)) for key in ("x", "y", "width", "height")] for rect in svg.iter("rect")]
-        assert sum("node" in group.get("class") for group in svg.iter("g")) == len(nodes)
+        assert sum("node" in group.get("class") for group in svg.iter("g")) == len(nodes) <= len(boxes)
         assert all(0 <= x <= int(svg.get("width")) - w and 0 <= y <= int(svg.get("height")) - h for x, y, w, h in boxes)
         for (x, y, w, h), (x2, y2, w2, h2) in combinations(boxes, 2):
             assert x + w <= x2 or x2 + w2 <= x or y + h <= y2 or y2 + h2 <= y

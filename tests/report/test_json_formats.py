@@ -106,6 +106,7 @@ def test_sarif_has_what_github_requires():
     (run,) = document([replace(FAILED, findings=tuple(replace(CONCAT, code=each.code) for each in RULES))], "sarif")[
         "runs"
     ]
+    assert len(run["tool"]["driver"]["rules"]) == len(RULES)
     for rule in run["tool"]["driver"]["rules"]:
         assert all(0 < len(rule[key]["text"]) <= 1000 for key in ("shortDescription", "fullDescription"))
         assert rule["help"]["text"]
