@@ -37,7 +37,9 @@ class _Nodes:
 
 def tipped(model: Model) -> Iterator[Model]:
     """Each quantizer rounds up, and then down, the values that are all but halfway between two levels."""
-    for sign in (1, -1) if _quantizes(model) else ():
+    if not _quantizes(model):
+        return
+    for sign in (1, -1):
         proto = model.copy_proto()
         fresh = edit.Namer.for_graph(proto.graph)
         for scope in list(PairScope(proto.graph, model.folder).with_bodies()):

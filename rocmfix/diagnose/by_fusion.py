@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rocmfix.compare.comparator import Agreement, Comparison
-from rocmfix.diagnose.decisions import behind_decisions
+from rocmfix.diagnose.decisions import among_decisions, behind_decisions
 from rocmfix.diagnose.deleted_pairs import deleted_pair, wrong_numbers
-from rocmfix.diagnose.fused import FusedSearch
+from rocmfix.diagnose.fused import WINDOW_NODES, FusedSearch
 from rocmfix.diagnose.latent import SeenOnInput, in_domain, wrong_outputs
 from rocmfix.diagnose.ledger import Ledger
 from rocmfix.diagnose.prober import Prober
@@ -47,5 +47,7 @@ class ByFusion:
         wrong = wrong_outputs(prober, sample, outcome)
         if wrong is None:
             return SeenOnInput([])
-        outputs = None if outcome.failure else outcome.outputs
-        return SeenOnInput(list(wrong_numbers(in_domain(prober, sample, self._ledger.trace), outputs)), wrong)
+        prober = in_domain(prober, sample, self._ledger.trace)
+        if len(prober.model.nodes) > WINDOW_NODES and wrong.is_within_noise():
+            return SeenOnInput(list(among_decisions(prober)), wrong)
+        return SeenOnInput(list(wrong_numbers(prober, None if outcome.failure else outcome.outputs)), wrong)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rocmfix.diagnose.attempt import Depth, WholeRun, run_limit, run_whole
-from rocmfix.diagnose.blockers import find_blockers
+from rocmfix.diagnose.blockers import BlockerSearch
 from rocmfix.diagnose.comparing import compare_in_pieces, compare_whole
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.half_loss import with_inner_losses
@@ -78,9 +78,10 @@ class _Examination:
         ledger, failure = self._ledger, self._failure
         try:
             self._locate_failure()
-            if all(fault.index is not None for fault in ledger.faults):
+            is_enough = self._harness.is_hasty and ledger.errors
+            if not is_enough and all(fault.index is not None for fault in ledger.faults):
                 self._look_for_wrong_numbers()
-            ledger.faults = list(map(self._with_inner_faults, ledger.faults))
+            ledger.faults = [each for fault in ledger.faults for each in self._with_inner_faults(fault)]
         except SimulatorGapError as gap:
             if not (failure or ledger.errors):
                 raise
@@ -112,7 +113,7 @@ class _Examination:
         if failure is None:
             return
         if failure.stage != "run":
-            ledger.add(find_blockers(ledger.prober, failure))
+            ledger.add(BlockerSearch(ledger.prober, failure))
             return
         ledger.add(self._run_failures(failure))
         if not ledger.faults and self._depth != "quick" and not failure.is_timeout:
@@ -207,15 +208,19 @@ class _Examination:
                     index, difference=inner[0].difference, inner=inner, excuse=inner[0].excuse
                 )
 
-    def _with_inner_faults(self, fault: Fault) -> Fault:
-        """A node in a body takes the blame only if it also fails outside it."""
+    def _with_inner_faults(self, fault: Fault) -> list[Fault]:
+        """A node in a body takes the blame only if it also fails outside it, and in a way that explains the fault."""
         if fault.index is None or fault.excuse or fault.inner:
-            return fault
-        return replace(fault, inner=self._in_bodies(fault.index, fault))
+            return [fault]
+        inner = self._in_bodies(fault.index, fault)
+        if not inner or any(leaf.may_cause(fault) for each in inner for leaf in each.leaves()):
+            return [replace(fault, inner=inner)]
+        first = inner[0]
+        return [fault, replace(fault, inner=inner, failure=first.failure, difference=first.difference, context=())]
 
     def _in_bodies(self, index: int, blamed: Fault | None) -> tuple[Fault, ...]:
         """Errors first."""
-        harness, found = replace(self._harness, budget=self._harness.budget / 2), list[Fault]()
+        harness, found = replace(self._harness, budget=self._harness.budget / 2, is_hasty=False), list[Fault]()
         trace, others = (blamed.trace, {}) if blamed else (self._trace, self._other_traces)
         for body, inputs in bodies_with_inputs(trace, others, index):
             if not body.feeds.keys() >= body.model.inputs.keys():

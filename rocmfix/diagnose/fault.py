@@ -79,6 +79,13 @@ class Fault:
         """Worth a word only where the model's outputs are seen to differ."""
         return self.excuse in ("drift", "tie")
 
+    def may_cause(self, outer: Fault) -> bool:
+        """For a fault in a body, and that of the node that holds it. Wrong values count only once the model runs."""
+        if outer.failure and outer.failure.kind == "hang":
+            return self.failure is not None and self.failure.kind == "hang"
+        is_only_in_values = not self.failure and self.difference is not None and self.difference.kind == "values"
+        return outer.stage in ("run", "compare") or not is_only_in_values
+
     def unexcused(self) -> Fault:
         return replace(self, excuse=None, inner=tuple(each.unexcused() for each in self.inner))
 

@@ -13,8 +13,9 @@ from rocmfix.graph.model import is_random
 from rocmfix.runners.migraphx.outcome import Failure
 from rocmfix.search.bisect import narrow
 from rocmfix.search.minimize import minimize
+from rocmfix.search.twins import Twins
 
-_WINDOW = 48
+WINDOW_NODES = 48
 _OVERLAP = 6
 
 
@@ -24,7 +25,8 @@ class FusedSearch:
     def __init__(self, prober: Prober, *, has_run: bool) -> None:
         """`has_run` says that the whole model runs, so that a piece can fail only because it was cut out."""
         model, trace = prober.model, prober.trace
-        self._has_run = has_run
+        self._has_run, self._is_hasty = has_run, has_run and prober.harness.is_hasty
+        self._has_met_errors = self._has_met_twins = False
         self._prober = prober.standing_in(each for each in prober.active() if is_random(model.nodes[each], model))
         self._blamed = set(self._prober.replaced)
         self._nodes = [
@@ -36,11 +38,13 @@ class FusedSearch:
 
     def __iter__(self) -> Iterator[Fault]:
         # Compiles are the cost. With windows, many faults take little more than two compiles of the whole.
-        if len(self._nodes) > 2 * _WINDOW and (self._has_run or self._result(self._nodes)):
-            for start in range(0, len(self._nodes) - _OVERLAP, _WINDOW - _OVERLAP):
+        if len(self._nodes) > 2 * WINDOW_NODES and (self._has_run or self._result(self._nodes)):
+            for start in range(0, len(self._nodes) - _OVERLAP, WINDOW_NODES - _OVERLAP):
+                if self._is_hasty and self._has_met_twins:
+                    break  # the other windows hold more of the same layers
                 self._prober.harness.progress(f"looking for wrong numbers: at node {start + 1} of {len(self._nodes)}")
-                yield from self._search(self._nodes[start : start + _WINDOW], trusts_failures=False)
-        yield from self._search(self._nodes, trusts_failures=not self._has_run)
+                yield from self._search(self._nodes[start : start + WINDOW_NODES], trusts_failures=False)
+        yield from self._search(self._nodes, trusts_failures=not self._has_run, is_whole=True)
 
     @property
     def coverage(self) -> Coverage:
@@ -49,16 +53,33 @@ class FusedSearch:
         left = set(self._prober.computing(everything)) - self._compared - self._blamed
         return Coverage(nodes=len(everything), covered=len(everything) - len(left))
 
-    def _search(self, nodes: list[int], *, trusts_failures: bool) -> Iterator[Fault]:
-        """Ends only when the nodes that are left agree, so an excused fault hides no other."""
-        while (nodes := self._prober.active(nodes)) and (result := self._result(nodes)):
-            if isinstance(result, Difference):
-                faults = self._blame(minimize(narrow(nodes, self._is_wrong), self._is_wrong))
-            elif not (faults := Locator(self._prober, nodes, result).locate() if trusts_failures else []):
+    def _search(self, nodes: list[int], *, trusts_failures: bool, is_whole: bool = False) -> Iterator[Fault]:
+        """It goes on until the nodes that are left agree, so an excused fault hides no other."""
+        while nodes := self._prober.active(nodes):
+            if is_whole and self._is_hasty and self._has_met_errors:
                 return
-            self._prober = self._prober.past(faults)
-            self._blamed.update(fault.index for fault in faults if fault.index is not None)
-            yield from faults
+            result = self._result(nodes)
+            if isinstance(result, Difference):
+                yield from self._in_each_layer(minimize(narrow(nodes, self._is_wrong), self._is_wrong))
+            elif result and trusts_failures and (faults := Locator(self._prober, nodes, result).locate()):
+                yield from self._go_past(faults)
+            else:
+                return
+
+    def _in_each_layer(self, group: list[int]) -> Iterator[Fault]:
+        def blame_if_wrong(twin: list[int]) -> list[Fault]:
+            return self._blame(twin) if self._prober.replaced.isdisjoint(twin) and self._is_wrong(twin) else []
+
+        yield from self._go_past(self._blame(group))
+        for faults in Twins(self._prober.model, self._prober.trace, self._nodes).confirmed(group, blame_if_wrong):
+            self._has_met_twins |= bool(errors(faults))
+            yield from self._go_past(faults)
+
+    def _go_past(self, faults: list[Fault]) -> list[Fault]:
+        self._prober = self._prober.past(faults)
+        self._blamed.update(fault.index for fault in faults if fault.index is not None)
+        self._has_met_errors |= bool(errors(faults))
+        return faults
 
     def _is_wrong(self, nodes: Sequence[int]) -> bool:
         return bool(nodes) and isinstance(self._result(nodes), Difference)
@@ -85,7 +106,7 @@ class FusedSearch:
         """With every tensor read out, one node may be wrong alone, or only amplify rounding. Else it is the fusion."""
         prober, difference = self._prober, self._result(group)
         assert isinstance(difference, Difference)
-        unfused = [fault for fault in Sweep(prober).examine(group) if not fault.failure]
+        unfused = [fault for fault in Sweep(prober).examine(sorted(group)) if not fault.failure]
         together = [prober.fault(prober.model.producer[difference.tensor], group, difference=difference)]
         return [
             replace(fault, is_fused=bool(fault.group) and fault.surfaces_at is None)

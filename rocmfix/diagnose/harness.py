@@ -36,6 +36,8 @@ class Harness:
     """Whether an error ends the search for more."""
     certifies: bool = False
     """For a model that rocmfix writes: it has to be right on other inputs too, and without any switch."""
+    is_hasty: bool = False
+    """The caller repairs what is found and then examines again, so no search compiles the rest of the model first."""
     progress: Callable[[str], None] = lambda _message: None
 
     @property

@@ -23,6 +23,10 @@ class WrongOutputs(NamedTuple):
     comparator: Comparator
     seen: Comparison | Failure
 
+    def is_within_noise(self) -> bool:
+        """Whether the model's own rounding moves its outputs this far on this input. It takes no compile."""
+        return isinstance(self.seen, Comparison) and self.comparator.is_within_noise_floor(self.seen)
+
 
 class SeenOnInput(NamedTuple):
     """What one input showed, in the nodes and in the whole model's outputs."""
@@ -93,7 +97,7 @@ def _unlocated(prober: Prober, wrong: WrongOutputs) -> list[Fault]:
     """No node is wrong. A failed run is the whole model's fault, and for wrong numbers the output's node is named."""
     if isinstance(wrong.seen, Failure):
         return [prober.fault(None, failure=wrong.seen)]
-    if wrong.comparator.is_within_noise_floor(wrong.seen):
+    if wrong.is_within_noise():
         return []
     difference = wrong.seen.differences[0]
     index = prober.model.producer.get(difference.tensor)

@@ -19,7 +19,7 @@ _SECONDS_A_JOB, _SECONDS_A_NODE, _SECONDS_AN_ELEMENT, _RUN_FACTOR = 1.0, 0.02, 2
 _OPTIMIZED_FACTOR = 50
 _NODES_A_STEP = 40
 _BLOCKED_SECONDS = 60
-_KERNEL_SECONDS = 600
+_SECONDS_FOR_KERNELS, _SECONDS_A_KERNEL, _TUNING_SECONDS = 20, 1, 600
 
 
 def _ample_seconds(engine: Engine, cost: Cost, stage: str) -> float:
@@ -31,13 +31,24 @@ def _ample_seconds(engine: Engine, cost: Cost, stage: str) -> float:
     return _SECONDS_A_JOB + compiling + running
 
 
+def _kernel_seconds(engine: Engine, cost: Cost) -> float:
+    """What the kernel compiler may add. Layers are tuned, and nothing in a model tells how long that takes."""
+    if not engine.target.is_gpu_pipeline:
+        return 0
+    if cost.convolution or cost.product:
+        return _TUNING_SECONDS
+    return _SECONDS_FOR_KERNELS + _SECONDS_A_KERNEL * cost.nodes
+
+
 def stage_timeouts(engine: Engine, model: Model) -> dict[str, float]:
     """Unless the user set a limit, a few nodes need not be waited for as long as a whole network."""
     if engine.has_own_timeout or len(model.nodes) > _SMALL_MODEL:
         return {}
     cost = model_cost(model, infer.infer(model))
-    stages = ["parse", *([] if engine.target.optimizes else ["optimize", "compile", *["run"] * cost.sure])]
-    return {stage: math.ceil(3 * _ample_seconds(engine, cost, stage) + 5) for stage in stages}
+    # The vendor's libraries build some kernels only in the first run.
+    kernels = _kernel_seconds(engine, cost)
+    added = {"parse": 0, "optimize": 0, "compile": kernels} | ({"run": kernels} if cost.sure else {})
+    return {stage: math.ceil(3 * (_ample_seconds(engine, cost, stage) + more) + 5) for stage, more in added.items()}
 
 
 def may_be_a_nodes_fault(engine: Engine, failure: Failure) -> bool:
@@ -49,11 +60,11 @@ def machine_limit(engine: Engine, model: Model, failure: Failure) -> str | None:
     """Why this failure of these nodes may be only the machine's."""
     if failure.is_timeout:
         is_stuck = engine.target.is_card and failure.stage == "run" and engine.timeout >= _BLOCKED_SECONDS
-        # Nothing in a model tells how long the kernel compiler needs.
-        may_build_kernels = engine.target.is_gpu_pipeline and failure.stage == "compile"
-        may_build_kernels &= (failure.compiler_pass or "gpu::compile").startswith("gpu::compile")
-        ample = _ample_seconds(engine, model_cost(model, infer.infer(model)), failure.stage)
-        has_worked = failure.cpu_seconds > ample + _KERNEL_SECONDS * may_build_kernels
+        cost = model_cost(model, infer.infer(model))
+        ample = _ample_seconds(engine, cost, failure.stage)
+        if failure.stage == "compile" and (failure.compiler_pass or "gpu::compile").startswith("gpu::compile"):
+            ample += _kernel_seconds(engine, cost)
+        has_worked = failure.cpu_seconds > ample
         if len(model.nodes) > FEW_NODES or not (is_stuck or has_worked):
             return f"MIGraphX did not finish its {failure.stage} stage in time; raise --timeout"
     elif failure.signal == "SIGKILL":

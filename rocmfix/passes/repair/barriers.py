@@ -6,7 +6,7 @@ import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 from onnx import NodeProto
 
@@ -15,8 +15,10 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.reproducer import Reproducer
 from rocmfix.graph import edit
 from rocmfix.graph.cut import frontier
+from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import BROADCASTING, COMMUTATIVE
 from rocmfix.passes.repair.candidates import Proposal, as_model
+from rocmfix.passes.repair.precedents import BarrierPlaces, Precedents, blueprint
 from rocmfix.rules import Builder, Refusal, Value, is_op
 from rocmfix.rules.barriers import gathered, maximum
 from rocmfix.rules.patch import Patch
@@ -38,39 +40,44 @@ class _Edit:
     through: Callable[[Builder, Value], Value] = gathered
 
 
-def find_barriers(harness: Harness, facts: GraphFacts, fault: Fault) -> Proposal | None:
+def find_barriers(harness: Harness, facts: GraphFacts, fault: Fault, precedents: Precedents) -> Proposal | None:
     assert fault.index is not None
     group = _Group(facts, fault.group or [fault.index])
     if len(group.nodes) > _MOST_NODES:
         return None
-    reproducer = Reproducer(harness, fault, as_model(facts, group.patch([])))
-
-    def holds(edits: Sequence[_Edit]) -> bool:
-        return reproducer.is_right(as_model(facts, group.patch(edits)))
-
-    if fault.stage == "compare" and holds([]):
-        return None  # cut out in this way it is right anyway, so a try would show nothing
-    edits = _fewest_edits(group, fault, holds)
-    if not edits:
+    reproducer = Reproducer(harness, fault, group.edited([]))
+    key = blueprint(reproducer.model), fault.signature, len(group.edits)
+    if key not in precedents.barriers:
+        if fault.stage == "compare" and reproducer.is_right():
+            return None  # cut out in this way it is right anyway, so a try would show nothing
+        precedents.barriers[key] = _search(group, reproducer)
+    positions, kernels_added = precedents.barriers[key]
+    if not positions:
         return None
-    patch = group.patch(edits)
-    after = reproducer.kernels(as_model(facts, patch))
+    edits = [group.edits[each] for each in positions]
+    description = " and ".join(dict.fromkeys(each.words for each in edits))
+    return Proposal(group.patch(edits), description, BARRIERS, kernels_added=kernels_added)
+
+
+def _search(group: _Group, reproducer: Reproducer) -> BarrierPlaces:
+    edits = _fewest_edits(group, reproducer.fault, lambda edits: reproducer.is_right(group.edited(edits)))
+    if not edits:
+        return BarrierPlaces([])
+    after = reproducer.kernels(group.edited(edits))
     # A group that does not compile would have taken one kernel at least.
-    added = after and after - (reproducer.kernels() or 1)
-    return Proposal(patch, " and ".join(dict.fromkeys(each.words for each in edits)), BARRIERS, kernels_added=added)
+    return BarrierPlaces(list(map(group.edits.index, edits)), after and after - (reproducer.kernels() or 1))
 
 
 def _fewest_edits(group: _Group, fault: Fault, holds: Callable[[Sequence[_Edit]], bool]) -> list[_Edit]:
     """Light edits are tried one at a time. Copies go on every edge at once, and are then taken away while it holds."""
     is_hang = fault.failure and fault.failure.kind == "hang"  # then each try that fails has to be waited out
     if not is_hang:
-        for light in group.valid(group.light_edits())[:_MOST_LIGHT_TRIES]:
+        for light in group.light_edits:
             if holds([light]):
                 return [light]
-    everywhere = group.valid(group.copies())
-    if not everywhere or not holds(everywhere):
+    if not group.copies or not holds(group.copies):
         return []
-    return minimize(everywhere, lambda fewer: fewer and holds(fewer))
+    return minimize(group.copies, lambda fewer: fewer and holds(fewer))
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,22 @@ class _Group:
     facts: GraphFacts
     nodes: Sequence[int]
 
-    def light_edits(self) -> Iterator[_Edit]:
+    @cached_property
+    def light_edits(self) -> list[_Edit]:
+        return self._valid(self._light_edits())[:_MOST_LIGHT_TRIES]
+
+    @cached_property
+    def copies(self) -> list[_Edit]:
+        return self._valid(self._copies())
+
+    @property
+    def edits(self) -> list[_Edit]:
+        return [*self.light_edits, *self.copies]
+
+    def edited(self, edits: Sequence[_Edit]) -> Model:
+        return as_model(self.facts, self.patch(edits))
+
+    def _light_edits(self) -> Iterator[_Edit]:
         """Those that need no kernel of their own."""
         for index, name in self._edges(inner=True):
             yield _Edit(index, "put a Max(x, x) in the optimizer's way", name, maximum)
@@ -90,7 +112,7 @@ class _Group:
             if is_op(site, *COMMUTATIVE) and len(set(site.node.input)) > 1:
                 yield _Edit(site.index, "swap the operands")
 
-    def copies(self) -> Iterator[_Edit]:
+    def _copies(self) -> Iterator[_Edit]:
         """The likeliest first. Each reader of a tensor gets a copy of its own, or the readers are still fused."""
         model, made = self.facts.model, Counter[str]()
         ends = [(model.producer[name], name) for name in frontier(model, self.nodes)]
@@ -99,7 +121,7 @@ class _Group:
             made[name] += 1
             yield _Edit(index, "copy a tensor in a kernel that is not fused", name, copy)
 
-    def valid(self, edits: Iterator[_Edit]) -> list[_Edit]:
+    def _valid(self, edits: Iterator[_Edit]) -> list[_Edit]:
         found = []
         for each in edits:
             with contextlib.suppress(Refusal):

@@ -96,7 +96,7 @@ class RepairChoice:
         if not fault.group and (fault.stage == "parse" or not self._harness.target.optimizes):
             return  # it fails alone and unfused, so it fails behind any barrier
         try:
-            if found := find_barriers(self._harness, self._subject.facts, fault):
+            if found := find_barriers(self._harness, self._subject.facts, fault, self._repairer.precedents):
                 yield found
         except OutOfTime:
             self._note("the search for a barrier ran out of time; raise --time-limit", Remedy.MORE_TIME)

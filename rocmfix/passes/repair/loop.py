@@ -17,13 +17,15 @@ from rocmfix.passes.repair.barriers import BARRIERS
 from rocmfix.passes.repair.candidates import Proposal, precautions
 from rocmfix.passes.repair.choice import RepairChoice
 from rocmfix.passes.repair.defects import Defect, find_defects, is_dead_end, without_excuses
+from rocmfix.passes.repair.precedents import Precedents
 from rocmfix.passes.repair.subject import OpenShapes, Subject
 from rocmfix.passes.repair.transaction import Transaction, VerifiedPatch
 from rocmfix.rules.builder import Refusal
 from rocmfix.rules.rule import Deployment
 from rocmfix.verify.sample import Sample
 
-_MAX_ROUNDS = 8
+_MAX_ROUNDS = 12
+_HASTY_ROUNDS = 4
 _MAX_PRECAUTION_ROUNDS = 6
 
 
@@ -54,6 +56,7 @@ class Repairer:
     depth: int = 0
     barred: frozenset[object] = frozenset()
     """The rewrites that led here, which would only make the same node again."""
+    precedents: Precedents = field(default_factory=Precedents)
 
     def repair(
         self, model: Model, samples: Sequence[Feeds], open_shapes: OpenShapes, others: Sequence[Sample]
@@ -75,7 +78,7 @@ class Repairer:
         barred = set(self.barred)
         if proposal:
             barred |= {proposal.key, BARRIERS} if proposal.is_unlikely else {proposal.key}
-        return Repairer(harness, self.scope, self.depth + 1, frozenset(barred))
+        return replace(self, harness=harness, depth=self.depth + 1, barred=frozenset(barred))
 
 
 class _Loop:
@@ -88,12 +91,21 @@ class _Loop:
         self._obstacles: dict[str, Refusal] = {}
 
     def run(self) -> Repaired:
-        for rounds_left in reversed(range(_MAX_ROUNDS + 1)):
+        """The first rounds repair a fault as soon as it is found, so parse failures cost no compile of the model."""
+        is_hasty = True
+        for number in range(_MAX_ROUNDS + 1):
+            is_hasty = is_hasty and number < _HASTY_ROUNDS
             self._take_precautions()
-            diagnosis = self._diagnose()
+            diagnosis = self._diagnose(is_hasty=is_hasty)
             defects = find_defects(self._subject.facts, diagnosis, self._deployment)
-            if not rounds_left or not self._apply(self._repairs(defects)):
+            if number < _MAX_ROUNDS and self._apply(self._repairs(defects)):
+                continue
+            if self._is_nested or not (is_hasty and diagnosis.errors):
                 break
+            is_hasty = False  # these errors stay, and the user has to know of all the others too
+        return self._result(diagnosis, defects)
+
+    def _result(self, diagnosis: Diagnosis, defects: list[Defect]) -> Repaired:
         is_unfinished = self._is_nested and diagnosis.unfinished and not diagnosis.trace.errors
         return Repaired(
             self._subject.model,
@@ -128,9 +140,11 @@ class _Loop:
                     touched.update(patch.replaced)
         return taken
 
-    def _diagnose(self) -> Diagnosis:
-        diagnosis = examine(self._subject.trace, self._harness, others=self._subject.others)
-        return diagnosis if self._is_nested else without_excuses(self._subject.facts, diagnosis)
+    def _diagnose(self, *, is_hasty: bool) -> Diagnosis:
+        subject, harness = self._subject, replace(self._harness, is_hasty=is_hasty)
+        if self._is_nested:
+            return self._repairer.precedents.examine(subject.trace, harness, subject.others)
+        return without_excuses(subject.facts, examine(subject.trace, harness, others=subject.others))
 
     def _repairs(self, defects: list[Defect]) -> list[VerifiedPatch]:
         """They touch different nodes. Where two would meet, the next round shows whether the second is still needed."""

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 import onnx
 
-from rocmfix.diagnose.examine import examine
 from rocmfix.findings import Change
 from rocmfix.graph import infer
 from rocmfix.graph.cost import model_cost
@@ -97,7 +96,8 @@ class Transaction:
         together = as_model(subject.facts, self._patch, context)
         names = list(together.inputs)
         trace = subject.reference.trace(together, subject.samples_for(names)[0])
-        for error in examine(trace, self._repairer.inside().harness, others=subject.others_for(names)).errors:
+        repairer = self._repairer.inside()
+        for error in repairer.precedents.examine(trace, repairer.harness, subject.others_for(names)).errors:
             involved = {together.nodes[each].name for each in (error.index, *error.group) if each is not None}
             if not involved or not neighbours.issuperset(involved):
                 raise Refusal("MIGraphX still fails on it beside its neighbours")
