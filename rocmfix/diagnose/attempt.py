@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import replace
+from typing import Literal, NamedTuple
 
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.cost import Cost, model_cost
@@ -19,8 +19,7 @@ _WHOLE_RUN_SHARE = 0.75
 _SURE_HANG_FACTOR = 5
 
 
-@dataclass(frozen=True)
-class WholeRun:
+class WholeRun(NamedTuple):
     outcome: Outcome
     why_unrun: str | None = None
 

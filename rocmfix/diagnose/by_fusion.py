@@ -43,11 +43,10 @@ class ByFusion:
         """Not here: each node that selects would cost a compile."""
 
     def try_input(self, prober: Prober, sample: Sample) -> SeenOnInput:
-        outcome = prober.harness.run(prober.model, sample.feeds, "run")
-        wrong = wrong_outputs(prober, sample, outcome)
+        wrong = wrong_outputs(prober, sample)
         if wrong is None:
             return SeenOnInput([])
         prober = in_domain(prober, sample, self._ledger.trace)
         if len(prober.model.nodes) > WINDOW_NODES and wrong.is_within_noise():
             return SeenOnInput(list(among_decisions(prober)), wrong)
-        return SeenOnInput(list(wrong_numbers(prober, None if outcome.failure else outcome.outputs)), wrong)
+        return SeenOnInput(list(wrong_numbers(prober, wrong.outputs)), wrong)

@@ -7,7 +7,7 @@ import numpy as np
 
 from rocmfix.compare.comparator import Agreement, Comparison
 from rocmfix.compare.layout import Layout
-from rocmfix.diagnose.fault import Fault, errors
+from rocmfix.diagnose.fault import errors
 from rocmfix.diagnose.fused import FusedSearch
 from rocmfix.diagnose.hidden import hidden_selection
 from rocmfix.diagnose.latent import SeenOnInput, in_domain, wrong_outputs
@@ -29,9 +29,7 @@ _MOVES_ONLY = (MOVES - GATHERS) | {"Concat"}
 class ByNode:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger, self._harness = ledger, ledger.harness
-        self._budget_for_an_input = ledger.harness.budget * _SHARE_FOR_AN_INPUT
         self._layouts: Mapping[str, Layout] | None = None
-        self._is_stuck = False
 
     def pieces(self) -> Piecewise:
         return Piecewise(self._ledger.prober, self._harness.budget)
@@ -48,6 +46,7 @@ class ByNode:
             ledger.add(FusedSearch(ledger.prober, has_run=True))
 
     def find_masked(self) -> None:
+        """A later Relu or ArgMax can hide a wrong node on this sample and not on the next."""
         pieces = Piecewise(self._ledger.prober, self._harness.budget / 2)
         self._ledger.add(replace(fault, excuse="masked") for fault in pieces if not fault.is_rounding)
 
@@ -57,32 +56,20 @@ class ByNode:
     def try_input(self, prober: Prober, sample: Sample) -> SeenOnInput:
         if prober.trace.errors:
             return SeenOnInput([])
-        is_cheap = self._harness.run_seconds(prober.trace) <= self._budget_for_an_input
+        budget = self._harness.budget * _SHARE_FOR_AN_INPUT
+        is_cheap = self._harness.run_seconds(prober.trace) <= budget
         is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
-        found = self._among_all_nodes(prober, sample) if is_small else self._among_one_of_each_kind(prober, sample)
+        if not is_small:
+            prober = replace(prober, layouts=self._layouts).with_layouts()
+            self._layouts = prober.layouts
+        prober = in_domain(prober, sample, self._ledger.trace)
+        pieces = Piecewise(prober, 2 * budget, None if is_small else _one_of_each_kind(prober))
+        found = list(pieces)
         if is_small or (is_cheap and errors(found)):
-            return SeenOnInput(
-                found, wrong_outputs(prober, sample, self._harness.run(prober.model, sample.feeds, "run"))
-            )
-        return SeenOnInput(found)
-
-    def _among_all_nodes(self, prober: Prober, sample: Sample) -> list[Fault]:
-        """Reading every tensor can hang a compile, and would again for each input."""
-        if self._is_stuck:
-            return []
-        pieces = Piecewise(in_domain(prober, sample, self._ledger.trace), 2 * self._budget_for_an_input)
-        found = list(pieces)
-        self._is_stuck = pieces.has_timed_out
-        return found
-
-    def _among_one_of_each_kind(self, prober: Prober, sample: Sample) -> list[Fault]:
-        prober = in_domain(replace(prober, layouts=self._layouts).with_layouts(), sample, self._ledger.trace)
-        self._layouts = prober.layouts
-        pieces = Piecewise(prober, 2 * self._budget_for_an_input, _one_of_each_kind(prober))
-        found = list(pieces)
+            return SeenOnInput(found, wrong_outputs(prober, sample))
         if pieces.has_timed_out and not errors(found):
             raise OutOfTime
-        return found
+        return SeenOnInput(found)
 
 
 def _one_of_each_kind(prober: Prober) -> list[int]:

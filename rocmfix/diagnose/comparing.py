@@ -5,14 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rocmfix.compare.comparator import Comparator, Comparison
+from rocmfix.diagnose.by_fusion import ByFusion
+from rocmfix.diagnose.by_node import ByNode
 from rocmfix.diagnose.half_loss import half_losses
 from rocmfix.diagnose.ledger import Ledger
 from rocmfix.diagnose.piecewise import Piecewise
-from rocmfix.diagnose.strategy import Strategy
 from rocmfix.diagnose.whole import malformed_outputs
 from rocmfix.findings import Coverage
 from rocmfix.runners.migraphx.outcome import Output
 from rocmfix.verify.sample import Sample
+
+Strategy = ByNode | ByFusion
+"""How wrong numbers are looked for. The two have the same methods, and add what they find to their ledger."""
 
 
 def compare_in_pieces(ledger: Ledger, strategy: Strategy, parsed_shapes: Sequence[Output] | None) -> None:

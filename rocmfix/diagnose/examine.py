@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from rocmfix.diagnose.attempt import Depth, WholeRun, run_limit, run_whole
+from rocmfix.diagnose.attempt import Depth, run_limit, run_whole
 from rocmfix.diagnose.blockers import BlockerSearch
+from rocmfix.diagnose.by_fusion import ByFusion
+from rocmfix.diagnose.by_node import ByNode
 from rocmfix.diagnose.comparing import compare_in_pieces, compare_whole
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.half_loss import with_inner_losses
@@ -19,8 +21,6 @@ from rocmfix.diagnose.limits import machine_limit
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.prober import Prober
 from rocmfix.diagnose.races import drift_beside_races
-from rocmfix.diagnose.stages import stages
-from rocmfix.diagnose.strategy import strategy_for
 from rocmfix.errors import SimulatorGapError
 from rocmfix.findings import Coverage, Stage
 from rocmfix.graph import protos
@@ -57,24 +57,20 @@ class Diagnosis:
 def examine(trace: Trace, harness: Harness, depth: Depth = "full", others: Sequence[Sample] = ()) -> Diagnosis:
     """`trace` is the model with its sample, and `others` are more inputs."""
     harness.progress(f"trying the model on MIGraphX ({harness.target.name})")
-    others = others if depth in ("full", "cheap") else ()
-    whole = run_whole(trace, harness, depth, [each.feeds for each in others])
-    examination = _Examination(trace, harness, depth, others, whole)
-    examination.search()
-    return examination.diagnosis()
+    return _Examination(trace, harness, depth, others if depth in ("full", "cheap") else ()).run()
 
 
 class _Examination:
-    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Sequence[Sample], whole: WholeRun) -> None:
-        self._trace, self._model, self._harness = trace, trace.model, harness
-        self._depth, self._others, self._whole = depth, others, whole.outcome
-        self._failure = whole.outcome.failure
-        self._outputs = None if self._failure else whole.outcome.outputs
-        skipped = {"run": whole.why_unrun} if whole.why_unrun else {}
-        self._ledger = Ledger(trace, harness, seconds=dict(whole.outcome.seconds), skipped=skipped)
-        self._strategy = strategy_for(self._ledger)
+    def __init__(self, trace: Trace, harness: Harness, depth: Depth, others: Sequence[Sample]) -> None:
+        self._trace, self._model, self._harness, self._depth, self._others = trace, trace.model, harness, depth, others
+        self._whole, why_unrun = run_whole(trace, harness, depth, [each.feeds for each in others])
+        self._failure = self._whole.failure
+        self._outputs = None if self._failure else self._whole.outputs
+        skipped = {"run": why_unrun} if why_unrun else {}
+        self._ledger = Ledger(trace, harness, seconds=dict(self._whole.seconds), skipped=skipped)
+        self._strategy = ByFusion(self._ledger) if harness.target.optimizes else ByNode(self._ledger)
 
-    def search(self) -> None:
+    def run(self) -> Diagnosis:
         ledger, failure = self._ledger, self._failure
         try:
             self._locate_failure()
@@ -92,13 +88,14 @@ class _Examination:
             if failure:
                 ledger.faults.append(Fault(trace=self._trace, index=None, failure=failure, suspects=stop.suspects))
         self._set_aside_machine_limits()
+        return self._diagnosis()
 
-    def diagnosis(self) -> Diagnosis:
+    def _diagnosis(self) -> Diagnosis:
         ledger, shapes = self._ledger, self._whole.shapes
         return Diagnosis(
             trace=self._trace,
             faults=tuple(sorted(ledger.faults, key=lambda fault: -1 if fault.index is None else fault.index)),
-            stages=tuple(stages(ledger, self._failure)),
+            stages=tuple(ledger.stages(self._failure)),
             coverage=ledger.coverage,
             outputs=None if self._outputs is None else tuple(self._outputs),
             whole_failure=self._failure,
@@ -196,16 +193,16 @@ class _Examination:
         self._ledger.faults = with_inner_losses(self._harness, self._ledger.faults)
 
     def _search_passing_bodies(self) -> None:
-        if self._depth == "full":
-            self._ledger.merge(self._holders_of_faults())
-
-    def _holders_of_faults(self) -> Iterator[Fault]:
         """A node can pass although its body has a fault, as in the branch that the sample does not take."""
-        blamed = {fault.index for fault in self._ledger.errors}
+        ledger = self._ledger
+        blamed = {fault.index for fault in ledger.errors}
         for index, node in enumerate(self._model.nodes):
+            if self._depth != "full" or ledger.is_closed:
+                return
             if index not in blamed and any(protos.subgraphs(node)) and (inner := self._in_bodies(index, None)):
-                yield self._ledger.prober.fault(
-                    index, difference=inner[0].difference, inner=inner, excuse=inner[0].excuse
+                first = inner[0]
+                ledger.merge(
+                    [ledger.prober.fault(index, difference=first.difference, inner=inner, excuse=first.excuse)]
                 )
 
     def _with_inner_faults(self, fault: Fault) -> list[Fault]:

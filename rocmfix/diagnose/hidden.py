@@ -24,7 +24,7 @@ def hidden_padding(prober: Prober) -> Iterator[Fault]:
     for index, causes in data_dependence.analyse(model, prober.trace.static).roots.items():
         if index in prober.replaced or model.nodes[index].op_type == "If":
             continue
-        arrays = _inputs_of(prober, index)
+        arrays = prober.trace.arrays(model.reads[index])
         if arrays is None or not all(each.size for each in arrays.values()):
             continue
         for change in (_partly_zero, _repeated):
@@ -41,7 +41,7 @@ def hidden_selection(prober: Prober) -> Iterator[Fault]:
     for index in prober.computing(prober.active()):
         if not _is_small_selection(prober, index):
             continue
-        name, arrays = model.nodes[index].input[0], _inputs_of(prober, index)
+        name, arrays = model.nodes[index].input[0], prober.trace.arrays(model.reads[index])
         if not arrays or name not in arrays or name in model.constants or not _has_equal_floats(arrays[name]):
             continue
         distinct = np.asarray(rng.standard_normal(arrays[name].shape)).astype(arrays[name].dtype)
@@ -59,12 +59,6 @@ def _is_small_selection(prober: Prober, index: int) -> bool:
 
 def _has_equal_floats(array: Array) -> bool:
     return tensors.is_float(array.dtype) and len(np.unique(array.astype(float))) < array.size
-
-
-def _inputs_of(prober: Prober, index: int) -> Feeds | None:
-    names = prober.model.reads[index]
-    arrays = {name: array for name in names if (array := prober.trace.array(name)) is not None}
-    return arrays if len(arrays) == len(names) else None
 
 
 def _difference_alone(prober: Prober, index: int, arrays: Feeds) -> Difference | None:

@@ -13,7 +13,7 @@ from rocmfix.diagnose.half_loss import half_losses
 from rocmfix.diagnose.prober import Prober
 from rocmfix.graph import tensors
 from rocmfix.graph.operator_classes import RANKINGS
-from rocmfix.runners.migraphx.outcome import Failure, Outcome
+from rocmfix.runners.migraphx.outcome import Failure, Output
 from rocmfix.runners.reference.reference import CannotRun, Trace
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.verify.sample import Sample
@@ -22,6 +22,7 @@ from rocmfix.verify.sample import Sample
 class WrongOutputs(NamedTuple):
     comparator: Comparator
     seen: Comparison | Failure
+    outputs: list[Output] | None = None
 
     def is_within_noise(self) -> bool:
         """Whether the model's own rounding moves its outputs this far on this input. It takes no compile."""
@@ -56,7 +57,7 @@ def in_domain(prober: Prober, sample: Sample, first: Trace) -> Prober:
     return prober.without_overflows(first) if sample.is_extreme else prober
 
 
-def wrong_outputs(prober: Prober, sample: Sample, outcome: Outcome) -> WrongOutputs | None:
+def wrong_outputs(prober: Prober, sample: Sample) -> WrongOutputs | None:
     """Inputs that the model refuses, or on which it overflows, say nothing of MIGraphX."""
     model, feeds, harness = prober.model, prober.trace.feeds, prober.harness
     try:
@@ -67,13 +68,14 @@ def wrong_outputs(prober: Prober, sample: Sample, outcome: Outcome) -> WrongOutp
         return None
     if sample.is_extreme and math.inf in map(tensors.peak, expected):
         return None
+    outcome = harness.run(model, feeds, "run")
     if outcome.failure and outcome.failure.is_timeout:
         raise OutOfTime
     comparator = harness.comparator(model, feeds, expected)
     if outcome.failure:
         return WrongOutputs(comparator, outcome.failure)
     comparison = comparator.compare(outcome.outputs or [])
-    return WrongOutputs(comparator, comparison) if comparison.is_different else None
+    return WrongOutputs(comparator, comparison, outcome.outputs) if comparison.is_different else None
 
 
 def _behind_the_outputs(

@@ -1,12 +1,13 @@
 """What one examination has established so far."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.prober import Prober
-from rocmfix.findings import Coverage
+from rocmfix.findings import Coverage, Stage
+from rocmfix.runners.migraphx.outcome import Failure
 from rocmfix.runners.reference.reference import Trace
 
 
@@ -51,6 +52,20 @@ class Ledger:
 
     def drop_rounding(self) -> None:
         self.faults = [fault for fault in self.faults if not fault.is_rounding]
+
+    def stages(self, failure: Failure | None) -> Iterator[Stage]:
+        """Whether each of MIGraphX's stages passed, failed or was skipped. `failure` is the whole model's."""
+        failed = {leaf.stage for fault in self.errors for leaf in fault.leaves()}
+        blocked = None
+        for name in ("parse", *(["optimize"] if self.harness.engine.optimize else []), "compile", "run", "compare"):
+            seconds = round(self.seconds[name], 3) if name in self.seconds else None
+            if name in failed or (failure and failure.stage == name):
+                yield Stage(name=name, status="failed", seconds=seconds)
+                blocked = blocked or f"{name} failed"
+            elif seconds is not None and not (blocked and name == "compare"):
+                yield Stage(name=name, status="passed", seconds=seconds)
+            else:
+                yield Stage(name=name, status="skipped", reason=blocked or self.skipped.get(name, "no run"))
 
     def _makes_room_for(self, fault: Fault) -> bool:
         """An error says more than an excused fault, and so does one that names a node in a body."""

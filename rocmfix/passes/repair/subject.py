@@ -65,26 +65,22 @@ class Subject:
 
     def samples_for(self, names: Sequence[str]) -> list[Feeds]:
         """These tensors on each of the model's samples, which keeps related inputs consistent."""
-        first = _arrays(self.trace, names)
-        if missing := set(names) - first.keys():
-            raise Refusal(f"the reference has no value for '{min(missing)}'")
-        later = (_arrays(trace, names) for trace in self._later_traces)
-        return [first, *(each for each in later if each.keys() == first.keys())]
+        first = self.trace.arrays(names)
+        if first is None:
+            missing = min(name for name in names if self.trace.array(name) is None)
+            raise Refusal(f"the reference has no value for '{missing}'")
+        return [first, *filter(None, (trace.arrays(names) for trace in self._later_traces))]
 
     def others_for(self, names: Sequence[str]) -> list[Sample]:
         """Only those that give these tensors other values of the same shapes, within the model's domain."""
-        first, found = _arrays(self.trace, names), []
+        first, found = self.trace.arrays(names) or {}, []
         for sample, trace in self.other_traces.items():
             if trace.errors or (sample.is_extreme and trace.overflows(names, self.trace)):
                 continue
-            if is_new_and_fits(feeds := _arrays(trace, names), first):
+            if (feeds := trace.arrays(names)) and is_new_and_fits(feeds, first):
                 found.append(replace(sample, feeds=feeds))
         return found
 
     @cached_property
     def _later_traces(self) -> list[Trace]:
         return [self.reference.trace(self.model, feeds) for feeds in self.samples[1:]]
-
-
-def _arrays(trace: Trace, names: Sequence[str]) -> Feeds:
-    return {name: array for name in names if (array := trace.array(name)) is not None}

@@ -123,11 +123,14 @@ class Trace:
         """Whether one holds an infinity or a NaN only on this sample. A mask or padding has them on the `first` too."""
         return any(self.peak(name) == math.inf and first.peak(name) < math.inf for name in names)
 
-    def feeds_for(self, piece: Model) -> Feeds | None:
-        """The inputs of a piece of this model, or None if one is unknown."""
-        arrays = {name: self.array(name) for name in piece.inputs}
+    def arrays(self, names: Iterable[str]) -> Feeds | None:
+        """None if one is unknown."""
+        arrays = {name: self.array(name) for name in names}
         known = {name: array for name, array in arrays.items() if array is not None}
         return known if len(known) == len(arrays) else None
+
+    def feeds_for(self, piece: Model) -> Feeds | None:
+        return self.arrays(piece.inputs)
 
     def _recompute(self, name: str) -> Array | None:
         if name not in self._recomputed:
