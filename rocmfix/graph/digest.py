@@ -2,18 +2,16 @@
 
 import functools
 import hashlib
-import mmap
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto
 
 from rocmfix.graph import protos, tensors
-from rocmfix.graph.load import external_files
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 
@@ -32,14 +30,17 @@ def as_migraphx_reads(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> st
 
     It reads no node's name, no notes, no declared type but an input's, and does not care where a weight is stored.
     """
-    if model.file:
-        return _of_file(model.file, stamp(model.file), tuple(shapes.items()), _data_stamps(model))
-    return _as_parsed(model, shapes)
+    proto, folder = model.proto, model.folder
+    if model not in _initializers:
+        _initializers[model] = _stored(proto.graph, folder)
+    opsets = [(each.domain, each.version) for each in proto.opset_import]
+    functions = [_function(each, folder) for each in proto.functions]
+    return of_values(opsets, functions, _initializers[model], _wiring(proto.graph, folder, shapes))
 
 
 def of_arithmetic(model: Model) -> str:
     """Equal for two models that compute the same from the same feeds, whatever sizes their inputs declare."""
-    return _as_parsed(model, dict.fromkeys(model.inputs, ()))
+    return as_migraphx_reads(model, dict.fromkeys(model.inputs, ()))
 
 
 def of_declarations(model: Model) -> str:
@@ -60,7 +61,7 @@ def of_values(*values: object) -> str:
     return hashlib.sha256(ascii(values).encode()).hexdigest()[:32]
 
 
-def stamp(file: Path) -> tuple[int, ...]:
+def _stamp(file: Path) -> tuple[int, ...]:
     """Differs once the file has been changed or replaced."""
     status = file.stat()
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -72,27 +73,6 @@ def _of_array(array: Any) -> object:
     if array.dtype.kind == "O":
         return array.tolist()
     return array.dtype.name, array.shape, _hashed(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
-
-
-def _data_stamps(model: Model) -> tuple[object, ...]:
-    return tuple(map(stamp, external_files(model)))
-
-
-@functools.lru_cache(maxsize=64)
-def _of_file(file: Path, _stamp: object, shapes: tuple[tuple[str, tuple[int, ...]], ...], _data: object) -> str:
-    """The file is read again, since loading sorts its nodes, and their order matters to MIGraphX."""
-    with file.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        proto = ModelProto.FromString(cast(bytes, memoryview(data)))
-    return _as_parsed(Model(proto, file.parent), dict(shapes))
-
-
-def _as_parsed(model: Model, shapes: Mapping[str, tuple[int, ...]]) -> str:
-    proto, folder = model.proto, model.folder
-    if model not in _initializers:
-        _initializers[model] = _stored(proto.graph, folder)
-    opsets = [(each.domain, each.version) for each in proto.opset_import]
-    functions = [_function(each, folder) for each in proto.functions]
-    return of_values(opsets, functions, _initializers[model], _wiring(proto.graph, folder, shapes))
 
 
 def _stored(graph: GraphProto, folder: Path) -> list[object]:
@@ -163,12 +143,12 @@ def _external(tensor: TensorProto, folder: Path) -> object:
     entries = [(each.key, each.value) for each in tensor.external_data]
     keys = [key for key, _ in entries][: len(_POSITIONAL_KEYS)]
     if keys == _POSITIONAL_KEYS[: len(keys)] and dict(entries).get("length", str(size)) == str(size):
-        return _hashed_range(file, stamp(file), offset, size)
-    return entries, _hashed_range(file, stamp(file), 0, file.stat().st_size)
+        return _hashed_range(file, _stamp(file), offset, size)
+    return entries, _hashed_range(file, _stamp(file), 0, file.stat().st_size)
 
 
 @functools.lru_cache(maxsize=1 << 16)
-def _hashed_range(file: Path, _stamp: object, offset: int, size: int) -> bytes:
+def _hashed_range(file: Path, _version: object, offset: int, size: int) -> bytes:
     digest = hashlib.sha256()
     with file.open("rb") as stream:
         for start in range(0, size, _CHUNK):

@@ -3,16 +3,29 @@
 from __future__ import annotations
 
 import logging
+import select
+import threading
+import time
 from collections.abc import Callable
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from rocmfix.graph.model import Model
 
 LOGGER = logging.getLogger("rocmfix.jobs")
 _NAMED_NODES = 3
-_now = SimpleNamespace(step="")
+_TICK_SECONDS = 1
+
+
+class _Command(threading.local):
+    """Several commands may run at once, each in its own thread."""
+
+    def __init__(self) -> None:
+        self.step = ""
+        self.progress: Callable[[str], None] = lambda _status: None
+
+
+_now = _Command()
 
 
 class Line(NamedTuple):
@@ -47,5 +60,17 @@ def noting_steps(progress: Callable[[str], None]) -> Callable[[str], None]:
         _now.step = step
         progress(step)
 
-    _now.step = ""
+    _now.step, _now.progress = "", progress
     return note
+
+
+def wait_for(answers: IO[bytes], running_pass: Callable[[], str | None]) -> None:
+    """Shows what MIGraphX is doing, and for how long, until there is something to read."""
+    start, status = time.monotonic(), _now.step
+    while not select.select([answers], [], [], _TICK_SECONDS)[0]:
+        name = running_pass()
+        doing = f"MIGraphX is in {name}" if name else "MIGraphX is working"
+        status = f"{_now.step}: {doing}, {time.monotonic() - start:.0f} s"
+        _now.progress(status)
+    if status != _now.step:
+        _now.progress(_now.step)

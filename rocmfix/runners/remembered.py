@@ -1,6 +1,5 @@
 """What a runner keeps in memory, within a limit."""
 
-import threading
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
@@ -13,24 +12,20 @@ class Remembered(Generic[ValueT]):
     def __init__(self, limit: int) -> None:
         self._room = limit
         self._entries: dict[Hashable, tuple[ValueT, int]] = {}
-        self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> ValueT | None:
-        with self._lock:
-            if key not in self._entries:
-                return None
-            self._entries[key] = self._entries.pop(key)
-            return self._entries[key][0]
+        if key not in self._entries:
+            return None
+        self._entries[key] = self._entries.pop(key)
+        return self._entries[key][0]
 
     def put(self, key: Hashable, value: ValueT, size: int) -> None:
         self.forget(key)
-        with self._lock:
-            self._room -= size
-            while self._room < 0 and self._entries:
-                self._room += self._entries.pop(next(iter(self._entries)))[1]
-            self._entries[key] = value, size
+        self._room -= size
+        while self._room < 0 and self._entries:
+            self.forget(next(iter(self._entries)))
+        self._entries[key] = value, size
 
     def forget(self, key: Hashable) -> None:
-        with self._lock:
-            if key in self._entries:
-                self._room += self._entries.pop(key)[1]
+        if key in self._entries:
+            self._room += self._entries.pop(key)[1]

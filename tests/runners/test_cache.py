@@ -120,7 +120,7 @@ def test_the_key_ignores_what_the_parser_does_not_read(tmp_path):
     assert before[0] not in (key(proto, tmp_path), digest.as_migraphx_reads(load(tmp_path / "m.onnx"), {}))
 
 
-def test_the_key_keeps_the_spellings_that_matter(case, tmp_path):
+def test_the_key_keeps_the_spellings_that_matter(engine, case, tmp_path):
     misread = load(case("external_data_key_order")[0])
     ordered = misread.copy_proto()
     ordered.graph.initializer[0].external_data.sort(key=lambda entry: ["location", "offset", "length"].index(entry.key))
@@ -132,7 +132,10 @@ def test_the_key_keeps_the_spellings_that_matter(case, tmp_path):
     unsorted = text_model("g (float[2] x) => (float[2] y) { y = Neg(a)  a = Abs(x) }")
     onnx.save(unsorted, tmp_path / "unsorted.onnx")
     read = load(tmp_path / "unsorted.onnx")
-    assert digest.as_migraphx_reads(read, {}) == key(unsorted) != key(read.proto)
+    as_file, as_written, as_sorted = (
+        engine.compile(each, PLAIN).key for each in (read, Model(unsorted), Model(read.proto))
+    )
+    assert as_file == as_written != as_sorted
     branch = "g (bool c, float x) => (float y) { y = If <then_branch = t () => (float a) { a = Neg(x) }> (c) }"
     assert key(text_model(branch)) != key(text_model(branch.replace("Neg", "Abs")))
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import os
-import threading
 from array import array
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -53,8 +51,6 @@ class Engine(Runner[CompileOptions, Outcome]):
     def __init__(self, options: EngineOptions) -> None:
         targets = wanted_targets(options)
         self.cache = ProgramCache()
-        self.lock = threading.RLock()
-        """A worker takes one job at a time, and the thread that waits may then find its answer in the cache."""
         self.passed_over: list[str] = []
         self.worker, self.target, reason = _choose(targets, options, self.passed_over)
         self.notes = [*self.passed_over, *self.target.notes]
@@ -62,7 +58,6 @@ class Engine(Runner[CompileOptions, Outcome]):
         self.timeout = options.timeout or self.target.call_seconds
         self.has_own_timeout = options.timeout is not None
         self.optimize = options.optimize and not self.target.optimizes
-        self.operators = self.worker.operators
         self.install = install = self.worker.install
         self.info = MigraphxInfo(
             version=self.worker.version,
@@ -88,14 +83,7 @@ class Engine(Runner[CompileOptions, Outcome]):
 
     @cached_property
     def _libraries_and_card(self) -> str:
-        with self.lock:
-            return self.worker.build(self.target)
-
-    def another(self) -> Engine:
-        """With a worker of its own, for a job that goes on beside this engine's. The caller closes it."""
-        other = copy.copy(self)
-        other.worker, other.lock = Worker(self.install, self.worker.device), threading.RLock()
-        return other
+        return self.worker.build(self.target)
 
     def close(self) -> None:
         self.worker.close()

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
+from rocmfix.runners import log
 from rocmfix.runners.migraphx import tuning
 from rocmfix.runners.migraphx.installs import Install
 from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job, decode, encode
@@ -48,7 +49,6 @@ class Worker:
         self.path = install.path
         """Once it is ready, also the file that the loader or Python chose."""
         self.version: str | None = None
-        self.operators: list[str] | None = None
         self.device = device
         self._start()
 
@@ -69,7 +69,7 @@ class Worker:
             raise (NoMigraphxError if is_absent else UnavailableError)(hello["error"])
         if self.install.speculative:
             self.path = hello["location"] or self.path
-        self.version, self.operators, self._ready = hello["version"], hello["operators"], True
+        self.version, self._ready = hello["version"], True
 
     def run(self, job: Job) -> Answer:
         self._revive()
@@ -81,7 +81,7 @@ class Worker:
                 with contextlib.suppress(OSError):
                     solutions.write(tuned.read())
                     variables[tuning.VARIABLE] = path_of(solutions)
-            ending, (reported, printed) = self._exchange(*encode(job, variables))
+            ending, (reported, printed) = self._exchange(*encode(job, variables), passes)
             answer = decode(job, ending, reported, printed, _running_pass(passes))
             if tuned:
                 solutions.seek(0)
@@ -105,10 +105,13 @@ class Worker:
                 assert stream
                 stream.close()
 
-    def _exchange(self, header: dict[str, Any], blobs: list[bytes]) -> tuple[dict[str, Any], list[bytes]]:
+    def _exchange(
+        self, header: dict[str, Any], blobs: list[bytes], passes: IO[bytes]
+    ) -> tuple[dict[str, Any], list[bytes]]:
         assert self._process.stdin and self._process.stdout
         try:
             wire.send(self._process.stdin, header, blobs)
+            log.wait_for(self._process.stdout, lambda: _running_pass(passes))
             return wire.receive(self._process.stdout)
         except (EOFError, BrokenPipeError):
             raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None

@@ -11,8 +11,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal
 
+import onnx
+
 from rocmfix.errors import SimulatorGapError
-from rocmfix.graph import digest
+from rocmfix.graph import digest, protos
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.runners import log
@@ -35,54 +37,50 @@ class MigraphxProgram(Program[Outcome]):
     """A saved copy stands in for the program only while it does what the program did. Its failures never count."""
 
     def __init__(self, engine: Engine, model: Model, options: CompileOptions) -> None:
-        self._engine, self._cache, self._model = engine, engine.cache, model
+        self._engine, self._cache, self._model = engine, engine.cache, _in_its_files_order(model)
         shapes = {name: spec.dims for name, spec in model.input_specs.items() if spec.dims}
         self._options = options = replace(options, shapes={**shapes, **options.shapes})
-        content = digest.as_migraphx_reads(model, options.shapes)
+        content = digest.as_migraphx_reads(self._model, options.shapes)
         self.key = digest.of_values(content, engine.build(options.switches), options.fp16, options.optimize)
         self._within_limits = self.key, options.timeout, tuple(options.stage_timeouts.items())
 
     def parsed(self) -> Outcome:
-        with self._engine.lock:
-            return self._known("parse") or self._afresh("parse", {}).built
+        return self._known("parse") or self._afresh("parse", {}).built
 
     def compiled(self) -> Outcome:
-        with self._engine.lock:
-            return self._known("compile") or self._afresh("compile", {}).built
+        return self._known("compile") or self._afresh("compile", {}).built
 
     def run(self, feeds: Feeds, ahead: Iterable[Feeds] = ()) -> Outcome:
         """The feeds `ahead` will be asked for next. They go into the same job, which spares loading the program."""
         samples = {digest.of_feeds(each): each for each in (feeds, *ahead)}
-        with self._engine.lock:
-            if outcome := self._recall(next(iter(samples))):
-                self._log("run", outcome)
-                return outcome
-            built = self._known("compile")
-            if built and built.failure:
-                return built
-            samples = {name: each for name, each in samples.items() if not self._recall(name)}
-            answer = self._from_saved(built, samples) if built else self._afresh("compile", samples)
-            outcomes = answer.outcomes()
-            for name, each in reversed(list(zip(samples, outcomes, strict=False))):
-                self._remember(name, each, sum(len(output.data) for output in each.outputs or ()))
-            return outcomes[0] if outcomes else answer.built
+        if outcome := self._recall(next(iter(samples))):
+            self._log("run", outcome)
+            return outcome
+        built = self._known("compile")
+        if built and built.failure:
+            return built
+        samples = {name: each for name, each in samples.items() if not self._recall(name)}
+        answer = self._from_saved(built, samples) if built else self._afresh("compile", samples)
+        outcomes = answer.outcomes()
+        for name, each in reversed(list(zip(samples, outcomes, strict=False))):
+            self._remember(name, each, sum(len(output.data) for output in each.outputs or ()))
+        return outcomes[0] if outcomes else answer.built
 
     def saved(self) -> IO[bytes] | Failure:
         """The .mxr file, which the caller closes, or why there is none."""
-        with self._engine.lock:
-            built = self._known("compile")
-            file = self._cache.saved(self.key) if built else None
-            if built is None or not (file or built.failure or self.key in self._cache.unsaved):
-                built = self._afresh("compile", {}).built
-                file = self._cache.saved(self.key)
-            return file or built.failure or self._cache.unsaved.get(self.key, _DIFFERS)
+        built = self._known("compile")
+        file = self._cache.saved(self.key) if built else None
+        if built is None or not (file or built.failure or self.key in self._cache.unsaved):
+            built = self._afresh("compile", {}).built
+            file = self._cache.saved(self.key)
+        return file or built.failure or self._cache.unsaved.get(self.key, _DIFFERS)
 
     def exported(self, feeds: Feeds | None) -> tuple[Outcome, bytes | None]:
         """The .mxr file for the user, and what came of loading it and running it on any feeds. That does count."""
         file = self.saved()
         if isinstance(file, Failure):
             return Outcome(file), None
-        with self._engine.lock, file:
+        with file:
             answer = self._load(file, [] if feeds is None else [feeds])
             return next(iter(answer.outcomes()), answer.built), file.read()
 
@@ -94,8 +92,14 @@ class MigraphxProgram(Program[Outcome]):
 
     def _afresh(self, step: _Upto, samples: _FeedsByDigest) -> Answer:
         model, answer = self._model, None
-        source = model.file or model.proto.SerializeToString()
-        job = Job(source, self._engine.target, self._options, step, model.folder, list(samples.values()))
+        job = Job(
+            model.proto.SerializeToString(),
+            self._engine.target,
+            self._options,
+            step,
+            model.folder,
+            list(samples.values()),
+        )
         with self._remembering_gaps(step, *samples):
             if step == "compile" and self.key not in self._cache.unsaved:
                 answer = self._compile_and_save(job)
@@ -182,6 +186,15 @@ class MigraphxProgram(Program[Outcome]):
         failure = outcome.failure
         ending = f"{failure.kind} in {failure.stage}" if failure else "ok"
         log.Line(action, self.key, log.subject(self._model, self._engine.target.name), seconds, ending).write()
+
+
+def _in_its_files_order(model: Model) -> Model:
+    """Loading sorts the nodes, and some releases of MIGraphX refuse a file that is not sorted."""
+    if model.file and model.origins:
+        for graph in protos.all_graphs(model.proto.graph):
+            if any(model.origins[node.name].index != place for place, node in enumerate(graph.node)):
+                return Model(onnx.load(model.file, "protobuf", load_external_data=False), model.folder)
+    return model
 
 
 def _answer_in(entry: CacheEntry | None, step: _Upto) -> Outcome | None:

@@ -34,16 +34,6 @@ class CApi:
     def location(self) -> str | None:
         return next((path for path in loaded_libraries() if "libmigraphx_c." in path), None)
 
-    def operators(self) -> list[str] | None:
-        if not self._has("get_onnx_operators_size"):
-            return None
-        names = []
-        for index in range(self._size("get_onnx_operators_size")):
-            name = c_char_p()
-            self._call("get_onnx_operator_name_at_index", byref(name), c_size_t(index))
-            names.append((name.value or b"").decode())
-        return names
-
     def target(self, name: str) -> c_void_p:
         return self._new("target_create", name.encode())
 

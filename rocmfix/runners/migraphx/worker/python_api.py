@@ -39,9 +39,6 @@ class PythonApi:
     def location(self) -> str | None:
         return str(self._module.__file__)
 
-    def operators(self) -> list[str] | None:
-        return list(self._module.get_onnx_operators()) if hasattr(self._module, "get_onnx_operators") else None
-
     def target(self, name: str) -> Any:
         return self._module.get_target(name)
 

@@ -44,7 +44,7 @@ def main() -> None:
     except Exception:
         if settings["required_target"]:
             sys.exit(1)  # MIGraphX has printed the cause
-    wire.send(replies, {"version": backend.version(), "location": backend.location(), "operators": backend.operators()})
+    wire.send(replies, {"version": backend.version(), "location": backend.location()})
     if settings["resident"]:
         from .resident import serve_programs
 
