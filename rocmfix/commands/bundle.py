@@ -20,6 +20,7 @@ from rocmfix.diagnose.guard import collecting_crashes
 from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import Exit
 from rocmfix.findings import Finding, NextStep, Report, WrittenFile
+from rocmfix.graph.load import inlined
 from rocmfix.inputs.options import BundleOptions
 from rocmfix.inputs.request import IN_MEMORY, Request
 from rocmfix.inputs.settings import texts
@@ -39,6 +40,7 @@ _REMEDIES = {
 
 def bundle(context: Context, request: Request, output: Path, options: BundleOptions) -> Report:
     request.refuse_bounds("bundle")
+    request = replace(request, model=inlined(request.model))  # a reproducer stores a weight as the user's file does
     files.check_writable(output, force=options.force, protected=request.protected)
     if why := context.unavailable:
         decision = Decision("unknown", f"Nothing was written, since a bundle records what MIGraphX does: {why}.")

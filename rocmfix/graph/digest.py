@@ -127,6 +127,8 @@ def _tensor(tensor: TensorProto, folder: Path) -> object:
 
 
 def _contents(tensor: TensorProto, folder: Path) -> object:
+    if tensors.is_parked(tensor):
+        return bytes.fromhex(tensor.external_data[-1].value)
     if tensors.is_external(tensor):
         return _external(tensor, folder)
     if tensor.HasField("raw_data") and not tensor.external_data:

@@ -17,11 +17,13 @@ from rocmfix.errors import InputError
 from rocmfix.findings import NodeRef
 from rocmfix.graph import protos, tensors, text_forms
 from rocmfix.graph.model import Model
+from rocmfix.graph.parking import Parking
 from rocmfix.graph.sniff import what_it_is
 
 MAX_NESTING = 24
 """Bodies within bodies. Protobuf itself gives up at about 32."""
 _MEASURED_BYTES = 16 << 20
+_PARKED_BYTES = 8 << 20
 _STACK_TRACE_KEY = "pkg.torch.onnx.stack_trace"
 
 ModelSource = str | os.PathLike[str] | ModelProto
@@ -45,8 +47,29 @@ def load(source: ModelSource) -> Model:
     return replace(model.derive(model.proto, origins), file=model.file)
 
 
+def parked(model: Model) -> Model:
+    """The same model, cheap to copy if it is large. `model` itself is used up."""
+    stored = [each for each in model.stored.values() if isinstance(each, TensorProto)]
+    if sum(map(tensors.stored_bytes, stored)) < _PARKED_BYTES or external_files(model):
+        return model
+    parking = Parking()
+    parking.take(stored)
+    # Protobuf frees nothing of a message until it frees all of it.
+    return replace(model, proto=model.copy_proto(), parking=parking)
+
+
+def inlined(model: Model) -> Model:
+    """With its parked weights back in the proto."""
+    if model.parking is None:
+        return model
+    proto = model.copy_proto()
+    for tensor in filter(tensors.is_parked, protos.all_tensors(proto)):
+        tensors.inline(tensor, model.folder)
+    return replace(model, proto=proto, parking=None)
+
+
 def external_files(model: Model) -> list[Path]:
-    places = (tensors.external_place(each) for each in protos.all_tensors(model.proto) if tensors.is_external(each))
+    places = (tensors.external_place(each) for each in protos.all_tensors(model.proto) if tensors.has_data_file(each))
     return [model.folder / location for location in dict.fromkeys(location for location, _ in places)]
 
 

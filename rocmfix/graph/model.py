@@ -19,6 +19,7 @@ from rocmfix.findings import NodeRef
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.operator_classes import RANDOM_OPS, SHAPE_OPS
+from rocmfix.graph.parking import Parking
 from rocmfix.graph.tensors import Array, Spec
 
 Origins = Mapping[str, NodeRef]
@@ -35,11 +36,15 @@ class Model:
     """Set while the file on disk is this very model."""
     value_ranges: Mapping[str, Interval] = field(default_factory=dict)
     """For the inputs that are known to stay within a range, as `--value NAME=LO..HI` says."""
+    parking: Parking | None = None
+    """Where a large model has its weights. Those that an edit adds go there too."""
 
     def derive(self, proto: ModelProto, origins: Origins | None = None) -> Model:
         """An edit of this model. `origins` has those of the nodes that are new."""
         known = MappingProxyType({**self.origins, **origins}) if origins else self.origins
-        return Model(proto, self.folder, known, value_ranges=self.value_ranges)
+        if self.parking:
+            self.parking.take(proto.graph.initializer)
+        return Model(proto, self.folder, known, value_ranges=self.value_ranges, parking=self.parking)
 
     def copy_proto(self) -> ModelProto:
         copy = ModelProto()

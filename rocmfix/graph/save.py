@@ -10,6 +10,7 @@ from onnx import ModelProto, TensorProto, numpy_helper
 
 from rocmfix import files
 from rocmfix.graph import protos, tensors
+from rocmfix.graph.load import inlined
 from rocmfix.graph.model import Model
 
 _PROTOBUF_LIMIT = (1 << 31) - (64 << 20)
@@ -20,8 +21,8 @@ _CHUNK = 16 << 20
 
 def total_bytes(model: Model) -> int:
     """The size on disk, external data included."""
-    outside = (tensors.stored_bytes(each) for each in protos.all_tensors(model.proto) if tensors.is_external(each))
-    return (model.file.stat().st_size if model.file else model.proto.ByteSize()) + sum(outside)
+    outside = (tensors.stored_bytes(each) for each in protos.all_tensors(model.proto) if tensors.has_data_file(each))
+    return (model.file.stat().st_size if model.file else inlined(model).proto.ByteSize()) + sum(outside)
 
 
 def data_path(path: Path) -> Path:
@@ -30,6 +31,8 @@ def data_path(path: Path) -> Path:
 
 def save(model: Model, path: Path, *, force: bool, protected: Iterable[Path] = ()) -> list[Path]:
     """Returns the files written. Weights that were external stay so, in one file, and are never all in memory."""
+    if model.weight_bytes <= _PROTOBUF_LIMIT:
+        model = inlined(model)
     stored = list(protos.all_tensors(model.proto))
     is_whole = not any(map(tensors.is_external, stored)) and sum(map(tensors.stored_bytes, stored)) <= _PROTOBUF_LIMIT
     proto = model.proto if is_whole else model.copy_proto()
@@ -75,17 +78,17 @@ class SharedWeights:
                 self._offsets[digest] = self._stream.tell()
                 self._stream.write(data)
             tensor.ClearField("raw_data")
-            _point(tensor, self._location, self._offsets[digest])
+            tensors.point(tensor, self._location, self._offsets[digest])
         return proto
 
 
 def order_external_keys(proto: ModelProto) -> bool:
     """MIGraphX reads the keys by position, as location, offset and length. Returns whether any was misread."""
     misread = False
-    for tensor in filter(tensors.is_external, protos.all_tensors(proto)):
+    for tensor in filter(tensors.has_data_file, protos.all_tensors(proto)):
         keys = [entry.key for entry in tensor.external_data][:3]
         misread |= keys != ["location", "offset", "length"][: len(keys)]
-        _point(tensor, *tensors.external_place(tensor))
+        tensors.point(tensor, *tensors.external_place(tensor))
     return misread
 
 
@@ -102,11 +105,4 @@ def _move_out(tensor: TensorProto, folder: Path, data: BinaryIO, location: str) 
     else:
         data.write(tensor.raw_data)
         tensor.ClearField("raw_data")
-    _point(tensor, location, start)
-
-
-def _point(tensor: TensorProto, location: str, offset: int) -> None:
-    tensor.data_location = TensorProto.EXTERNAL
-    del tensor.external_data[:]
-    for key, value in (("location", location), ("offset", offset), ("length", tensors.stored_bytes(tensor))):
-        tensor.external_data.add(key=key, value=str(value))
+    tensors.point(tensor, location, start)

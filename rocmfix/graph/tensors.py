@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ Feeds = dict[str, Array]
 
 MAX_GENERATED_BYTES = 4 << 30
 """The largest tensor that rocmfix makes up itself: a sample input or a densified constant."""
+PARKED_PLACE = "/proc/"
+_mapped: weakref.WeakValueDictionary[tuple[int, int, int], Array] = weakref.WeakValueDictionary()
 _SUB_BYTE_BITS = {"INT4": 4, "UINT4": 4, "FLOAT4E2M1": 4, "INT2": 2, "UINT2": 2, "FLOAT6E2M3": 6, "FLOAT6E3M2": 6}
 
 
@@ -110,6 +113,22 @@ def is_external(tensor: TensorProto) -> bool:
     return tensor.data_location == TensorProto.EXTERNAL
 
 
+def is_parked(tensor: TensorProto) -> bool:
+    """Whether it is external only because a `Parking` has it. A user's model cannot name such a place."""
+    return is_external(tensor) and external_place(tensor)[0].startswith(PARKED_PLACE)
+
+
+def has_data_file(tensor: TensorProto) -> bool:
+    return is_external(tensor) and not is_parked(tensor)
+
+
+def point(tensor: TensorProto, location: str, offset: int) -> None:
+    tensor.data_location = TensorProto.EXTERNAL
+    del tensor.external_data[:]
+    for key, value in (("location", location), ("offset", offset), ("length", stored_bytes(tensor))):
+        tensor.external_data.add(key=key, value=str(value))
+
+
 def external_place(tensor: TensorProto) -> tuple[str, int]:
     """The file and the offset in it."""
     keys = {entry.key: entry.value for entry in tensor.external_data}
@@ -117,10 +136,15 @@ def external_place(tensor: TensorProto) -> tuple[str, int]:
 
 
 def external_bytes(tensor: TensorProto, folder: Path) -> Array:
-    """Mapped, so that only what is looked at gets read."""
+    """Mapped, so that only what is looked at gets read. Each map takes a descriptor, so a file's tensors share one."""
     location, offset = external_place(tensor)
-    size = stored_bytes(tensor)
-    return np.memmap(folder / location, np.uint8, "r", offset, (size,)) if size else np.zeros(0, np.uint8)
+    if not (size := stored_bytes(tensor)):
+        return np.zeros(0, np.uint8)
+    status = (folder / location).stat()
+    file = status.st_dev, status.st_ino, status.st_size
+    if (whole := _mapped.get(file)) is None:
+        whole = _mapped[file] = np.memmap(folder / location, np.uint8, "r")
+    return whole[offset : offset + size]
 
 
 def inline(tensor: TensorProto, folder: Path) -> None:

@@ -14,7 +14,7 @@ from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo
 from rocmfix.graph import tensors
 from rocmfix.graph.describe import model_info
-from rocmfix.graph.load import ModelSource, external_files, load
+from rocmfix.graph.load import ModelSource, external_files, load, parked
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.inputs import input_files, ranges, samples, sizes
@@ -106,7 +106,7 @@ def read_request(source: ModelSource, settings: Settings) -> Request:
 
 def read_model(source: ModelSource, settings: Settings) -> Model:
     settings.progress("reading the model")
-    return load(source)
+    return parked(load(source))
 
 
 def request_for(source: ModelSource, model: Model, settings: Settings) -> Request:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rocmfix.errors import InputError
 from rocmfix.findings import Dim
@@ -179,7 +179,7 @@ def bind(model: Model, shapes: Mapping[str, tuple[Dim, ...] | None]) -> Model:
         if value.name in changed:
             spec = Spec(model.input_specs[value.name].dtype, changed[value.name])
             value.type.CopyFrom(spec.value_info(value.name).type)
-    return Model(proto, model.folder, model.origins, model.file, model.value_ranges)
+    return replace(model, proto=proto)
 
 
 def _check_dims(model: Model, dims: Mapping[str, Extent]) -> None:

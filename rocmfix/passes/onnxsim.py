@@ -1,5 +1,6 @@
 """onnxsim, with its traps closed."""
 
+import tempfile
 from typing import Any
 
 from onnx import ModelProto, TensorProto
@@ -7,6 +8,7 @@ from onnx import ModelProto, TensorProto
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
+from rocmfix.runners.migraphx.worker.store import path_of
 from rocmfix.runners.reference.child import Child, ChildFailed
 
 ATTEMPTS: tuple[tuple[str, dict[str, Any]], ...] = (
@@ -33,11 +35,14 @@ def simplify(child: Child, model: Model, options: dict[str, Any]) -> Model:
         # It would take two draws for one, and a comparison with one seed for both cannot show that.
         options = {**options, "skipped_optimizers": ["eliminate_common_subexpression"]}
     try:
-        returned = child.call("simplify", given, options, timeout=_SECONDS)
+        with tempfile.TemporaryFile() as file:
+            child.call("simplify", given, options, path_of(file), timeout=_SECONDS)
+            returned = file.read()
     except ChildFailed as failure:
         raise Rejected(str(failure).splitlines()[0][:200]) from None
-    if len(returned) > _ALLOWED_GROWTH * len(given) + _ALLOWED_EXTRA_BYTES:
-        raise Rejected(f"it grew the model from {len(given):,} to {len(returned):,} bytes")
+    size = len(given) + sum(map(tensors.stored_bytes, filter(tensors.is_parked, protos.all_tensors(proto))))
+    if len(returned) > _ALLOWED_GROWTH * size + _ALLOWED_EXTRA_BYTES:
+        raise Rejected(f"it grew the model from {size:,} to {len(returned):,} bytes")
     result = ModelProto.FromString(returned)
     graph = result.graph
     if [value.name for value in graph.output] != model.outputs:
@@ -90,7 +95,7 @@ def _with_hidden_weights(model: Model) -> tuple[ModelProto, list[TensorProto]]:
     hidden = {
         tensor.name: tensor
         for tensor in model.proto.graph.initializer
-        if (too_large or tensors.is_external(tensor) or _is_of_no_use(model, tensor.name))
+        if (too_large or tensors.has_data_file(tensor) or _is_of_no_use(model, tensor.name))
         and tensors.stored_bytes(tensor) > _SHOWN_BYTES
     }
     proto = ModelProto(ir_version=source.ir_version, opset_import=source.opset_import, functions=source.functions)
@@ -100,7 +105,7 @@ def _with_hidden_weights(model: Model) -> tuple[ModelProto, list[TensorProto]]:
         getattr(graph, field).extend(getattr(source.graph, field))
     graph.initializer.extend(tensor for tensor in source.graph.initializer if tensor.name not in hidden)
     graph.input.extend(spec.value_info(name) for name, each in hidden.items() if (spec := tensors.stored_spec(each)))
-    for tensor in protos.all_tensors(proto):
+    for tensor in filter(tensors.has_data_file, protos.all_tensors(proto)):
         tensors.inline(tensor, model.folder)
     return proto, list(hidden.values())
 

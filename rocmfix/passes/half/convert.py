@@ -25,7 +25,7 @@ class Converter:
 
     def __init__(self, model: Model, types: Types, scratch: Callable[[], Path]) -> None:
         """`scratch` gives a folder for external data, which is never all in memory."""
-        has_external = any(map(tensors.is_external, protos.all_tensors(model.proto)))
+        has_external = any(map(tensors.has_data_file, protos.all_tensors(model.proto)))
         self._is_large = model.weight_bytes > _MOST_INLINE_BYTES
         self.model = _linked_into(model, scratch()) if has_external or self._is_large else model
         self.types = types
@@ -64,12 +64,11 @@ class Converter:
             if source.data_type == SINGLE and tensors.peak(array) > LARGEST:
                 array = np.where(np.isinf(array), array, np.clip(array, -LARGEST, LARGEST))
             tensor = numpy_helper.from_array(array.astype(np.float16 if source.data_type == SINGLE else np.float32))
-            if tensors.is_external(source) or (self._is_large and source.data_type == HALF):
-                location, size = f"converted{len(self._weights)}", len(tensor.raw_data)
+            if tensors.has_data_file(source) or (self._is_large and source.data_type == HALF):
+                location = f"converted{len(self._weights)}"
                 (folder / location).write_bytes(tensor.raw_data)
-                tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims, data_location=TensorProto.EXTERNAL)
-                for key, value in (("location", location), ("offset", 0), ("length", size)):
-                    tensor.external_data.add(key=key, value=str(value))
+                tensor = TensorProto(data_type=tensor.data_type, dims=tensor.dims)
+                tensors.point(tensor, location, 0)
             self._weights[name] = tensor
         return self._weights[name]
 

@@ -15,6 +15,7 @@ import onnx
 
 from rocmfix.errors import SimulatorGapError
 from rocmfix.graph import digest, protos
+from rocmfix.graph.load import inlined
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.runners import log
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _Upto = Literal["parse", "compile"]
 _FeedsByDigest = Mapping[str, Feeds]
+_WITHOUT_OFFSETS = ("2.2.", "2.3.", "2.4.")
 _ENTRY_BYTES = 4096
 _DIFFERS = Failure("load", "exception", "the saved program does not do what the compiled one did")
 
@@ -91,21 +93,21 @@ class MigraphxProgram(Program[Outcome]):
         return outcome
 
     def _afresh(self, step: _Upto, samples: _FeedsByDigest) -> Answer:
-        model, answer = self._model, None
-        job = Job(
-            model.proto.SerializeToString(),
-            self._engine.target,
-            self._options,
-            step,
-            model.folder,
-            list(samples.values()),
-        )
+        source, folder = self._source()
+        job, answer = Job(source, self._engine.target, self._options, step, folder, list(samples.values())), None
         with self._remembering_gaps(step, *samples):
             if step == "compile" and self.key not in self._cache.unsaved:
                 answer = self._compile_and_save(job)
             answer = answer or self._perform(step, job)
         self._keep(step, answer, samples)
         return answer
+
+    def _source(self) -> tuple[bytes, Path]:
+        """Old releases put even an absolute path after the folder's, and older ones read no offset."""
+        model = self._model
+        if (self._engine.info.version or "").startswith(_WITHOUT_OFFSETS):
+            model = inlined(model)
+        return model.proto.SerializeToString(), Path("/") if model.parking else model.folder
 
     def _compile_and_save(self, job: Job) -> Answer | None:
         """None if saving ended the job."""

@@ -132,8 +132,6 @@ class _Evaluator:
         return self._in_session(proto, feeds)
 
     def _value(self, name: str) -> Any:
-        if name in self._task.weights:
-            return self._task.weights[name]
         return self._stored(name) if name in self._model.stored else self._live.get(name)
 
     def _in_session(self, proto: ModelProto, feeds: dict[str, Any]) -> list[Any]:

@@ -35,8 +35,6 @@ class EvaluateOptions:
 @dataclass(kw_only=True)
 class EvaluateTask:
     model: bytes
-    weights: Feeds
-    """Large initializers, which `model` leaves out: protobuf would copy them several times over."""
     folder: str
     samples: list[Feeds]
     options: EvaluateOptions

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from onnx import ModelProto, TensorProto
+from onnx import TensorProto
 
-from rocmfix.graph import digest, infer, tensors
+from rocmfix.graph import digest, infer
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.runners import log
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from rocmfix.runners.reference.reference import Reference
 
 _MAX_CRASHES = 12
-_LARGE_BYTES = 1 << 16
-_PLAIN_WEIGHTS = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.INT8, TensorProto.UINT8)
 _TENSOR_KINDS = (None, "tensor_type", "sparse_tensor_type")
 
 
@@ -87,10 +85,8 @@ class ReferenceProgram(Program[Evaluation]):
         model, static = self._model, infer.infer(self._model)
         specs = {name: static.spec(name) for name in model.producer} if self._options.every_tensor else {}
         others = {name: kind for name, kind in static.types.items() if kind.WhichOneof("value") not in _TENSOR_KINDS}
-        graph, weights = _without_weights(model)
         return EvaluateTask(
-            model=graph,
-            weights=weights,
+            model=model.proto.SerializeToString(),
             folder=str(model.folder.absolute()),
             samples=samples,
             options=self._options,
@@ -104,23 +100,6 @@ class ReferenceProgram(Program[Evaluation]):
 def _signed(static: infer.StaticValues) -> set[str]:
     computed = {name for name, kind in static.types.items() if kind.tensor_type.elem_type == TensorProto.INT8}
     return computed | {name for name in static.model.stored if (spec := static.spec(name)) and spec.dtype == "int8"}
-
-
-def _without_weights(model: Model) -> tuple[bytes, Feeds]:
-    source = model.proto
-    proto = ModelProto(ir_version=source.ir_version, opset_import=source.opset_import, functions=source.functions)
-    proto.graph.node.extend(model.nodes)
-    proto.graph.output.extend(source.graph.output)
-    proto.graph.sparse_initializer.extend(source.graph.sparse_initializer)
-    weights = {}
-    for tensor in source.graph.initializer:
-        is_plain = tensor.data_type in _PLAIN_WEIGHTS and not tensors.is_external(tensor)
-        if is_plain and tensors.stored_bytes(tensor) > _LARGE_BYTES:
-            weights[tensor.name] = tensors.to_array(tensor, model.folder)
-            proto.graph.initializer.add(name=tensor.name)
-        else:
-            proto.graph.initializer.append(tensor)
-    return proto.SerializeToString(), weights
 
 
 def _route_around(task: EvaluateTask, failure: ChildFailed, error: NodeError) -> None:
