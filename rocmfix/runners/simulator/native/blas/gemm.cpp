@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
+#include <span>
 
 namespace sim {
 namespace {
@@ -64,13 +66,32 @@ void multiply_in_half(Index rows, Index columns, Index depth, Factor<Number> lef
     }
 }
 
-// In row-major terms the result is the transpose, so the factors change places.
-template <class Number> void add_products(const Gemm& gemm, Number* zeros) {
-    const Index m = gemm.m, n = gemm.n, k = gemm.k;
-    const Operand<Number> a(gemm.a, m, k, gemm.batches), b(gemm.b, k, n, gemm.batches);
-    const auto product = gemm.compute_type == Type::float16 ? multiply_in_half<Number> : multiply<Number>;
+// A part of one matrix of the result, small enough for the cache. Rows and columns are those of row-major terms.
+struct Tile {
+    static constexpr Index most_rows = 256, most_columns = 1024;
+
+    Index batch, row, column, rows, columns;
+
+    Tensor in(const Matrices& matrices) const {
+        Tensor part{matrices.type, {rows, columns}, {matrices.leading_dimension, 1}, const_cast<void*>(matrices.data)};
+        part.data = part.at(batch * matrices.batch_stride + row * matrices.leading_dimension + column);
+        return part;
+    }
+};
+
+std::vector<Tile> tiles_of(const Gemm& gemm) {
+    std::vector<Tile> tiles;
     for (Index batch = 0; batch < gemm.batches; ++batch)
-        product(n, m, k, b.matrix(batch), a.matrix(batch), zeros + batch * n * m, m);
+        for (Index row = 0; row < gemm.n; row += Tile::most_rows)
+            for (Index column = 0; column < gemm.m; column += Tile::most_columns)
+                tiles.push_back({batch, row, column, std::min(Tile::most_rows, gemm.n - row),
+                                 std::min(Tile::most_columns, gemm.m - column)});
+    return tiles;
+}
+
+template <class Number> Factor<Number> from(Factor<Number> factor, Index row, Index column) {
+    factor.data += factor.transposed ? column * factor.row_stride + row : row * factor.row_stride + column;
+    return factor;
 }
 
 template <class Number> void run_in(const Gemm& gemm) {
@@ -78,25 +99,33 @@ template <class Number> void run_in(const Gemm& gemm) {
         return read<Number>({gemm.compute_type, {1}, {1}, const_cast<void*>(value)})[0];
     };
     const Number alpha = scalar(gemm.alpha), beta = scalar(gemm.beta);
-    const auto every_batch = [&](const Matrices& matrices) {
-        Tensor tensor = as_stored(matrices, gemm.m, gemm.n, gemm.batches);
-        tensor.lens[0] = gemm.batches;
-        return tensor;
-    };
-    const Tensor d = every_batch(gemm.d);
-    std::vector<Number> result(d.elements());
     // An operand whose factor is zero is not read, so its NaNs do not reach the result.
+    std::optional<Operand<Number>> a, b;
     if (alpha != 0 && gemm.k > 0) {
-        add_products(gemm, result.data());
-        for (Number& value : result)
-            value *= alpha;
+        a.emplace(gemm.a, gemm.m, gemm.k, gemm.batches);
+        b.emplace(gemm.b, gemm.k, gemm.n, gemm.batches);
     }
-    if (beta != 0) {
-        const Dense<Number> c(every_batch(gemm.c));
-        for (std::size_t i = 0; i < result.size(); ++i)
-            result[i] += beta * c.data()[i];
-    }
-    write(d, result.data());
+    const auto product = gemm.compute_type == Type::float16 ? multiply_in_half<Number> : multiply<Number>;
+    const std::vector<Tile> tiles = tiles_of(gemm);
+    share_products(tiles.size(), tiles[0].rows * tiles[0].columns * (gemm.k + 1), [&](Index first, Index last) {
+        std::vector<Number> result;
+        for (const Tile& tile : std::span(tiles).subspan(first, last - first)) {
+            result.assign(tile.rows * tile.columns, 0);
+            if (a) {
+                // In row-major terms the result is the transpose, so the factors change places.
+                product(tile.rows, tile.columns, gemm.k, from(b->matrix(tile.batch), tile.row, 0),
+                        from(a->matrix(tile.batch), 0, tile.column), result.data(), tile.columns);
+                for (Number& value : result)
+                    value *= alpha;
+            }
+            if (beta != 0) {
+                const Dense<Number> c(tile.in(gemm.c));
+                for (std::size_t i = 0; i < result.size(); ++i)
+                    result[i] += beta * c.data()[i];
+            }
+            write(tile.in(gemm.d), result.data());
+        }
+    });
 }
 
 } // namespace

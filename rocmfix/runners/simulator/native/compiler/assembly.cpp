@@ -1,13 +1,12 @@
 #include "assembly.hpp"
 
 #include "../common/gap.hpp"
-#include "../kernel/dpp.hpp"
 
 namespace sim {
 namespace {
 
-// Such as `row_shr:4 bank_mask:0xe`. They come back in the order of the update.dpp intrinsic.
-std::vector<unsigned> parse_dpp_modifiers(const std::string& modifiers) {
+// Such as `row_shr:4 bank_mask:0xe`.
+dpp::Step parse_dpp_modifiers(const std::string& modifiers) {
     unsigned control = 0, row_mask = 0xf, bank_mask = 0xf;
     std::istringstream words(modifiers);
     for (std::string word; words >> word;) {
@@ -36,12 +35,15 @@ std::vector<AssemblyStep> parse_assembly(const std::string& source) {
     std::istringstream lines(source);
     for (std::string line; std::getline(lines, line);) {
         const std::string mnemonic = line.substr(0, line.find(' ')), operands = line.substr(mnemonic.size());
-        if (operands.starts_with(in_place))
-            steps.push_back({mnemonic + "_dpp", parse_dpp_modifiers(operands.substr(operands.find("row_")))});
-        else if (operands == from_low_byte)
+        if (operands.starts_with(in_place)) {
+            if (steps.empty() || steps.back().name != mnemonic + "_dpp")
+                steps.push_back({mnemonic + "_dpp", {}});
+            steps.back().chain.push_back(parse_dpp_modifiers(operands.substr(operands.find("row_"))));
+        } else if (operands == from_low_byte) {
             steps.push_back({mnemonic, {}});
-        else if (mnemonic != "s_nop")
+        } else if (mnemonic != "s_nop") {
             gap("a kernel has assembly of an unknown form: ", line);
+        }
     }
     return steps;
 }

@@ -126,11 +126,23 @@ class Rewriter {
         Value value = inputs[0];
         for (const AssemblyStep& step : parse_assembly(source)) {
             std::vector<Value> arguments{value};
-            for (const unsigned modifier : step.modifiers)
-                arguments.push_back(LLVMConstInt(int32, modifier, 0));
+            if (!step.chain.empty())
+                arguments.insert(arguments.end(), {table_of(step.chain), LLVMConstInt(int32, step.chain.size(), 0)});
             value = call_library(step.name, LLVMTypeOf(instruction), arguments);
         }
         replace(instruction, value);
+    }
+
+    Value table_of(const std::vector<dpp::Step>& chain) {
+        std::vector<Value> fields;
+        for (const dpp::Step& step : chain)
+            for (const unsigned field : {step.control, step.row_mask, step.bank_mask})
+                fields.push_back(LLVMConstInt(int32, field, 0));
+        Value contents = LLVMConstStructInContext(context, fields.data(), fields.size(), 0);
+        Value table = LLVMAddGlobal(module, LLVMTypeOf(contents), "dpp_chain");
+        LLVMSetLinkage(table, Linkage::internal);
+        LLVMSetInitializer(table, contents);
+        return table;
     }
 
     Value call_library(const std::string& name, Type result, std::vector<Value> arguments) {

@@ -5,50 +5,109 @@
 #include "position.hpp"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
+#include <span>
 
 namespace {
 
 using sim::lane;
 using sim::position;
+using sim::dpp::Step;
 using std::int32_t;
 using std::uint32_t;
 
 constexpr uint32_t row_size = 16, bank_size = 4;
 
-std::optional<uint32_t> dpp_source(uint32_t control) {
-    const uint32_t own = lane(), in_row = own % row_size;
+// The lane that each lane reads under one control. It is always a lower one.
+struct Sources {
+    std::array<std::uint8_t, 64> of_lane{};
+    std::uint64_t readers = 0; // a bit for each lane that has a source
+
+    constexpr void add(uint32_t own, uint32_t source) {
+        of_lane[own] = source;
+        readers |= std::uint64_t{1} << own;
+    }
+};
+
+constexpr auto row_shifts = [] {
+    std::array<Sources, row_size> shifts;
+    for (uint32_t distance = 0; distance < row_size; ++distance)
+        for (uint32_t own = 0; own < 64; ++own)
+            if (own % row_size >= distance)
+                shifts[distance].add(own, own - distance);
+    return shifts;
+}();
+
+constexpr auto row_broadcasts = [] {
+    std::array<Sources, 2> broadcasts;
+    for (uint32_t own = row_size; own < 64; ++own)
+        broadcasts[0].add(own, own - own % row_size - 1);
+    for (uint32_t own = 2 * row_size; own < 64; ++own)
+        broadcasts[1].add(own, 2 * row_size - 1);
+    return broadcasts;
+}();
+
+const Sources& sources_of(uint32_t control) {
     if (const uint32_t distance = control - sim::dpp::row_shift_right; distance < row_size)
-        return in_row >= distance ? std::optional(own - distance) : std::nullopt;
-    if (control == sim::dpp::row_broadcast_15)
-        return own >= row_size ? std::optional(own - in_row - 1) : std::nullopt;
-    if (control == sim::dpp::row_broadcast_31)
-        return own >= 2 * row_size ? std::optional(2 * row_size - 1) : std::nullopt;
+        return row_shifts[distance];
+    if (control == sim::dpp::row_broadcast_15 || control == sim::dpp::row_broadcast_31)
+        return row_broadcasts[control - sim::dpp::row_broadcast_15];
     sim::gap("kernel ", position.launch->name, " uses the unknown DPP control ", control);
 }
 
+// A bit for each lane whose row and bank are both enabled.
+std::uint64_t written_lanes(const Step& step) {
+    std::uint64_t in_row = 0, rows = 0;
+    for (uint32_t i = 0; i < 4; ++i) {
+        in_row |= (step.bank_mask >> i & 1) * 0xfULL << i * bank_size;
+        rows |= (step.row_mask >> i & 1ULL) << i * row_size;
+    }
+    return in_row * rows;
+}
+
+bool has_lane(std::uint64_t lanes, uint32_t one) { return (lanes >> one & 1) != 0; }
+
 // The operand, or nothing when this lane's result is not to be written.
-std::optional<uint32_t> dpp_read(uint32_t value, uint32_t control, uint32_t row_mask, uint32_t bank_mask,
-                                 bool missing_is_zero, const void* site) {
-    const auto source = dpp_source(control);
-    const auto operand = position.fibers->exchange(value, source.value_or(0), site);
-    if ((row_mask >> (lane() / row_size) & bank_mask >> (lane() % row_size / bank_size) & 1) == 0)
+std::optional<uint32_t> dpp_read(uint32_t value, const Step& step, bool missing_is_zero, const void* site) {
+    const Sources& sources = sources_of(step.control);
+    const uint32_t own = lane();
+    const auto operand = position.fibers->exchange(value, sources.of_lane[own], site);
+    if ((step.row_mask >> (own / row_size) & step.bank_mask >> (own % row_size / bank_size) & 1) == 0)
         return std::nullopt;
-    if (source && operand)
+    if (has_lane(sources.readers, own) && operand)
         return operand;
     return missing_is_zero ? std::optional<uint32_t>(0) : std::nullopt;
 }
 
-template <class T, class Combine>
-T dpp_combine(T own, uint32_t control, uint32_t row_mask, uint32_t bank_mask, const void* site, Combine combine) {
+template <class T> uint32_t to_bits(T value) {
     uint32_t bits = 0;
-    std::memcpy(&bits, &own, sizeof own);
-    const auto operand = dpp_read(bits, control, row_mask, bank_mask, false, site);
-    if (!operand)
-        return own;
-    T other;
-    std::memcpy(&other, &*operand, sizeof other);
-    return combine(other, own);
+    std::memcpy(&bits, &value, sizeof value);
+    return bits;
+}
+
+template <class T> T from_bits(uint32_t bits) {
+    T value;
+    std::memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// A chain of one instruction, each step of which combines a lane's value with another lane's.
+template <class T, class Combine> T dpp_chain(T value, std::span<const Step> steps, const void* site, Combine combine) {
+    return from_bits<T>(position.fibers->with_wave(to_bits(value), site, [&](sim::Fibers::Wave& wave) {
+        for (const Step step : steps) {
+            const Sources& sources = sources_of(step.control);
+            // From the top, so that each lane reads a value that this step has not changed yet.
+            for (std::uint64_t left = wave.active & sources.readers & written_lanes(step); left != 0;) {
+                const uint32_t own = std::bit_width(left) - 1, source = sources.of_lane[own];
+                left ^= std::uint64_t{1} << own;
+                if (has_lane(wave.active, source))
+                    wave.values[own] =
+                        to_bits(combine(from_bits<T>(wave.values[source]), from_bits<T>(wave.values[own])));
+            }
+        }
+    }));
 }
 
 } // namespace
@@ -56,9 +115,8 @@ T dpp_combine(T own, uint32_t control, uint32_t row_mask, uint32_t bank_mask, co
 #define CALL_SITE __builtin_return_address(0)
 
 #define DPP_INSTRUCTION(mnemonic, Type, expression)                                                                    \
-    Type amdgcn_##mnemonic##_dpp(Type value, uint32_t control, uint32_t row_mask, uint32_t bank_mask) {                \
-        return dpp_combine(value, control, row_mask, bank_mask, CALL_SITE,                                             \
-                           [](Type a, Type b) -> Type { return expression; });                                         \
+    Type amdgcn_##mnemonic##_dpp(Type value, const Step* steps, uint32_t count) {                                      \
+        return dpp_chain(value, {steps, count}, CALL_SITE, [](Type a, Type b) -> Type { return expression; });         \
     }
 
 extern "C" {
@@ -83,12 +141,12 @@ uint32_t amdgcn_ds_swizzle(uint32_t value, uint32_t pattern) {
 
 uint32_t amdgcn_update_dpp_i32(uint32_t old, uint32_t value, uint32_t control, uint32_t row_mask, uint32_t bank_mask,
                                bool missing_is_zero) {
-    return dpp_read(value, control, row_mask, bank_mask, missing_is_zero, CALL_SITE).value_or(old);
+    return dpp_read(value, {control, row_mask, bank_mask}, missing_is_zero, CALL_SITE).value_or(old);
 }
 
 uint32_t amdgcn_mov_dpp_i32(uint32_t value, uint32_t control, uint32_t row_mask, uint32_t bank_mask,
                             bool missing_is_zero) {
-    return dpp_read(value, control, row_mask, bank_mask, missing_is_zero, CALL_SITE).value_or(value);
+    return dpp_read(value, {control, row_mask, bank_mask}, missing_is_zero, CALL_SITE).value_or(value);
 }
 
 DPP_INSTRUCTION(v_add_f32, float, a + b)

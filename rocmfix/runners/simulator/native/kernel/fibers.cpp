@@ -106,17 +106,45 @@ void Fibers::barrier() {
     yield();
 }
 
-std::optional<std::uint32_t> Fibers::exchange(std::uint32_t value, std::uint32_t source_lane, const void* site) {
+// Returns the round in which the offer was made, once every other work-item has had its turn.
+std::uint64_t Fibers::offer(std::uint32_t value, const void* site) {
     const std::uint64_t offered = round;
-    const std::uint32_t source = position.work_item - lane() + source_lane;
     items[position.work_item].offers[offered % 2] = {offered, site, value};
     yield();
-    if (source >= items.size() || items[source].offers[offered % 2].round != offered)
-        return std::nullopt;
-    const Offer& offer = items[source].offers[offered % 2];
-    if (offer.site != site)
+    return offered;
+}
+
+const Fibers::Offer* Fibers::offer_of(std::uint32_t item, std::uint64_t offered, const void* site) const {
+    if (item >= items.size() || items[item].offers[offered % 2].round != offered)
+        return nullptr;
+    const Offer& found = items[item].offers[offered % 2];
+    if (found.site != site)
         gap("the lanes of a wave in kernel ", launch.name, " are at different exchanges");
-    return offer.value;
+    return &found;
+}
+
+std::optional<std::uint32_t> Fibers::exchange(std::uint32_t value, std::uint32_t source_lane, const void* site) {
+    const std::uint64_t offered = offer(value, site);
+    const Offer* found = offer_of(position.work_item - lane() + source_lane, offered, site);
+    return found == nullptr ? std::nullopt : std::optional(found->value);
+}
+
+// True in the first lane to come back, which has then filled `wave`.
+bool Fibers::wait_for_wave(std::uint32_t value, const void* site) {
+    const std::uint64_t offered = offer(value, site);
+    const std::uint32_t start = position.work_item - lane();
+    if (wave_round == offered && wave_start == start)
+        return false;
+    wave_round = offered;
+    wave_start = start;
+    wave.active = 0;
+    for (std::uint32_t i = 0; i < launch.wave_size; ++i) {
+        if (const Offer* found = offer_of(start + i, offered, site)) {
+            wave.values[i] = found->value;
+            wave.active |= std::uint64_t{1} << i;
+        }
+    }
+    return true;
 }
 
 } // namespace sim

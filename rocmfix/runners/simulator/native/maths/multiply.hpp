@@ -2,6 +2,7 @@
 // Threads may share it only because of blas/buffer_lock.cpp.
 #pragma once
 
+#include "../common/parallel_for.hpp"
 #include "tensor.hpp"
 
 #include <type_traits>
@@ -35,6 +36,16 @@ void multiply(Index rows, Index columns, Index depth, Factor<Number> left, Facto
         call(cblas_sgemm);
     else
         call(cblas_dgemm);
+}
+
+// Spreads tasks that call multiply() over the cores. The caller's tasks must not depend on the number of cores,
+// or the rounding would.
+template <class Body> void share_products(Index tasks, Index operations_each, const Body& body) {
+    // OpenBLAS reserves 128 MB for each thread, which counts towards the memory limit.
+    constexpr Index most_threads = 8, operations_worth_a_thread = 1 << 22;
+    const Index grain =
+        std::max((tasks + most_threads - 1) / most_threads, operations_worth_a_thread / operations_each);
+    parallel_for(tasks, grain, body);
 }
 
 } // namespace sim

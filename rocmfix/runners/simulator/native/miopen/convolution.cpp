@@ -59,16 +59,19 @@ struct Patches {
 template <class Number>
 void convolve(const Patches& patches, Index images, Index filters, const Number* x, const Number* w, Number* zeros) {
     const Index rows = patches.rows(), columns = volume(patches.positions);
-    const Index width = patches.tile_columns();
-    std::vector<Number> tile;
-    for (Index image = 0; image < images; ++image) {
-        const Number* weights = w + image % patches.settings.groups * filters * rows;
-        const Index pixels = image * patches.channels * volume(patches.image);
-        for (Index first = 0; first < columns; first += width) {
-            const Index count = std::min(width, columns - first);
+    const Index width = patches.tile_columns(), tiles = (columns + width - 1) / width;
+    const bool transposed = patches.settings.mode == miopenTranspose;
+    // The tiles of a transposed convolution add to the same pixels, so one thread takes all those of an image.
+    const Index task_size = transposed ? tiles : 1;
+    share_products(images * tiles / task_size, task_size * width * rows * (filters + 8), [&](Index begin, Index end) {
+        std::vector<Number> tile;
+        for (Index next = begin * task_size; next < end * task_size; ++next) {
+            const Index image = next / tiles, first = next % tiles * width, count = std::min(width, columns - first);
+            const Number* weights = w + image % patches.settings.groups * filters * rows;
+            const Index pixels = image * patches.channels * volume(patches.image);
             const Index features = image * filters * columns + first;
             tile.assign(rows * count, 0);
-            if (patches.settings.mode == miopenTranspose) {
+            if (transposed) {
                 multiply<Number>(rows, count, filters, {weights, rows, true}, {x + features, columns}, tile.data(),
                                  count);
                 patches.pair(first, count, [&](Index entry, Index pixel) { zeros[pixels + pixel] += tile[entry]; });
@@ -78,7 +81,7 @@ void convolve(const Patches& patches, Index images, Index filters, const Number*
                                  columns);
             }
         }
-    }
+    });
 }
 
 } // namespace

@@ -15,14 +15,6 @@
 namespace sim {
 namespace {
 
-const link_map& migraphx_library() {
-    link_map* library = nullptr;
-    void* handle = dlopen("libmigraphx.so.2014000", RTLD_NOW | RTLD_NOLOAD);
-    if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &library) != 0)
-        gap("MIGraphX is not loaded");
-    return *library;
-}
-
 Elf64_Xword dynamic_entry(const link_map& library, Elf64_Sxword tag) {
     for (const Elf64_Dyn* entry = library.l_ld; entry->d_tag != DT_NULL; ++entry)
         if (entry->d_tag == tag)
@@ -50,8 +42,12 @@ void* Import::exchange(void* replacement) const {
     return before;
 }
 
-std::vector<Import> migraphx_imports(const std::vector<std::string_view>& prefixes) {
-    const link_map& library = migraphx_library();
+std::vector<Import> imports_of(const char* soname, const std::vector<std::string_view>& prefixes) {
+    link_map* loaded = nullptr;
+    void* handle = dlopen(soname, RTLD_NOW | RTLD_NOLOAD);
+    if (handle == nullptr || dlinfo(handle, RTLD_DI_LINKMAP, &loaded) != 0)
+        return {};
+    const link_map& library = *loaded;
     const auto* symbols = reinterpret_cast<const Elf64_Sym*>(dynamic_entry(library, DT_SYMTAB));
     const auto* names = reinterpret_cast<const char*>(dynamic_entry(library, DT_STRTAB));
     const std::span relocations(reinterpret_cast<const Elf64_Rela*>(dynamic_entry(library, DT_JMPREL)),

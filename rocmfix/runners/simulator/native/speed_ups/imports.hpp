@@ -1,4 +1,4 @@
-// Redirects calls that MIGraphX makes to itself, for functions whose names are too long to define again.
+// Redirects calls that MIGraphX makes, for functions that cannot be wrapped by defining them again.
 #pragma once
 
 #include <string>
@@ -7,7 +7,7 @@
 
 namespace sim {
 
-// An entry in the table through which libmigraphx calls its own exported functions.
+// An entry in the table through which a library calls exported functions, its own included.
 struct Import {
     std::string name; // demangled
     void** address;
@@ -21,7 +21,7 @@ struct Import {
     void* exchange(void* replacement) const;
 };
 
-// Those whose mangled name begins with one of `prefixes`.
-std::vector<Import> migraphx_imports(const std::vector<std::string_view>& prefixes);
+// Those of a loaded library whose mangled name begins with one of `prefixes`. None if it is not loaded.
+std::vector<Import> imports_of(const char* soname, const std::vector<std::string_view>& prefixes);
 
 } // namespace sim

@@ -63,8 +63,9 @@ template <const auto& finders, std::size_t... positions> class Search<finders, s
 };
 
 [[gnu::constructor]] void redirect_searches() {
-    const auto imports = migraphx_imports({"_ZN8migraphx14version_2_14_05match16find_matches_forI",
-                                           "_ZZN8migraphx14version_2_14_05match16find_matches_forI"});
+    const auto imports =
+        imports_of("libmigraphx.so.2014000", {"_ZN8migraphx14version_2_14_05match16find_matches_forI",
+                                              "_ZZN8migraphx14version_2_14_05match16find_matches_forI"});
     Search<algebra_finders>::redirect(imports);
     Search<gelu_finders>::redirect(imports);
     Search<fast_gelu_finders>::redirect(imports);
