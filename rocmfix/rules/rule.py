@@ -100,6 +100,8 @@ class Rule:
     mended_by_freezing: bool = False
     mended_by_barriers: bool = False
     """The search that needs no rule mends it."""
+    is_sure_on_a_gpu: bool = False
+    """A GPU target would show the predicted pattern's fault. Its precautions are made there too, to spare a compile."""
     spans_nodes: bool = False
     """It is about a pattern of nodes, so it is asked about each node of a group that fails only together."""
 

@@ -14,6 +14,7 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.limits import machine_limit, stage_timeouts
 from rocmfix.graph import protos
 from rocmfix.graph.load import load
+from rocmfix.rules import registry
 from rocmfix.runners.migraphx.outcome import Failure, Outcome
 from rocmfix.search.twins import Twins
 from tests import shared
@@ -93,7 +94,14 @@ def test_parse_failures_are_repaired_before_any_compile_of_the_model(asked, out)
     assert asked() == {3: 1, 16: 1}
 
 
-def test_each_further_layer_costs_one_small_job_and_no_repair_of_its_own(asked, out):
+@pytest.mark.parametrize("layers", [uncompiled, miscomputed])
+def test_a_known_pattern_is_repaired_before_the_first_compile(layers, asked, out):
+    report = fix(layers(3), out, **SIM)
+    assert (report.verdict, len(report.changes), asked().total()) == ("pass", 3, 1)
+
+
+def test_each_further_layer_costs_one_small_job_and_no_repair_of_its_own(asked, out, monkeypatch):
+    monkeypatch.setattr(registry, "RULES", tuple(replace(rule, predict=None) for rule in registry.RULES))
     report = fix(uncompiled(5), out, **SIM)
     assert (report.verdict, [each.node.name for each in report.changes]) == ("pass", [f"bad{i}" for i in range(5)])
     sizes = asked()

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Collection, Container, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from onnx import GraphProto
@@ -92,15 +92,16 @@ def _guarded_draft(rule: Rule, repair: Repair, facts: GraphFacts, index: int, gr
 def precautions(
     facts: GraphFacts, deployment: Deployment, done: Container[int]
 ) -> Iterator[tuple[int, Rule, Repair, Patch]]:
-    """The drafts for the problems that are predicted, and that no run can rule out. The caller adds to `done`."""
+    """The drafts for the problems that are predicted, and need no run to be seen. The caller adds to `done`."""
     offers = [(rule, repair) for rule in registry.RULES for repair in rule.precautions]
+    unseen = replace(deployment, gpu_pipeline_seen=False)
     for index, node in enumerate(facts.model.nodes):
         for rule, repair in (each for each in offers if node.op_type in (each[1].ops or ())):
             site, patch = facts.site(index), None
             if index in done or has_moved(site):
                 break
             is_needed = ask_rule(rule, site, rule.needs_precaution, site)
-            if is_needed or ask_rule(rule, site, rule.predict, site, deployment):
+            if is_needed or ask_rule(rule, site, rule.predict, site, unseen if rule.is_sure_on_a_gpu else deployment):
                 with contextlib.suppress(Refusal), guard(rule, facts, index):
                     patch = draft(repair, facts, index)
             if patch:

@@ -71,4 +71,5 @@ RULE = Rule(
     ),
     predict=predict,
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

@@ -54,4 +54,5 @@ RULE = Rule(
     predict=predictor(("Concat",), _fault, in_gpu_pipeline=False),
     repairs=(precaution(("Concat",), rewrite, "keep the nodes that make its inputs apart", where=_clashing),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

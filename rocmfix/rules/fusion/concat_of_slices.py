@@ -118,4 +118,5 @@ RULE = Rule(
     predict=predictor(("Concat",), _fault, in_gpu_pipeline=False),
     repairs=(precaution(("Concat",), rewrite, "hide the first slice from the optimizer", where=_misread),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

@@ -55,4 +55,5 @@ RULE = Rule(
     predict=predictor(("MatMul",), _fault, in_gpu_pipeline=False),
     repairs=(precaution(("MatMul",), rewrite, "keep the Reshapes before it"),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

@@ -68,10 +68,11 @@ RULE = Rule(
         back to the shape that was reduced. It fails where they broadcast it to another shape.""",
     releases="Seen on 7.1.1, on the simulator.",
     at_export="No change at export is known to help.",
-    with_rocmfix="`rocmfix fix` searches for the fewest barriers that stop the fusion. On `ref`, it copies the result.",
+    with_rocmfix="`rocmfix fix` copies its result, or searches for the fewest barriers that stop the fusion.",
     detect=detect,
     predict=predict,
     only_precautions=(repair(REDUCTIONS, copy_result, "copy its result in a kernel that is not fused"),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
     mended_by_barriers=True,
 )

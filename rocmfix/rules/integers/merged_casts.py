@@ -91,4 +91,5 @@ RULE = Rule(
     predict=predict,
     repairs=(precaution(CASTS, rewrite, "keep the optimizer from moving the cast", where=_can_fence),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

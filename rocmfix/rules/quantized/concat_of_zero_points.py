@@ -78,4 +78,5 @@ RULE = Rule(
         precaution(("DequantizeLinear",), dequantize, "write its arithmetic out", where=_is_merged_with_plain_slice),
     ),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

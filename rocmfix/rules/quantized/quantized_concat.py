@@ -36,4 +36,5 @@ RULE = Rule(
     predict=predictor(_OPS, _fault, in_gpu_pipeline=False),
     repairs=(precaution(_OPS, rewrite, "spell out its zero point", where=_fault),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )

@@ -30,4 +30,5 @@ RULE = Rule(
     predict=predictor(_OPS, _fault, in_gpu_pipeline=False, domains=DOMAINS),
     repairs=(precaution(_OPS, dequantize, "write its arithmetic out", DOMAINS, where=_fault),),
     spans_nodes=True,
+    is_sure_on_a_gpu=True,
 )
