@@ -53,7 +53,9 @@ def _that_avoids(harness: Harness, fault: Fault) -> str | None:
     with contextlib.suppress(OutOfTime):
         if fault.stage == "compare" and reproducer.is_right():
             return None
-        for name, value in switches.likeliest_first(op_types, failed_pass, is_card=harness.target.is_card):
+        likely = switches.likeliest_first(op_types, failed_pass, is_card=harness.target.is_card)
+        is_hang = fault.failure and fault.failure.kind == "hang"  # then each try that fails has to be waited out
+        for name, value in likely[:1] if is_hang else likely:
             with contextlib.suppress(SimulatorGapError):
                 if reproducer.is_right(switches={name: value}):
                     return f"{name}={value}"
