@@ -32,8 +32,8 @@ def _ample_seconds(engine: Engine, cost: Cost, stage: str) -> float:
 
 
 def _kernel_seconds(engine: Engine, cost: Cost) -> float:
-    """What the kernel compiler may add. Layers are tuned, and nothing in a model tells how long that takes."""
-    if not engine.target.is_gpu_pipeline:
+    """What building kernels may add. Layers are tuned or folded, and nothing tells how long that takes."""
+    if not engine.target.optimizes:
         return 0
     if cost.convolution or cost.product:
         return _TUNING_SECONDS
