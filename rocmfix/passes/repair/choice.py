@@ -14,6 +14,7 @@ from rocmfix.graph.bodies import Body
 from rocmfix.passes.repair.barriers import BARRIERS, find_barriers
 from rocmfix.passes.repair.candidates import Proposal, candidates
 from rocmfix.passes.repair.defects import Defect, is_dead_end
+from rocmfix.passes.repair.precedents import Precedents
 from rocmfix.passes.repair.subject import OpenShapes, Subject
 from rocmfix.passes.repair.transaction import Transaction, VerifiedPatch
 from rocmfix.rules.builder import Refusal, Remedy
@@ -122,7 +123,8 @@ class RepairChoice:
                 return None
             piece = subject.piece(body.model, [body.feeds, reordered(body.feeds).feeds], others)
             piece = replace(piece, open_shapes={**piece.open_shapes, **self._changing_state(node, body)})
-            repaired = self._repairer.inside().repair_subject(piece)
+            # A body is the user's own, and its values may show a fault that those of an equal body hid.
+            repaired = replace(self._repairer.inside(), precedents=Precedents()).repair_subject(piece)
             self.inner_refusals |= repaired.refusals
             if not repaired.clean:
                 return None
