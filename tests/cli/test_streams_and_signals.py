@@ -86,8 +86,7 @@ def test_a_report_lost_to_a_full_disk_is_an_error(words):
 )
 def test_ctrl_c_during_start_up_is_quiet(tmp_path, module, how):
     hook = f"""
-        import re
-import signal, sys, time
+        import signal, sys, time
         def interrupt():
             signal.raise_signal(signal.SIGINT)
         def as_a_native_module_does():
