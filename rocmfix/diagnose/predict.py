@@ -42,16 +42,20 @@ def predicted_findings(
         if rule.code in warned or (is_repaired and rule is gpu_precision.INTEGERS):
             continue  # the ranges were proven before the repairs, whose own arithmetic needs no proof
         is_refused = rule.predicted_severity == "error" and deployment.release is not None
-        is_error = is_refused or rule.certain_headline is not None or (is_repaired and bool(rule.precautions))
-        headline = f"will fail on ROCm {deployment.release}" if is_refused else "may give other results when deployed"
+        is_error = is_refused or rule.certain_headline is not None or (is_repaired and rule.must_be_prevented)
+        stage, headline = "run", rule.certain_headline or "may give other results when deployed"
+        if is_refused:
+            stage, headline = "parse", f"will fail on ROCm {deployment.release}"
+        elif rule.only_slows:
+            stage, headline = "compile", "makes the compile for a GPU slow"
         if not is_error:
             warned.add(rule.code)
         finding = Finding(
             code=rule.code,
             severity="error" if is_error else "warning",
             evidence="predicted",
-            stage="parse" if is_refused else "run",
-            headline=rule.certain_headline or headline,
+            stage=stage,
+            headline=headline,
             message=message,
             cause="migraphx",
             **node_details(where.model, where.values, index),

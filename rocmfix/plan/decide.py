@@ -8,6 +8,7 @@ from rocmfix.diagnose.examine import Diagnosis
 from rocmfix.findings import Finding, NodeRef, Verdict
 from rocmfix.passes.draft import Draft
 from rocmfix.report.wording import count
+from rocmfix.rules import registry
 from rocmfix.rules.builder import Remedy
 
 
@@ -69,7 +70,8 @@ def _accepted(diagnosis: Diagnosis) -> str:
 
 
 def _what_may_go_wrong(warnings: tuple[Finding, ...]) -> str | None:
-    codes = dict.fromkeys(each.code for each in warnings if each.node and each.cause == "migraphx")
+    found = dict.fromkeys(each.code for each in warnings if each.node and each.cause == "migraphx")
+    codes = [code for code in found if not registry.BY_CODE[code].only_slows]
     if not codes:
         return None
     return f"But other inputs or a GPU may give wrong numbers ({', '.join(codes)}). Try `rocmfix deploy`."

@@ -97,6 +97,8 @@ class Rule:
     """Precautions that are not tried on a blamed node."""
     needs_precaution: Callable[[Site], str | None] | None = None
     """Why precautions are made at a node where the problem is too unlikely, or too small, for a warning."""
+    only_slows: bool = False
+    """The results are right either way, so a prediction that its precautions leave is still only a warning."""
     mended_by_freezing: bool = False
     mended_by_barriers: bool = False
     """The search that needs no rule mends it."""
@@ -108,6 +110,10 @@ class Rule:
     @cached_property
     def precautions(self) -> tuple[Repair, ...]:
         return (*(each for each in self.repairs if each.is_precaution), *self.only_precautions)
+
+    @property
+    def must_be_prevented(self) -> bool:
+        return bool(self.precautions) and not self.only_slows
 
     @property
     def sections(self) -> dict[str, str]:

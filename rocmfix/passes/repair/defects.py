@@ -34,7 +34,7 @@ def find_defects(facts: GraphFacts, diagnosis: Diagnosis, deployment: Deployment
     found: dict[int, Defect] = {}
     for index in range(len(facts.model.nodes)):
         for _, _, rule, _ in predictions(facts, deployment, range(index, index + 1)):
-            if rule.precautions or (rule.predicted_severity == "error" and deployment.release):
+            if rule.must_be_prevented or (rule.predicted_severity == "error" and deployment.release):
                 found[index] = Defect(index, rule)
     for fault in diagnosis.faults:
         is_drift = fault.excuse == "drift" or fault.is_excessive_drift
