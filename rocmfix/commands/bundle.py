@@ -21,9 +21,9 @@ from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import Exit
 from rocmfix.findings import Finding, NextStep, Report, WrittenFile
 from rocmfix.graph.load import inlined
+from rocmfix.inputs.flags import texts
 from rocmfix.inputs.options import BundleOptions
 from rocmfix.inputs.request import IN_MEMORY, Request
-from rocmfix.inputs.settings import texts
 from rocmfix.inputs.stated_sizes import read_sizes
 from rocmfix.outputs import next_steps
 from rocmfix.outputs.report import check_report, new_report

@@ -5,9 +5,10 @@ from pathlib import Path
 from rocmfix.errors import InputError
 from rocmfix.findings import Report
 from rocmfix.inputs import rename
+from rocmfix.inputs.flags import texts
 from rocmfix.inputs.options import RenameOptions
 from rocmfix.inputs.request import read_request
-from rocmfix.inputs.settings import Settings, SizeOptions, texts
+from rocmfix.inputs.settings import Settings, SizeOptions
 from rocmfix.outputs.report import new_report, result_info
 from rocmfix.outputs.write import Destination
 from rocmfix.passes.draft import Draft

@@ -5,9 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
-from rocmfix.inputs.flags import NOT_NEGATIVE, POSITIVE, Flag, HelpGroup, Options, whole_numbers
-from rocmfix.inputs.flags import StrPath as StrPath
-from rocmfix.inputs.flags import texts as texts
+from rocmfix.inputs.flags import NOT_NEGATIVE, POSITIVE, Flag, HelpGroup, Options, StrPath, whole_numbers
 
 if TYPE_CHECKING:
     from rocmfix.runners.migraphx.engine import EngineOptions

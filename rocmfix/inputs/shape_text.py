@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rocmfix.errors import InputError
 from rocmfix.files import decode_text, read_bytes
 from rocmfix.inputs.phrases import some_of
@@ -188,12 +190,6 @@ class _Scanner:
         return "a size or a name is missing"
 
 
-def read_size(text: str) -> Extent | None:
-    """One size, or a range."""
-    match = _SIZE.fullmatch(half_width(text).strip())
-    return _size(match) if match else None
-
-
 def _size(match: re.Match[str]) -> Extent:
     return int(match[1]) if match[2] is None else span(int(match[1]), int(match[2]), int(match[3] or 1))
 
@@ -264,7 +260,8 @@ def _tables(path: Path, inputs: Sequence[str]) -> tuple[Table, Table]:
             if isinstance(value, bool) or value not in (FORMAT_VERSION, str(FORMAT_VERSION)):
                 raise InputError(f"{path}: format_version must be {FORMAT_VERSION}; for a later one, upgrade rocmfix")
         elif key == "dims" and isinstance(value, _Document):
-            _add_dims(dims, value, path)
+            for name, item in value.leaves():
+                _record(dims, name, read_dim(item, f"{path}: the dimension {excerpt(name)}"), str(path))
         else:
             table = value if key == "shapes" and isinstance(value, _Document) else _Document([(key, value)])
             for name, item in table.leaves():
@@ -272,31 +269,37 @@ def _tables(path: Path, inputs: Sequence[str]) -> tuple[Table, Table]:
                     raise InputError(
                         f'{path}: {excerpt(name)} is not an input ({list_inputs(inputs)}); a dimension goes in "dims"'
                     )
-                _record(shapes, name, _file_sizes(item, _SHAPE_JOINT, f"{path}: {excerpt(name)}"), str(path))
+                _record(shapes, name, read_shape(item, f"{path}: {excerpt(name)}"), str(path))
     return shapes, dims
 
 
-def _add_dims(dims: Table, table: _Document, path: Path) -> None:
-    for name, item in table.leaves():
-        subject = f"{path}: the dimension {excerpt(name)}"
-        if not (sizes := _file_sizes(item, _LIST_JOINT, subject)):
-            raise InputError(f"{subject} has no size; give it a whole number")
-        _record(dims, name, tuple(dict.fromkeys(sizes)), str(path))
+def read_shape(value: Any, subject: str) -> Listed:
+    """From a shapes file, or from a mapping that the API was given."""
+    return _read_sizes(value, _SHAPE_JOINT, subject)
 
 
-def _file_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Listed:
+def read_dim(value: Any, subject: str) -> Listed:
+    if not (sizes := _read_sizes(value, _LIST_JOINT, subject)):
+        raise InputError(f"{subject} has no size; give it a whole number")
+    return tuple(dict.fromkeys(sizes))
+
+
+def _read_sizes(value: Any, joint: re.Pattern[str], subject: str) -> Listed:
     if isinstance(value, str):
         sizes = _Scanner(value.strip(), (), joint, subject, _SHAPE_FORM).bare()
         if sizes is None:
             raise InputError(f"{subject} is {excerpt(value)}; write whole numbers, such as [1, 3, 640, 640]")
         return sizes
-    return tuple(_file_size(item, subject) for item in (value if isinstance(value, list) else [value]))
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    return tuple(_read_size(item, subject) for item in (value if isinstance(value, list | tuple) else [value]))
 
 
-def _file_size(item: Any, subject: str) -> Extent:
-    if isinstance(item, str) and (size := read_size(item)) is not None:
-        return size
-    if type(item) in (int, float) and abs(item) < 1 << 63 and item == int(item):
+def _read_size(item: Any, subject: str) -> Extent:
+    if isinstance(item, str) and (match := _SIZE.fullmatch(half_width(item).strip())):
+        return _size(match)
+    if isinstance(item, range) and item:
+        return span(item[0], item[-1], item.step)
+    if (type(item) in (int, float) or isinstance(item, np.integer)) and abs(item) < 1 << 63 and item == int(item):
         return int(item)
     shown = "a list or a table" if isinstance(item, list | dict | _Document) else json.dumps(item, default=str)[:80]
     raise InputError(f"{subject} holds {shown}, which is not a size; write a whole number for every axis")

@@ -69,12 +69,8 @@ def _combinations(lists: Mapping[str, Sequence[Extent]]) -> list[Variant]:
 
 def _choosing(variant: Variant, dims: Extents, settings: Settings) -> Settings:
     """The settings that ask for this variant alone."""
-    chosen = {name: _as_option(variant.get(name, sizes[0])) for name, sizes in dims.items()}
+    chosen = {name: str(variant.get(name, sizes[0])) for name, sizes in dims.items()}
     return replace(settings, dims=chosen) if variant else settings
-
-
-def _as_option(size: Extent) -> int | str:
-    return str(size) if isinstance(size, Span) else size
 
 
 def _up_to_each(sizes: Sequence[Extent]) -> list[Extent]:

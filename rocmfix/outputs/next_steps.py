@@ -13,11 +13,10 @@ from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
 from rocmfix.findings import NextStep
 from rocmfix.inputs import options
-from rocmfix.inputs.flags import Options
+from rocmfix.inputs.flags import Options, texts
 from rocmfix.inputs.input_files import parse_value_ranges
 from rocmfix.inputs.ranges import Extents
 from rocmfix.inputs.request import IN_MEMORY, Request
-from rocmfix.inputs.settings import texts
 
 INSTALL = NextStep(reason="Get a CPU-only MIGraphX, then run this again:", command="rocmfix runtime install")
 INSTALL_SIMULATOR = NextStep(

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
-from rocmfix.inputs.settings import StrPath
+from rocmfix.inputs.flags import StrPath
 from rocmfix.packages.runner.device import Device
 from rocmfix.packages.runner.manifest import Package
 from rocmfix.packages.runner.session import Session

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from rocmfix.errors import InputError
 from rocmfix.graph import edit, protos
 from rocmfix.graph.model import Model
-from rocmfix.inputs.settings import texts
+from rocmfix.inputs.flags import texts
 from rocmfix.passes.bound.interface import place_of
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.sizes import with_model

@@ -8,6 +8,7 @@ from rocmfix.crashlog.reader import CrashLog
 from rocmfix.crashlog.retrial import not_tried, reproductions
 from rocmfix.crashlog.switches import Switch
 from rocmfix.findings import SCHEMA_VERSION, Finding, NextStep, Report, TensorInfo, plain
+from rocmfix.inputs.phrases import some_of
 from rocmfix.report import wording
 from rocmfix.report.escape import prose
 from rocmfix.report.json import dump
@@ -178,7 +179,7 @@ def _suspects(log: CrashLog, report: Report | None) -> tuple[list[Finding], list
 
 def _pointer(log: CrashLog, report: Report) -> str:
     same, similar = _suspects(log, report)
-    nodes = wording.some_of([wording.node_label(each.node, report.model) for each in same or similar if each.node])
+    nodes = some_of([wording.node_label(each.node, report.model) for each in same or similar if each.node])
     if same:
         return f"The same failure happens here, at {nodes}."
     if similar and all(each.evidence == "predicted" for each in similar):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from rocmfix.findings import Finding, ModelInfo, TensorInfo
+from rocmfix.inputs.phrases import some_of
 from rocmfix.report import wording
 from rocmfix.report.wording import Row
 
@@ -60,7 +61,7 @@ def detail_rows(group: Sequence[Finding], model: ModelInfo) -> list[Row]:
         rows.append(("in pass", finding.compiler_pass))
     if finding.group:
         members = [f"{wording.operator(each)} {wording.node_name(each)}" for each in finding.group]
-        rows.append(("group", wording.some_of(members, _GROUP_SHOWN)))
+        rows.append(("group", some_of(members, _GROUP_SHOWN)))
     if finding.attributes:
         rows.append(("attributes", ", ".join(f"{name}={value}" for name, value in finding.attributes.items())))
     rows += _input_rows(finding.inputs)
@@ -73,7 +74,7 @@ def detail_rows(group: Sequence[Finding], model: ModelInfo) -> list[Row]:
     if node and node.source:
         rows.append(("source", node.source))
     if node and len(group) > 1:
-        others = wording.some_of([wording.node_name(each.node) for each in group[1:] if each.node])
+        others = some_of([wording.node_name(each.node) for each in group[1:] if each.node])
         rows.append(("repeats", f"{len(group):,} {wording.operator(node)} nodes: this one, {others}"))
     return rows
 

@@ -12,10 +12,11 @@ from itertools import pairwise
 from statistics import fmean
 
 from rocmfix.findings import NearbyNode, Profile, TensorInfo
+from rocmfix.inputs.phrases import some_of
 from rocmfix.report import package_wording
 from rocmfix.report.escape import columns, printable
 from rocmfix.report.finding_wording import telling_inputs
-from rocmfix.report.wording import count, percent, some_of, tensor_type
+from rocmfix.report.wording import count, percent, tensor_type
 
 _CHARACTER_WIDTH = 6.7
 _LINE_HEIGHT = 14

@@ -1,7 +1,8 @@
 """What the formats for people say about a package's parts."""
 
 from rocmfix.findings import HostNode, Part, Profile
-from rocmfix.report.wording import Row, count, node_name, operator, percent, some_of
+from rocmfix.inputs.phrases import some_of
+from rocmfix.report.wording import Row, count, node_name, operator, percent
 
 HEADINGS = ("part", "runs on", "arithmetic", "size")
 _CAUSES = {

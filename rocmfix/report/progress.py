@@ -114,12 +114,18 @@ class StepLog(Display):
         with self._lock:
             if self._status and not self._held and self._seconds - self._last_line >= _LONGEST_SILENCE:
                 self._hold_status()
-            while self._held and self._seconds >= _QUIET_SECONDS:
-                self.print(self._held.pop(0))
+            if self._seconds >= _QUIET_SECONDS:
+                self._release()
 
     def print(self, line: str) -> None:
-        self._last_line = self._seconds
-        super().print(line)
+        with self._lock:
+            self._held.append(line)
+            self._release()
+
+    def _release(self) -> None:
+        while self._held:
+            self._last_line = self._seconds
+            super().print(self._held.pop(0))
 
     def _hold_status(self) -> None:
         self._logged_at[self._status.partition(": ")[0]] = self._seconds

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo
-from rocmfix.inputs.phrases import some_of as some_of
+from rocmfix.inputs.phrases import some_of
 from rocmfix.runners.registry import TARGETS
 from rocmfix.runners.target import Target
 

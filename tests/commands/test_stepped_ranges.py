@@ -28,6 +28,8 @@ SOFTMAX = text_model("g (float[batch,n] x) => (float[batch,n] y) { y = Softmax(x
         {"dims": "batch=2,n=4..16:4"},
         {"dims": "batch＝2，n＝4。。16：4"},
         {"dims": {"batch": 2, "n": range(4, 19, 4)}},
+        {"dims": {"batch": np.int64(2), "n": "4..16:4"}},
+        {"shapes": {"x": "2,4..16:4"}},
         {"shapes": "x:2,4..16:4"},
         {"shapes": "2x4..16:4"},
         {"shapes": {"x": [2, "4..16:4"]}, "inputs": {"x": normal(2, 8)}},
