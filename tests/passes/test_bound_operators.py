@@ -144,6 +144,17 @@ def test_resize(rng):
     assert_bounds("float[1,1,m,n] x", body, constants, m="2..5", n="2..9")
 
 
+@pytest.mark.parametrize(
+    ("how", "rounding"),
+    [("asymmetric", "floor"), ("half_pixel", "round_prefer_floor"), ("half_pixel", "round_prefer_ceil")],
+)
+def test_a_resize_that_repeats_each_element_gathers_at_constant_places(how, rounding):
+    node = f"Resize {attributes(mode='nearest', coordinate_transformation_mode=how, nearest_mode=rounding)}"
+    model = assert_bounds("float[1,1,m,n] x", f'y = {node} (x, "", scales)', "float[4] scales = {1, 1, 3, 8}").model
+    gathers = [each for each in model.nodes if each.op_type == "Gather" and not each.name.startswith("sizes")]
+    assert [each.input[1] in model.stored for each in gathers] == [True, True]
+
+
 @seeds(30)
 def test_slices(rng):
     step, far = pick(rng, 1, 1, 2, 3, -1, -2), 2**62

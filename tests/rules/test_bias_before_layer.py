@@ -24,6 +24,8 @@ SLOW = {
     "through a Pad": "a = Add(x, c)  p = Pad(a, pads)  y = Conv(p, w)",
     "through a Transpose": "a = Add(x, v)  t = Transpose <perm = [0, 1, 3, 2]> (a)  y = MatMul(t, m)",
     "two products": "a = LayerNormalization(x, u, v)  p = MatMul(a, m)  q = MatMul(a, n)  y = Mul(p, q)",
+    "products, one of a matrix": """a = Add(x, v)  r = Reshape(a, rows)  p = Gemm(r, m, u)  q = MatMul(a, n)
+        s = Reshape(p, whole)  y = Mul(q, s)""",
     "weights on the left": "a = Add(x, v)  y = MatMul(m, a)",
     "no padding": f"p = {CONV} (x, w, b)  q = Mul(d, p)  a = Add(q, c)  y = Conv <group = 2> (a, grouped, b6)",
 }
@@ -39,8 +41,8 @@ FEEDS = {"x": normal(1, 4, 32, 32)}
 
 
 def model_of(nodes, side=32):
-    pads = "<int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}>"
-    model = text_model(f"g (float[1,4,{side},{side}] x) => (float[?,?,?,?] y) {pads} {{ {nodes} }}")
+    shapes = "int64[8] pads = {0, 0, 1, 1, 0, 0, 1, 1}, int64[2] rows = {-1, 32}, int64[4] whole = {1, 4, 32, 32}"
+    model = text_model(f"g (float[1,4,{side},{side}] x) => (float[?,?,?,?] y) <{shapes}> {{ {nodes} }}")
     read = {name for node in model.graph.node for name in node.input}
     for seed, name in enumerate(sorted(read & SHAPES.keys())):
         model.graph.initializer.append(numpy_helper.from_array(1 + np.abs(normal(*SHAPES[name], seed=seed)), name))

@@ -79,11 +79,11 @@ class Padding:
     def positions(self, count: Number) -> Value:
         return self.b.positions(self.domain.most(count))
 
-    def take(self, x: Value, axis: int, index: Value) -> Value:
+    def take(self, x: Value, axis: int, index: Value, last: Number | None = None) -> Value:
         """An index in the padding may point anywhere, and must not read out of bounds."""
         if not x.dim(axis):
             return self.b.const(np.zeros([*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]], x.dtype))
-        return self.b.Gather(x, self.b.clamp(index, 0, x.dim(axis) - 1), axis=axis)
+        return self.b.Gather(x, self.b.clamp(index, 0, x.dim(axis) - 1 if last is None else last), axis=axis)
 
     def shifted(self, x: Value, axis: int, by: Number, count: Number) -> Value:
         """Element i of the result is element i - `by`."""

@@ -65,27 +65,32 @@ def _operands(layer: Site) -> tuple[Value, Value] | None:
     return (data, weights) if is_folded(layer, weights) and not is_folded(layer, data) else None
 
 
-def _layers_on(site: Site, data: Value) -> list[Site]:
-    """All the tensor's readers, if the optimizer takes them for one. It joins products, but splits no joined Conv."""
-    readers = [site.facts.site(index) for index in site.model.consumers[data.name]]
-    if data.name in site.model.output_set or not all(map(_operands, readers)):
-        return []
-    if any(each.op_type == "Conv" for each in readers):
-        return readers if len(readers) == 1 and (site.optional(2) or len(site.consumers()) <= 1) else []
-    return readers
+def _readers(site: Site, name: str, between: frozenset[str]) -> list[Site | None]:
+    """Of a tensor, through these operators. None stands for the model's caller."""
+    found: list[Site | None] = [None] if name in site.model.output_set else []
+    for reader in map(site.facts.site, site.model.consumers.get(name, ())):
+        found += _readers(site, reader.node.output[0], between) if is_op(reader, *between) else [reader]
+    return found
+
+
+def _act_as_one(layers: list[Site]) -> bool:
+    """The optimizer needs one reader. It joins products first, but leaves a Conv whose result is read twice."""
+    if all(each.op_type != "Conv" for each in layers):
+        return True
+    return len(layers) == 1 and (layers[0].optional(2) is not None or len(layers[0].consumers()) <= 1)
 
 
 def _waste(site: Site) -> _Waste | None:
     """Only for the first of the layers that read one tensor."""
     if (operands := _operands(site)) is None or operands[0].spec is None or operands[0].dtype.kind != "f":
         return None
-    layers, adder = _layers_on(site, operands[0]), site.producer(operands[0])
     between = _BEFORE_A_CONV if site.op_type == "Conv" else _BEFORE_A_PRODUCT
-    while adder and is_op(adder, *between):
-        adder = adder.producer(adder.input(0))
-        if adder and not only_reader(adder):
-            return None
-    if not (layers and layers[0].index == site.index and adder and _ends_in_a_bias(adder)):
+    biased = site.behind(operands[0], between)
+    if (adder := site.producer(biased)) is None or not _ends_in_a_bias(adder):
+        return None
+    readers = _readers(site, biased.name, between)
+    layers = [each for each in readers if each and _operands(each)]
+    if len(layers) < len(readers) or site.index != min(each.index for each in layers) or not _act_as_one(layers):
         return None
     elements, work = map(sum, zip(*map(_size_of_the_fold, layers), strict=True))
     return _Waste(adder.index, work, elements * operands[0].dtype.itemsize)

@@ -14,6 +14,7 @@ from rocmfix.rules.imaging._axes import total
 from rocmfix.rules.imaging._sampling import neighbours, rounded
 
 _UNSUPPORTED = ("antialias", "exclude_outside")
+_REPEATING = {("asymmetric", "floor"), ("half_pixel", "round_prefer_floor"), ("half_pixel", "round_prefer_ceil")}
 
 
 def resize(c: Bounder, node: Node) -> Results:
@@ -38,11 +39,13 @@ def resize(c: Bounder, node: Node) -> Results:
 
 
 def _resampled(c: Bounder, node: Node, x: Tensor, axis: int, wanted: Number, scale: Number) -> Value:
-    b, mode, last = c.b, node.attr("mode"), x.sizes[axis] - 1
+    b, mode, last = c.b, node.attr("mode"), size.maximum(x.sizes[axis] - 1, 0)
+    if not isinstance(scale, size.Size) and _only_repeats(node, scale):
+        return b.Gather(x.value, b.const(np.arange(c.domain.most(wanted)) // scale, np.int32), axis=axis)
     place = _places(c, node, x.sizes[axis], wanted, scale)
 
     def tap(at: Value) -> Value:
-        return c.take(x.value, axis, b.minimum(b.cast(at, np.int32), last))
+        return c.take(x.value, axis, b.cast(at, np.int32), last)
 
     if mode == "nearest":
         rounding = node.attr("nearest_mode")
@@ -53,6 +56,12 @@ def _resampled(c: Bounder, node: Node, x: Tensor, axis: int, wanted: Number, sca
         raise Refusal("its size varies, and it interpolates integers")
     taps = neighbours(b, place, "cubic" if mode == "cubic" else "linear", node.attr("cubic_coeff_a"))
     return total([tap(at) * b.along(b.cast(weight, x.dtype), axis, x.rank) for at, weight in taps if weight])
+
+
+def _only_repeats(node: Node, scale: float) -> bool:
+    """Whether each element is repeated equally often. Then the places are the same at every size."""
+    how = node.attr("coordinate_transformation_mode", "asymmetric"), node.attr("nearest_mode", "floor")
+    return scale >= 1 and scale % 1 == 0 and node.attr("mode") == "nearest" and how in _REPEATING
 
 
 def _places(c: Bounder, node: Node, length: Number, wanted: Number, scale: Number) -> Value:
