@@ -76,3 +76,12 @@ def test_a_float16_overflow_sends_the_run_to_the_host(tmp_path):
     deployed(model, tmp_path / "p", inputs={"x": ones / 8, "a": ones / 8, "b": ones / 8})
     runs = {"x": ones, "a": ones, "b": ones}, {"x": ones * 1000, "a": ones * 1000, "b": ones / 1024}
     assert shares(model, tmp_path / "p", *runs, warns=1) == [1, 0]
+
+
+@pytest.mark.parametrize("shape", ["", "[1,1,1,8]"])
+def test_the_guards_of_any_rank_need_no_repair(shape, tmp_path):
+    model = weighted(f"""g (int32{shape} i, int32{shape} d) => (float y) <int32 zero = {{0}}, int32 n = {{32}}> {{
+        low = Less(i, zero) up = Add(i, n) j = Where(low, up, i) q = Div(j, d) k = Cast <to = 7> (q)
+        rows = Gather(w1, k) y = ReduceSum <keepdims = 0> (rows) }}""")
+    report = deployed(model, tmp_path / "p", values={"i": 3, "d": 1}, **GPU)
+    assert (report.migraphx_share, report.changes) == (1, ())

@@ -1,5 +1,6 @@
 """Bounding as a pass. Later passes see an ordinary static model, with samples of several true sizes."""
 
+import itertools
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -222,23 +223,22 @@ def _runs(request: Request, context: Context, model: Model, rewritten: Rewritten
         for name, axis in each.places
         if name in request.given and request.given[name].ndim and request.given[name].shape[axis] <= each.high
     }
-    tried: dict[str, CannotRun | None] = {}
+    refusals: dict[str, CannotRun] = {}
+    accepted: set[str] = set()
     for near in ([each | given for each in choices[0]], *choices):
-        for point in near:
-            if (words := points.words(point)) in tried:
-                if tried[words]:
-                    continue
+        for point, gentle in itertools.product(near, (False, True)):
+            if (words := points.words(point)) in accepted:
                 break
-            for gentle in (False, True):
-                feeds = _sample(request, point, len(tried), gentle=gentle)
-                (outputs,) = context.reference.run_each(model, [feeds])
-                if not isinstance(outputs, CannotRun):
-                    break
-            tried[words] = outputs if isinstance(outputs, CannotRun) else None
-            if not isinstance(outputs, CannotRun):
-                yield words, Comparator(context.reference, context.tolerance, model, feeds, outputs)
-                break
-    if all(errors := list(tried.values())) and (error := errors[0]):
+            feeds = _sample(request, point, len(accepted), gentle=gentle)
+            (outputs,) = context.reference.run_each(model, [feeds])
+            if isinstance(outputs, CannotRun):
+                refusals.setdefault(words, outputs)
+                continue
+            accepted.add(words)
+            yield words, Comparator(context.reference, context.tolerance, model, feeds, outputs)
+            break
+    if not accepted:
+        error = next(iter(refusals.values()))
         node = None if error.node is None else model.origin(error.node)
         raise _refused(f"the reference cannot run the original at any size that was tried ({error})", node)
 

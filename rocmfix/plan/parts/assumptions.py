@@ -156,7 +156,9 @@ class _Guards:
             return
         b = site.builder
         safe = self._clamped(site, indices, -sizes, sizes - 1, reason)
-        self._proto.graph.node[site.index].input[1] = b.cast(b.reshape(safe, indices.shape), indices.dtype).name
+        self._proto.graph.node[site.index].input[1] = b.cast(
+            safe if indices.shape else b.reshape(safe, ()), indices.dtype
+        ).name
         self._keep(site)
 
     def add_divisor(self, site: Site) -> None:
@@ -176,16 +178,17 @@ class _Guards:
         return self._facts.model.derive(self._proto, self._origins)
 
     def _clamped(self, site: Site, value: Value, low: np.ndarray, high: np.ndarray, reason: str) -> Value:
-        """As float32, in rows as long as the limits. The flag says whether that changed anything."""
+        """As float32, with the limits along the last axis. The flag says whether that changed anything."""
         b = site.builder
-        rows = b.Reshape(b.cast(value, np.float32), [-1, len(low)])
-        clamped = b.Min(b.Max(rows, low), high)
-        self._raise_flag(site, b.Abs(rows - clamped), reason)
+        # No Reshape comes between these nodes, since MIGraphX's optimizer can fail to move one.
+        floats = b.cast(value, np.float32)
+        clamped = b.Min(b.Max(floats, low), high)
+        self._raise_flag(site, b.Abs(floats - clamped), reason)
         return clamped
 
     def _raise_flag(self, site: Site, excess: Value, reason: str) -> None:
         b = site.builder
-        flag = b.ReduceMax(b.Reshape(excess, [-1]))
+        flag = b.Reshape(b.ReduceMax(excess) if excess.shape else excess, [1])
         self._proto.graph.output.append(Spec(np.dtype(np.float32), (1,)).value_info(flag.name))
         self.flags[flag.name] = reason
         self._keep(site)
