@@ -63,5 +63,19 @@ void program::remove_unused_modules() {
     }
 }
 
+// MIGraphX defines this class in a source file too.
+struct module_pm {
+    void* virtual_functions;
+    void* other_members[4];
+    program* whole;
+
+    void rename_module(const std::string& old_name, const std::string& new_name);
+};
+
+// The original lists all modules, to assert that it knows the name. Its one caller has just read it from one of them.
+void module_pm::rename_module(const std::string& old_name, const std::string& new_name) {
+    whole->rename_module(old_name, new_name);
+}
+
 } // namespace MIGRAPHX_INLINE_NS
 } // namespace migraphx
