@@ -1,27 +1,44 @@
 """python -m benchmarks [NAME ...] prints a Markdown table. With no names, it runs every benchmark."""
 
+import functools
 import json
-import shutil
+import os
+import statistics
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from unittest import mock
 
 import onnx
 
 from benchmarks import models
-from benchmarks.measure import SCRIPTS, bare, medians, own_cpu_seconds, own_peak_mb, rocmfix, run, script_with_migraphx
+from benchmarks.decoder import write_decoder
+from benchmarks.measure import (
+    SCRIPTS,
+    Run,
+    bare,
+    medians,
+    only_kernels_cached,
+    own_cpu_seconds,
+    own_peak_mb,
+    rocmfix,
+    run,
+    script_with_migraphx,
+)
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.infer import infer
 from rocmfix.graph.load import load
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from rocmfix.runners.migraphx.installs import runtime_folder
 from rocmfix.runners.migraphx.job import CompileOptions
+from rocmfix.runners.simulator.installation import NO_SPEED_UPS
 
 Row = tuple[str, str, str, float, float | None]
 """The work, rocmfix's figure, its peer's, their ratio, and the most that the ratio should be."""
 
-REF = ("--target", "ref")
+ARCH = "gfx90a"
+REF, SIM = ("--target", "ref"), ("--arch", ARCH)
 
 
 def timed(work: str, ours: float, theirs: float, goal: float | None) -> Row:
@@ -115,23 +132,60 @@ def outputs(folder: Path) -> Iterator[Row]:
         yield timed("The same in own CPU time", large, small, None)
 
 
-def simulator(folder: Path) -> Iterator[Row]:
-    """A cache folder of its own makes the first check a cold one."""
-    cache = ["env", f"XDG_CACHE_HOME={folder}", f"ROCMFIX_MIGRAPHX={runtime_folder()}"]
-    for each in (model for model in models.HEALTHY if model.name in ("ocr_rec", "minilm", "dddd_det")):
-        command = rocmfix("check", each.path(), *each.flags, "--arch", "gfx90a")
-        shutil.rmtree(folder / "rocmfix", ignore_errors=True)
-        cold = run([*cache, *command])
-        # Both use the kernels that the cold check has built.
-        (kernels,) = (folder / "rocmfix" / "kernels").iterdir()
-        warm = run([*cache, *command])
-        script = run(bare("run", each.path(), each.shapes, "gfx90a", kernels))
-        yield timed(f"A warm `check` of {each.name}, beside the bare script", warm.seconds, script.seconds, 1.4)
-        yield timed("A cold one, beside the warm one", cold.seconds, warm.seconds, None)
-    slow = run(bare("run", each.path(), each.shapes))
-    yield timed(
-        f"One run of {each.name} on the simulator, beside `ref`", float(script.stdout), float(slow.stdout), 0.01
+def in_time_and_memory(work: str, ours: Sequence[Run], theirs: Sequence[Run], goal: float | None) -> Iterator[Row]:
+    yield timed(work, sum(each.seconds for each in ours), sum(each.seconds for each in theirs), goal)
+    our_peak, their_peak = (max(each.largest_process_mb for each in side) for side in (ours, theirs))
+    yield (
+        "The same, in memory of the largest process",
+        f"{our_peak:.0f} MB",
+        f"{their_peak:.0f} MB",
+        our_peak / their_peak,
+        None,
     )
+
+
+def simulator(folder: Path, chosen: Sequence[models.Published] = models.SIMULATED) -> Iterator[Row]:
+    """Beside one parse, compile and run with no speed-up. Kernels are cached on both sides."""
+    goals = {"`check`": 0.4, "`deploy`": 0.6, "The same `deploy` again": 0.2}
+    ours: dict[str, list[Run]] = {work: [] for work in goals}
+    theirs = []
+    for each in chosen:
+        check = rocmfix("check", each.path(), *each.flags, *SIM)
+        deploy = rocmfix("deploy", each.path(), *each.flags, *SIM, "-o", folder / each.name, "--force")
+        for to_build_kernels in (check, deploy, bare("compile", each.path(), each.shapes, ARCH)):
+            run([*only_kernels_cached(folder), *to_build_kernels])
+        ours["`check`"].append(run([*only_kernels_cached(folder), *check]))
+        cache = only_kernels_cached(folder)
+        ours["`deploy`"].append(run([*cache, *deploy]))
+        ours["The same `deploy` again"].append(run([*cache, *deploy]))
+        with mock.patch.dict(os.environ, {NO_SPEED_UPS: "1"}):
+            theirs.append(run(bare("run", each.path(), each.shapes, ARCH)))
+        for work, runs in ours.items():
+            yield timed(f"{work} on {each.name}, beside bare", runs[-1].seconds, theirs[-1].seconds, None)
+    names = ", ".join(each.name for each in chosen)
+    for work, goal in goals.items():
+        yield from in_time_and_memory(f"{work} summed over {names}, beside bare", ours[work], theirs, goal)
+
+
+def first_check(folder: Path) -> Iterator[Row]:
+    for each in models.SIMULATED:
+        cache = ["env", f"XDG_CACHE_HOME={folder / each.name}", f"ROCMFIX_MIGRAPHX={runtime_folder()}"]
+        check = rocmfix("check", each.path(), *each.flags, *SIM)
+        cold = run([*cache, *check])
+        warm = run([*only_kernels_cached(folder, folder / each.name / "rocmfix"), *check])
+        yield timed(f"`check` on {each.name} with no kernels, beside with them", cold.seconds, warm.seconds, None)
+
+
+def decoder(folder: Path) -> Iterator[Row]:
+    compiles, checks = [], []
+    for layers in (30, 3):
+        path = folder / f"{layers}.onnx"
+        script, check = bare("compile", path, write_decoder(path, layers), ARCH), rocmfix("check", path, *SIM)
+        run([*only_kernels_cached(folder), *check])  # builds the kernels
+        compiles.append(statistics.median(float(run(script).stdout) for _ in range(3)))
+        checks.append([run([*only_kernels_cached(folder), *check])])
+    yield timed("MIGraphX's compile of a decoder of 30 layers, beside one of 3", *compiles, 12)
+    yield from in_time_and_memory("`check` on the same two", *checks, 12)
 
 
 def bounded(folder: Path) -> Iterator[Row]:
@@ -174,14 +228,30 @@ def startup(_folder: Path) -> Iterator[Row]:
 
 BENCHMARKS = {
     each.__name__: each
-    for each in (locate, check, freeze, memory, scaling, broadcasting, outputs, simulator, bounded, package, startup)
+    for each in (
+        locate,
+        check,
+        freeze,
+        memory,
+        scaling,
+        broadcasting,
+        outputs,
+        simulator,
+        first_check,
+        decoder,
+        bounded,
+        package,
+        startup,
+    )
 }
+PARTS = {f"simulator:{each.name}": functools.partial(simulator, chosen=[each]) for each in models.SIMULATED}
+NAMED = BENCHMARKS | PARTS
 
-if unknown := set(sys.argv[1:]) - BENCHMARKS.keys():
-    sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join(BENCHMARKS)}")
+if unknown := set(sys.argv[1:]) - NAMED.keys():
+    sys.exit(f"there is no benchmark {min(unknown)}; choose from {', '.join(NAMED)}")
 print("| Work | rocmfix | Beside | Ratio | Goal |\n| --- | --- | --- | --- | --- |")
 for name in sys.argv[1:] or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch:
-        for work, ours, theirs, ratio, goal in BENCHMARKS[name](Path(scratch)):
+        for work, ours, theirs, ratio, goal in NAMED[name](Path(scratch)):
             verdict = "none" if goal is None else f"{goal:.3g}{'' if ratio <= goal else ', missed'}"
             print(f"| {work} | {ours} | {theirs} | {ratio:.3g} | {verdict} |", flush=True)

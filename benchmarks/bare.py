@@ -1,6 +1,8 @@
 """The least that a script could do: import onnx, load the model, and have MIGraphX parse, compile and run it.
 
 python bare.py LIBRARY TARGET parse|compile|run MODEL [NAME=1,3,224,224 ...]
+
+It prints the seconds that its last step took.
 """
 
 import ctypes
@@ -31,10 +33,12 @@ for name, sizes in (each.split("=") for each in shapes):
         dims = [int(size) for size in sizes.split(",")]
         array = (ctypes.c_size_t * len(dims))(*dims)
         call("onnx_options_set_input_parameter_shape", options, name.encode(), array, ctypes.c_size_t(len(dims)))
+start = time.perf_counter()
 program = new("parse_onnx", path.encode(), options)
 if until != "parse":
     options = new("compile_options_create")
     call("compile_options_set_offload_copy", options, ctypes.c_bool(True))
+    start = time.perf_counter()
     call("program_compile", program, new("target_create", target.encode()), options)
 if until == "run":
     declared, given, buffers = new("program_get_parameter_shapes", program), new("program_parameters_create"), []
@@ -44,4 +48,4 @@ if until == "run":
         call("program_parameters_add", given, name, new("argument_create", shape, buffers[-1]))
     start = time.perf_counter()
     new("program_run", program, given)
-    print(time.perf_counter() - start)
+print(time.perf_counter() - start)

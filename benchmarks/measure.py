@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from rocmfix.runners.migraphx.installs import candidates
+from rocmfix.runners.migraphx.installs import cache_folder, candidates, runtime_folder
 from rocmfix.runners.simulator.cards import find_card
-from rocmfix.runners.simulator.installation import simulator_install, simulator_root
+from rocmfix.runners.simulator.installation import KERNEL_CACHE, simulator_install, simulator_root
 
 Command = Sequence[object]
 SCRIPTS = Path(sysconfig.get_path("scripts"))
@@ -70,6 +70,16 @@ def rocmfix(*words: object) -> Command:
     return [SCRIPTS / "rocmfix", *words]
 
 
+def only_kernels_cached(parent: Path, source: Path | None = None) -> Command:
+    """Goes before a command. It gives a new cache folder, with the kernels of `source` or of the user's cache."""
+    home = Path(tempfile.mkdtemp(dir=parent))
+    kernels = (source or cache_folder()) / KERNEL_CACHE
+    kernels.mkdir(parents=True, exist_ok=True)
+    (home / "rocmfix").mkdir()
+    (home / "rocmfix" / KERNEL_CACHE).symlink_to(kernels)
+    return ["env", f"XDG_CACHE_HOME={home}", f"ROCMFIX_MIGRAPHX={runtime_folder()}"]
+
+
 def own_peak_mb(*words: object, expect: int = 0) -> tuple[float, Run]:
     """The peak memory of rocmfix's own process, without its workers."""
     result = run([sys.executable, "-c", _WITH_PEAK, *words], expect)
@@ -83,18 +93,16 @@ def own_cpu_seconds(*words: object, expect: int = 0) -> tuple[float, Run]:
     return result.cpu_seconds - sum(workers), result
 
 
-def bare(
-    until: str, model: object, shapes: dict[str, str], arch: str | None = None, kernels: Path | None = None
-) -> Command:
+def bare(until: str, model: object, shapes: dict[str, str], arch: str | None = None) -> Command:
     """bare.py, on the `ref` target that rocmfix finds, or on its simulator."""
     words = ["gpu" if arch else "ref", until, model, *(f"{name}={shape}" for name, shape in shapes.items())]
-    return [*script_with_migraphx("bare.py", arch, kernels), *words]
+    return [*script_with_migraphx("bare.py", arch), *words]
 
 
-def script_with_migraphx(script: str, arch: str | None, kernels: Path | None = None) -> Command:
+def script_with_migraphx(script: str, arch: str | None) -> Command:
     """In a Python that can load MIGraphX itself. The script's first argument is the library."""
     found = (each for each in candidates(backend="c") if not each.speculative)
-    install = simulator_install(simulator_root(None), find_card(arch), kernels) if arch else next(found)
+    install = simulator_install(simulator_root(None), find_card(arch)) if arch else next(found)
     libraries = os.pathsep.join(map(str, install.library_path))
     python: Command = [f"LD_LIBRARY_PATH={libraries}", sys.executable]
     if install.loader:

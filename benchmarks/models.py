@@ -55,6 +55,7 @@ HEALTHY = (
     Published("minilm", "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", _TOKENS),
     Published("dddd_det", "ddddocr==1.6.1", "ddddocr/common_det.onnx", {"images": "1,3,416,416"}),
 )
+SIMULATED = tuple(each for each in HEALTHY if each.name in ("minilm", "ocr_rec", "dddd_det"))
 PIPER = Published(
     "piper",
     "rhasspy/piper-voices",

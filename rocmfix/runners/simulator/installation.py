@@ -20,6 +20,9 @@ FOLDER = "simulator"
 KERNEL_CACHE = "kernels"
 NO_SPEED_UPS = "ROCMFIX_SIM_NO_SPEED_UPS"
 """With this variable set, MIGraphX does all its own work. The compiled program is the same."""
+# MIGraphX's passes free small blocks by the hundred. mimalloc is faster still, but does not notice a corrupted heap.
+_KEEP_FREED_BLOCKS = "glibc.malloc.tcache_count=2000"
+_PRELOADED = ("libgcc_s", "libstdc++", "libgfortran")
 _KERNEL_FOLDERS_KEPT = 3
 _KERNEL_SOURCES = ("common", "compiler", "hiprtc", "kernel")
 
@@ -71,24 +74,21 @@ def simulator_install(root: Path, card: Card, kernel_cache: Path | None = None) 
         "LINKER": toolchain.compiler.with_name("ld.lld"),
         "LOADER": toolchain.loader,
     }
+    environment = {f"ROCMFIX_SIM_{name}": str(value) for name, value in settings.items()}
+    # An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries.
+    preload = [*map(toolchain.library, _PRELOADED), built / f"{BLAS_LOCK}.so", toolchain.library("libopenblas")]
+    if not os.environ.get(NO_SPEED_UPS):
+        preload += built.glob(f"{SPEED_UPS}.so")
+        environment["GLIBC_TUNABLES"] = _KEEP_FREED_BLOCKS
     return Install(
         path=str(toolchain.library("libmigraphx_c")),
         found_by="rocmfix's simulator",
         loader=toolchain.loader,
         library_path=(built, *toolchain.library_path),
-        preload=_preloaded(toolchain, built),
-        environment=tuple((f"ROCMFIX_SIM_{name}", str(value)) for name, value in settings.items()),
+        preload=(*preload, built / f"{WRAPPERS}.so"),
+        environment=tuple(environment.items()),
         required_target="gpu",
     )
-
-
-def _preloaded(toolchain: Toolchain, built: Path) -> tuple[Path, ...]:
-    """An interpreter's RPATH (conda's) outranks the library path, and may hold older copies of Debian's libraries."""
-    libraries = [toolchain.library(stem) for stem in ("libgcc_s", "libstdc++", "libgfortran")]
-    libraries += [built / f"{BLAS_LOCK}.so", toolchain.library("libopenblas")]
-    if not os.environ.get(NO_SPEED_UPS):
-        libraries += built.glob(f"{SPEED_UPS}.so")
-    return (*libraries, built / f"{WRAPPERS}.so")
 
 
 def _kernel_cache(root: Path) -> Path:

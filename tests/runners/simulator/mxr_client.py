@@ -31,9 +31,9 @@ def compiled(path, shapes):
         call("onnx_options_set_input_parameter_shape", options, name.encode(), array, c_size_t(len(dims)))
     program, options = get("parse_onnx", path.encode(), options), get("compile_options_create")
     call("compile_options_set_offload_copy", options, True)
-    call("program_compile", program, get("target_create", b"gpu"), options)
     stdout = os.dup(1)
     os.dup2(2, 1)
+    call("program_compile", program, get("target_create", b"gpu"), options)
     call("program_print", program)
     os.dup2(stdout, 1)
     return program

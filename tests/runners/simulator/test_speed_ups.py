@@ -15,9 +15,13 @@ import pytest
 from benchmarks.decoder import write_decoder
 from fixtures.cases import CASES, GPU_CASES, sample
 from rocmfix.runners.simulator.installation import NO_SPEED_UPS
+from rocmfix.runners.simulator.libraries import NATIVE
 from tests.runners.simulator.forms import Forms
 from tests.runners.simulator.handwritten import client
+from tests.runners.simulator.patterns import add_patterns
 
+WITHOUT_KERNELS = {"MIGRAPHX_DISABLE_PASSES": "gpu::compile_ops"}
+"""Then the printed program has what each kernel computes, and cannot be run."""
 _INSTRUCTION = re.compile(r"^(\S+) = (.*?)(?:\(([^()]*)\))?(, \[[^\]]*\])?( -> .*)?$", re.MULTILINE)
 # These, and the order of independent instructions, follow addresses, so they differ between any two compiles.
 _PLACES = re.compile(r"(?<=@literal:)\d+|offset=\d+,end=\d+|^hip::hip_allocate_memory.*scratch\].*")
@@ -33,7 +37,7 @@ class Compiled:
     def instructions(self):
         """Each with a digest of all that it is computed from."""
         digests, found = {}, []
-        for name, operator, inputs, modules, shape in _INSTRUCTION.findall(self.log):
+        for name, operator, inputs, modules, shape in _INSTRUCTION.findall(self.log.partition('module: "main"')[2]):
             text = _PLACES.sub("", operator + modules + shape)
             sources = [digests.get(each) for each in inputs.split(",")]
             digests[name] = hashlib.sha256(repr((text, sources)).encode()).hexdigest()[:12]
@@ -60,7 +64,7 @@ def same_program(path, feeds, **variables):
     fast, bare = (compile_and_run(path, feeds, speed_ups=each, **variables) for each in (True, False))
     assert (fast.status, fast.complaints) == (bare.status, bare.complaints)
     assert fast.instructions == bare.instructions
-    assert fast.instructions or fast.status
+    assert fast.instructions or fast.status, fast.log
     return fast, bare
 
 
@@ -74,11 +78,19 @@ def assert_same_results(forms, folder, dtype=np.float32, rounding=1e-5):
         np.testing.assert_allclose(ours, theirs, atol=slack, err_msg=label)
 
 
-@pytest.mark.sampled(17)
-@pytest.mark.parametrize("name", [*GPU_CASES, *(name for name in CASES if CASES[name]["migraphx"] != "hang")])
-def test_a_fixture_compiles_or_fails_alike(case, name):
+@pytest.mark.sampled(23)
+@pytest.mark.parametrize(
+    "name", [*GPU_CASES, *(name for name in CASES if CASES[name]["migraphx"] != "hang"), "decoder"]
+)
+def test_a_model_compiles_or_fails_alike(case, tmp_path, name):
     """The hangs of the GPU target are ended by the watchdog. Those of `ref` would take minutes."""
-    same_program(case(name)[0], sample(name))
+    if name == "decoder":
+        shapes = write_decoder(tmp_path / "decoder.onnx", layers=3)
+        feeds = {name: np.zeros([int(size) for size in shape.split(",")]) for name, shape in shapes.items()}
+        fast, _ = same_program(tmp_path / "decoder.onnx", feeds, **WITHOUT_KERNELS)
+        assert len(fast.instructions) > 300
+    else:
+        same_program(case(name)[0], sample(name))
 
 
 @pytest.mark.sampled(2)
@@ -113,12 +125,16 @@ def test_constants_fold_to_the_same_values(tmp_path, dtype, rounding):
     assert_same_results(forms, tmp_path, dtype, rounding)
 
 
-def test_a_decoder_compiles_alike(tmp_path):
-    """Without the passes from the kernels' compile on, which are slow and which no finder follows."""
-    shapes = write_decoder(tmp_path / "decoder.onnx", layers=1)
-    feeds = {name: np.zeros([int(size) for size in shape.split(",")]) for name, shape in shapes.items()}
-    fast, _ = same_program(tmp_path / "decoder.onnx", feeds, MIGRAPHX_DISABLE_PASSES="gpu::compile_ops")
-    assert len(fast.instructions) > 100
+def test_each_finder_still_finds_its_pattern(tmp_path):
+    forms = Forms()
+    add_patterns(forms)
+    onnx.save(forms.model(), tmp_path / "patterns.onnx")
+    both = same_program(tmp_path / "patterns.onnx", forms.feeds, MIGRAPHX_TRACE_MATCHES="1", **WITHOUT_KERNELS)
+    fast, bare = (set(re.findall(r"^Matched by: .*::(\w+)$", each.log, re.MULTILINE)) for each in both)
+    assert fast == bare
+    filtered = set(re.findall(r"FINDER\((\w+_\w+),", (NATIVE / "speed_ups/finders.cpp").read_text()))
+    # The first needs fast_math off, and the other a `contiguous` that the ONNX parser never writes.
+    assert filtered - fast == {"find_tanh_fast_gelu", "find_split_reshape"}
 
 
 def test_the_switch_unloads_the_speed_ups(monkeypatch):

@@ -1,4 +1,4 @@
-// From simplify_algebra.cpp, rewrite_gelu.cpp and rewrite_low_precision.cpp of MIGraphX 2.14.
+// From simplify_algebra.cpp and rewrite_gelu.cpp of MIGraphX 2.14.
 #include "finders.hpp"
 
 #include <algorithm>
@@ -124,6 +124,5 @@ constexpr std::array<Finder, 27> algebra_finders{
 
 constexpr std::array<Finder, 1> gelu_finders{FINDER(find_gelu_erf, may_be_gelu(root))};
 constexpr std::array<Finder, 1> fast_gelu_finders{FINDER(find_tanh_fast_gelu, may_be_gelu(root))};
-constexpr std::array<Finder, 1> low_precision_finders{FINDER(find_pow2_div, root.name == "div")};
 
 } // namespace sim

@@ -22,6 +22,6 @@ struct Finder {
 };
 
 extern const std::array<Finder, 27> algebra_finders;
-extern const std::array<Finder, 1> gelu_finders, fast_gelu_finders, low_precision_finders;
+extern const std::array<Finder, 1> gelu_finders, fast_gelu_finders;
 
 } // namespace sim

@@ -69,7 +69,6 @@ template <const auto& finders, std::size_t... positions> class Search<finders, s
     Search<algebra_finders>::redirect(imports);
     Search<gelu_finders>::redirect(imports);
     Search<fast_gelu_finders>::redirect(imports);
-    Search<low_precision_finders>::redirect(imports);
 }
 
 } // namespace
