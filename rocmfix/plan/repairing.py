@@ -28,6 +28,7 @@ def repaired(draft: Draft, context: Context, policy: Policy) -> Draft:
     def in_float32(draft: Draft) -> Draft:
         return verify(repair(draft, context, allow_approximate=policy.allow_approximate), context)
 
+    context.settings.progress("looking for known faults")
     draft = copy_strided_outputs(draft, context)
     draft = halve(draft, context, in_float32) if policy.fp16 else in_float32(draft)
     draft = require_plain_outputs(diagnose(draft, context, "cheap"), context)
