@@ -15,6 +15,7 @@ from rocmfix.runners.reference.reference import Trace
 
 # Twice a rounding of the half types. In float32 the order of a long sum matters more than one rounding does.
 _RELATIVE_NOISE = {"float64": 2.0**-40, "float32": 2.0**-16, "float16": 2.0**-10, "bfloat16": 2.0**-7}
+_SINGLE = np.dtype(np.float32)
 _QUANTIZES = re.compile("^(Dynamic)?QuantizeLinear$|^QLinear|^QGemm$")
 _LEVEL_NOISE = 4 / 3
 """Cut to a whole number, a draw up to this size moves a quarter of the values by one level."""
@@ -57,12 +58,15 @@ class _Shaker:
 
     def _rounded(self, name: str, spec: Spec) -> str:
         """Whole numbers stay, since they are often sizes or positions, and every runtime gets those exactly."""
-        wide = TensorProto.DOUBLE if spec.dtype == np.float64 else TensorProto.FLOAT
-        x, single = self._op("Cast", name, to=wide), self._op("Cast", name, to=TensorProto.FLOAT)
+        wide = np.dtype(np.float64 if spec.dtype == np.float64 else np.float32)
+        x, single = self._cast(name, spec.dtype, wide), self._cast(name, spec.dtype, _SINGLE)
         has_fraction = self._is_less(self._op("Floor", single), single)
         noise = self._op("Mul", self._noise(single, _RELATIVE_NOISE[spec.dtype.name]), has_fraction)
-        moved = self._op("Mul", x, self._op("Exp", self._op("Cast", noise, to=wide)))
-        return self._op("Cast", moved, to=helper.np_dtype_to_tensor_dtype(spec.dtype))
+        moved = self._op("Mul", x, self._op("Exp", self._cast(noise, _SINGLE, wide)))
+        return self._cast(moved, wide, spec.dtype)
+
+    def _cast(self, name: str, source: np.dtype[Any], target: np.dtype[Any]) -> str:
+        return name if source == target else self._op("Cast", name, to=helper.np_dtype_to_tensor_dtype(target))
 
     def _requantized(self, name: str, spec: Spec) -> str:
         """Values at the ends of the type were most likely clipped, and stay."""

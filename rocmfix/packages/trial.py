@@ -4,6 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,15 +17,26 @@ from rocmfix.graph.tensors import Feeds
 from rocmfix.packages.loading import LoadedSession
 from rocmfix.packages.runner.arrays import checked_inputs
 from rocmfix.packages.runner.assumed import NotServed
-from rocmfix.packages.runner.device import Device, ProgramFailed
+from rocmfix.packages.runner.device import Device, ProgramFailed, as_arrays
 from rocmfix.packages.runner.host import PartFunction, on_host
 from rocmfix.packages.runner.manifest import ProgramFile, StoredProfile
+from rocmfix.runners import log
 from rocmfix.runners.migraphx import switches
+from rocmfix.runners.migraphx.cache import ProgramCache
 from rocmfix.runners.migraphx.engine import EngineOptions
+from rocmfix.runners.migraphx.program import inputs_digest
 from rocmfix.runners.migraphx.resident import ResidentPrograms
 
 Way = Literal["tested", "untested", "on the host"]
 """How MIGraphX's programs run: after their self-tests, without them, or on ONNX Runtime."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """A program that the command has compiled already."""
+
+    key: str
+    path: str
 
 
 @dataclass(frozen=True)
@@ -45,7 +57,7 @@ def run_profile(
     announce: Callable[[int], None],
     folder: Path,
     options: EngineOptions,
-    saved: Mapping[str, str],
+    saved: Mapping[str, Compiled],
     profile: int,
     samples: Sequence[Feeds],
     way: Way,
@@ -81,9 +93,10 @@ def run_original(
 
 
 class _UnfinishedSession(LoadedSession):
-    def __init__(self, folder: Path, options: EngineOptions, way: Way, saved: Mapping[str, str]) -> None:
+    def __init__(self, folder: Path, options: EngineOptions, way: Way, saved: Mapping[str, Compiled]) -> None:
         self._way, self._saved = way, saved
         self._tensors: Feeds = {}
+        self._has_run: set[str] = set()
         super().__init__(folder, options)
 
     def run_profile(self, profile: int, feeds: Feeds) -> ProfileRun:
@@ -100,6 +113,15 @@ class _UnfinishedSession(LoadedSession):
     def run_original(self, feeds: Feeds) -> list[Any]:
         return self._step(self.package.original, "the original runs on the host")(checked_inputs(self.package, feeds))
 
+    def _run_unless_known(self, program: ProgramFile, step: PartFunction, values: Feeds) -> list[Any]:
+        """Each program is tested and run here. After that, a slow run that the diagnosis has made is not repeated."""
+        compiled = self._saved.get(program.file) if program.file in self._has_run else None
+        if compiled and (outputs := ProgramCache().outputs(compiled.key, inputs_digest(values, program.inputs))):
+            log.Line("run", compiled.key, "a package's program").write()
+            return as_arrays(program, [(each.description(), each.data) for each in outputs])
+        self._has_run.add(program.file)
+        return step(values)
+
     def _through(self, profile: StoredProfile, values: Feeds) -> Feeds:
         self._tensors = values
         return super()._through(profile, values)
@@ -109,12 +131,13 @@ class _UnfinishedSession(LoadedSession):
             return target, None
         name, device = super()._start(target, migraphx)
         if isinstance(device, ResidentPrograms):
-            device.saved = self._saved
+            device.saved = {file: each.path for file, each in self._saved.items()}
         return name, device
 
     def _open(self, program: ProgramFile, need: str) -> PartFunction:
         if program.device == "migraphx" and self._way != "on the host":
-            return super()._open(program if self._way == "tested" else replace(program, self_test=None), need)
+            step = super()._open(program if self._way == "tested" else replace(program, self_test=None), need)
+            return partial(self._run_unless_known, program, step)
         # Beside the weights, and with constants for its noise, as in the model that it is held against.
         path = self.package.folder / ".trial.onnx"
         model = Model(onnx.load(self.package.path(program), load_external_data=False), self.package.folder)

@@ -18,7 +18,7 @@ from rocmfix.graph.randomness import steady
 from rocmfix.packages import excuses
 from rocmfix.packages.contents import add_self_test, program_file
 from rocmfix.packages.self_tests import ProposedTest, SelfTests
-from rocmfix.packages.trial import FailedProgram, ProfileRun, Way
+from rocmfix.packages.trial import Compiled, FailedProgram, ProfileRun, Way
 from rocmfix.plan.result import Plan
 from rocmfix.runners.migraphx import switches
 from rocmfix.runners.migraphx.job import CompileOptions
@@ -52,7 +52,7 @@ class Verifier:
         target = self._engine.target
         self._options = replace(context.settings.engine, target=target.name, arch=target.arch)
         self._child = Child("rocmfix.packages.trial", limits_memory=False)
-        self._saved: dict[str, str] = {}
+        self._saved: dict[str, Compiled] = {}
         self._gaps: list[float] = []
         self._is_all_measured = True
         self.compared = 0
@@ -106,14 +106,15 @@ class Verifier:
             raise Differs("its programs serve none of the samples")
         self.compared += compared
 
-    def _compiled(self, files: Iterable[str]) -> dict[str, str]:
+    def _compiled(self, files: Iterable[str]) -> dict[str, Compiled]:
         """The written files are known by their content, so these are the programs that the diagnosis compiled."""
         options, paths = CompileOptions(switches=dict.fromkeys(switches.in_use(), "")), {}
         for file in files:
             written = Model(onnx.load(self._folder / file, load_external_data=False), self._folder)
-            saved = self._engine.compile(written, options).saved()
+            program = self._engine.compile(written, options)
+            saved = program.saved()
             if not isinstance(saved, Failure):
-                paths[file] = path_of(self._open_files.enter_context(saved))
+                paths[file] = Compiled(program.key, path_of(self._open_files.enter_context(saved)))
         return paths
 
     def _add_next_test(self, file: str, candidates: Iterator[ProposedTest]) -> ProposedTest:

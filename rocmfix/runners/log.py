@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
-import select
 import threading
 import time
-from collections.abc import Callable
-from typing import IO, TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
     from rocmfix.graph.model import Model
 
 LOGGER = logging.getLogger("rocmfix.jobs")
 _NAMED_NODES = 3
-_TICK_SECONDS = 1
 
 
-class _Command(threading.local):
+class _Status(threading.local):
     """Several commands may run at once, each in its own thread."""
 
     def __init__(self) -> None:
@@ -25,7 +24,7 @@ class _Command(threading.local):
         self.progress: Callable[[str], None] = lambda _status: None
 
 
-_now = _Command()
+_now = _Status()
 
 
 class Line(NamedTuple):
@@ -64,13 +63,17 @@ def noting_steps(progress: Callable[[str], None]) -> Callable[[str], None]:
     return note
 
 
-def wait_for(answers: IO[bytes], running_pass: Callable[[], str | None]) -> None:
-    """Shows what MIGraphX is doing, and for how long, until there is something to read."""
-    start, status = time.monotonic(), _now.step
-    while not select.select([answers], [], [], _TICK_SECONDS)[0]:
-        name = running_pass()
-        doing = f"MIGraphX is in {name}" if name else "MIGraphX is working"
-        status = f"{_now.step}: {doing}, {time.monotonic() - start:.0f} s"
-        _now.progress(status)
-    if status != _now.step:
+@contextlib.contextmanager
+def showing(running_pass: Callable[[], str | None]) -> Iterator[Callable[[], None]]:
+    """Gives a function to call often, which shows what MIGraphX is doing and for how many seconds."""
+    start, shown = time.monotonic(), 0
+
+    def tick() -> None:
+        nonlocal shown
+        if (seconds := int(time.monotonic() - start)) > shown:
+            shown, name = seconds, running_pass()
+            _now.progress(f"{_now.step}: MIGraphX is {f'in {name}' if name else 'working'}, {seconds} s")
+
+    yield tick
+    if shown:
         _now.progress(_now.step)

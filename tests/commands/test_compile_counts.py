@@ -75,6 +75,15 @@ def test_deploy_finds_what_check_or_fix_compiled(compiles, tmp_path):
     assert compiles() == before
 
 
+def test_verifying_repeats_no_slow_run_but_the_first(compiles, caplog, tmp_path, monkeypatch):
+    monkeypatch.setattr("rocmfix.runners.migraphx.program._SLOW_RUN_SECONDS", 0)
+    assert (
+        run_command("deploy", weighted(DENSE), tmp_path / "package", dims={"n": "1..4"}, arch="gfx90a").exit_status == 0
+    )
+    runs = [each.job for each in caplog.records if each.job.action == "run" and "package's program" in each.job.subject]
+    assert runs[0].seconds is not None and any(each.seconds is None for each in runs)
+
+
 def test_a_package_is_verified_even_where_the_saved_program_does_not_load(compiles, caplog, tmp_path, monkeypatch):
     monkeypatch.setattr("rocmfix.packages.verifying.path_of", lambda _file: __file__)
     report = run_command("deploy", weighted(DENSE), tmp_path / "package", dims={"n": 4}, target="ref")

@@ -238,10 +238,11 @@ def test_what_only_a_gpu_does_is_predicted():
     assert codes(check(model, values="x=0..1000")) == ["gpu-double-narrowed"]
 
 
-def test_a_crash_of_the_reference_costs_only_time(reference):
+def test_a_crash_of_the_reference_costs_only_time(reference, monkeypatch):
     model, feeds = load(chain(4, {})), {"t0": normal(2, 4)}
     expected = reference.run(model, feeds)
-    os.kill(reference._child.start().pid, signal.SIGKILL)
+    os.kill(reference.child.start().pid, signal.SIGKILL)
+    monkeypatch.setattr(reference.evaluations, "get", lambda _key: None)
     shared.assert_same_numbers(reference.run(model, feeds), expected)
 
 

@@ -68,7 +68,7 @@ def test_deploy_sends_no_weight_to_a_child(tmp_path, monkeypatch):
         sent.extend([first.model] if function == "evaluate" else [first] if function == "simplify" else [])
         return call(child, function, first, *more, **limit)
 
-    monkeypatch.setattr(Worker, "run", lambda worker, job: sent.append(job.source) or run(worker, job))
+    monkeypatch.setattr(Worker, "run", lambda worker, job, *more: sent.append(job.source) or run(worker, job, *more))
     monkeypatch.setattr(Child, "call", calling)
     deployed(layers("Elu"), tmp_path / "package", inputs=FEEDS)
     assert 0 < max(len(each) for each in sent if isinstance(each, bytes)) < WEIGHT_BYTES

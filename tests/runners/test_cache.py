@@ -7,6 +7,7 @@ import stat
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -17,6 +18,7 @@ from rocmfix.errors import InputError
 from rocmfix.graph import digest
 from rocmfix.graph.load import load
 from rocmfix.graph.model import Model
+from rocmfix.runners import log
 from rocmfix.runners.migraphx.cache import ProgramCache
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from rocmfix.runners.migraphx.job import Answer, CompileOptions
@@ -58,8 +60,11 @@ def command(folder, engine, monkeypatch):
 def answer_with(monkeypatch, action, change):
     real = Worker.run
 
-    def run(worker, job):
-        return change(real(worker, job)) if job.action == action else real(worker, job)
+    def run(worker, job, on_outcome=lambda _outcome: None):
+        answer = change(real(worker, job)) if job.action == action else real(worker, job)
+        for outcome in (answer.built, *answer.runs):
+            on_outcome(outcome)
+        return answer
 
     monkeypatch.setattr(Worker, "run", run)
 
@@ -234,6 +239,32 @@ def test_with_no_disk_a_command_still_compiles_once(command, compiles, folder, m
         for feeds in (X, OTHER):
             assert_right(engine.compile(product(), PLAIN).run(feeds), feeds)
     assert compiles().total() == 2 and not list(folder.glob("*/*"))
+
+
+def test_an_interrupted_job_keeps_its_program_and_its_slow_runs(command, compiles, caplog, monkeypatch):
+    monkeypatch.setattr("rocmfix.runners.migraphx.program._SLOW_RUN_SECONDS", 0)
+
+    def interrupt(record):
+        if record.job.action == "run" and jobs.done(caplog, "run"):
+            raise KeyboardInterrupt
+        return True
+
+    with monkeypatch.context() as once, pytest.raises(KeyboardInterrupt):
+        once.setattr(log.LOGGER, "filters", [interrupt])
+        command().compile(product(), PLAIN).run(X, [OTHER])
+    for feeds in (X, OTHER):
+        assert_right(command().compile(product(), PLAIN).run(feeds), feeds)
+    assert (compiles().total(), jobs.done(caplog, "run").total()) == (1, 2)
+
+
+def test_a_long_job_shows_its_pass_and_its_time(monkeypatch):
+    shown, clock = [], iter([0, 0.5, 2.5])
+    monkeypatch.setattr(log, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    log.noting_steps(shown.append)("compiling")
+    with log.showing(lambda: "fuse_pointwise") as tick:
+        tick()
+        tick()
+    assert shown == ["compiling", "compiling: MIGraphX is in fuse_pointwise, 2 s", "compiling"]
 
 
 def test_a_bad_limit_is_named(command, monkeypatch):

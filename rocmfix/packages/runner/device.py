@@ -61,7 +61,7 @@ class DevicePrograms:
     def _run_compiled(self, program: ProgramFile, values: Tensors) -> list[Any] | None:
         try:
             results = self._device.run(self._package.digest(program), _as_bytes(program, values))
-            return None if results is None else _as_arrays(program, results)
+            return None if results is None else as_arrays(program, results)
         except UnavailableError:
             raise
         except Exception as error:
@@ -74,7 +74,7 @@ class DevicePrograms:
             test = read_self_test(package.folder / program.self_test) if program.self_test else None
             feeds = _as_bytes(program, test.feeds() if test else values)
             try:
-                outputs = _as_arrays(program, self._device.try_out(package.path(program), feeds))
+                outputs = as_arrays(program, self._device.try_out(package.path(program), feeds))
             except Exception as error:
                 failure = _failure_text(program, error), isinstance(error, UnavailableError)
         if test and not failure and (fault := test.fault(dict(zip((each.name for each in program.outputs), outputs)))):
@@ -94,7 +94,7 @@ def _as_bytes(program: ProgramFile, values: Tensors) -> dict[str, Buffer]:
     return {name: np.ascontiguousarray(values[name]).reshape(-1).view(np.uint8).data for name in program.inputs}
 
 
-def _as_arrays(program: ProgramFile, results: list[tuple[Shape, Buffer]]) -> list[Any]:
+def as_arrays(program: ProgramFile, results: list[tuple[Shape, Buffer]]) -> list[Any]:
     if len(results) != len(program.outputs):
         raise ValueError(f"it gives {len(results)} outputs, not {len(program.outputs)}")
     return [_array(port, *result) for port, result in zip(program.outputs, results)]

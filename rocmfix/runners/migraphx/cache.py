@@ -11,6 +11,7 @@ from typing import IO, Any
 
 from rocmfix.runners.migraphx.cache_settings import users_cache
 from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output
+from rocmfix.runners.migraphx.worker import wire
 from rocmfix.runners.migraphx.worker.store import Store, path_of
 from rocmfix.runners.remembered import Remembered
 
@@ -66,10 +67,25 @@ class ProgramCache:
         if not self._store.put(key, ".mxr", lambda copy: shutil.copyfileobj(file, copy, 1 << 20)):
             self._unstored.put(key, open(path_of(file), "rb"), 1)  # noqa: SIM115 - closed when it is forgotten
 
+    def outputs(self, key: str, feeds: str) -> list[Output] | None:
+        if (file := self._store.open(_run_key(key, feeds), ".run")) is None:
+            return None
+        with file:
+            header, blobs = wire.receive(file)
+        return list(map(Output.described, header["outputs"], blobs))
+
+    def add_outputs(self, key: str, feeds: str, outputs: list[Output]) -> None:
+        header, blobs = {"outputs": [each.description() for each in outputs]}, [each.data for each in outputs]
+        self._store.put(_run_key(key, feeds), ".run", lambda file: wire.send(file, header, blobs))
+
     def distrust(self, key: str, why: Failure) -> None:
         self.unsaved[key] = why
         self._unstored.forget(key)
         self._store.remove(key, ".mxr")
+
+
+def _run_key(key: str, feeds: str) -> str:
+    return f"{int(key, 16) ^ int(feeds, 16):032x}"
 
 
 def _fields(value: object) -> dict[str, Any]:

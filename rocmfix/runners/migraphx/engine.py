@@ -130,7 +130,7 @@ def try_target(worker: Worker, target: Target) -> str | None:
     values = (1.0, -2.0, 0.5, 8.0)
     options = CompileOptions(timeout=_TRIAL_SECONDS)
     answer = worker.run(Job(tiny.doubling(len(values)), target, options, samples=[{"x": array("f", values)}]))
-    outcome = answer.runs[0] if answer.runs else answer.built
+    outcome = answer.first()
     if outcome.failure is None:
         doubled = array("f", [2 * each for each in values])
         right = [output.data for output in outcome.outputs or []] == [doubled.tobytes()]

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import IO, Any, Literal, cast
 
 from rocmfix.errors import SimulatorGapError, UnavailableError
 from rocmfix.runners.memory import memory_limit_mb
-from rocmfix.runners.migraphx.outcome import Outcome, Output, read_failure
+from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output, read_failure
 from rocmfix.runners.migraphx.worker import wire
 from rocmfix.runners.target import Target
 
@@ -54,13 +53,12 @@ class Answer:
     """Up to the first that failed."""
     build: str = ""
 
-    def outcomes(self) -> list[Outcome]:
-        """Each run, with the stages that led to it."""
-        built = self.built
-        return [
-            replace(built, failure=run.failure, outputs=run.outputs, seconds=built.seconds | run.seconds)
-            for run in self.runs
-        ]
+    def first(self) -> Outcome:
+        """The first run, if it came to one, with the stages that led to it."""
+        if not self.runs:
+            return self.built
+        run = self.runs[0]
+        return replace(self.built, failure=run.failure, outputs=run.outputs, seconds=self.built.seconds | run.seconds)
 
 
 def encode(job: Job, variables: Mapping[str, str]) -> tuple[dict[str, Any], list[bytes]]:
@@ -86,37 +84,63 @@ def encode(job: Job, variables: Mapping[str, str]) -> tuple[dict[str, Any], list
     return header, [job.source if isinstance(job.source, bytes) else b"", *arrays]
 
 
-def decode(job: Job, ending: dict[str, Any], reported: bytes, printed: bytes, running_pass: str | None) -> Answer:
-    said: dict[str, Any] = {"stage": "parse", "cpu_seconds": 0.0}
-    seconds, runs = {}, []
-    for event, blobs in _events(reported):
-        said |= event
-        if event.get("passed") == "run":
-            outputs = list(map(Output.described, said["outputs"], said["data"]))
-            runs.append(Outcome(seconds={"run": event["seconds"]}, outputs=outputs))
-        elif "outputs" in event:
-            said["data"] = blobs
-        elif event.get("passed") not in (None, "save"):
-            seconds[event["passed"]] = event["seconds"]
-    if "unavailable" in said:
-        raise UnavailableError(said["unavailable"])
-    shapes = list(map(Output.described, said["shapes"])) if "shapes" in said else None
-    built = Outcome(seconds=seconds, shapes=shapes, kernels=said.get("kernels"))
-    if "finished" in said:
-        return Answer(built, runs, said.get("build", ""))
-    stage, log = said["stage"], printed.decode(errors="replace")
-    if stage != "save" and (cause := job.target.gap(ending["status"], log)):
-        raise SimulatorGapError(f"the simulator has a gap, so this says nothing about the model: {cause}")
-    failure = replace(
-        read_failure(stage, log, timeout=ending["timed_out"], signal_number=ending["signal"]),
-        compiler_pass=running_pass if stage == "compile" else None,
-        cpu_seconds=ending["cpu_seconds"] - said["cpu_seconds"],
-    )
-    return Answer(built, [*runs, Outcome(failure)]) if stage == "run" else Answer(replace(built, failure=failure), [])
+class Reports:
+    """The events of one job, read as they come. `receive` gives the worker's next message."""
 
+    def __init__(self, receive: Callable[[], tuple[dict[str, Any], list[bytes]]]) -> None:
+        self._receive, self._unread = receive, bytearray()
+        self._ending: dict[str, Any] = {}
+        self._printed = b""
+        self.said: dict[str, Any] = {"stage": "parse", "cpu_seconds": 0.0}
+        """The last value of each key in any event."""
 
-def _events(reported: bytes) -> Iterator[tuple[dict[str, Any], list[bytes]]]:
-    stream = io.BytesIO(reported)
-    with contextlib.suppress(EOFError):
-        while True:
-            yield wire.receive(stream)
+    def outcomes(self, target: Target, running_pass: Callable[[], str | None]) -> Iterator[Outcome]:
+        """First that of the stages before any run, and then that of each run."""
+        said, seconds = self.said, dict[str, float]()
+        for event, blobs in self._events():
+            if event.get("stage") == "run" and said["stage"] != "run":
+                yield self._built(seconds, None)
+            said |= event
+            if "outputs" in event:
+                said["outputs"] = list(map(Output.described, event["outputs"], blobs))
+            elif event.get("passed") == "run":
+                yield Outcome(seconds={"run": event["seconds"]}, outputs=said.pop("outputs"))
+            elif event.get("passed") not in (None, "save"):
+                seconds[event["passed"]] = event["seconds"]
+        failure = None if "finished" in said else self._failure(target, running_pass())
+        if said["stage"] != "run":
+            yield self._built(seconds, failure)
+        elif failure:
+            yield Outcome(failure)
+
+    def read(self, size: int) -> bytes:
+        while len(self._unread) < size and not self._ending:
+            message, (data,) = self._receive()
+            if "ending" in message:
+                self._ending, self._printed = message["ending"], data
+            else:
+                self._unread += data
+        data = bytes(memoryview(self._unread)[:size])
+        del self._unread[:size]
+        return data
+
+    def _events(self) -> Iterator[tuple[dict[str, Any], list[bytes]]]:
+        with contextlib.suppress(EOFError):
+            while True:
+                yield wire.receive(cast(IO[bytes], self))
+
+    def _built(self, seconds: dict[str, float], failure: Failure | None) -> Outcome:
+        shapes = list(map(Output.described, self.said["shapes"])) if "shapes" in self.said else None
+        return Outcome(failure, seconds, shapes, kernels=self.said.get("kernels"))
+
+    def _failure(self, target: Target, running_pass: str | None) -> Failure:
+        stage, log, ending = self.said["stage"], self._printed.decode(errors="replace"), self._ending
+        if "unavailable" in self.said:
+            raise UnavailableError(self.said["unavailable"])
+        if stage != "save" and (cause := target.gap(ending["status"], log)):
+            raise SimulatorGapError(f"the simulator has a gap, so this says nothing about the model: {cause}")
+        return replace(
+            read_failure(stage, log, timeout=ending["timed_out"], signal_number=ending["signal"]),
+            compiler_pass=running_pass if stage == "compile" else None,
+            cpu_seconds=ending["cpu_seconds"] - self.said["cpu_seconds"],
+        )

@@ -10,6 +10,8 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -17,8 +19,8 @@ from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.runners import log
 from rocmfix.runners.migraphx import tuning
 from rocmfix.runners.migraphx.installs import Install
-from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job, decode, encode
-from rocmfix.runners.migraphx.outcome import error_text, signal_name
+from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job, Reports, encode
+from rocmfix.runners.migraphx.outcome import Outcome, error_text, signal_name
 from rocmfix.runners.migraphx.worker import wire
 from rocmfix.runners.migraphx.worker.card import CARD_VARIABLES
 from rocmfix.runners.migraphx.worker.store import path_of
@@ -71,7 +73,8 @@ class Worker:
             self.path = hello["location"] or self.path
         self.version, self._ready = hello["version"], True
 
-    def run(self, job: Job) -> Answer:
+    def run(self, job: Job, on_outcome: Callable[[Outcome], None] = lambda _outcome: None) -> Answer:
+        """`on_outcome` gets each part of the answer as soon as it is known."""
         self._revive()
         tuned = self._tuning_cache(job)
         # The job finds these files by their variables, and they can be read however it ends.
@@ -81,8 +84,7 @@ class Worker:
                 with contextlib.suppress(OSError):
                     solutions.write(tuned.read())
                     variables[tuning.VARIABLE] = path_of(solutions)
-            ending, (reported, printed) = self._exchange(*encode(job, variables), passes)
-            answer = decode(job, ending, reported, printed, _running_pass(passes))
+            answer = self._exchange(job, variables, partial(_running_pass, passes), on_outcome)
             if tuned:
                 solutions.seek(0)
                 tuned.add(solutions.read())
@@ -106,18 +108,40 @@ class Worker:
                 stream.close()
 
     def _exchange(
-        self, header: dict[str, Any], blobs: list[bytes], passes: IO[bytes]
-    ) -> tuple[dict[str, Any], list[bytes]]:
-        assert self._process.stdin and self._process.stdout
+        self,
+        job: Job,
+        variables: dict[str, str],
+        running_pass: Callable[[], str | None],
+        on_outcome: Callable[[Outcome], None],
+    ) -> Answer:
+        assert self._process.stdin
+        outcomes = []
         try:
-            wire.send(self._process.stdin, header, blobs)
-            log.wait_for(self._process.stdout, lambda: _running_pass(passes))
-            return wire.receive(self._process.stdout)
-        except (EOFError, BrokenPipeError):
-            raise UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}") from None
+            wire.send(self._process.stdin, *encode(job, variables))
+            with log.showing(running_pass) as tick:
+                reports = Reports(partial(self._receive, tick))
+                for outcome in reports.outcomes(job.target, running_pass):
+                    outcomes.append(outcome)
+                    on_outcome(outcome)
+        except BrokenPipeError:
+            raise self._ended() from None
+        except UnavailableError:  # the job or the worker has ended already
+            raise
         except BaseException:
             self._abandon_job()
             raise
+        return Answer(outcomes[0], outcomes[1:], reports.said.get("build", ""))
+
+    def _receive(self, tick: Callable[[], None]) -> tuple[dict[str, Any], list[bytes]]:
+        assert self._process.stdout
+        tick()
+        try:
+            return wire.receive(self._process.stdout)
+        except EOFError:
+            raise self._ended() from None
+
+    def _ended(self) -> UnavailableError:
+        return UnavailableError(f"the MIGraphX worker ended unexpectedly: {self._cause_of_death()}")
 
     def _revive(self) -> None:
         if self._process.poll() is not None and self._ready:

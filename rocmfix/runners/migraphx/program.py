@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 import tempfile
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import takewhile
+from itertools import chain, repeat
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Literal
 
@@ -30,9 +30,19 @@ if TYPE_CHECKING:
 
 _Upto = Literal["parse", "compile"]
 _FeedsByDigest = Mapping[str, Feeds]
+_Keeper = Callable[[Outcome], None]
+_SLOW_RUN_SECONDS = 0.5
 _WITHOUT_OFFSETS = ("2.2.", "2.3.", "2.4.")
 _ENTRY_BYTES = 4096
 _DIFFERS = Failure("load", "exception", "the saved program does not do what the compiled one did")
+
+
+def inputs_digest(feeds: Feeds, inputs: Iterable[str]) -> str:
+    return digest.of_feeds({name: feeds[name] for name in inputs if name in feeds})
+
+
+def _ignore(_outcome: Outcome) -> None:
+    pass
 
 
 class MigraphxProgram(Program[Outcome]):
@@ -54,19 +64,15 @@ class MigraphxProgram(Program[Outcome]):
 
     def run(self, feeds: Feeds, ahead: Iterable[Feeds] = ()) -> Outcome:
         """The feeds `ahead` will be asked for next. They go into the same job, which spares loading the program."""
-        samples = {digest.of_feeds(each): each for each in (feeds, *ahead)}
-        if outcome := self._recall(next(iter(samples))):
+        samples = {inputs_digest(each, self._model.inputs): each for each in (feeds, *ahead)}
+        if outcome := self._known_run(next(iter(samples))):
             self._log("run", outcome)
             return outcome
         built = self._known("compile")
         if built and built.failure:
             return built
-        samples = {name: each for name, each in samples.items() if not self._recall(name)}
-        answer = self._from_saved(built, samples) if built else self._afresh("compile", samples)
-        outcomes = answer.outcomes()
-        for name, each in reversed(list(zip(samples, outcomes, strict=False))):
-            self._remember(name, each, sum(len(output.data) for output in each.outputs or ()))
-        return outcomes[0] if outcomes else answer.built
+        samples = {name: each for name, each in samples.items() if not self._known_run(name)}
+        return (self._from_saved(built, samples) if built else self._afresh("compile", samples)).first()
 
     def saved(self) -> IO[bytes] | Failure:
         """The .mxr file, which the caller closes, or why there is none."""
@@ -84,7 +90,7 @@ class MigraphxProgram(Program[Outcome]):
             return Outcome(file), None
         with file:
             answer = self._load(file, [] if feeds is None else [feeds])
-            return next(iter(answer.outcomes()), answer.built), file.read()
+            return answer.first(), file.read()
 
     def _known(self, step: _Upto) -> Outcome | None:
         outcome = self._recall(step) or _answer_in(self._cache.entry(self.key), step)
@@ -92,15 +98,27 @@ class MigraphxProgram(Program[Outcome]):
             self._log(step, outcome)
         return outcome
 
+    def _known_run(self, feeds: str) -> Outcome | None:
+        outcome, entry = self._recall(feeds), self._cache.entry(self.key)
+        if outcome is None and entry and (outputs := self._cache.outputs(self.key, feeds)) is not None:
+            return Answer(entry.outcome, [Outcome(seconds={"run": 0.0}, outputs=outputs)]).first()
+        return outcome
+
     def _afresh(self, step: _Upto, samples: _FeedsByDigest) -> Answer:
+        """Each result is kept as it comes, so that an interrupted command loses only the stage that it was in."""
         source, folder = self._source()
-        job, answer = Job(source, self._engine.target, self._options, step, folder, list(samples.values())), None
-        with self._remembering_gaps(step, *samples):
+        job = Job(source, self._engine.target, self._options, step, folder, list(samples.values()))
+        pending = iter(samples.items())
+        with self._remembering_gaps(step, *samples), tempfile.TemporaryFile() as file:
             if step == "compile" and self.key not in self._cache.unsaved:
-                answer = self._compile_and_save(job)
-            answer = answer or self._perform(step, job)
-        self._keep(step, answer, samples)
-        return answer
+                job = replace(job, save_to=path_of(file))
+            answer = self._perform(
+                job,
+                on_built=lambda built: self._keep_built(step, built, file if job.save_to else None),
+                on_run=lambda run: self._keep_fresh_run(*next(pending), run),
+            )
+        failure = answer.built.failure
+        return self._afresh(step, samples) if failure and failure.stage == "save" else answer
 
     def _source(self) -> tuple[bytes, Path]:
         """Old releases put even an absolute path after the folder's, and older ones read no offset."""
@@ -109,30 +127,34 @@ class MigraphxProgram(Program[Outcome]):
             model = inlined(model)
         return model.proto.SerializeToString(), Path("/") if model.parking else model.folder
 
-    def _compile_and_save(self, job: Job) -> Answer | None:
-        """None if saving ended the job."""
-        with tempfile.TemporaryFile() as file:
-            answer = self._perform("compile", replace(job, save_to=path_of(file)))
-            failure = answer.built.failure
-            if failure and failure.stage == "save":
-                self._cache.distrust(self.key, failure)
-                return None
-            if failure is None:
-                self._cache.add_saved(self.key, file)
-        return answer
+    def _keep_built(self, step: _Upto, built: Outcome, saved: IO[bytes] | None) -> None:
+        failure, earlier = built.failure, self._cache.entry(self.key) or CacheEntry(Outcome())
+        if failure and failure.stage == "save":
+            self._cache.distrust(self.key, failure)
+        elif failure and not failure.is_the_models:
+            self._remember(step, built)
+        elif failure:
+            seen = earlier.outcome.failure
+            is_confirmed = failure.kind != "crash" or bool(seen and seen.identity == failure.identity)
+            self._cache.add_entry(self.key, CacheEntry(built, is_confirmed))
+        else:
+            if saved:
+                self._cache.add_saved(self.key, saved)
+            self._cache.add_entry(self.key, CacheEntry(built, runs=earlier.runs))
 
-    def _keep(self, step: _Upto, answer: Answer, samples: _FeedsByDigest) -> None:
-        failure, earlier = answer.built.failure, self._cache.entry(self.key) or CacheEntry(Outcome())
-        if failure and not failure.is_the_models:
-            self._remember(step, answer.built)
-            return
-        seen = earlier.outcome.failure
-        is_confirmed = not failure or failure.kind != "crash" or bool(seen and seen.identity == failure.identity)
-        runs = earlier.runs | dict(zip(samples, map(_digest_of, answer.runs), strict=False))
-        self._cache.add_entry(self.key, CacheEntry(answer.built, is_confirmed, runs))
-        if answer.runs and answer.runs[0].failure is None:
-            name, feeds = next(iter(samples.items()))
+    def _keep_fresh_run(self, name: str, feeds: Feeds, run: Outcome) -> None:
+        entry = self._cache.entry(self.key)
+        assert entry
+        self._cache.add_entry(self.key, replace(entry, runs={**entry.runs, name: _digest_of(run)}))
+        if run.failure is None:
             self._cache.witnesses.put(self.key, {name: feeds}, sum(each.nbytes for each in feeds.values()))
+        self._keep_run(name, entry.outcome, run)
+
+    def _keep_run(self, name: str, built: Outcome, run: Outcome) -> None:
+        """A card is quick, and may give other numbers the next time."""
+        self._remember(name, Answer(built, [run]).first(), sum(len(each.data) for each in run.outputs or ()))
+        if run.outputs and run.seconds["run"] > _SLOW_RUN_SECONDS and not self._engine.target.is_card:
+            self._cache.add_outputs(self.key, name, run.outputs)
 
     def _from_saved(self, built: Outcome, samples: _FeedsByDigest) -> Answer:
         """The first job on a new copy repeats a run of the program itself, to see that they agree."""
@@ -150,21 +172,28 @@ class MigraphxProgram(Program[Outcome]):
         if copy.built.failure or any(_digest_of(runs[name]) != entry.runs[name] for name in runs.keys() & entry.runs):
             self._cache.distrust(self.key, copy.built.failure or _DIFFERS)
         elif all(name in entry.runs or not run.failure for name, run in runs.items()):
-            return Answer(built, [runs[name] for name in takewhile(runs.__contains__, samples)])
+            for name, run in runs.items():
+                self._keep_run(name, built, run)
+            if first := runs.get(next(iter(samples))):
+                return Answer(built, [first])
         return self._afresh("compile", samples)
 
     def _load(self, file: IO[bytes], samples: Iterable[Feeds]) -> Answer:
         job = Job(Path(path_of(file)), self._engine.target, self._options, "load", samples=list(samples))
-        return self._perform("load", job)
+        return self._perform(job)
 
-    def _perform(self, action: str, job: Job) -> Answer:
+    def _perform(self, job: Job, on_built: _Keeper = _ignore, on_run: _Keeper = _ignore) -> Answer:
+        steps = chain([(job.action, on_built)], repeat(("run", on_run)))
         start = time.perf_counter()
-        answer = self._engine.worker.run(job)
-        running = [run.seconds.get("run", 0.0) for run in answer.runs]
-        self._log(action, answer.built, time.perf_counter() - start - sum(running))
-        for run, seconds in zip(answer.runs, running, strict=True):
-            self._log("run", run, run.failure.cpu_seconds if run.failure else seconds)
-        return answer
+
+        def on_outcome(outcome: Outcome) -> None:
+            nonlocal start
+            action, keep = next(steps)
+            self._log(action, outcome, time.perf_counter() - start)
+            start = time.perf_counter()
+            keep(outcome)
+
+        return self._engine.worker.run(job, on_outcome)
 
     @contextlib.contextmanager
     def _remembering_gaps(self, *question: str) -> Iterator[None]:

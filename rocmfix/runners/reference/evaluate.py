@@ -26,7 +26,8 @@ from rocmfix.runners.remembered import Remembered
 # Only its words tell a bad index from a form that it lacks: the index may be read in a body, or in a fused operator.
 _BAD_INDEX = re.compile("out of (data )?(bounds|range)|invalid indice", re.IGNORECASE)
 _STRETCH_NODES = 256
-_STRETCH_BYTES = 512 << 20
+_STRETCH_BYTES = 128 << 20
+_MADE_UP_BYTES = 512 << 20
 _ALWAYS_KEPT_BYTES = 1 << 16
 _EMBEDDED_BYTES = 1 << 16
 _SESSION_BYTES, _BYTES_A_NODE = 1 << 20, 4096
@@ -145,7 +146,7 @@ class _Evaluator:
 
     def _make_up(self, name: str, spec: Spec) -> None:
         """Values of the right type, so that the nodes after one that cannot run are still examined."""
-        if spec.dims is not None and spec.size * spec.dtype.itemsize <= _STRETCH_BYTES and spec.dtype != object:
+        if spec.dims is not None and spec.size * spec.dtype.itemsize <= _MADE_UP_BYTES and spec.dtype != object:
             self._result.made_up.add(name)
             self._store(name, np.asarray(np.random.default_rng(0).uniform(0.1, 1, spec.dims)).astype(spec.dtype))
 
@@ -199,7 +200,7 @@ class _Evaluator:
             self._result.containers[name] = value if name in self._outputs else None
             return
         self._result.specs[name] = tensors.spec_of(value)
-        if self._options.keep_bytes:
+        if self._options.every_tensor:
             self._result.peaks[name] = tensors.peak(value)
         if name in self._outputs or (self._options.every_tensor and value.nbytes <= _ALWAYS_KEPT_BYTES):
             self._result.arrays[name] = value

@@ -59,7 +59,7 @@ class Evaluation:
     """Values that are not tensors. Only outputs keep their contents."""
     errors: dict[int, NodeError] = field(default_factory=dict)
     peaks: dict[str, float] = field(default_factory=dict)
-    """The largest magnitude in each tensor, where large ones are kept."""
+    """The largest magnitude in each tensor, where every one is asked for."""
     without_onnxruntime: set[int] = field(default_factory=set)
     """The nodes that only onnx.reference could run."""
     made_up: set[str] = field(default_factory=set)

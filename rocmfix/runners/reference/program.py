@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from rocmfix.runners.reference.reference import Reference
 
 _MAX_CRASHES = 12
+_LARGEST_REMEMBERED = 128 << 20
 _TENSOR_KINDS = (None, "tensor_type", "sparse_tensor_type")
 
 
@@ -53,7 +54,8 @@ class ReferenceProgram(Program[Evaluation]):
         """What a model declares counts only where ONNX Runtime could not run it all."""
         has_trouble = evaluation.errors or evaluation.made_up or evaluation.without_onnxruntime
         key = (self._key, feeds, self._declarations) if has_trouble else (self._key, feeds)
-        self._reference.evaluations.put(key, evaluation, evaluation.size)
+        if evaluation.size <= _LARGEST_REMEMBERED:
+            self._reference.evaluations.put(key, evaluation, evaluation.size)
 
     @cached_property
     def _declarations(self) -> str:

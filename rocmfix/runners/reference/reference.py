@@ -18,7 +18,7 @@ from rocmfix.runners.reference.program import ReferenceProgram
 from rocmfix.runners.remembered import Remembered
 from rocmfix.runners.runner import Runner
 
-_KEPT_BYTES = 512 << 20
+_KEPT_BYTES = 256 << 20
 _REMEMBERED_BYTES = 256 << 20
 
 
@@ -76,7 +76,15 @@ class Trace:
 
     @cached_property
     def evaluation(self) -> Evaluation:
-        options = EvaluateOptions(every_tensor=True, keep_bytes=self._keep_bytes)
+        """With no large tensor, since most traces are never asked for one. A random model is evaluated only once."""
+        return self._with_large_tensors if self.model.is_random else self._evaluate(0)
+
+    @cached_property
+    def _with_large_tensors(self) -> Evaluation:
+        return self._evaluate(self._keep_bytes)
+
+    def _evaluate(self, keep_bytes: int) -> Evaluation:
+        options = EvaluateOptions(every_tensor=True, keep_bytes=keep_bytes)
         return self.reference.compile(self.model, options).run(self.feeds)
 
     @property
@@ -113,7 +121,8 @@ class Trace:
         if name in self.model.stored:
             return self.model.stored_array(name)
         if name in self.evaluation.specs and name not in self.evaluation.arrays:
-            return self._recompute(name)
+            kept = self._with_large_tensors.arrays
+            return kept[name] if name in kept else self._recompute(name)
         return self.evaluation.arrays.get(name)
 
     def peak(self, name: str) -> float:
@@ -134,7 +143,7 @@ class Trace:
 
     def _recompute(self, name: str) -> Array | None:
         if name not in self._recomputed:
-            model, kept = self.model, {**self.evaluation.arrays, **self._recomputed}
+            model, kept = self.model, {**self._with_large_tensors.arrays, **self._recomputed}
             done = {index for index, writes in enumerate(model.writes) if all(each in kept for each in writes)}
             piece = cut(model, self, model.ancestors([model.producer[name]], done), [name], constants=())
             try:

@@ -1,6 +1,7 @@
 """The child's side of `Child`."""
 
 import contextlib
+import ctypes
 import gc
 import importlib
 import logging
@@ -45,3 +46,5 @@ def main() -> None:
                 send("result", getattr(module, function)(announce, *arguments))
             except Exception as error:
                 send("error", f"{type(error).__name__}: {error}")
+            del arguments
+            ctypes.CDLL(None).malloc_trim(0)  # this process waits beside others that need the memory

@@ -57,8 +57,8 @@ def main() -> None:
         while True:
             job, blobs = wire.receive(sys.stdin.buffer)
             with _scratch_folder(job["is_gpu_pipeline"]) as scratch:
-                ending, streams = _supervise(backend, job, blobs, replies, {"TMPDIR": scratch} if scratch else {})
-            wire.send(replies, ending, streams)
+                ending, printed = _supervise(backend, job, blobs, replies, {"TMPDIR": scratch} if scratch else {})
+            wire.send(replies, {"ending": ending}, [printed])
 
 
 def _leave(_number: int, _frame: object) -> None:
@@ -92,8 +92,8 @@ def _load(settings: dict[str, Any]) -> Backend:
 
 def _supervise(
     backend: Backend, job: dict[str, Any], blobs: list[bytes], replies: IO[bytes], variables: dict[str, str]
-) -> tuple[dict[str, Any], list[bytes]]:
-    """How the job's process ended, all that it reported, and what it printed."""
+) -> tuple[dict[str, Any], bytes]:
+    """How the job's process ended, and what it printed."""
     events, log, server = os.pipe(), os.pipe(), os.getpid()
     limit = ctypes.c_double.from_buffer(mmap.mmap(-1, ctypes.sizeof(ctypes.c_double)))
     limit.value = job["timeout"]
@@ -116,7 +116,7 @@ def _supervise(
     try:
         os.close(events[1])
         os.close(log[1])
-        reported, printed, timed_out = _collect(child, events[0], log[0], limit)
+        printed, timed_out = _collect(child, events[0], log[0], limit, replies)
         if not timed_out:
             # Not reaped yet, so that its number cannot pass to another process before the group is ended.
             os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
@@ -133,30 +133,31 @@ def _supervise(
         "signal": os.WTERMSIG(status) if os.WIFSIGNALED(status) else None,
         "status": os.WEXITSTATUS(status) if os.WIFEXITED(status) else None,
     }
-    return ending, [reported, printed]
+    return ending, printed
 
 
-def _collect(child: int, events: int, log: int, limit: ctypes.c_double) -> tuple[bytes, bytes, bool]:
-    """Read both pipes until the job ends. Each event starts the clock again, so the limit is on one call."""
-    reported: list[bytes] = []
+def _collect(child: int, events: int, log: int, limit: ctypes.c_double, replies: IO[bytes]) -> tuple[bytes, bool]:
+    """Passes the events on as they come. Each starts the clock again, so the limit is on one call."""
     printed = b""
     watched, clock = [events, log], JobClock(child)
     while watched:
         # Once the job has ended, a compiler that it started may still hold the log open.
         ready = select.select(watched, [], [], min(limit.value, _TICK) if events in watched else _TICK)[0]
         if events in watched and events not in ready and clock.read() >= limit.value:
-            return b"".join(reported), printed, True
+            return printed, True
         if not ready and events not in watched:
             break
+        if events not in ready:
+            wire.send(replies, {}, [b""])  # lets rocmfix show the time so far
         for descriptor in ready:
             data = os.read(descriptor, 1 << 20)
             if not data:
                 watched.remove(descriptor)
             elif descriptor == events:
-                reported.append(data)
+                wire.send(replies, {}, [data])
                 clock.restart()
             else:
                 printed += data
                 if len(printed) > _LOG_LIMIT:  # a compiler's message is at the start, and a crash's at the end
                     printed = printed[: _LOG_LIMIT // 4] + b"\n" + printed[-_LOG_LIMIT * 3 // 4 :]
-    return b"".join(reported), printed, False
+    return printed, False
