@@ -46,7 +46,8 @@ class Compiled:
 
     @property
     def complaints(self):
-        return [re.sub(r"@\d+", "@", line) for line in self.log.splitlines() if re.search("Error|Assertion", line)]
+        """A set, since several threads may fail alike before the process ends."""
+        return {re.sub(r"@\d+", "@", line) for line in self.log.splitlines() if re.search("Error|Assertion", line)}
 
 
 def compile_and_run(path, feeds, *, speed_ups, **variables):
