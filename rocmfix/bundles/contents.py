@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib import resources
 
 from rocmfix.bundles import manifest as manifests
+from rocmfix.bundles import repro
 from rocmfix.bundles.archive import MODEL_FOLDER, Source
 from rocmfix.bundles.failures import Distinct
 from rocmfix.bundles.issue import issue_text
@@ -14,6 +14,7 @@ from rocmfix.bundles.shared_report import shared_report
 from rocmfix.findings import Report
 from rocmfix.machine.doctor import read_environment
 from rocmfix.report.doctor import environment_lines
+from rocmfix.runners.migraphx import standalone
 
 _GENERAL = {
     "ISSUE.md": "the text to paste into MIGraphX's issue form",
@@ -31,7 +32,7 @@ def members(manifest: Manifest, report: Report, failures: Sequence[Distinct], na
     environment = replace(environment, variables=variables)
     return {
         "ISSUE.md": issue_text(manifest, environment, "\n".join(environment_lines(environment)), reproducers).encode(),
-        "repro.py": resources.files(__package__).joinpath("repro.py").read_bytes(),
+        "repro.py": standalone.joined(repro.__name__, repro.__doc__).encode(),
         "report.json": manifests.to_json(shared_report(report, failures, names).to_dict()),
         "environment.json": manifests.to_json(environment),
         **reproducers,

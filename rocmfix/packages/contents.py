@@ -25,10 +25,10 @@ from rocmfix.packages.runner.manifest import (
     read_manifest,
 )
 from rocmfix.packages.runner.self_test import SelfTest, write_self_test
-from rocmfix.packages.runner_source import runner_source
 from rocmfix.passes.bound.interface import place_of, size_name
 from rocmfix.plan.parts.placed import Placed
 from rocmfix.plan.result import Plan
+from rocmfix.runners.migraphx import standalone
 from rocmfix.runners.migraphx.engine import Engine
 from rocmfix.runners.migraphx.worker.store import sha256_of
 
@@ -175,3 +175,15 @@ def _portable(proto: ModelProto) -> ModelProto:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return sha256_of(file)
+
+
+def runner_source() -> str:
+    docstring = f"""\
+Runs this package. It needs Python 3.8, NumPy and MIGraphX, and ONNX Runtime for what runs on the host.
+
+    from runner import Session
+    outputs = Session("FOLDER").run(None, {{"input": array}})
+
+rocmfix {VERSION} wrote this file. It is under the MIT licence.
+"""
+    return standalone.joined("rocmfix.packages.runner.session", docstring)

@@ -191,14 +191,13 @@ def test_the_scratch_folder_goes_even_when_rocmfix_is_killed(tmp_path):
 def test_repro_py_needs_only_migraphx(members, tmp_path, backend):
     real = next(installs.candidates(REAL_PLACE, "c"))
     python = launcher(tmp_path / "python", real)
-    environment = {**os.environ, "PYTHONPATH": str(STANDIN.parent) if backend == "python" else ""}
 
     def run(files):
         for name, data in files.items():
             (tmp_path / name).parent.mkdir(exist_ok=True)
             (tmp_path / name).write_bytes(data)
-        command = [python, tmp_path / "repro.py", *(["--library", real.path] if backend == "c" else [])]
-        return subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
+        command = [python, tmp_path / "repro.py", "--library", real.path if backend == "c" else STANDIN]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
 
     wrong = run(members)
     assert (wrong.returncode, "4 of 4 values differ" in wrong.stdout) == (1, True)
@@ -215,4 +214,4 @@ def test_repro_py_is_python_3_8_with_only_the_standard_library(members):
     tree = ast.parse(members["repro.py"], feature_version=(3, 8))
     imported = {alias.name for node in ast.walk(tree) if isinstance(node, ast.Import) for alias in node.names}
     imported |= {node.module for node in ast.walk(tree) if isinstance(node, ast.ImportFrom)}
-    assert imported <= sys.stdlib_module_names
+    assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names

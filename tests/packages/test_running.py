@@ -16,7 +16,7 @@ import onnx
 import pytest
 
 import rocmfix
-from rocmfix.packages.runner_source import runner_source
+from rocmfix.packages.contents import runner_source
 from tests.machine.support import STANDIN, children
 from tests.packages.support import DENSE, STORED_MODEL, deployed, manifest, shares, weighted
 from tests.shared import assert_same_numbers, cli, normal, on_onnxruntime

@@ -12,7 +12,9 @@ from rocmfix.packages.runner.arrays import Tensors, numpy_dtype
 from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.manifest import Package, Port, ProgramFile
 from rocmfix.packages.runner.self_test import read_self_test
-from rocmfix.runners.migraphx.worker.backend import Buffer, Shape
+from rocmfix.runners.migraphx.worker.backend import Backend, Buffer, Shape
+from rocmfix.runners.migraphx.worker.programs import Caches, Programs
+from rocmfix.runners.migraphx.worker.tiny import inputs_only
 
 _ADVICE = "Run `rocmfix deploy` on this machine, to get a package for this MIGraphX and this card"
 
@@ -111,3 +113,12 @@ def _array(port: Port, shape: Shape, data: Buffer) -> Any:
     array = np.ndarray(shape["lens"], dtype, data, strides=strides or None)
     array = array.view(np.uint8) != 0 if dtype.kind == "b" else array
     return (array if array.flags.carray else array.copy()).reshape(port.shape or ())
+
+
+def programs_on(backend: Backend, target: str, caches: Caches) -> Programs | None:
+    """None where the target does not work. Only a compile looks for a card, and one with no kernel is quick."""
+    try:
+        backend.compile(backend.parse(inputs_only({"float32": 1}), {}), target)
+    except Exception:
+        return None
+    return Programs(backend, target, caches)

@@ -14,11 +14,11 @@ from rocmfix.errors import InputError, RocmfixError, UnavailableError
 from rocmfix.graph.buffers import pad
 from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, true_sizes
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
-from rocmfix.packages.runner.binding import find_migraphx, programs_on
-from rocmfix.packages.runner.device import Device, DevicePrograms
+from rocmfix.packages.runner.device import Device, DevicePrograms, programs_on
 from rocmfix.packages.runner.host import PartFunction, on_host
 from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, ProgramFile, StoredProfile, read_package
 from rocmfix.runners.migraphx.cache_settings import named_cache, users_cache
+from rocmfix.runners.migraphx.in_process import find_migraphx
 from rocmfix.runners.migraphx.worker.programs import Caches
 
 _Self = TypeVar("_Self")

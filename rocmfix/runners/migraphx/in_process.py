@@ -18,9 +18,7 @@ from rocmfix.runners.migraphx.worker.places import (
     modules_under,
     preload,
 )
-from rocmfix.runners.migraphx.worker.programs import Caches, Programs
 from rocmfix.runners.migraphx.worker.python_api import PythonApi
-from rocmfix.runners.migraphx.worker.tiny import inputs_only
 
 
 def find_migraphx(named: str | None) -> Backend:
@@ -52,12 +50,3 @@ def _c_api(library: str) -> Backend:
     if os.path.isabs(library):
         preload(library)
     return CApi(library)
-
-
-def programs_on(backend: Backend, target: str, caches: Caches) -> Programs | None:
-    """None where the target does not work. Only a compile looks for a card, and one with no kernel is quick."""
-    try:
-        backend.compile(backend.parse(inputs_only({"float32": 1}), {}), target)
-    except Exception:
-        return None
-    return Programs(backend, target, caches)

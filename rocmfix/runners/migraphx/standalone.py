@@ -1,30 +1,16 @@
-"""Joins the runner and the worker's MIGraphX binding into one file that stands alone."""
+"""Joins a script and the modules of rocmfix that it imports into one file that stands alone."""
 
 import ast
 import importlib.util
 from pathlib import Path
 
-from rocmfix._version import VERSION
 
-_ENTRY = "rocmfix.packages.runner.session"
-_HEAD = f'''"""Runs this package. It needs Python 3.8, NumPy and MIGraphX, and ONNX Runtime for what runs on the host.
-
-    from runner import Session
-    outputs = Session("FOLDER").run(None, {{"input": array}})
-
-rocmfix {VERSION} wrote this file. It is under the MIT licence.
-"""
-
-from __future__ import annotations
-
-'''
-
-
-def runner_source() -> str:
+def joined(entry: str, docstring: str) -> str:
     sections: dict[str, str] = {}
     imports: dict[str, None] = {}
-    _gather(_ENTRY, sections, imports)
-    return _HEAD + "\n".join(sorted(imports, key=lambda line: (line[0] == "f", line))) + "".join(sections.values())
+    _gather(entry, sections, imports)
+    head = f'"""{docstring}"""\n\nfrom __future__ import annotations\n\n'
+    return head + "\n".join(sorted(imports, key=lambda line: (line[0] == "f", line))) + "".join(sections.values())
 
 
 def _gather(module: str, sections: dict[str, str], imports: dict[str, None]) -> None:
