@@ -5,7 +5,11 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from rocmfix.rules.fusion import bias_before_layer
+from rocmfix.graph.infer import infer
+from rocmfix.graph.load import load
+from rocmfix.rules import Deployment
+from rocmfix.rules.fusion import bias_before_layer, scalar_after_bias
+from rocmfix.rules.site import GraphFacts
 from tests.runners import jobs
 from tests.shared import assert_same_numbers, check, codes, fix, normal, on_onnxruntime, text_model, warm_context
 
@@ -101,3 +105,24 @@ def test_the_compiled_program_no_longer_holds_the_result(name, any_size, out):
     fix(model, out, inputs=FEEDS)
     one_matrix = 32 * 32 * 4
     assert program_bytes(onnx.load(out)) < program_bytes(model) - one_matrix / 2
+
+
+@pytest.mark.parametrize("term", ["Add(three, s)", "Sub(s, three)"])
+def test_a_scalar_after_a_bias_is_not_stored_at_full_size(term, out):
+    model = model_of(f"a = {CONV} (x, w, b)  s = Mul(d, a)  t = {term}  y = Relu(t)", 256)
+    model.graph.initializer.append(numpy_helper.from_array(np.float32(3), "three"))
+    assert [each.rule for each in fix(model, out, budget=1).changes] == ["scalar-after-bias"]
+    feeds, one_image = {"x": normal(1, 4, 256, 256)}, 4 * 256 * 256 * 4
+    assert_same_numbers(on_onnxruntime(out, feeds), on_onnxruntime(model, feeds))
+    assert program_bytes(onnx.load(out)) < one_image / 10 < one_image < program_bytes(model)
+
+
+def test_a_scalar_is_named_only_after_a_bias_and_only_if_it_has_rank_0():
+    def warnings(conv, scalar):
+        model = model_of(f"a = {conv}  y = Add(a, three)", 1024)
+        model.graph.initializer.append(numpy_helper.from_array(np.array(scalar, np.float32), "three"))
+        loaded = load(model)
+        return scalar_after_bias.predict(GraphFacts(loaded, infer(loaded)).site(1), Deployment())
+
+    assert "16.8 MB" in warnings(f"{CONV} (x, w, b)", 3)
+    assert not warnings(f"{CONV} (x, w, b)", [3]) and not warnings(f"{CONV} (x, w)", 3)
