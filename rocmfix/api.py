@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
     from rocmfix.commands.explain import ExplainedLog
     from rocmfix.diagnose.overview import Overview
-    from rocmfix.machine.doctor import Checkup
+    from rocmfix.machine.doctor.checkup import Checkup
     from rocmfix.packages.runner.session import Session as PackageSession
     from rocmfix.rules.rule import Rule
 
@@ -195,6 +195,6 @@ def rename_dims(model: Path, output: Path, options: RenameOptions) -> Report:
 
 
 def doctor(options: InstallOptions) -> Checkup:
-    from rocmfix.machine.doctor import examine
+    from rocmfix.machine.doctor.checkup import examine
 
     return examine(TargetOptions(**vars(options)).engine)

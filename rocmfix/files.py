@@ -20,11 +20,25 @@ def decode_text(data: bytes) -> str:
     return data.decode(found["encoding"] or "utf-8", "replace")
 
 
-def read_bytes(path: Path) -> bytes:
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        return path.read_bytes()
+        yield
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
+
+
+def system_text(file: Path) -> str:
+    """Empty where the file is missing or may not be read."""
+    try:
+        return file.read_text(encoding="utf-8", errors="replace").strip()
+    except OSError:
+        return ""
 
 
 def check_writable(path: Path, *, force: bool, protected: Iterable[Path] = ()) -> None:

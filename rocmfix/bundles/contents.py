@@ -1,21 +1,28 @@
 """Everything that goes into a bundle, and the list of it that the user is shown."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from onnx import ModelProto
+
+from rocmfix import files
 from rocmfix.bundles import manifest as manifests
 from rocmfix.bundles import repro
-from rocmfix.bundles.archive import MODEL_FOLDER, Source
+from rocmfix.bundles.archive import MODEL_FOLDER, Source, is_safe_name
 from rocmfix.bundles.failures import Distinct
 from rocmfix.bundles.issue import issue_text
 from rocmfix.bundles.manifest import Manifest
 from rocmfix.bundles.names import Names
 from rocmfix.bundles.shared_report import shared_report
 from rocmfix.findings import Report
-from rocmfix.machine.doctor import read_environment
+from rocmfix.graph import protos
+from rocmfix.graph.model import Model
+from rocmfix.machine.doctor.environment import read_environment
 from rocmfix.report.doctor import environment_lines
 from rocmfix.runners.migraphx import standalone
 
+MODEL_PATH = f"{MODEL_FOLDER}model.onnx"
 _GENERAL = {
     "ISSUE.md": "the text to paste into MIGraphX's issue form",
     "repro.py": "runs the reproducers; it needs only MIGraphX",
@@ -60,3 +67,27 @@ def _variable(value: str, names: Names) -> str:
 
 def _is_own(part: str, names: Names) -> bool:
     return "/" in part and names.install(part) != part
+
+
+def whole_model(model: Model, names: Names) -> dict[str, Source]:
+    """The file's own graph, in its own order, less the exporter's notes. Data files go in as they are."""
+    proto = ModelProto.FromString(files.read_bytes(model.file)) if model.file else model.copy_proto()
+    names.clean(proto)
+    data: dict[str, Source] = {}
+    moved: dict[str, str] = {}
+    for entry in (entry for tensor in protos.all_tensors(proto) for entry in tensor.external_data):
+        if entry.key == "location" and (model.folder / entry.value).is_file():
+            if entry.value not in moved:
+                moved[entry.value] = _location(entry.value, names, len(moved))
+                data[MODEL_FOLDER + moved[entry.value]] = model.folder / entry.value
+            entry.value = moved[entry.value]
+        elif entry.key not in ("offset", "length", "checksum"):
+            entry.value = ""
+    return {MODEL_PATH: proto.SerializeToString(), **data}
+
+
+def _location(location: str, names: Names, number: int) -> str:
+    plain = os.path.normpath(location)
+    is_usable = plain.isprintable() and is_safe_name(MODEL_FOLDER + plain) and MODEL_FOLDER + plain != MODEL_PATH
+    keeps = is_usable and not names.anonymize and names.without_paths(plain) == plain
+    return plain if keeps else f"rocmfix_weights_{number}.data"

@@ -24,11 +24,11 @@ class Distinct:
     folder: str
     findings: tuple[Finding, ...]
     fault: Fault
+    """As seen in the reproducer, or else in the model itself."""
     result: Reduced | Obstacle
 
     def entry(self, names: Names) -> Entry:
-        finding, result = self.findings[0], self.result
-        fault = result.fault if isinstance(result, Reduced) else self.fault
+        finding, fault, result = self.findings[0], self.fault, self.result
         signature = fault.signature
         return Entry(
             code=finding.code,
@@ -45,27 +45,25 @@ class Distinct:
             fix=finding.fix,
             compiler_pass=fault.failure.compiler_pass if fault.failure else None,
             is_assertion=bool(fault.failure and fault.failure.is_assertion),
-            reproducer=result.packed.reproducer if isinstance(result, Reduced) else None,
+            reproducer=result.reproducer if isinstance(result, Reduced) else None,
             why_none=None if isinstance(result, Reduced) else result.value,
         )
 
     def said(self, names: Names) -> str:
-        if not isinstance(self.result, Reduced):
-            failure, difference = self.fault.failure, self.fault.difference
-            return names.masked(failure.text if failure else difference.summary if difference else "")
-        failure, difference = self.result.fault.failure, self.result.fault.difference
-        return names.without_paths(failure.text) if failure else difference.summary if difference else ""
+        failure, difference = self.fault.failure, self.fault.difference
+        return self._shareable(failure.text if failure else difference.summary if difference else "", names)
+
+    def _shareable(self, text: str, names: Names) -> str:
+        return names.without_paths(text) if isinstance(self.result, Reduced) else names.masked(text)
 
     def members(self, names: Names) -> dict[str, bytes]:
-        """With all that MIGraphX printed: on the reproducer, or else on the model itself."""
-        is_reduced = isinstance(self.result, Reduced)
-        failure = (self.result.fault if isinstance(self.result, Reduced) else self.fault).failure
-        if failure:
-            log = (names.without_paths if is_reduced else names.masked)(failure.log.strip() or f"({failure.text})")
+        """With all that MIGraphX printed."""
+        if failure := self.fault.failure:
+            log = self._shareable(failure.log.strip() or f"({failure.text})", names)
             log += f"\n(ended by {failure.signal})" if failure.signal else ""
         else:
             log = "(MIGraphX reported no error)"
-        packed = self.result.packed.members if isinstance(self.result, Reduced) else {}
+        packed = self.result.members if isinstance(self.result, Reduced) else {}
         return {**packed, f"{self.folder}/{packing.LOG}": f"{log}\n".encode(errors="replace")}
 
 
@@ -81,10 +79,11 @@ def reduce_all(reducer: Reducer, found: Sequence[tuple[Finding, Fault]]) -> Iter
         folder = f"{number}-{re.sub('[^A-Za-z0-9_]', '', node.op_type)[:40] if node else 'model'}"
         chosen, result = _first_reduced(reducer, group, folder)
         if isinstance(result, Reduced):
-            size = sum(map(len, result.packed.members.values()))
+            size = sum(map(len, result.members.values()))
             result, room = (result, room - size) if size <= room else (Obstacle.NO_ROOM, room)
         group.insert(0, group.pop(chosen))
-        yield Distinct(folder, tuple(finding for finding, _ in group), group[0][1], result)
+        fault = result.fault if isinstance(result, Reduced) else group[0][1]
+        yield Distinct(folder, tuple(finding for finding, _ in group), fault, result)
 
 
 def _first_reduced(reducer: Reducer, group: list[tuple[Finding, Fault]], folder: str) -> tuple[int, Reduced | Obstacle]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rocmfix.bundles import packing
 from rocmfix.bundles.archive import Source
 from rocmfix.bundles.manifest import Entry, Manifest
-from rocmfix.machine.doctor import Environment
+from rocmfix.machine.doctor.environment import Environment
 from rocmfix.report.escape import printable
 from rocmfix.report.markdown import code, fenced
 

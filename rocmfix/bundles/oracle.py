@@ -1,7 +1,5 @@
 """Decides whether a candidate still shows one fault."""
 
-from __future__ import annotations
-
 import hashlib
 from dataclasses import replace
 

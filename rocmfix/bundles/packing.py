@@ -1,13 +1,11 @@
 """A reproducer as the files of its folder, and back."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import math
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -36,13 +34,9 @@ _LARGEST_PRINTED = 1024
 _LARGEST_INPUT_BYTES = 64 << 20
 
 
-@dataclass(frozen=True)
-class Packed:
-    reproducer: Reproducer
-    members: dict[str, bytes]
-
-
-def pack(case: Case, harness: Harness, signature: Signature, folder: str, *, is_real: bool) -> Packed:
+def pack(
+    case: Case, harness: Harness, signature: Signature, folder: str, *, is_real: bool
+) -> tuple[Reproducer, dict[str, bytes]]:
     """Large tensors are stored only if it takes a run to show the fault."""
     trace = harness.reference.trace(case.model, case.feeds)
     proto = _with_declared_outputs(trace)
@@ -77,7 +71,7 @@ def pack(case: Case, harness: Harness, signature: Signature, folder: str, *, is_
         inputs=inputs,
         expected=tuple(_with_tolerance(each, results[each.name], harness.tolerance) for each in expected),
     )
-    return Packed(reproducer, members)
+    return reproducer, members
 
 
 def unpack(reproducer: Reproducer, read: Callable[[str], bytes], scratch: Scratch) -> tuple[Case, list[Array]]:

@@ -1,7 +1,5 @@
 """From a located fault to a packed reproducer that has been seen to fail."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -9,9 +7,9 @@ from enum import Enum
 from rocmfix._version import VERSION
 from rocmfix.bundles import packing, simplify
 from rocmfix.bundles.case import Case
+from rocmfix.bundles.manifest import Reproducer
 from rocmfix.bundles.names import Names
 from rocmfix.bundles.oracle import Oracle
-from rocmfix.bundles.packing import Packed
 from rocmfix.bundles.pieces import smallest_piece
 from rocmfix.bundles.recipes import Search, has_open_loop
 from rocmfix.bundles.scratch import Scratch
@@ -39,7 +37,8 @@ class Obstacle(Enum):
 
 @dataclass(frozen=True)
 class Reduced:
-    packed: Packed
+    reproducer: Reproducer
+    members: dict[str, bytes]
     fault: Fault
     """As seen in the packed bytes, so with no name or value that the bundle does not hold."""
 
@@ -99,13 +98,13 @@ class Reducer:
 
     def _confirmed(self, oracle: Oracle, case: Case, folder: str, is_real: bool) -> Reduced | None:
         case = self._renamed(case)
-        packed = packing.pack(case, self.harness, oracle.signature, folder, is_real=is_real)
+        reproducer, members = packing.pack(case, self.harness, oracle.signature, folder, is_real=is_real)
         try:
-            unpacked, _ = packing.unpack(packed.reproducer, packed.members.__getitem__, self.scratch)
+            unpacked, _ = packing.unpack(reproducer, members.__getitem__, self.scratch)
         except InputError:
             return None
         fault = oracle.confirm(self.harness.reference.trace(unpacked.model, unpacked.feeds), unpacked.index)
-        return Reduced(packed, fault) if fault else None
+        return Reduced(reproducer, members, fault) if fault else None
 
     def _renamed(self, case: Case) -> Case:
         proto, names = case.model.copy_proto(), self.names

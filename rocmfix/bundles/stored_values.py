@@ -1,5 +1,6 @@
 """Every place in a model that can hold learned or private values, behind one way to read and write them."""
 
+import hashlib
 import math
 import re
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensor
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.tensors import Array
 
+_KNOWN_KEYS = ("location", "offset", "length", "checksum", "basepath")
+_FILLER = b"\x3e\x3f\x40\x41"
 _SETTING_LISTS = {"scales", "activation_alpha", "activation_beta", "activations", "nodes_modes"}
 # Made-up links would give a decision tree cycles. Its features, thresholds and leaves are replaced.
 _TREE_LINKS = ("nodeids", "treeids", "tree_roots", "leafs", "leaf_targetids", "class_ids", "target_ids")
@@ -129,3 +132,31 @@ def _write_sparse(sparse: SparseTensorProto, dense: Array) -> None:
     _write_tensor(sparse.values, dense.reshape(-1)[places])
     _write_tensor(sparse.indices, np.stack(np.unravel_index(places, dense.shape), 1) if by_axis else places)
     sparse.dims[:] = dense.shape
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a model describes external data. A reproducer's own small files are described alike."""
+
+    keys: tuple[str, ...]
+    offset_share: float
+    """The offset as a multiple of the length. A reader that swaps the two cares which is larger."""
+
+    @classmethod
+    def of(cls, tensor: TensorProto) -> "Spelling":
+        offset, length = tensors.external_place(tensor)[1], tensors.stored_bytes(tensor)
+        keys = tuple(entry.key if entry.key in _KNOWN_KEYS else "other" for entry in tensor.external_data)
+        return cls(keys, 0 if not offset else 0.5 if offset < length else 1 if offset == length else 2)
+
+    def move_out(self, tensor: TensorProto, location: str, *, padded: bool) -> bytes:
+        """Returns the file. In a `padded` one, a misread finds wrong numbers rather than the end."""
+        length = len(tensor.raw_data)
+        offset = int(length * self.offset_share)
+        filler = _FILLER * (length // 2 + 1)
+        data = filler[:offset] + tensor.raw_data + (filler if padded else b"")
+        values = {"location": location, "offset": offset, "length": length, "checksum": hashlib.sha1(data).hexdigest()}
+        for key in self.keys:
+            tensor.external_data.add(key=key, value=str(values.get(key, "")))
+        tensor.ClearField("raw_data")
+        tensor.data_location = TensorProto.EXTERNAL
+        return data

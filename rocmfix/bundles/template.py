@@ -10,9 +10,8 @@ from onnx import AttributeProto, ModelProto, SparseTensorProto, TensorProto, Val
 
 from rocmfix.bundles import structure, synthetic
 from rocmfix.bundles.case import Case
-from rocmfix.bundles.external import Spelling
 from rocmfix.bundles.scratch import Scratch
-from rocmfix.bundles.stored_values import StoredValue, stored_values
+from rocmfix.bundles.stored_values import Spelling, StoredValue, stored_values
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.infer import Values
 from rocmfix.graph.model import Model

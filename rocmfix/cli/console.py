@@ -3,25 +3,13 @@
 import contextlib
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 import typer
 
+import rocmfix
 from rocmfix.cli.flags import Keywords
-
-if TYPE_CHECKING:
-    from rocmfix.findings import Report
-
-
-class _LogLines(logging.Handler):
-    def __init__(self, print_line: Callable[[str], None]) -> None:
-        super().__init__()
-        self._print_line = print_line
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._print_line(record.getMessage())
 
 
 @contextlib.contextmanager
@@ -37,14 +25,14 @@ def watched(verbose: bool) -> Iterator[Keywords]:
                 return str(typer.prompt(printable(question), err=True))
 
         if verbose:
-            logger, handler = logging.getLogger("rocmfix"), _LogLines(display.print)
+            logger = logging.getLogger("rocmfix")
             logger.setLevel(logging.INFO)
-            logger.addHandler(handler)
-            cleanup.callback(logger.removeHandler, handler)
+            logger.addHandler(display)
+            cleanup.callback(logger.removeHandler, display)
         is_interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
         yield {"progress": display.show, "ask": ask if is_interactive else None}
 
 
-def finish(report: "Report", form: str) -> None:
+def finish(report: "rocmfix.Report", form: str) -> None:
     import_module(f"rocmfix.report.{form}").write(report, sys.stdout)
     raise typer.Exit(report.exit_status)

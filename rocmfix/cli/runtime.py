@@ -54,20 +54,20 @@ def install(
       rocmfix runtime install --download-to debs
       rocmfix runtime install --from debs
     """
-    from rocmfix.machine import runtime
+    from rocmfix.machine.runtime import commands, sources
 
-    source = runtime.SourceOptions(
+    source = sources.SourceOptions(
         mirror=mirror, keyring=keyring, suite=suite, allow_expired=allow_expired, folder=from_folder
     )
     if download_to:
-        print(runtime.download(source, download_to, with_simulator=simulator))
+        print(commands.download(source, download_to, with_simulator=simulator))
     else:
-        print(runtime.install(source, force=force, with_simulator=simulator))
+        print(commands.install(source, force=force, with_simulator=simulator))
 
 
 @app.command()
 def remove() -> None:
     """Delete the runtime and the simulator from your cache folder."""
-    from rocmfix.machine import runtime
+    from rocmfix.machine.runtime import commands
 
-    print(runtime.remove())
+    print(commands.remove())

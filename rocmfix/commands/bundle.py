@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rocmfix import files
 from rocmfix._version import VERSION
-from rocmfix.bundles import archive, contents, whole_model
+from rocmfix.bundles import archive, contents
 from rocmfix.bundles.failures import Distinct, reduce_all
 from rocmfix.bundles.manifest import Manifest
 from rocmfix.bundles.names import Names
@@ -67,13 +67,13 @@ def bundle(context: Context, request: Request, output: Path, options: BundleOpti
             anonymized=options.anonymize,
             model_nodes=request.info.nodes,
             model_opset=request.info.opset,
-            model=whole_model.PATH if options.include_model else None,
+            model=contents.MODEL_PATH if options.include_model else None,
             model_shapes={names.of("tensor", name): shape for name, shape in _stated_shapes(request).items()},
             failures=tuple(each.entry(names) for each in failures),
         )
         members = contents.members(manifest, report, failures, names)
     request.settings.progress("writing the bundle")
-    members |= whole_model.members(request.model, names) if options.include_model else {}
+    members |= contents.whole_model(request.model, names) if options.include_model else {}
     files.check_writable(output, force=options.force, protected=request.protected)
     archive.write(output, manifest, members)
     listed = tuple(contents.listing(manifest, failures, list(members)))

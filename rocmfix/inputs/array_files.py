@@ -16,7 +16,7 @@ from google.protobuf.message import DecodeError
 from onnx import TensorProto
 
 from rocmfix.errors import InputError
-from rocmfix.files import read_bytes
+from rocmfix.files import read_bytes, reading
 from rocmfix.graph import tensors
 from rocmfix.graph.tensors import Array, Spec
 
@@ -88,11 +88,9 @@ def check_size(subject: str, size: int) -> None:
 @contextlib.contextmanager
 def _reading(path: Path, kind: str, writer: str) -> Iterator[None]:
     try:
-        with warnings.catch_warnings():
+        with reading(path), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from None
     except _DAMAGE:
         raise InputError(f"{path} is cut off, damaged or not a {kind} file; save it again with {writer}") from None
 

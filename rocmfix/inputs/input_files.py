@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rocmfix.errors import InputError
-from rocmfix.files import read_bytes
+from rocmfix.files import read_bytes, reading
 from rocmfix.graph import tensors
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.tensors import Array, Feeds, Spec
@@ -162,11 +162,8 @@ def _kind(path: Path) -> str:
     """The format, by the file's first bytes where it has a signature, else by its suffix."""
     if not path.is_file():
         raise InputError(f"{path} is not a regular file; {_FORMATS}")
-    try:
-        with path.open("rb") as stream:
-            head = stream.read(64)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    with reading(path), path.open("rb") as stream:
+        head = stream.read(64)
     suffix = path.suffix.lower()
     if head.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer; run `git lfs pull`")
@@ -214,10 +211,8 @@ def _read_archive(path: Path, inputs: list[str], spare: Spare) -> Feeds:
 
 
 def _read_folder(folder: Path, inputs: list[str], spare: Spare) -> Iterator[tuple[str, Array, Path]]:
-    try:
+    with reading(folder):
         entries = sorted(folder.iterdir())
-    except OSError as error:
-        raise InputError(f"cannot read {folder}: {error.strerror}") from None
     matches = ((re.fullmatch(r"input_([0-9]+)\.pb", each.name, re.IGNORECASE), each) for each in entries)
     files = sorted((int(match[1]), file) for match, file in matches if match)
     if not files:
@@ -262,7 +257,8 @@ def _literal(text: str, name: str, spec: Spec) -> Array:
 
 def _words(text: str, subject: str) -> Array:
     """The numbers, still as text, nested as they were written."""
-    quoted = re.sub(r"[^\s,\[\]]+", lambda word: json.dumps(word[0]), _bracketed(text))
+    bracketed = half_width(text).replace("(", "[").replace(")", "]")
+    quoted = re.sub(r"[^\s,\[\]]+", lambda word: json.dumps(word[0]), bracketed)
     spaced = re.sub(r'(?<=["\]]) (?=["\[])', ",", " ".join(quoted.split()))
     try:
         parsed = json.loads("[" + re.sub(r", ?(?=\]|$)", "", spaced) + "]")
@@ -272,10 +268,6 @@ def _words(text: str, subject: str) -> Array:
     if not parsed or words.ndim > 32:
         raise InputError(f"{subject} is {'nested too deeply' if parsed else 'empty'}; {_VALUE_FORM}")
     return words
-
-
-def _bracketed(text: str) -> str:
-    return half_width(text).replace("(", "[").replace(")", "]")
 
 
 def _number(word: str, dtype: np.dtype[Any], subject: str) -> int | float:

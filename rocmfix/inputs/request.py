@@ -20,10 +20,10 @@ from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.inputs import input_files, ranges, samples, sizes
 from rocmfix.inputs.flags import texts
 from rocmfix.inputs.given import read_given
-from rocmfix.inputs.missing_sizes import completed
 from rocmfix.inputs.phrases import did_you_mean
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import Shapes, Sizes
+from rocmfix.inputs.stated_sizes import completed
 from rocmfix.rules import registry
 from rocmfix.runners.migraphx import releases
 

@@ -5,7 +5,6 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,11 @@ from rocmfix.inputs.ranges import Extent, span
 
 Listed = tuple[Extent, ...]
 Table = dict[str, Listed]
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
 
 FORMAT_VERSION = 1
 
@@ -210,61 +214,53 @@ def _record(table: Table, name: str, sizes: Listed, source: str) -> None:
         raise InputError(f"{source} gives {name!r} twice, as {list(table[name])} and as {list(sizes)}; keep one")
 
 
-@dataclass(frozen=True)
-class _Document:
-    """A parsed file. Tables are lists of pairs, so that a repeated key is seen."""
+class _JsonObject(dict[str, Any]):
+    """Its items are as written, so that a repeated key is seen."""
 
-    pairs: list[tuple[str, Any]]
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        self._pairs = pairs
 
-    def leaves(self, prefix: str = "") -> Iterator[tuple[str, Any]]:
-        """TOML reads the unquoted key `input.1` as a table in a table."""
-        for key, value in self.pairs:
-            if isinstance(value, _Document):
-                yield from value.leaves(f"{prefix}{key}.")
-            else:
-                yield prefix + key, value
+    def items(self) -> Any:
+        return self._pairs
 
 
-def _document(path: Path) -> _Document:
+def _leaves(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads the unquoted key `input.1` as a table in a table."""
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _document(path: Path) -> dict[str, Any]:
     text = decode_text(read_bytes(path)).replace("\r\n", "\n").replace("\r", "\n")
     is_json = text.lstrip().startswith("{") or path.suffix.lower() == ".json"
     if not text.strip():
-        return _Document([])
+        return {}
     try:
-        document = json.loads(text, object_pairs_hook=_Document) if is_json else _from_dict(_toml(text))
+        document = json.loads(text, object_pairs_hook=_JsonObject) if is_json else tomllib.loads(text)
     except ValueError as error:
         example = '{"x": [1, 3, 640, 640]}' if is_json else "x = [1, 3, 640, 640]"
         raise InputError(f"{path} is not valid {'JSON' if is_json else 'TOML'}: {error}; write {example}") from None
-    if not isinstance(document, _Document):
+    if not isinstance(document, dict):
         raise InputError(f'{path} must be a table of names and sizes, such as {{"x": [1, 3, 640, 640]}}')
     return document
-
-
-def _toml(text: str) -> Any:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-    return tomllib.loads(text)
-
-
-def _from_dict(table: dict[str, Any]) -> _Document:
-    return _Document([(key, _from_dict(value) if isinstance(value, dict) else value) for key, value in table.items()])
 
 
 def _tables(path: Path, inputs: Sequence[str]) -> tuple[Table, Table]:
     shapes: Table = {}
     dims: Table = {}
-    for key, value in _document(path).pairs:
+    for key, value in _document(path).items():
         if key == "format_version" and key not in inputs:
             if isinstance(value, bool) or value not in (FORMAT_VERSION, str(FORMAT_VERSION)):
                 raise InputError(f"{path}: format_version must be {FORMAT_VERSION}; for a later one, upgrade rocmfix")
-        elif key == "dims" and isinstance(value, _Document):
-            for name, item in value.leaves():
+        elif key == "dims" and isinstance(value, dict):
+            for name, item in _leaves(value):
                 _record(dims, name, read_dim(item, f"{path}: the dimension {excerpt(name)}"), str(path))
         else:
-            table = value if key == "shapes" and isinstance(value, _Document) else _Document([(key, value)])
-            for name, item in table.leaves():
+            table = value if key == "shapes" and isinstance(value, dict) else {key: value}
+            for name, item in _leaves(table):
                 if type(item) is int and name not in inputs:
                     raise InputError(
                         f'{path}: {excerpt(name)} is not an input ({list_inputs(inputs)}); a dimension goes in "dims"'
@@ -301,5 +297,5 @@ def _read_size(item: Any, subject: str) -> Extent:
         return span(item[0], item[-1], item.step)
     if (type(item) in (int, float) or isinstance(item, np.integer)) and abs(item) < 1 << 63 and item == int(item):
         return int(item)
-    shown = "a list or a table" if isinstance(item, list | dict | _Document) else json.dumps(item, default=str)[:80]
+    shown = "a list or a table" if isinstance(item, list | dict) else json.dumps(item, default=str)[:80]
     raise InputError(f"{subject} holds {shown}, which is not a size; write a whole number for every axis")

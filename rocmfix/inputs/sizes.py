@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from rocmfix.errors import InputError
@@ -114,7 +114,8 @@ def resolve(model: Model, shapes: Extents, dims: Mapping[str, Extent], *, carry:
     for label, size in dims.items():
         refuse_conflict(label, [size], given.get(label, {}))
     clashes = {label: places for label, places in given.items() if len(set(places.values())) > 1}
-    carried = _carried(given, clashes) if carry else {}
+    agreed = {label: next(iter(places.values())) for label, places in given.items() if label not in clashes}
+    carried = agreed if carry else {}
     specs: dict[str, Spec] = {}
     spans: dict[tuple[str, int], Span] = {}
     for name, spec in declared.items():
@@ -122,10 +123,6 @@ def resolve(model: Model, shapes: Extents, dims: Mapping[str, Extent], *, carry:
         specs[name] = Spec(spec.dtype, None if shape is None else tuple(map(_upper_or_open, shape)))
         spans |= {(name, axis): size for axis, size in enumerate(shape or ()) if isinstance(size, Span)}
     return Sizes(specs, spans, tuple(_open_axes(specs, declared)), clashes, dict(dims))
-
-
-def _carried(given: Mapping[str, Mapping[str, Extent]], clashes: Container[str]) -> dict[str, Extent]:
-    return {label: next(iter(places.values())) for label, places in given.items() if label not in clashes}
 
 
 def _named(shape: tuple[Dim, ...], named: Mapping[str, Extent]) -> tuple[Dim | Span, ...]:

@@ -1,12 +1,13 @@
 """`rocmfix doctor`'s report, as text and as JSON."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from rocmfix.machine.doctor import Checkup, Environment, FoundGpu, TriedInstall
+from rocmfix.machine.doctor.checkup import Checkup
+from rocmfix.machine.doctor.devices import FoundGpu
+from rocmfix.machine.doctor.environment import Environment
+from rocmfix.machine.doctor.trials import TriedInstall
 from rocmfix.report.escape import printable
 from rocmfix.runners.registry import AUTO
 

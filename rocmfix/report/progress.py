@@ -5,6 +5,7 @@ A status is "step", or "step: detail" where one step has many, such as the probe
 
 import contextlib
 import itertools
+import logging
 import sys
 import threading
 import time
@@ -20,10 +21,11 @@ _LONGEST_SILENCE = 55
 _ERASE_LINE = "\r\x1b[K"
 
 
-class Display:
+class Display(logging.Handler):
     """Any thread may call it."""
 
     def __init__(self, stream: TextIO, clock: Callable[[], float] = time.monotonic) -> None:
+        super().__init__()
         self._stream, self._clock, self._started = stream, clock, clock()
         self._status = ""
         self._lock = threading.RLock()
@@ -33,6 +35,9 @@ class Display:
 
     def tick(self) -> None:
         raise NotImplementedError
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.print(record.getMessage())
 
     def print(self, line: str) -> None:
         """A line that stays."""

@@ -99,8 +99,8 @@ def _files_and_notes(report: Report, out: Terminal) -> None:
 
 
 def _conclusion(report: Report, out: Terminal) -> None:
-    if report.summary or not report.error:
-        out.paragraph(wording.summary(report), style=_OUTCOME_STYLES[report.verdict])
+    if report.summary:
+        out.paragraph(report.summary, style=_OUTCOME_STYLES[report.verdict])
     for step in report.next_steps:
         out.paragraph(wording.lead_in(step.reason))
         out.command(step.command)

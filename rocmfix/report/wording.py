@@ -1,7 +1,5 @@
 """What the formats for people say about a report, as plain text that each then escapes in its own way."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo
@@ -186,12 +184,7 @@ def _cost(group: list[Change]) -> str:
 
 
 def summary(report: Report) -> str:
-    if report.summary or report.error:
-        return report.summary or "The model could not be read."
-    errors, warnings = len(report.errors), len(report.findings) - len(report.errors)
-    counts = [count(number, noun) for number, noun in ((errors, "error"), (warnings, "warning")) if number]
-    verdict = {"pass": "Passed", "fail": "Failed", "unknown": "No verdict"}[report.verdict]
-    return f"{verdict}: {', '.join(counts)}." if counts else f"{verdict}."
+    return report.summary or "The model could not be read."
 
 
 def lead_in(reason: str) -> str:

@@ -10,7 +10,9 @@ import typer
 from typer.testing import CliRunner
 
 from rocmfix.cli.commands import doctor
-from rocmfix.machine.doctor import FoundGpu, examine, read_environment
+from rocmfix.machine.doctor.checkup import examine
+from rocmfix.machine.doctor.devices import FoundGpu
+from rocmfix.machine.doctor.environment import read_environment
 from rocmfix.report.doctor import as_text
 from rocmfix.runners.migraphx.engine import EngineOptions
 from tests.machine.support import STANDIN, write

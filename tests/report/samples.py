@@ -165,6 +165,7 @@ FIXED = Report(
     verdict="pass",
     exit_status=0,
     model=MODEL,
+    summary="Passed.",
     migraphx=MigraphxInfo(version=None, target="gpu", gpu_tested=True),
     stages=(Stage(name="compile", status="passed", seconds=1.5),),
     coverage=Coverage(nodes=31, covered=31, whole_model=True),
@@ -190,7 +191,7 @@ FIXED = Report(
 UNREADABLE = Report(
     command="check", verdict="unknown", exit_status=2, model=ModelInfo(path="a b.onnx"), error="a b.onnx is empty"
 )
-NO_MIGRAPHX = Report(command="check", verdict="unknown", exit_status=3, model=MODEL)
+NO_MIGRAPHX = Report(command="check", verdict="unknown", exit_status=3, model=MODEL, summary="No verdict.")
 ALL = [FAILED, FIXED, UNREADABLE, NO_MIGRAPHX]
 
 _FIXED_VOCABULARY = {"verdict", "severity", "evidence", "status", "fix", "cause", "kind", "exactness", "role"}

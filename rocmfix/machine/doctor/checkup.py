@@ -1,7 +1,5 @@
 """Gathers the environment, every install's trial and the faults into one result."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace

@@ -1,11 +1,11 @@
 """The GPUs, as the kernel describes them. This needs no ROCm tool and no access to the devices."""
 
-from __future__ import annotations
-
 import glob
 import re
 from dataclasses import dataclass
 from pathlib import Path
+
+from rocmfix.files import system_text
 
 _VENDORS = {0x1002: "AMD", 0x1D94: "Hygon"}
 # Display controllers, co-processors and accelerators. Hygon's vendor number is also on its chipsets.
@@ -28,7 +28,7 @@ def read_gpus(root: Path) -> tuple[FoundGpu, ...]:
         if not properties.get("simd_count"):
             continue
         vendor = properties.get("vendor_id", 0)
-        product = read_text(root / f"sys/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name")
+        product = system_text(root / f"sys/class/drm/renderD{properties.get('drm_render_minor')}/device/product_name")
         gpu = FoundGpu(
             gfx=_gfx_name(properties.get("gfx_target_version", 0)),
             vendor=_VENDORS.get(vendor, f"vendor {vendor:#06x}"),
@@ -43,17 +43,9 @@ def has_card(root: Path) -> bool:
     """Whether a GPU is on the PCI bus, with or without a driver."""
     vendors = [f"{number:#06x}" for number in _VENDORS]
     return any(
-        read_text(device / "vendor") in vendors and read_text(device / "class").startswith(_GPU_PCI_CLASSES)
+        system_text(device / "vendor") in vendors and system_text(device / "class").startswith(_GPU_PCI_CLASSES)
         for device in matching(root, "sys/bus/pci/devices/*")
     )
-
-
-def read_text(file: Path) -> str:
-    """Empty where the file is missing or may not be read."""
-    try:
-        return file.read_text(encoding="utf-8", errors="replace").strip()
-    except OSError:
-        return ""
 
 
 def matching(root: Path, pattern: str) -> list[Path]:
@@ -61,7 +53,7 @@ def matching(root: Path, pattern: str) -> list[Path]:
 
 
 def _properties(file: Path) -> dict[str, int]:
-    return {name: int(value) for name, value in re.findall(r"^(\w+) (\d+)$", read_text(file), re.MULTILINE)}
+    return {name: int(value) for name, value in re.findall(r"^(\w+) (\d+)$", system_text(file), re.MULTILINE)}
 
 
 def _gfx_name(version: int) -> str | None:

@@ -1,7 +1,5 @@
 """The facts about this machine that a bug report needs, with no user or host name among them."""
 
-from __future__ import annotations
-
 import contextlib
 import getpass
 import os
@@ -13,7 +11,8 @@ from importlib import metadata
 from pathlib import Path
 
 from rocmfix._version import VERSION
-from rocmfix.machine.doctor.devices import FoundGpu, read_gpus, read_text
+from rocmfix.files import system_text
+from rocmfix.machine.doctor.devices import FoundGpu, read_gpus
 from rocmfix.runners.migraphx.worker import places
 
 VARIABLES = (
@@ -44,12 +43,12 @@ class Environment:
 
 
 def read_environment(root: Path = Path("/")) -> Environment:
-    release = read_text(root / "etc/os-release") or read_text(root / "usr/lib/os-release")
+    release = system_text(root / "etc/os-release") or system_text(root / "usr/lib/os-release")
     return Environment(
         os=_match(r"""^PRETTY_NAME=["']?([^"'\n]+)""", release) or platform.system(),
         kernel=platform.release(),
         architecture=platform.machine(),
-        cpu=_match(r"^model name\s*: *(.+)", read_text(root / "proc/cpuinfo")),
+        cpu=_match(r"^model name\s*: *(.+)", system_text(root / "proc/cpuinfo")),
         container=_in_container(root),
         rocm_version=_toolkit_version(root, "rocm", "version", "version-dev") or rocm_wheel_version(),
         dtk_version=_toolkit_version(root, "dtk", "rocm_version", "version"),
@@ -93,7 +92,7 @@ def without_names(paths: str) -> str:
 
 def _toolkit_version(root: Path, family: str, *files: str) -> str | None:
     for folder in toolkit_folders(root, family):
-        stated = (read_text(folder / ".info" / name).partition("\n")[0] for name in files)
+        stated = (system_text(folder / ".info" / name).partition("\n")[0] for name in files)
         if version := next(filter(None, stated), None) or _match(r"-(\d[\d.]*)", Path(os.path.realpath(folder)).name):
             return version
     return None
@@ -101,7 +100,7 @@ def _toolkit_version(root: Path, family: str, *files: str) -> str | None:
 
 def _in_container(root: Path) -> bool:
     marked = any(os.path.exists(root / mark) for mark in _CONTAINER_MARKS)
-    return marked or bool(re.search("docker|kubepods|containerd|lxc", read_text(root / "proc/1/cgroup")))
+    return marked or bool(re.search("docker|kubepods|containerd|lxc", system_text(root / "proc/1/cgroup")))
 
 
 def _package_versions() -> Iterator[tuple[str, str]]:

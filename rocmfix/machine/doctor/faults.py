@@ -1,7 +1,5 @@
 """The usual faults of a ROCm or DTK machine, each with its remedy."""
 
-from __future__ import annotations
-
 import grp
 import os
 import re

@@ -1,7 +1,5 @@
 """Loads an install and runs a tiny model on each of its targets."""
 
-from __future__ import annotations
-
 import contextlib
 from dataclasses import dataclass
 

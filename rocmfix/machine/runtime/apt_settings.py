@@ -1,13 +1,12 @@
 """What the host's apt is set to use. The files are read directly, so apt itself need not be there."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from rocmfix.files import system_text
 from rocmfix.machine.runtime.index import fields, paragraphs
 
 _ONE_LINE_SOURCE = re.compile(r"^\s*deb\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)([^#\n]*)", re.MULTILINE)
@@ -32,7 +31,7 @@ class AptSettings:
 
     def debian_mirrors(self) -> list[str]:
         """Sources with a key of their own are some vendor's, and on Ubuntu so are those with none."""
-        release = _text(self._root / "etc/os-release") or _text(self._root / "usr/lib/os-release")
+        release = system_text(self._root / "etc/os-release") or system_text(self._root / "usr/lib/os-release")
         is_ubuntu = re.search(r"^ID(_LIKE)?=.*ubuntu", release, re.MULTILINE)
         uris = [
             uri
@@ -69,11 +68,11 @@ class AptSettings:
     def _sources(self) -> Iterator[_Source]:
         for file in [self._folder / "sources.list", *sorted(self._folder.glob("sources.list.d/*"))]:
             if file.suffix == ".list":
-                for options, uri, suite, components in _ONE_LINE_SOURCE.findall(_text(file)):
+                for options, uri, suite, components in _ONE_LINE_SOURCE.findall(system_text(file)):
                     key = re.search(r"signed-by=(\S+)", options)
                     yield _Source(uri, suite, components.split(), key[1] if key else "")
             elif file.suffix == ".sources":
-                for entry in map(fields, paragraphs(_text(file))):
+                for entry in map(fields, paragraphs(system_text(file))):
                     if "deb" in entry.get("types", "").split() and entry.get("enabled", "").lower() not in _NO:
                         yield from (
                             _Source(uri, suite, entry.get("components", "").split(), entry.get("signed-by", ""))
@@ -86,14 +85,14 @@ def _expand_mirror_list(uri: str) -> list[str]:
     """Debian's cloud images name a file that lists the mirrors."""
     if not uri.startswith("mirror+file:"):
         return [uri]
-    return re.findall(r"^[^#\s]+", _text(Path(urlsplit(uri).path)), re.MULTILINE)
+    return re.findall(r"^[^#\s]+", system_text(Path(urlsplit(uri).path)), re.MULTILINE)
 
 
 def _config(file: Path) -> Iterator[tuple[str, str]]:
     """apt.conf nests its keys with `::` or with braces."""
     scopes: list[str] = []
     words: list[str] = []
-    for token in _CONFIG_TOKEN.findall(_text(file)):
+    for token in _CONFIG_TOKEN.findall(system_text(file)):
         if token == "{":
             scopes.append("".join(words[:1]))
         elif token in (";", "}"):
@@ -106,10 +105,3 @@ def _config(file: Path) -> Iterator[tuple[str, str]]:
                 words.append(token.strip('"'))
             continue
         words = []
-
-
-def _text(file: Path) -> str:
-    try:
-        return file.read_text(encoding="utf-8", errors="replace")
-    except OSError:
-        return ""

@@ -1,7 +1,5 @@
 """Install, download and remove. Each returns a line or two that say what was done."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil

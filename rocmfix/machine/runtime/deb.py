@@ -1,7 +1,5 @@
 """Reads a .deb file, which is an `ar` archive of two compressed tar archives, without dpkg."""
 
-from __future__ import annotations
-
 import contextlib
 import gzip
 import io

@@ -1,7 +1,5 @@
 """Debian's control format, and the package index written in it."""
 
-from __future__ import annotations
-
 import itertools
 import re
 from collections.abc import Iterable, Iterator

@@ -1,7 +1,5 @@
 """Fetches files from a Debian mirror, over HTTP or from a folder."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import http.client

@@ -1,7 +1,5 @@
 """Shows an install's steps on stderr: a bar on a terminal, a line for each elsewhere."""
 
-from __future__ import annotations
-
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
@@ -12,11 +10,11 @@ def say(message: str) -> None:
 
 
 @contextlib.contextmanager
-def step(label: str, total_bytes: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Yields a function that takes the bytes done so far."""
+def step(label: str, total_bytes: int | None = None) -> Iterator[Callable[..., None]]:
+    """Yields a function that takes how much is done, and the total if that was not known before."""
     if not sys.stderr.isatty():
         say(f"{label} ({total_bytes / 1e6:.1f} MB)" if total_bytes else label)
-        yield lambda _done: None
+        yield lambda *_: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn, TransferSpeedColumn
@@ -25,19 +23,4 @@ def step(label: str, total_bytes: int | None = None) -> Iterator[Callable[[int],
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), *figures)
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(label, total=total_bytes)
-        yield lambda done: bar.update(task, completed=done)
-
-
-@contextlib.contextmanager
-def counted(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Yields a function that takes how many items are done, and how many there are."""
-    if not sys.stderr.isatty():
-        say(label)
-        yield lambda _done, _total: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        yield lambda done, total=None: bar.update(task, completed=done, total=total)

@@ -1,7 +1,5 @@
 """A suite's Release text, which carries the signature's trust on to the package index."""
 
-from __future__ import annotations
-
 import gzip
 import lzma
 import platform

@@ -4,8 +4,6 @@ Debian's dependencies also pull in gigabytes of GPU libraries, so they only say 
 The libraries' own lists of what they link decide what is taken.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath

@@ -1,7 +1,5 @@
 """Checks the OpenPGP signature on a repository's InRelease file, with gpgv or sqv."""
 
-from __future__ import annotations
-
 import base64
 import binascii
 import re

@@ -67,7 +67,7 @@ def already_installed(runtime: Path) -> str | None:
 def _prove(root: Path) -> str | None:
     """Builds what is missing, and gives MIGraphX's version once both compilers have made a tiny model's kernel."""
     if not build_folder(root).is_dir():
-        with progress.counted("Building the simulator's libraries") as show:
+        with progress.step("Building the simulator's libraries") as show:
             build_if_missing(root, show)
     with progress.step("Running a tiny model on the simulator"), tempfile.TemporaryDirectory() as no_kernels:
         install = simulator_install(root, find_card(DEFAULT_ARCH), Path(no_kernels))

@@ -7,7 +7,6 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
 
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.files import read_bytes
@@ -34,14 +33,6 @@ class SourceOptions:
     allow_expired: bool = False
     folder: Path | None = None
     """Install from the .deb files here, and use no mirror."""
-
-
-class Source(Protocol):
-    name: str
-    index: Index
-    signed: bool
-
-    def file(self, package: Package) -> Path: ...
 
 
 def open_source(options: SourceOptions, scratch: Path, downloads: Path) -> Source:
@@ -95,8 +86,9 @@ class MirrorSource:
         self.index = self._fetch_index(release, suite)
 
     def file(self, package: Package) -> Path:
+        name = re.sub(r"[^\w.+~-]", "_", f"{package.name}_{package.version}") + ".deb"
         try:
-            return self._download(package.name, package.filename, package.size, package.sha256, deb_name(package))
+            return self._download(package.name, package.filename, package.size, package.sha256, name)
         except UnavailableError as error:
             raise UnavailableError(f"cannot use the mirror {self._mirror.url}: {error}") from None
 
@@ -162,8 +154,7 @@ class FolderSource:
         return Index(usable)
 
 
-def deb_name(package: Package) -> str:
-    return re.sub(r"[^\w.+~-]", "_", f"{package.name}_{package.version}") + ".deb"
+Source = MirrorSource | FolderSource
 
 
 def _read_signed_index(folder: Path, keyrings: list[Path], scratch: Path) -> Index:

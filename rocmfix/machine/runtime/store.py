@@ -1,9 +1,6 @@
-"""The runtime's folder: its lock, its manifest, and how it appears and vanishes in one step."""
-
-from __future__ import annotations
+"""The runtime's folder: its lock, its manifest, and how it appears and vanishes whole."""
 
 import contextlib
-import ctypes
 import json
 import os
 import shutil
@@ -17,7 +14,6 @@ from rocmfix.machine.runtime.sources import Source
 
 _FORMAT = 1
 _MANIFEST = "manifest.json"
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextlib.contextmanager
@@ -55,10 +51,7 @@ def _acquire(path: Path) -> contextlib.AbstractContextManager[object]:
 def publish(staged: Path, runtime: Path) -> None:
     """Any earlier runtime ends up in the workspace, and goes with it."""
     if os.path.lexists(runtime):
-        exchange = getattr(ctypes.CDLL(None), "renameat2", None)
-        if exchange and exchange(_AT_FDCWD, bytes(staged), _AT_FDCWD, bytes(runtime), _RENAME_EXCHANGE) == 0:
-            return
-        # Where the file system cannot swap, there is a moment with no runtime, but none with half of one.
+        # There is a moment with no runtime, but none with half of one.
         runtime.rename(staged.with_name(f"replaced-{staged.name}"))
     staged.rename(runtime)
 

@@ -1,7 +1,5 @@
 """What Debian's suite held when rocmfix was tested. It picks no package: it only lets an error say what changed."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

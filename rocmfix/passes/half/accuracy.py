@@ -1,7 +1,5 @@
 """The inputs that a half-precision model is tried on, and how far its outputs may be from the float32 ones."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace

@@ -1,20 +1,25 @@
 """Chooses the nodes that stay in float32, on the reference alone."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from rocmfix.context import Context
 from rocmfix.findings import Float32Node, NodeRef
-from rocmfix.graph import protos
+from rocmfix.graph import protos, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import SHAPE_OPS
-from rocmfix.passes.half import ranges, regions
+from rocmfix.passes.half import ranges
 from rocmfix.passes.half.accuracy import HEADROOM, Deviation, worst
+from rocmfix.passes.half.convert import Converter
 from rocmfix.passes.half.emulation import Emulation
-from rocmfix.passes.half.operators import HALF, HEAVY, SINGLE
+from rocmfix.passes.half.operators import HALF, HEAVY, NO_ARITHMETIC, SINGLE
 from rocmfix.passes.half.ranges import Float32Need
+from rocmfix.search.min_cut import TwoSides
 from rocmfix.verify.sample import Sample
 
+_CAST_COST = 4
+"""In cheap nodes that go to float32."""
+_LARGE_WEIGHT_BYTES = 1 << 14
 _GOAL = 0.7
 """The share of the tolerance that emulated rounding may use. The target rounds in other places."""
 _SEARCH_OPERATIONS, _FEWEST_TRIALS, _MOST_TRIALS = 2e11, 24, 160
@@ -66,7 +71,7 @@ class Precisions:
             if name in self.converter.slots:
                 self._kept.setdefault(name, need)
         free = self.converter.slots.keys() - self._kept.keys()
-        before, self.half = self.half, free - regions.joined(self.converter, free)
+        before, self.half = self.half, free - _joined(self.converter, free)
         return self.half != before
 
     def converted(self) -> Model:
@@ -138,3 +143,41 @@ class Precisions:
         if first:
             return [[name for name in group if (op_types[name] in first) == side] for side in (True, False)]
         return [group[: len(group) // 2], group[len(group) // 2 :]] if len(group) > 1 else []
+
+
+def _joined(converter: Converter, half: Collection[str]) -> set[str]:
+    """The nodes of `half` that are better off in float32. No product and no reader of a large weight is.
+
+    Casts are to be few, which is a minimum cut between the two precisions.
+    """
+    light = {name for name in half if _is_light(converter, name)}
+    sides = TwoSides(SINGLE, HALF)
+    for name in light:
+        sides.charge(name, HALF, converter.nodes[name].op_type not in NO_ARITHMETIC)
+    # With nothing heavy, saving the casts at the model's own ends would leave nothing in float16.
+    for ends in _ends(converter, with_model_ends=len(light) < len(half)).values():
+        places = (end if end in light or isinstance(end, int) else HALF if end in half else SINGLE for end in ends)
+        sides.charge_if_apart(places, _CAST_COST)
+    return light & sides.first_side()
+
+
+def _ends(converter: Converter, *, with_model_ends: bool) -> dict[str, list[str | int]]:
+    """For each computed float, the nodes that write or read it. Its own type stands for an end that cannot change."""
+    floats = {name: kind for name, kind in converter.types.items() if kind in (HALF, SINGLE)}
+    ends: dict[str, list[str | int]] = {name: [] for name in floats if name not in converter.stored}
+    if with_model_ends:
+        for graph in protos.all_graphs(converter.model.proto.graph):
+            for name in (value.name for value in (*graph.input, *graph.output) if value.name in ends):
+                ends[name].append(floats[name])
+    for name, node in converter.nodes.items():
+        if node.op_type in SHAPE_OPS:
+            continue
+        own = {each for side in converter.floats(name) for each in side} if name in converter.slots else ()
+        for each in ends.keys() & {*node.input, *node.output}:
+            ends[each].append(name if each in own else floats[each])
+    return ends
+
+
+def _is_light(converter: Converter, name: str) -> bool:
+    weights = (converter.stored[each] for each in converter.floats(name)[0] if each in converter.stored)
+    return converter.nodes[name].op_type not in HEAVY and sum(map(tensors.stored_bytes, weights)) < _LARGE_WEIGHT_BYTES

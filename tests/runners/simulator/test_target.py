@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from rocmfix.errors import InputError, NoMigraphxError, SimulatorGapError, UnavailableError
-from rocmfix.machine.doctor import examine
+from rocmfix.machine.doctor.checkup import examine
 from rocmfix.report.doctor import as_text
 from rocmfix.runners.migraphx import tuning
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions, try_target
