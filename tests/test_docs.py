@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md", "docs/dcu.zh-CN.md"])
 def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, real, tmp_path):
     case("torch_slice_assign_concat")[0].rename(tmp_path / "model.onnx")

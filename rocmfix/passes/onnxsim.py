@@ -8,6 +8,7 @@ from onnx import ModelProto, TensorProto
 from rocmfix.graph import edit, infer, protos, tensors
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
+from rocmfix.rules import Refusal
 from rocmfix.runners.migraphx.worker.store import path_of
 from rocmfix.runners.reference.child import Child, ChildFailed
 
@@ -22,12 +23,11 @@ _ALLOWED_GROWTH = 1.25
 _ALLOWED_EXTRA_BYTES = 2 << 20
 
 
-class Rejected(Exception):
-    """Why onnxsim's result is not used."""
-
-
 def simplify(child: Child, model: Model, options: dict[str, Any]) -> Model:
-    """Not yet verified. Weights that are external, or that onnxsim has no use for, are shown to it as inputs."""
+    """Not yet verified. A Refusal says why its result is of no use.
+
+    Weights that are external, or that onnxsim has no use for, are shown to it as inputs.
+    """
     proto, hidden = _with_hidden_weights(model)
     _declare_outputs(proto, model)
     given = proto.SerializeToString()
@@ -39,23 +39,23 @@ def simplify(child: Child, model: Model, options: dict[str, Any]) -> Model:
             child.call("simplify", given, options, path_of(file), timeout=_SECONDS)
             returned = file.read()
     except ChildFailed as failure:
-        raise Rejected(str(failure).splitlines()[0][:200]) from None
+        raise Refusal(str(failure).splitlines()[0][:200]) from None
     size = len(given) + sum(map(tensors.stored_bytes, filter(tensors.is_parked, protos.all_tensors(proto))))
     if len(returned) > _ALLOWED_GROWTH * size + _ALLOWED_EXTRA_BYTES:
-        raise Rejected(f"it grew the model from {size:,} to {len(returned):,} bytes")
+        raise Refusal(f"it grew the model from {size:,} to {len(returned):,} bytes")
     result = ModelProto.FromString(returned)
     graph = result.graph
     if [value.name for value in graph.output] != model.outputs:
-        raise Rejected("it changed the outputs")
+        raise Refusal("it changed the outputs")
     if {protos.domain_of(node) for node in protos.all_nodes(graph)} - model.opsets.keys():
-        raise Rejected("it brought in operators of another domain")
+        raise Refusal("it brought in operators of another domain")
     graph.initializer.extend(hidden)
     _restore_interface(result, model.proto)
     sort_nodes(graph)
     edit.prune(graph)
     simplified = trace_origins(model, result)
     if infer.infer(simplified).complaints and not infer.infer(model).complaints:
-        raise Rejected("its result is not valid ONNX")
+        raise Refusal("its result is not valid ONNX")
     return simplified
 
 

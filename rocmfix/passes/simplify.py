@@ -13,6 +13,7 @@ from rocmfix.passes.branches import has_branches
 from rocmfix.passes.draft import Draft, since
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.output_shapes import declare_output_shapes
+from rocmfix.rules import Refusal
 from rocmfix.rules.site import GraphFacts
 from rocmfix.verify.baseline import Differs
 
@@ -35,7 +36,7 @@ def simplify(draft: Draft, context: Context) -> Draft:
         try:
             model = context.take((label, draft.model)) or onnxsim.simplify(context.simplifier, draft.model, options)
             return _finished(draft, context, model, start).adding(notes=notes)
-        except (onnxsim.Rejected, Differs) as reason:
+        except (Refusal, Differs) as reason:
             notes.append(f"The result of {label} was not used: {reason}.")
     try:
         return _finished(draft, context, draft.model, start).adding(notes=notes)

@@ -6,6 +6,7 @@ import pytest
 
 from rocmfix.graph import protos
 from rocmfix.passes import onnxsim
+from rocmfix.rules import Refusal
 from tests.shared import assert_same_numbers, check, codes, fix, freeze, normal, on_onnxruntime, text_model
 
 # As Optimum writes it: shared weights, and branches that reuse each other's names and those of the outputs.
@@ -35,7 +36,7 @@ NESTED = text_model("""g (float[3] x, bool flag, bool live) => (float[3] y, floa
 @pytest.fixture
 def without_onnxsim(monkeypatch):
     def reject(*_arguments):
-        raise onnxsim.Rejected("it is switched off")
+        raise Refusal("it is switched off")
 
     monkeypatch.setattr(onnxsim, "simplify", reject)
 

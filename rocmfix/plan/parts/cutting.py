@@ -10,7 +10,7 @@ from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.cost import node_cost
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
-from rocmfix.plan.parts.partition import Edge, Part, halve, partition
+from rocmfix.plan.parts.partition import Edge, NodeGroup, halve, partition
 from rocmfix.rules.site import GraphFacts
 from rocmfix.runners.reference.reference import Trace
 
@@ -85,7 +85,7 @@ class _Graph:
             for name in names
         ]
 
-    def cut(self, parts: Sequence[Part]) -> list[Piece]:
+    def cut(self, parts: Sequence[NodeGroup]) -> list[Piece]:
         model, found = self._facts.model, []
         barred = {*self.work, *self._stored}
         for part in parts:

@@ -39,16 +39,16 @@ class Edge:
 
 
 @dataclass(frozen=True)
-class Part:
+class NodeGroup:
     is_on_device: bool
     nodes: list[int]
 
 
-def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Callable[[int], bool]) -> list[Part]:
+def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Callable[[int], bool]) -> list[NodeGroup]:
     """The parts, in an order in which they can run. `work` has the nodes in rising order, each after those it reads."""
     hosted = refused = {node for node in work if not is_supported(node)}
     if not refused:
-        return [Part(True, list(work))]
+        return [NodeGroup(True, list(work))]
     fixed_price = min(_CROSSING_PRICE, int(_MOST_CROSSING_SHARE * sum(work.values())))
     prices = [(edge, edge.bytes + fixed_price) for edge in edges if edge.readers or edge.is_output]
     while True:
@@ -67,23 +67,23 @@ def partition(work: Mapping[int, float], edges: Sequence[Edge], is_supported: Ca
             if stage % 2 and sum(work[node] for node in nodes) <= _copying(set(nodes), prices)
         ]
         if not islands:
-            found = [Part(bool(stage % 2), nodes) for stage, nodes in sorted(parts.items())]
+            found = [NodeGroup(bool(stage % 2), nodes) for stage, nodes in sorted(parts.items())]
             return _without_idle_start(found, refused, prices, _CALL_CROSSINGS * fixed_price)
         hosted.update(node for nodes in islands for node in nodes)
 
 
 def _without_idle_start(
-    parts: list[Part], refused: set[int], prices: Sequence[tuple[Edge, float]], call_price: float
-) -> list[Part]:
+    parts: list[NodeGroup], refused: set[int], prices: Sequence[tuple[Edge, float]], call_price: float
+) -> list[NodeGroup]:
     """A first host part that nothing forces there has to save more copying than its own call costs."""
     if len(parts) < 2 or parts[0].is_on_device or not parts[1].is_on_device or not refused.isdisjoint(parts[0].nodes):
         return parts
     joined = {*parts[0].nodes, *parts[1].nodes}
     saved = _copying(joined, prices) - _copying(set(parts[1].nodes), prices)
-    return parts if saved > call_price else [Part(True, sorted(joined)), *parts[2:]]
+    return parts if saved > call_price else [NodeGroup(True, sorted(joined)), *parts[2:]]
 
 
-def halve(work: Mapping[int, float], edges: Sequence[Edge]) -> list[Part]:
+def halve(work: Mapping[int, float], edges: Sequence[Edge]) -> list[NodeGroup]:
     """Two device parts, cut where the middle third is cheapest to copy. If it cannot be cut, one host part."""
     nodes, prices = list(work), [(edge, edge.bytes + _CROSSING_PRICE) for edge in edges if edge.writer is not None]
     spans = [(edge.nodes[0], max(edge.nodes), price) for edge, price in prices]
@@ -91,8 +91,8 @@ def halve(work: Mapping[int, float], edges: Sequence[Edge]) -> list[Part]:
     crossing = {at: sum(price for first, last, price in spans if first < nodes[at] <= last) for at in places}
     best = min(crossing, key=crossing.__getitem__, default=None)
     if best is None or math.isinf(crossing[best]):
-        return [Part(False, nodes)]
-    return [Part(True, nodes[:best]), Part(True, nodes[best:])]
+        return [NodeGroup(False, nodes)]
+    return [NodeGroup(True, nodes[:best]), NodeGroup(True, nodes[best:])]
 
 
 def _cheapest_hosted(work: Mapping[int, float], prices: Sequence[tuple[Edge, float]], hosted: set[int]) -> set[int]:

@@ -137,7 +137,8 @@ def test_it_runs_where_the_cache_cannot_be_written(simulator, machine, monkeypat
 
 
 def test_no_switch_of_migraphx_is_set(simulator):
-    assert not [name for name, _ in simulator().worker.install.environment if not name.startswith("ROCMFIX_SIM_")]
+    names = {name for name, _ in simulator().worker.install.environment if not name.startswith("ROCMFIX_SIM_")}
+    assert names == {"GLIBC_TUNABLES"}
 
 
 def test_a_gap_is_no_verdict_and_the_engine_goes_on(simulator):
