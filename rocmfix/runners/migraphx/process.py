@@ -21,7 +21,7 @@ from rocmfix.runners.migraphx import tuning
 from rocmfix.runners.migraphx.installs import Install
 from rocmfix.runners.migraphx.job import Answer, CompileOptions, Job, Reports, encode
 from rocmfix.runners.migraphx.outcome import Outcome, error_text, signal_name
-from rocmfix.runners.migraphx.worker import wire
+from rocmfix.runners.migraphx.worker import limits, wire
 from rocmfix.runners.migraphx.worker.card import CARD_VARIABLES
 from rocmfix.runners.migraphx.worker.store import path_of
 from rocmfix.runners.target import Target
@@ -76,6 +76,8 @@ class Worker:
     def run(self, job: Job, on_outcome: Callable[[Outcome], None] = lambda _outcome: None) -> Answer:
         """`on_outcome` gets each part of the answer as soon as it is known."""
         self._revive()
+        if job.action != "parse":
+            limits.return_freed_memory()
         tuned = self._tuning_cache(job)
         # The job finds these files by their variables, and they can be read however it ends.
         with tempfile.TemporaryFile(buffering=0) as passes, tempfile.TemporaryFile(buffering=0) as solutions:

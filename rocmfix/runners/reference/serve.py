@@ -1,7 +1,6 @@
 """The child's side of `Child`."""
 
 import contextlib
-import ctypes
 import gc
 import importlib
 import logging
@@ -11,7 +10,7 @@ import sys
 from typing import Any
 
 from rocmfix.runners import log
-from rocmfix.runners.migraphx.worker.limits import die_with_parent, limit_memory
+from rocmfix.runners.migraphx.worker.limits import die_with_parent, limit_memory, return_freed_memory
 
 
 def main() -> None:
@@ -47,4 +46,4 @@ def main() -> None:
             except Exception as error:
                 send("error", f"{type(error).__name__}: {error}")
             del arguments
-            ctypes.CDLL(None).malloc_trim(0)  # this process waits beside others that need the memory
+            return_freed_memory()

@@ -11,7 +11,7 @@ import tempfile
 import time
 from typing import IO, Any, Iterator
 
-from . import wire
+from . import limits, wire
 from .backend import Backend, CallFailed, InterfaceLacks
 from .build import build_and_card
 
@@ -82,6 +82,7 @@ class _Stages:
         if job["save_to"]:
             # Before any run, which may write where it should not.
             with self._stage("save"):
+                limits.return_freed_memory()  # saving makes several copies of the weights
                 backend.save(self._program, job["save_to"])
         if job["is_gpu_pipeline"] and not job["samples"]:
             self._release()

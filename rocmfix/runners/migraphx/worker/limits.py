@@ -26,3 +26,8 @@ def limit_memory(megabytes: int | None, kind: str = "RLIMIT_AS") -> None:
     if megabytes:
         with contextlib.suppress(ValueError, OSError):
             resource.setrlimit(getattr(resource, kind), (megabytes << 20, megabytes << 20))
+
+
+def return_freed_memory() -> None:
+    """The C library keeps it otherwise, while another process of the same command may need it."""
+    ctypes.CDLL(None).malloc_trim(0)
