@@ -13,6 +13,9 @@ class Remembered(Generic[ValueT]):
         self._room = limit
         self._entries: dict[Hashable, tuple[ValueT, int]] = {}
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
     def get(self, key: Hashable) -> ValueT | None:
         if key not in self._entries:
             return None

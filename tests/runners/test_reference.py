@@ -3,6 +3,7 @@
 import numpy as np
 
 from rocmfix.graph.load import load
+from rocmfix.runners.remembered import Remembered
 from tests import shared
 
 
@@ -11,3 +12,15 @@ def test_an_average_counts_the_padding_that_auto_pad_adds_at_the_end():
     model = shared.text_model(f"g (float[1,1,3,3] x) => (float[1,1,2,1] y) {{ y = {pool} (x) }}", 19)
     (y,) = shared.reference().run(load(model), {"x": np.ones((1, 1, 3, 3), np.float32)})
     np.testing.assert_allclose(y.ravel(), [2 / 3, 2 / 3], rtol=1e-6)
+
+
+def test_traces_share_their_room_and_still_give_every_tensor(reference, monkeypatch):
+    size, kept = 1 << 15, Remembered(5 << 17)
+    monkeypatch.setattr(reference, "large_tensors", kept)
+    steps = " ".join(f"t{n + 1} = Add(t{n}, t0)" for n in range(6))
+    model = load(shared.text_model(f"g (float[{size}] t0) => (float[{size}] t6) {{ {steps} }}"))
+    traces = {value: reference.trace(model, {"t0": np.full(size, value, np.float32)}) for value in (1, 2, 3)}
+    for step in (5, 1, 3):
+        for value, trace in traces.items():
+            assert np.array_equal(trace.array(f"t{step}"), np.full(size, value * (step + 1)))
+            assert sum(size for _, size in kept._entries.values()) <= 5 << 17

@@ -20,6 +20,7 @@ from rocmfix.runners.runner import Runner
 
 _KEPT_BYTES = 256 << 20
 _REMEMBERED_BYTES = 256 << 20
+_LARGE_TENSOR_BYTES = 512 << 20
 
 
 class Reference(Runner[EvaluateOptions, Evaluation]):
@@ -28,6 +29,8 @@ class Reference(Runner[EvaluateOptions, Evaluation]):
     def __init__(self, child: Child | None = None, timeout: float = 300) -> None:
         self.child, self.timeout = child or Child("rocmfix.runners.reference.evaluate"), timeout
         self.evaluations = Remembered[Evaluation](_REMEMBERED_BYTES)
+        self.large_tensors = Remembered[Array](_LARGE_TENSOR_BYTES)
+        """All traces share this room, since a repair has one for each sample."""
 
     def compile(self, model: Model, options: EvaluateOptions) -> ReferenceProgram:
         return ReferenceProgram(self, model, options)
@@ -68,7 +71,7 @@ class Trace:
     def __init__(self, reference: Reference, model: Model, feeds: Feeds, keep_bytes: int) -> None:
         self._keep_bytes = keep_bytes
         self.reference, self.model, self.feeds = reference, model, feeds
-        self._recomputed: dict[str, Array] = {}
+        self._key = object()
 
     @cached_property
     def static(self) -> infer.StaticValues:
@@ -77,11 +80,7 @@ class Trace:
     @cached_property
     def evaluation(self) -> Evaluation:
         """With no large tensor, since most traces are never asked for one. A random model is evaluated only once."""
-        return self._with_large_tensors if self.model.is_random else self._evaluate(0)
-
-    @cached_property
-    def _with_large_tensors(self) -> Evaluation:
-        return self._evaluate(self._keep_bytes)
+        return self._evaluate(self._keep_bytes if self.model.is_random else 0)
 
     def _evaluate(self, keep_bytes: int) -> Evaluation:
         options = EvaluateOptions(every_tensor=True, keep_bytes=keep_bytes)
@@ -121,8 +120,7 @@ class Trace:
         if name in self.model.stored:
             return self.model.stored_array(name)
         if name in self.evaluation.specs and name not in self.evaluation.arrays:
-            kept = self._with_large_tensors.arrays
-            return kept[name] if name in kept else self._recompute(name)
+            return self._large(name)
         return self.evaluation.arrays.get(name)
 
     def peak(self, name: str) -> float:
@@ -141,16 +139,25 @@ class Trace:
     def feeds_for(self, piece: Model) -> Feeds | None:
         return self.arrays(piece.inputs)
 
+    def _large(self, name: str) -> Array | None:
+        """One run gets the first of them, because a search that asks for one will ask for others."""
+        kept = self.reference.large_tensors
+        if self._keep_bytes and not self.model.is_random:
+            arrays, self._keep_bytes = self._evaluate(self._keep_bytes).arrays, 0
+            for each in (each for each in arrays if each not in self.evaluation.arrays):
+                kept.put((self._key, each), arrays[each], arrays[each].nbytes)
+        return kept.get((self._key, name)) if self._is_kept(name) else self._recompute(name)
+
+    def _is_kept(self, name: str) -> bool:
+        return name in self.evaluation.arrays or (self._key, name) in self.reference.large_tensors
+
     def _recompute(self, name: str) -> Array | None:
-        if name not in self._recomputed:
-            model, kept = self.model, {**self._with_large_tensors.arrays, **self._recomputed}
-            done = {index for index, writes in enumerate(model.writes) if all(each in kept for each in writes)}
-            piece = cut(model, self, model.ancestors([model.producer[name]], done), [name], constants=())
-            try:
-                (value,) = self.reference.run(piece, self.feeds_for(piece) or {})
-            except CannotRun:
-                return None
-            while self._recomputed and sum(each.nbytes for each in self._recomputed.values()) > _KEPT_BYTES // 2:
-                del self._recomputed[next(iter(self._recomputed))]
-            self._recomputed[name] = value
-        return self._recomputed[name]
+        model = self.model
+        done = {index for index, writes in enumerate(model.writes) if all(map(self._is_kept, writes))}
+        piece = cut(model, self, model.ancestors([model.producer[name]], done), [name], constants=())
+        try:
+            value: Array = self.reference.run(piece, self.feeds_for(piece) or {})[0]
+        except CannotRun:
+            return None
+        self.reference.large_tensors.put((self._key, name), value, value.nbytes)
+        return value
