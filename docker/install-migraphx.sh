@@ -4,7 +4,7 @@ set -eu
 
 # One repository serves several releases, so the version is asked for too.
 package=${MIGRAPHX_PACKAGE:-$(python3 - <<'PYTHON'
-from rocmfix.machine.doctor import read_environment
+from rocmfix.machine.doctor.environment import read_environment
 from rocmfix.runners.migraphx import releases
 
 release = releases.named_in(read_environment().rocm_version or "")
