@@ -1,7 +1,9 @@
 """Ranges of sizes, as in `--dim length=1..64` and `--dim h=32..1024:32`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rocmfix.errors import InputError
 
@@ -16,6 +18,8 @@ class Span:
     low: int
     high: int
     step: int = 1
+    is_derived: bool = field(default=False, compare=False)
+    """Nobody stated it. It follows from other sizes, and is worked out again when those change."""
 
     def __repr__(self) -> str:
         return f"{self.low}..{self.high}" if self.step == 1 else f"{self.low}..{self.high}:{self.step}"
@@ -27,6 +31,8 @@ class Span:
 Extent = int | Span
 """What the user can state for an axis."""
 Extents = Mapping[str, tuple[Extent, ...]]
+Place = tuple[str, int]
+"""An input and one of its axes."""
 
 
 def span(low: int, high: int, step: int = 1) -> Extent:
@@ -42,6 +48,10 @@ def span(low: int, high: int, step: int = 1) -> Extent:
     return high if low == high else stated
 
 
+def lower(extent: Extent) -> int:
+    return extent.low if isinstance(extent, Span) else extent
+
+
 def upper(extent: Extent) -> int:
     """The size of the buffer."""
     return extent.high if isinstance(extent, Span) else extent
@@ -55,8 +65,10 @@ class Range:
     low: int
     high: int
     step: int
-    places: tuple[tuple[str, int], ...]
-    """The inputs and axes, in the model's order."""
+    places: tuple[Place, ...]
+    """In the model's order."""
+    sum_of: tuple[Range | int, ...] = ()
+    """For a mask's length: the past and the new tokens, each a range or a fixed size. It is then not free."""
 
 
 Ranges = tuple[Range, ...]

@@ -9,10 +9,12 @@ from rocmfix.errors import InputError
 from rocmfix.findings import Dim
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec, shape_text
+from rocmfix.inputs.mask_lengths import MaskLength, mask_lengths
 from rocmfix.inputs.phrases import did_you_mean
-from rocmfix.inputs.ranges import Extent, Extents, Range, Ranges, Span, upper
+from rocmfix.inputs.ranges import Extent, Extents, Place, Range, Ranges, Span, lower, upper
 
 Shapes = dict[str, tuple[int, ...]]
+_Stated = dict[str, list[Dim | Span]]
 
 _MAX_SIZE = 2**31 - 1
 _BATCH_NAME = re.compile(r"batch|^(n|b|bs|bsz)$", re.IGNORECASE)
@@ -37,13 +39,14 @@ class OpenAxis:
 class Sizes:
     specs: dict[str, Spec]
     """Each input, with what was given filled in. An axis that has a range has its upper size."""
-    spans: dict[tuple[str, int], Span]
-    """By input and axis."""
+    spans: dict[Place, Span]
     open_axes: tuple[OpenAxis, ...]
     clashes: dict[str, dict[str, Extent]]
     """For a dimension name that was given different sizes: its size at each place."""
     named: dict[str, Extent]
     """The sizes that the user gave by name."""
+    masks: dict[Place, MaskLength]
+    """The axes that are as long as the past plus the new tokens. They are never open by themselves."""
 
     @property
     def is_open(self) -> bool:
@@ -52,6 +55,7 @@ class Sizes:
 
     @property
     def known(self) -> Shapes:
+        """With ranges these are the buffers, which a cache and its new tokens cannot both fill."""
         return {name: spec.dims for name, spec in self.specs.items() if spec.dims is not None}
 
     @property
@@ -76,23 +80,56 @@ class Sizes:
 
     def ranges(self, model: Model) -> Ranges:
         """Axes vary together where the model gives them one name."""
-        places: dict[tuple[str, Span], list[tuple[str, int]]] = defaultdict(list)
+        places: dict[tuple[str, Span], list[Place]] = defaultdict(list)
         for (name, axis), span in self.spans.items():
             declared = model.input_specs[name].shape
             label = declared[axis] if declared else None
             places[label if isinstance(label, str) else f"{name}[{axis}]", span].append((name, axis))
-        return tuple(Range(label, span.low, span.high, span.step, tuple(at)) for (label, span), at in places.items())
+        ranges = [Range(label, span.low, span.high, span.step, tuple(at)) for (label, span), at in places.items()]
+        by_place = {place: each for each in ranges for place in each.places}
+
+        def with_terms(each: Range) -> Range:
+            if (mask := self.masks.get(each.places[0])) is None:
+                return each
+            terms = (by_place.get(place) or self.filled()[place[0]][place[1]] for place in (mask.past, mask.new))
+            return replace(each, sum_of=tuple(terms))
+
+        return tuple(map(with_terms, ranges))
 
     def filled(self, sizes: Mapping[OpenAxis, int] | None = None) -> Shapes:
-        """Every shape, with 1 for what is still open, as MIGraphX has it."""
-        chosen = {(each.input, each.axis): size for each, size in (sizes or {}).items()}
-        return {
-            name: tuple(
-                size if isinstance(size, int) else chosen.get((name, axis), 1)
-                for axis, size in enumerate((None,) if spec.shape is None else spec.shape)
-            )
+        """The largest shapes that can occur together, with 1 for what is still open, as MIGraphX has it."""
+        chosen = {(each.input, each.axis or 0): size for each, size in (sizes or {}).items()}
+        for place, mask in self.masks.items():
+            if place in self.spans:
+                chosen |= self._filling(mask, self.spans[place].high)
+        return self.at(chosen)
+
+    def at(self, chosen: Mapping[Place, int]) -> Shapes:
+        """Every shape, with these sizes. The other axes have their upper size or 1, and each mask its length."""
+        shapes = {
+            name: [size if isinstance(size, int) else 1 for size in ((None,) if spec.shape is None else spec.shape)]
             for name, spec in self.specs.items()
         }
+        for (name, axis), size in chosen.items():
+            shapes[name][axis] = size
+        for (name, axis), mask in self.masks.items():
+            shapes[name][axis] = sum(shapes[term][at] for term, at in (mask.past, mask.new))
+        return {name: tuple(shape) for name, shape in shapes.items()}
+
+    def _filling(self, mask: MaskLength, room: int) -> dict[Place, int]:
+        """The most new tokens that fit, and then the longest past. Axes with equal spans go along."""
+        chosen: dict[Place, int] = {}
+        past, new = (self.spans.get(place) or self.at({})[place[0]][place[1]] for place in (mask.past, mask.new))
+        new_size = _largest(new, room - lower(past))
+        for extent, size in ((new, new_size), (past, _largest(past, room - new_size))):
+            chosen |= {place: size for place, span in self.spans.items() if span == extent and place not in self.masks}
+        return chosen
+
+
+def _largest(extent: Extent, most: int) -> int:
+    if isinstance(extent, int):
+        return extent
+    return max(range(extent.low, min(extent.high, most) + 1, extent.step)[-1:], default=extent.low)
 
 
 def describe_inputs(model: Model) -> str:
@@ -116,13 +153,45 @@ def resolve(model: Model, shapes: Extents, dims: Mapping[str, Extent], *, carry:
     clashes = {label: places for label, places in given.items() if len(set(places.values())) > 1}
     agreed = {label: next(iter(places.values())) for label, places in given.items() if label not in clashes}
     carried = agreed if carry else {}
+    stated: _Stated = {
+        name: list(shapes.get(name) or _named(spec.shape or (), {**carried, **dims})) for name, spec in declared.items()
+    }
+    masks = _derive_masks(model, stated)
     specs: dict[str, Spec] = {}
-    spans: dict[tuple[str, int], Span] = {}
-    for name, spec in declared.items():
-        shape = shapes[name] if name in shapes else spec.shape and _named(spec.shape, {**carried, **dims})
-        specs[name] = Spec(spec.dtype, None if shape is None else tuple(map(_upper_or_open, shape)))
-        spans |= {(name, axis): size for axis, size in enumerate(shape or ()) if isinstance(size, Span)}
-    return Sizes(specs, spans, tuple(_open_axes(specs, declared)), clashes, dict(dims))
+    spans: dict[Place, Span] = {}
+    for name, shape in stated.items():
+        has_rank = name in shapes or declared[name].shape is not None
+        specs[name] = Spec(declared[name].dtype, tuple(map(_upper_or_open, shape)) if has_rank else None)
+        spans |= {(name, axis): size for axis, size in enumerate(shape) if isinstance(size, Span)}
+    open_axes = (each for each in _open_axes(specs, declared) if (each.input, each.axis) not in masks)
+    return Sizes(specs, spans, tuple(open_axes), clashes, dict(dims), masks)
+
+
+def _derive_masks(model: Model, stated: _Stated) -> dict[Place, MaskLength]:
+    """Writes each mask's length into `stated`. A mask is left out if the user gave it a length that is no such sum."""
+    masks = {}
+    for (name, axis), mask in mask_lengths(model).items():
+        own, past, new = (stated[each][at] for each, at in ((name, axis), mask.past, mask.new))
+        is_stated = isinstance(own, int) or (isinstance(own, Span) and not own.is_derived)
+        if not isinstance(past, Extent) or not isinstance(new, Extent):
+            if not isinstance(own, Extent):
+                masks[name, axis] = mask
+            continue
+        low, high = lower(past) + lower(new), upper(past) + upper(new)
+        if isinstance(own, Span) and is_stated:
+            if low <= own.high and own.low <= high:
+                masks[name, axis] = mask
+            continue
+        # The upper end of a cache's range counts the new positions too.
+        room = past.high if isinstance(past, Span) else high
+        if room < low:
+            raise InputError(f"a cache of {past} has no room for {lower(new)} new positions; its upper end counts them")
+        # One length that the ranges outgrow is a sample's. Any other that is no sum is a mask with spare room.
+        if isinstance(own, int) and (own != low if low == room else own >= room):
+            continue
+        stated[name][axis] = room if low == room else Span(low, room, is_derived=True)
+        masks[name, axis] = mask
+    return masks
 
 
 def _named(shape: tuple[Dim, ...], named: Mapping[str, Extent]) -> tuple[Dim | Span, ...]:

@@ -97,7 +97,7 @@ def _bound_around_host(original: Draft, context: Context) -> tuple[Draft, Bounde
 
 
 def _at_upper_sizes(done: Plan, reason: str) -> Plan:
-    request = replace(done.request, sizes=sizes.resolve(done.draft.model, done.request.sizes.known, {}))
+    request = replace(done.request, sizes=sizes.resolve(done.draft.model, done.request.sizes.filled(), {}))
     note = f"The model is not bounded, so other sizes than the upper ones run on the host. {reason}"
     return replace(done, request=request, draft=replace(done.draft, request=request).adding(notes=[note]))
 

@@ -45,12 +45,16 @@ def assert_bounds(inputs, body, constants="", *, values=None, **options):
     model, rng = rewritten.model, np.random.default_rng(0)
     onnx.checker.check_model(model.proto, full_check=True)
     original, static, compared = runner(proto), runner(model.proto), 0
-    points = list(itertools.product(*(range(each.low, each.high + 1, each.step) for each in request.ranges)))
+    free = [each for each in request.ranges if not each.sum_of]
+    points = list(itertools.product(*(range(each.low, each.high + 1, each.step) for each in free)))
     for point in (points * 4)[:: max(len(points) // _MOST_POINTS, 1)][: max(len(points), 4)]:
-        sized = {place: size for each, size in zip(request.ranges, point, strict=True) for place in each.places}
+        sized = {place: size for each, size in zip(free, point, strict=True) for place in each.places}
+        shapes = request.sizes.at(sized)
+        if any(shapes[name][axis] not in span for (name, axis), span in request.sizes.spans.items()):
+            continue
         feeds = {}
         for name, spec in request.sizes.specs.items():
-            shape = [sized.get((name, axis), size) for axis, size in enumerate(spec.shape)]
+            shape = list(shapes[name])
             made = rng.standard_normal(shape) if spec.dtype.kind == "f" else rng.integers(0, 2, shape)
             feeds[name] = np.asarray(values[name](rng, shape, *point) if name in (values or ()) else made, spec.dtype)
         try:

@@ -17,11 +17,12 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import steady
 from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import sizes
+from rocmfix.inputs.ranges import Range
 from rocmfix.inputs.request import Request
 from rocmfix.passes.bound import interface, points
 from rocmfix.passes.bound.hosting import Host
+from rocmfix.passes.bound.input_sizes import InputSizes
 from rocmfix.passes.bound.rewrite import Rewritten, bounded
-from rocmfix.passes.bound.size import Domain, Variable
 from rocmfix.passes.draft import Draft, Refused, since
 from rocmfix.passes.validate import refuse_invalid
 from rocmfix.rules import Refusal
@@ -96,7 +97,7 @@ def _rewritten(draft: Draft, context: Context, hosted: Collection[str] | None, c
     if any(each.fatal for each in objections(draft.model)):
         original.refuse_if_invalid()
     host = None if hosted is None else Host(hosted, original.observed, original.decided_by_data, crops_outputs)
-    uppers, most = request.sizes.filled(), request.settings.max_length
+    uppers, most = request.sizes.known, request.settings.max_length
     try:
         return bounded(draft.model, uppers, request.ranges, most, lambda name: original.trace.spec(name), host)
     except Refusal as reason:
@@ -110,8 +111,12 @@ class _Original:
 
     def __init__(self, draft: Draft, context: Context) -> None:
         self._draft, self._context = draft, context
-        variables = [Variable(each.name, each.low, each.high, each.step) for each in draft.request.ranges]
-        self._points = [point for share in points.FRACTIONS for point in points.candidates(variables, Domain(), share)]
+
+    @cached_property
+    def _points(self) -> list[points.Point]:
+        sizes = InputSizes(self._draft.request.ranges)
+        variables, domain = list(sizes.variables.values()), sizes.domain()
+        return [point for share in points.FRACTIONS for point in points.candidates(variables, domain, share)]
 
     @cached_property
     def trace(self) -> Trace:
@@ -219,7 +224,7 @@ def _runs(request: Request, context: Context, model: Model, rewritten: Rewritten
     choices = [list(points.candidates(variables, rewritten.domain, each)) for each in points.FRACTIONS]
     given = {
         variable: request.given[name].shape[axis]
-        for variable, each in zip(variables, request.ranges, strict=True)
+        for variable, each in zip(variables, _free(request), strict=True)
         for name, axis in each.places
         if name in request.given and request.given[name].ndim and request.given[name].shape[axis] <= each.high
     }
@@ -244,10 +249,12 @@ def _runs(request: Request, context: Context, model: Model, rewritten: Rewritten
 
 
 def _sample(request: Request, point: points.Point, seed: int = 0, *, gentle: bool = False) -> Feeds:
-    chosen = {place: size for each, size in zip(request.ranges, point.values(), strict=True) for place in each.places}
-    shapes = request.sizes.filled().items()
-    sized = {name: tuple(chosen.get((name, axis), n) for axis, n in enumerate(shape)) for name, shape in shapes}
-    return request.sample(sized, seed, gentle=gentle)
+    chosen = {place: size for each, size in zip(_free(request), point.values(), strict=True) for place in each.places}
+    return request.sample(request.sizes.at(chosen), seed, gentle=gentle)
+
+
+def _free(request: Request) -> list[Range]:
+    return [each for each in request.ranges if not each.sum_of]
 
 
 def _limits(rewritten: Rewritten) -> Iterator[str]:

@@ -18,6 +18,7 @@ from rocmfix.inputs.sizes import Shapes
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Seen
 from rocmfix.passes.bound.hosting import Host, HostingBounder
+from rocmfix.passes.bound.input_sizes import InputSizes
 from rocmfix.passes.bound.interface import size_name
 from rocmfix.passes.bound.operators import HANDLERS
 from rocmfix.passes.bound.size import Domain, Number, Variable
@@ -32,7 +33,7 @@ _CACHE_NAME = re.compile(r"past|present|cache|kv", re.IGNORECASE)
 class Rewritten:
     model: Model
     variables: dict[str, Variable]
-    """By the name of the input that gives each."""
+    """The free ones, by the name of the input that gives each."""
     domain: Domain
     caches: dict[str, str]
     """For each cache output, its input."""
@@ -56,24 +57,17 @@ def bounded(
     """`shapes` has the upper sizes. Raises Refusal, which names the node if one is the cause."""
     if others := model.inputs.keys() - shapes.keys():
         raise Refusal(f"its input '{min(others)}' is not a tensor")
-    variables = {size_name(*each.places[0]): Variable(each.name, each.low, each.high, each.step) for each in ranges}
-    if taken := variables.keys() & protos.defined_names(model.proto.graph):
+    input_sizes = InputSizes(ranges)
+    variables, domain = input_sizes.variables, input_sizes.domain()
+    size_inputs = [size_name(*each.places[0]) for each in ranges]
+    if taken := set(size_inputs) & protos.defined_names(model.proto.graph):
         raise InputError(f"the model already has a tensor named '{min(taken)}'; is it bounded already?")
-    placed = {place: variables[size_name(*each.places[0])] for each in ranges for place in each.places}
-    specs, domain = {name: Spec(model.input_specs[name].dtype, shape) for name, shape in shapes.items()}, Domain()
+    specs = {name: Spec(model.input_specs[name].dtype, shape) for name, shape in shapes.items()}
 
     def walk() -> Bounder:
         parts = model, HANDLERS, domain, max_length, seen
         c = Bounder(*parts) if host is None else HostingBounder(*parts, host)
-        for name, variable in variables.items():
-            given = Value(c.b, name, _SIZE)
-            c.b.define(variable, clamped := c.b.nearest_below(given, variable))
-            # A package's runner tests the sizes itself, but an earlier release's tests only their ends.
-            if host is None or variable.step > 1:
-                c.overflows.append(c.b.Or(c.b.less(given, clamped), c.b.less(clamped, given)))
-        for name, shape in shapes.items():
-            sizes = [placed[name, axis].size if (name, axis) in placed else n for axis, n in enumerate(shape)]
-            c.scope[name] = Tensor.of(Value(c.b, name, specs[name]), sizes)
+        _declare_inputs(c, specs, input_sizes)
         c.play_main()
         return c
 
@@ -83,12 +77,30 @@ def bounded(
             room = shapes[cache.input][cache.axis]
             domain.require(size.less(c.scope[name].sizes[cache.axis], room + 1), f"'{name}' does not fit in its cache")
         c = walk()  # the buffers are smaller now
-    inputs, named = specs | dict.fromkeys(variables, _SIZE), {name: cache.input for name, cache in caches.items()}
+    inputs, named = specs | dict.fromkeys(size_inputs, _SIZE), {name: cache.input for name, cache in caches.items()}
     limited = {name: c.scope[name].ranged() if name in c.scope else None for name in c.limited}
     if not isinstance(c, HostingBounder):
         return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named, limited)
     results, overflow = _package_outputs(c, model, caches, crops=bool(host and host.crops_outputs))
     return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, limited, c.hosted, overflow)
+
+
+def _declare_inputs(c: Bounder, specs: Mapping[str, Spec], input_sizes: InputSizes) -> None:
+    b = c.b
+    for name, variable in input_sizes.variables.items():
+        given = Value(b, name, _SIZE)
+        b.define(variable, clamped := b.nearest_below(given, variable))
+        # A package's runner tests the sizes itself, but an earlier release's tests only their ends.
+        if not isinstance(c, HostingBounder) or variable.step > 1:
+            c.overflows.append(b.Or(b.less(given, clamped), b.less(clamped, given)))
+    for name, total in input_sizes.sums.items():
+        c.overflows.append(b.Not(b.Equal(Value(b, name, _SIZE), b.integer(total))))
+    for name, spec in specs.items():
+        value = Value(b, name, spec)
+        sizes = [input_sizes.by_place.get((name, axis), room) for axis, room in enumerate(value.shape)]
+        # A sum of fixed sizes is fixed, even if the user gave it a range.
+        buffer = [each if isinstance(each, int) else room for each, room in zip(sizes, value.shape, strict=True)]
+        c.scope[name] = Tensor.of(c.fit(value, buffer), sizes)
 
 
 def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
