@@ -8,16 +8,22 @@ from typing import Any, Callable
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.packages.runner.arrays import Tensors
 
+CPU_PROVIDER = "CPUExecutionProvider"
+
 PartFunction = Callable[[Tensors], "list[Any]"]
 """From all the values that are known so far to one program's outputs."""
 
 
-def on_host(path: str, inputs: list[str], need: str) -> PartFunction:
-    """`need` says why the host is needed. The step raises InputError for inputs that the model refuses."""
+def onnx_runtime(need: str) -> Any:
     try:
-        runtime = importlib.import_module("onnxruntime")
+        return importlib.import_module("onnxruntime")
     except ImportError:
         raise UnavailableError(f"{need}, which needs ONNX Runtime; run `pip install onnxruntime`") from None
+
+
+def on_host(path: str, inputs: list[str], need: str) -> PartFunction:
+    """`need` says why the host is needed. The step raises InputError for inputs that the model refuses."""
+    runtime = onnx_runtime(need)
     options = runtime.SessionOptions()
     options.log_severity_level = 4
     # Its threads would spin while MIGraphX works.
@@ -26,7 +32,7 @@ def on_host(path: str, inputs: list[str], need: str) -> PartFunction:
     options.add_session_config_entry("session.x64quantprecision", "1")
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     try:
-        session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        session = runtime.InferenceSession(path, options, [CPU_PROVIDER])
     except Exception as error:
         raise UnavailableError(f"{need}, and ONNX Runtime {runtime.__version__} cannot load it: {error}") from None
 

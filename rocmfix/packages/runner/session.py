@@ -6,7 +6,7 @@ import ctypes
 import functools
 import os
 import warnings
-from typing import Any, Mapping, Sequence, TypeVar
+from typing import Any, Mapping, TypeVar
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, tru
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
 from rocmfix.packages.runner.device import Device, DevicePrograms, programs_on
 from rocmfix.packages.runner.host import PartFunction, on_host
-from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, Port, ProgramFile, StoredProfile, read_package
+from rocmfix.packages.runner.interface import InferenceCalls
+from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, ProgramFile, StoredProfile, read_package
 from rocmfix.runners.migraphx.cache_settings import named_cache, users_cache
 from rocmfix.runners.migraphx.in_process import find_migraphx
 from rocmfix.runners.migraphx.worker.programs import Caches
@@ -24,7 +25,7 @@ from rocmfix.runners.migraphx.worker.programs import Caches
 _Self = TypeVar("_Self")
 
 
-class Session:
+class Session(InferenceCalls):
     """`Session(folder).run(None, feeds)` gives the original model's outputs.
 
     `target` is "auto", or one of MIGraphX's: "gpu", "cpu" or "ref". `migraphx` names the install to use.
@@ -53,6 +54,7 @@ class Session:
         if any(each.device == "migraphx" for profile in package.profiles for each in profile.programs):
             name, device = self._start(target, os.fspath(migraphx) if migraphx else None)
             self._device = DevicePrograms(device, package) if device else None
+            self._has_device = device is not None
             if self._device is None:
                 self._profiles = []
                 self._warn("target", "MIGraphX finds no GPU, so the whole model runs on the CPU, with ONNX Runtime")
@@ -61,36 +63,6 @@ class Session:
                 self._warn(
                     "target", f"the package was verified on the {package.target} target, not on {name}: {advice}"
                 )
-
-    def run(
-        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
-    ) -> list[Any]:
-        """`run_options` is there for code that was written for ONNX Runtime, and is not read."""
-        if os.getpid() != self._process:
-            raise RocmfixError(
-                "this session was opened before a fork, and neither a GPU nor its threads survive one. Open a session "
-                "in each process, and with `multiprocessing` use the start method 'spawn'"
-            )
-        package = self._package
-        every = [each.name for each in package.outputs]
-        names = [output_names] if isinstance(output_names, str) else list(output_names or every)
-        if unknown := [name for name in names if name not in every]:
-            raise InputError(f"the model has no output {unknown[0]!r}. Its outputs: {', '.join(every)}")
-        feeds = checked_inputs(package, input_feed)
-        try:
-            results = self._on_a_profile(feeds)
-        except NotServed as reason:
-            self.migraphx_share = 0.0
-            results = dict(zip(every, self._step(package.original, f"{reason}. So the run goes to the host")(feeds)))
-            if self._profiles:
-                self._warn(reason.cause, f"{reason}. This run and others like it use the CPU, with ONNX Runtime")
-        return [results[name] for name in names]
-
-    def get_inputs(self) -> list[Port]:
-        return list(self._package.inputs)
-
-    def get_outputs(self) -> list[Port]:
-        return list(self._package.outputs)
 
     def close(self) -> None:
         """Frees the programs. The session cannot run after this."""
@@ -111,6 +83,28 @@ class Session:
     def __del__(self) -> None:
         if hasattr(self, "_device"):
             self.close()
+
+    def _results(self, input_feed: Mapping[str, Any]) -> Tensors:
+        if os.getpid() != self._process:
+            raise RocmfixError(
+                "this session was opened before a fork, and neither a GPU nor its threads survive one. Open a session "
+                "in each process, and with `multiprocessing` use the start method 'spawn'"
+            )
+        feeds = checked_inputs(self._package, input_feed)
+        if self._is_host_chosen:
+            return self._on_the_host(feeds, "set_providers chose the CPU")
+        try:
+            return self._on_a_profile(feeds)
+        except NotServed as reason:
+            results = self._on_the_host(feeds, f"{reason}. So the run goes to the host")
+            if self._profiles:
+                self._warn(reason.cause, f"{reason}. This run and others like it use the CPU, with ONNX Runtime")
+            return results
+
+    def _on_the_host(self, feeds: Tensors, need: str) -> Tensors:
+        self.migraphx_share = 0.0
+        original = self._package.original
+        return dict(zip((each.name for each in original.outputs), self._step(original, need)(feeds)))
 
     def _start(self, target: str, migraphx: str | None) -> tuple[str, Device | None]:
         """Without a card, `auto` takes no target that the package was not verified on."""
@@ -201,4 +195,4 @@ class Session:
     def _warn(self, kind: str, message: str) -> None:
         if kind not in self._warned:
             self._warned.add(kind)
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            warnings.warn(message, RuntimeWarning, stacklevel=3 if kind == "target" else 5)  # the caller's line
