@@ -164,6 +164,7 @@ class Change:
     nodes_added: int = 0
     constant_bytes_added: int = 0
     arithmetic_ratio: float | None = None
+    """That of the new nodes over that of the nodes which they replace. The rest of the model does not count."""
     kernels_added: int | None = None
     """For a barrier in the GPU pipeline. It is an upper bound where the nodes did not compile before."""
 

@@ -179,7 +179,7 @@ def _cost(group: list[Change]) -> str:
     if constants:
         parts.append(f"{'+' if constants > 0 else '-'}{byte_size(abs(constants))} of constants")
     if ratios:
-        parts.append(f"{'up to ' if len(set(ratios)) > 1 else ''}{max(ratios):.3g}× the arithmetic")
+        parts.append(f"{'up to ' if len(set(ratios)) > 1 else ''}{max(ratios):.3g}× the replaced nodes' arithmetic")
     return ", ".join(parts)
 
 
