@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -23,7 +24,7 @@ from rocmfix.compare.tolerance import (
 )
 from rocmfix.findings import Difference
 from rocmfix.graph.model import Model
-from rocmfix.graph.tensors import Array, Feeds, is_float, spec_of
+from rocmfix.graph.tensors import Array, Feeds, is_float, peak, spec_of
 from rocmfix.runners.migraphx.outcome import Output
 from rocmfix.runners.reference.reference import CannotRun, Reference
 
@@ -128,7 +129,7 @@ class Comparator:
                 if got is None or spec_of(got) != spec_of(expected):
                     summary = "another kind of value" if got is None else f"{spec_of(got)}, not {spec_of(expected)}"
                     return Comparison(Agreement.DIFFERENT, (Difference(tensor=name, kind="shape", summary=summary),))
-                if is_made_up and is_float(expected.dtype):
+                if is_made_up and is_float(expected.dtype) and peak(expected) == math.inf:
                     # A made-up sample can leave an operator's domain, where any answer will do.
                     got = np.where(np.isfinite(expected.astype(np.float64)), got, expected)
                 pairs.append(_Pair(position, name, got, expected))

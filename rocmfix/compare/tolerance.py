@@ -1,11 +1,14 @@
 """Whether two tensors truly differ, and by how much."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rocmfix.findings import Difference, ValuePair
+from rocmfix.graph import shelf
 from rocmfix.graph.tensors import Array, Spec, is_float, shape_text
 from rocmfix.runners.migraphx.outcome import Output
 
@@ -15,6 +18,8 @@ _BY_DTYPE = {"float32": _SINGLE, "float64": _SINGLE, "float16": (1e-2, 1e-2, 2e-
 _NARROW = (0.13, 1e-2, 0.0)
 _MASK_SIZE = 1e8
 _EXAMPLES = 4
+_BLOCK = 1 << 16
+"""Elements that are looked at together. A whole tensor would need several copies of itself, and is slower."""
 
 
 @dataclass(frozen=True)
@@ -35,19 +40,37 @@ class Tolerance:
 
     def allowed(self, expected: Array, dtype: np.dtype[Any]) -> Array:
         """The error that each element may have."""
-        size = np.abs(np.where(np.isfinite(expected), expected, 0))
+        rtol, atol = self.for_tensor(expected, dtype)
+        allowed: Array = atol + rtol * _finite_sizes(expected)
+        return allowed
+
+    def for_tensor(self, expected: Array, dtype: np.dtype[Any]) -> tuple[float, float]:
+        """The relative and the absolute tolerance."""
         rtol, atol, cancellation = _BY_DTYPE.get(dtype.name, _NARROW)
         if self.is_coarse and rtol == _SINGLE[0]:
             rtol, atol, cancellation = _BY_DTYPE["float16"]
         if self.atol is None:
             # A fixed floor would hide any fault in a tensor of small values. Attention masks say nothing of scale.
-            ordinary = np.where(size < _MASK_SIZE, size, 0)
-            scale = float(ordinary.max())
+            scale, total = 0.0, 0.0
+            for (block,) in _blocks(expected):
+                ordinary = np.where(np.abs(block) < _MASK_SIZE, np.abs(block), 0)
+                scale, total = max(scale, float(ordinary.max())), total + float(ordinary.sum())
             # All zeros have no scale, and a GPU may flush what is below the smallest normal number.
             least = max(10 * rtol * scale, _smallest_normal(dtype)) if scale else atol / 50
-            atol = min(atol, least) + cancellation * float(ordinary.mean())
-        allowed: Array = (atol if self.atol is None else self.atol) + (rtol if self.rtol is None else self.rtol) * size
-        return allowed
+            atol = min(atol, least) + cancellation * total / expected.size
+        return (rtol if self.rtol is None else self.rtol), (atol if self.atol is None else self.atol)
+
+
+def _finite_sizes(array: Array) -> Array:
+    return np.abs(np.where(np.isfinite(array), array, 0))
+
+
+def _blocks(*arrays: Array) -> Iterator[list[Array]]:
+    """Flat stretches of arrays of one size, side by side."""
+    flat = [each.reshape(-1) for each in arrays]
+    for start in range(0, arrays[0].size, _BLOCK):
+        yield [each[start : start + _BLOCK] for each in flat]
+    shelf.let_go()
 
 
 def _smallest_normal(dtype: np.dtype[Any]) -> float:
@@ -100,9 +123,7 @@ def wrong_elements(got: Array, expected: Array, tolerance: Tolerance, slack: Arr
         if not wrong.any() or dtype.kind in "OSU":
             return wrong
         if is_float(dtype) or dtype.kind == "c":
-            allowed = tolerance.allowed(expected, dtype) + (0 if slack is None else slack)
-            close = (np.abs(got - expected) <= allowed) | (np.isnan(got) & np.isnan(expected))
-            return np.asarray(wrong & ~close)
+            return np.asarray(wrong & ~_close_floats(got, expected, *tolerance.for_tensor(expected, dtype), slack))
         if slack is None and tolerance.is_automatic:
             return wrong
         allowed = (tolerance.atol or 0) + (tolerance.rtol or 0) * np.abs(expected.astype(np.float64))
@@ -110,10 +131,20 @@ def wrong_elements(got: Array, expected: Array, tolerance: Tolerance, slack: Arr
         return np.asarray(wrong & (gap > allowed + (0 if slack is None else slack)))
 
 
+def _close_floats(got: Array, expected: Array, rtol: float, atol: float, slack: Array | None) -> Array:
+    close = np.empty(expected.shape, bool)
+    slack = np.broadcast_to(np.float32(0) if slack is None else slack, expected.shape)
+    for ours, theirs, extra, result in _blocks(got, expected, slack, close):
+        allowed = atol + rtol * _finite_sizes(theirs) + extra
+        result[:] = (np.abs(ours - theirs) <= allowed) | (np.isnan(ours) & np.isnan(theirs))
+    return close
+
+
 def value_difference(
     name: str, got: Array, expected: Array, tolerance: Tolerance, slack: Array | None = None
 ) -> Difference | None:
     wrong = wrong_elements(got, expected, tolerance, slack)
+    shelf.let_go()
     if not wrong.any():
         return None
     places = np.flatnonzero(wrong)
@@ -153,17 +184,20 @@ def output_difference(
 def largest_gap(got: Array, expected: Array) -> float:
     if not expected.size or expected.dtype.kind in "OSU":
         return 0.0
-    return float(_gaps(_numbers(got).reshape(-1), _numbers(expected).reshape(-1)).max())
+    blocks = _blocks(_numbers(got), _numbers(expected))
+    gaps = [float(_gaps(ours, theirs).max()) for ours, theirs in blocks if (ours != theirs).any()]
+    return max(gaps, default=0.0)
 
 
 def relative_error(got: Array, expected: Array) -> float:
     """The L2 norm of the error over that of the expected values. Infinite where only one side is finite."""
     if not expected.size:
         return 0.0
-    ours, theirs = _numbers(got).reshape(-1), _numbers(expected).reshape(-1)
+    size, error = 0.0, 0.0
     with np.errstate(all="ignore"):
-        size = float(np.linalg.norm(theirs[np.isfinite(theirs)].astype(np.float64)))
-        error = float(np.linalg.norm(_gaps(ours, theirs)))
+        for ours, theirs in _blocks(_numbers(got), _numbers(expected)):
+            size = math.hypot(size, np.linalg.norm(theirs[np.isfinite(theirs)].astype(np.float64)))
+            error = math.hypot(error, np.linalg.norm(_gaps(ours, theirs)))
     return error / size if size else error
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TensorProto
 
-from rocmfix.graph import protos, tensors
+from rocmfix.graph import protos, shelf, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 
@@ -72,7 +72,7 @@ def _of_array(array: Any) -> object:
         return [_of_array(each) for each in array] if isinstance(array, list) else array
     if array.dtype.kind == "O":
         return array.tolist()
-    return array.dtype.name, array.shape, _hashed(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    return array.dtype.name, array.shape, shelf.checksum(shelf.bytes_of(array))
 
 
 def _stored(graph: GraphProto, folder: Path) -> list[object]:

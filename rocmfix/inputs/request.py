@@ -12,7 +12,7 @@ from onnx import ModelProto
 
 from rocmfix.errors import InputError
 from rocmfix.findings import ModelInfo
-from rocmfix.graph import tensors
+from rocmfix.graph import shelf, tensors
 from rocmfix.graph.describe import model_info
 from rocmfix.graph.load import ModelSource, external_files, load, parked
 from rocmfix.graph.model import Model
@@ -92,7 +92,7 @@ class Request:
             if array.shape != shape:
                 tensors.check_generated_size(f"the value of input '{name}'", Spec(array.dtype, shape))
             feeds[name] = array if array.shape == shape else samples.repeated(array, shape)
-        return feeds
+        return shelf.put_all(feeds)
 
     def with_all_sizes(self) -> Request:
         """For the commands that need every size: ask on a terminal, else refuse."""

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -54,42 +54,40 @@ class FailedProgram:
 
 
 def run_profile(
-    announce: Callable[[int], None],
+    _announce: Callable[[int], None],
     folder: Path,
     options: EngineOptions,
     saved: Mapping[str, Compiled],
     profile: int,
-    samples: Sequence[Feeds],
     way: Way,
-) -> list[ProfileRun | FailedProgram | RocmfixError]:
+    samples: Iterable[Feeds],
+) -> Iterator[ProfileRun | FailedProgram | RocmfixError]:
     """`saved` has the compiled programs, by the names of their models' files. It stops at the first error."""
     for name in switches.in_use():  # a package has to be right without them
         del os.environ[name]
     warnings.simplefilter("ignore")
-    results: list[ProfileRun | FailedProgram | RocmfixError] = []
     with _UnfinishedSession(folder, options, way, saved) as session:
-        for number, feeds in enumerate(samples):
-            announce(number)
-            try:
-                results.append(session.run_profile(profile, feeds))
-            except ProgramFailed as failed:
-                if failed.is_unavailable:
-                    return [*results, UnavailableError(failed.problem)]
-                return [*results, FailedProgram(failed.program.file, failed.problem)]
-            except RocmfixError as error:
-                return [*results, error]
-    return results
+        try:
+            for feeds in samples:
+                yield session.run_profile(profile, feeds)
+        except ProgramFailed as failed:
+            if failed.is_unavailable:
+                yield UnavailableError(failed.problem)
+            else:
+                yield FailedProgram(failed.program.file, failed.problem)
+        except RocmfixError as error:
+            yield error
 
 
 def run_original(
-    _announce: Callable[[int], None], folder: Path, options: EngineOptions, feeds: Feeds
-) -> list[Any] | RocmfixError:
+    _announce: Callable[[int], None], folder: Path, options: EngineOptions, samples: Iterable[Feeds]
+) -> Iterator[list[Any] | RocmfixError]:
     warnings.simplefilter("ignore")
     with _UnfinishedSession(folder, options, "on the host", {}) as session:
         try:
-            return session.run_original(feeds)
+            yield from map(session.run_original, samples)
         except RocmfixError as error:
-            return error
+            yield error
 
 
 class _UnfinishedSession(LoadedSession):

@@ -15,6 +15,7 @@ from rocmfix.graph import infer
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import steady
+from rocmfix.graph.tensors import Feeds
 from rocmfix.packages import excuses
 from rocmfix.packages.contents import add_self_test, program_file
 from rocmfix.packages.self_tests import ProposedTest, SelfTests
@@ -152,7 +153,7 @@ class Verifier:
 
     def _run_profile(self, number: int, samples: Sequence[Sample], way: Way) -> dict[Sample, ProfileRun]:
         runs = {}
-        results = self._call("run_profile", self._saved, number, [each.feeds for each in samples], way)
+        results = self._call("run_profile", self._saved, number, way, samples=[each.feeds for each in samples])
         for sample, run in zip(samples, results, strict=False):
             if isinstance(run, FailedProgram):
                 raise _Failed(run)
@@ -165,7 +166,7 @@ class Verifier:
         """The package's copy of the original serves all that no profile does."""
         context, model = self._context, steady(plan.request.model)
         (comparator,) = Baseline(context.reference, model, plan.samples[:1], context.tolerance).comparators
-        outputs = self._call("run_original", comparator.feeds)
+        (outputs,) = self._call("run_original", samples=[comparator.feeds])
         if isinstance(outputs, RocmfixError):
             self.notes.append(
                 f"This package has no host to fall back on ({outputs}). So a run that its programs do not serve "
@@ -198,13 +199,14 @@ class Verifier:
             own = Comparator(context.reference, context.tolerance, model, feeds, context.reference.run(model, feeds))
             if not excuses.is_right(own, [run.tensors[name] for name in model.outputs]):
                 return False
-        (joined,) = self._call("run_profile", self._saved, number, [whole.feeds], "on the host")
+        (joined,) = self._call("run_profile", self._saved, number, "on the host", samples=[whole.feeds])
         if not isinstance(joined, ProfileRun) or joined.outputs is None:
             return False
         return excuses.is_right(whole, joined.outputs, allows_a_few=True)
 
-    def _call(self, function: str, *arguments: Any) -> Any:
+    def _call(self, function: str, *arguments: Any, samples: Sequence[Feeds]) -> list[Any]:
+        arguments = self._folder, self._options, *arguments
         try:
-            return self._child.call(function, self._folder, self._options, *arguments, timeout=4 * self._engine.timeout)
+            return self._child.call_each(function, *arguments, items=samples, timeout=4 * self._engine.timeout)
         except ChildFailed as failure:
             raise UnavailableError(f"the package could not be run to its end ({failure})") from None

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rocmfix.graph import shelf
 from rocmfix.graph.tensors import Feeds
 
 
@@ -17,6 +18,9 @@ class Sample:
     feeds: Feeds
     is_extreme: bool = False
     """It leaves the first sample's range, so it may also leave the model's domain."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "feeds", shelf.put_all(self.feeds))
 
     @classmethod
     def first(cls, feeds: Feeds) -> Sample:
@@ -62,4 +66,6 @@ def without_repeats(first: Feeds, samples: Iterable[Sample]) -> list[Sample]:
 
 
 def _are_equal(feeds: Feeds, other: Feeds) -> bool:
-    return all(array is other[name] or np.array_equal(array, other[name]) for name, array in feeds.items())
+    are_equal = all(array is other[name] or np.array_equal(array, other[name]) for name, array in feeds.items())
+    shelf.let_go()
+    return are_equal

@@ -3,6 +3,7 @@
 They are inputs of the whole model, so a node gets only the values that can really reach it.
 """
 
+import itertools
 from collections.abc import Callable, Container, Iterator, Mapping
 
 import numpy as np
@@ -52,8 +53,9 @@ def suite(trace: Trace, kept: Container[str] = ()) -> list[Sample]:
         *map(sample, _mask_changes(masks)),
         sample(("inverted", _each(flags, np.logical_not))),
     ]
-    changes = [*integers.changes(facts, whole, setters, is_heavy=is_heavy(model))] if whole else []
-    found += [sample(change, is_extreme=True) for change in (*changes, *_float_changes(floats, model.value_ranges))]
+    of_integers = integers.changes(facts, whole, setters, is_heavy=is_heavy(model)) if whole else ()
+    extremes = itertools.chain(of_integers, _float_changes(floats, model.value_ranges))
+    found += [sample(change, is_extreme=True) for change in extremes]
     return _valid(trace, without_repeats(first, found))
 
 

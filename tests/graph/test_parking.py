@@ -62,14 +62,15 @@ def test_fix_writes_one_file_with_the_weights_in_it(out, fp16):
 
 
 def test_deploy_sends_no_weight_to_a_child(tmp_path, monkeypatch):
-    sent, run, call = [], Worker.run, Child.call
+    sent, run, call = [], Worker.run, Child._exchange
 
-    def calling(child, function, first, *more, **limit):
+    def calling(child, function, arguments, *more):
+        first = arguments[0]
         sent.extend([first.model] if function == "evaluate" else [first] if function == "simplify" else [])
-        return call(child, function, first, *more, **limit)
+        return call(child, function, arguments, *more)
 
     monkeypatch.setattr(Worker, "run", lambda worker, job, *more: sent.append(job.source) or run(worker, job, *more))
-    monkeypatch.setattr(Child, "call", calling)
+    monkeypatch.setattr(Child, "_exchange", calling)
     deployed(layers("Elu"), tmp_path / "package", inputs=FEEDS)
     assert 0 < max(len(each) for each in sent if isinstance(each, bytes)) < WEIGHT_BYTES
     assert shares(layers("Elu"), tmp_path / "package", FEEDS) == [1]

@@ -134,8 +134,8 @@ def test_a_top_k_elsewhere_excuses_nothing(tmp_path, monkeypatch):
         y = MatMul(x, w1)  top, places = TopK(y, k) }""")
     real = rocmfix.packages.verifying.Verifier._call
 
-    def call(self, function, *arguments):
-        results = real(self, function, *arguments)
+    def call(self, function, *arguments, samples):
+        results = real(self, function, *arguments, samples=samples)
         if function == "run_profile" and arguments[-1] != "on the host":
             results[0].outputs[1] = results[0].outputs[1] + 1
         return results

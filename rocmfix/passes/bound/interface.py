@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rocmfix.graph import shelf
 from rocmfix.graph.buffers import crop, pad
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
@@ -39,7 +40,7 @@ def padded(model: Model, feeds: Feeds) -> Feeds:
             result[name] = pad(feeds[name], spec.dims or ())
         elif place := place_of(name):
             result[name] = np.array([feeds[place[0]].shape[place[1]]], np.int32)
-    return result
+    return shelf.put_all(result)
 
 
 def cropped(model: Model, outputs: Sequence[Array], count: int) -> list[Array] | None:

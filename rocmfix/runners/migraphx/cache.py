@@ -9,6 +9,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from rocmfix.graph import shelf
 from rocmfix.runners.migraphx.cache_settings import users_cache
 from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output
 from rocmfix.runners.migraphx.worker import wire
@@ -77,6 +78,7 @@ class ProgramCache:
     def add_outputs(self, key: str, feeds: str, outputs: list[Output]) -> None:
         header, blobs = {"outputs": [each.description() for each in outputs]}, [each.data for each in outputs]
         self._store.put(_run_key(key, feeds), ".run", lambda file: wire.send(file, header, blobs))
+        shelf.let_go()
 
     def distrust(self, key: str, why: Failure) -> None:
         self.unsaved[key] = why

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, Literal, cast
 
 from rocmfix.errors import SimulatorGapError, UnavailableError
+from rocmfix.graph import shelf
 from rocmfix.runners.memory import memory_limit_mb
 from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output, read_failure
 from rocmfix.runners.migraphx.worker import wire
@@ -62,7 +62,16 @@ class Answer:
 
 
 def encode(job: Job, variables: Mapping[str, str]) -> tuple[dict[str, Any], list[bytes]]:
-    options, target, places = job.options, job.target, itertools.count(1)
+    options, target = job.options, job.target
+    blobs = [job.source if isinstance(job.source, bytes) else b""]
+
+    def place(array: Any) -> int | shelf.FileRange:
+        """The worker reads a shelved input when its run begins."""
+        if shelved := shelf.range_of(array):
+            return shelved
+        blobs.append(array.tobytes())
+        return len(blobs) - 1
+
     header = {
         "action": job.action,
         "path": str(job.source.absolute()) if isinstance(job.source, Path) else None,
@@ -73,15 +82,14 @@ def encode(job: Job, variables: Mapping[str, str]) -> tuple[dict[str, Any], list
         "variables": {**options.switches, **variables},
         "timeout": options.timeout,
         "stage_timeouts": options.stage_timeouts,
-        "samples": [{name: next(places) for name in feeds} for feeds in job.samples],
+        "samples": [{name: place(array) for name, array in feeds.items()} for feeds in job.samples],
         "save_to": job.save_to,
         "target": target.migraphx_name,
         "is_gpu_pipeline": target.is_gpu_pipeline,
         "memory_mb": memory_limit_mb() if target.memory_resource else None,
         "memory_resource": target.memory_resource,
     }
-    arrays = [array.tobytes() for feeds in job.samples for array in feeds.values()]
-    return header, [job.source if isinstance(job.source, bytes) else b"", *arrays]
+    return header, blobs
 
 
 class Reports:

@@ -7,6 +7,8 @@ import signal
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
+from rocmfix.graph import shelf
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -98,14 +100,15 @@ class Output:
     dtype: str | None
     shape: tuple[int, ...] | None
     """None where MIGraphX made it dynamic."""
-    data: bytes = b""
+    data: bytes | memoryview = b""
     strides: tuple[int, ...] | None = None
 
     @classmethod
     def described(cls, shape: dict[str, Any], data: bytes = b"") -> Output:
         """From the worker's description of a shape."""
         lens, strides = shape["lens"], shape["strides"]
-        return cls(shape["dtype"], None if lens is None else tuple(lens), data, tuple(strides) if strides else None)
+        dims = None if lens is None else tuple(lens)
+        return cls(shape["dtype"], dims, shelf.put_bytes(data), tuple(strides) if strides else None)
 
     def description(self) -> dict[str, Any]:
         return {"dtype": self.dtype, "lens": self.shape, "strides": self.strides}

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO, Any, Literal
 
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
+from rocmfix.graph import shelf
 from rocmfix.runners import log
 from rocmfix.runners.migraphx import tuning
 from rocmfix.runners.migraphx.installs import Install
@@ -77,6 +78,7 @@ class Worker:
         """`on_outcome` gets each part of the answer as soon as it is known."""
         self._revive()
         if job.action != "parse":
+            shelf.let_go()
             limits.return_freed_memory()
         tuned = self._tuning_cache(job)
         # The job finds these files by their variables, and they can be read however it ends.

@@ -14,7 +14,7 @@ from typing import IO, TYPE_CHECKING, Literal
 import onnx
 
 from rocmfix.errors import SimulatorGapError
-from rocmfix.graph import digest, protos
+from rocmfix.graph import digest, protos, shelf
 from rocmfix.graph.load import inlined
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
@@ -107,7 +107,7 @@ class MigraphxProgram(Program[Outcome]):
     def _afresh(self, step: _Upto, samples: _FeedsByDigest) -> Answer:
         """Each result is kept as it comes, so that an interrupted command loses only the stage that it was in."""
         source, folder = self._source()
-        job = Job(source, self._engine.target, self._options, step, folder, list(samples.values()))
+        job = Job(source, self._engine.target, self._options, step, folder, list(map(shelf.put_all, samples.values())))
         pending = iter(samples.items())
         with self._remembering_gaps(step, *samples), tempfile.TemporaryFile() as file:
             if step == "compile" and self.key not in self._cache.unsaved:
@@ -147,12 +147,12 @@ class MigraphxProgram(Program[Outcome]):
         assert entry
         self._cache.add_entry(self.key, replace(entry, runs={**entry.runs, name: _digest_of(run)}))
         if run.failure is None:
-            self._cache.witnesses.put(self.key, {name: feeds}, sum(each.nbytes for each in feeds.values()))
+            self._cache.witnesses.put(self.key, {name: feeds}, shelf.burden(each.nbytes for each in feeds.values()))
         self._keep_run(name, entry.outcome, run)
 
     def _keep_run(self, name: str, built: Outcome, run: Outcome) -> None:
         """A card is quick, and may give other numbers the next time."""
-        self._remember(name, Answer(built, [run]).first(), sum(len(each.data) for each in run.outputs or ()))
+        self._remember(name, Answer(built, [run]).first(), shelf.burden(len(each.data) for each in run.outputs or ()))
         if run.outputs and run.seconds["run"] > _SLOW_RUN_SECONDS and not self._engine.target.is_card:
             self._cache.add_outputs(self.key, name, run.outputs)
 
@@ -179,7 +179,9 @@ class MigraphxProgram(Program[Outcome]):
         return self._afresh("compile", samples)
 
     def _load(self, file: IO[bytes], samples: Iterable[Feeds]) -> Answer:
-        job = Job(Path(path_of(file)), self._engine.target, self._options, "load", samples=list(samples))
+        job = Job(
+            Path(path_of(file)), self._engine.target, self._options, "load", samples=list(map(shelf.put_all, samples))
+        )
         return self._perform(job)
 
     def _perform(self, job: Job, on_built: _Keeper = _ignore, on_run: _Keeper = _ignore) -> Answer:

@@ -12,8 +12,10 @@ import signal
 import subprocess
 import sys
 import threading
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
+from rocmfix.graph import shelf
 from rocmfix.runners.memory import memory_limit_mb
 
 _BOOTSTRAP = (
@@ -61,24 +63,32 @@ class Child:
         return self._process
 
     def call(self, function: str, *arguments: Any, timeout: float) -> Any:
-        process, progress = self.start(), None
+        (result,) = self._exchange(function, arguments, None, timeout)
+        return result
+
+    def call_each(self, function: str, *arguments: Any, items: Iterable[Any], timeout: float) -> list[Any]:
+        """For a generator, whose last argument is the items. They and its results cross over one at a time."""
+        return self._exchange(function, arguments, iter(items), timeout)
+
+    def _exchange(self, function: str, arguments: Any, items: Iterator[Any] | None, timeout: float) -> list[Any]:
+        process, progress, results = self.start(), None, list[Any]()
         assert process.stdin and process.stdout
         try:
-            pickle.dump((function, arguments), process.stdin, pickle.HIGHEST_PROTOCOL)
-            process.stdin.flush()
+            _send(process.stdin, (function, arguments, items is not None))
             while select.select([process.stdout], [], [], timeout)[0]:
-                kind, content = pickle.load(process.stdout)
-                if kind == "result":
-                    return content
+                kind, content = _receive(process.stdout)
+                if kind == "end":
+                    return results
                 if kind == "error":
                     raise ChildFailed(content)
-                if kind == "job":
+                if kind == "result":
+                    results.append(content)
+                elif kind == "job":
                     content.write()
-                else:
+                elif kind == "progress":
                     progress = content
                 # The answer keeps the two in step: a second message would sit unseen in the read buffer.
-                process.stdin.write(b".")
-                process.stdin.flush()
+                _send(process.stdin, next(items, None) if items and kind == "next" else None)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
             status = self.close()
             ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
@@ -96,3 +106,18 @@ class Child:
                 assert stream
                 stream.close()
         return process.wait()
+
+
+def _send(stream: IO[bytes], message: Any) -> None:
+    pickle.dump(message, stream, pickle.HIGHEST_PROTOCOL)
+    stream.flush()
+    shelf.let_go()
+
+
+def _receive(stream: IO[bytes]) -> Any:
+    """The large tensors follow the message, and go on the shelf."""
+    message, sizes = pickle.load(stream)
+    buffers = [shelf.put_bytes(stream.read(size)) for size in sizes]
+    if list(map(len, buffers)) != sizes:
+        raise EOFError
+    return pickle.loads(message, buffers=buffers)

@@ -4,10 +4,11 @@ Imported only in the child process.
 """
 
 import contextlib
+import ctypes
 import functools
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +34,16 @@ _EMBEDDED_BYTES = 1 << 16
 _SESSION_BYTES, _BYTES_A_NODE = 1 << 20, 4096
 _sessions = Remembered[Any](64 << 20)
 
+# Otherwise the C library asks the kernel for each large tensor anew, which takes as long as most operators do.
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+ctypes.CDLL(None).mallopt(_M_MMAP_MAX, 0)
+ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 1 << 30)
 
-def evaluate(announce: Callable[[list[int]], None], task: EvaluateTask) -> list[Evaluation]:
-    evaluator = _Evaluator(announce, task)
-    return [evaluator.run(feeds) for feeds in task.samples]
+
+def evaluate(
+    announce: Callable[[list[int]], None], task: EvaluateTask, samples: Iterable[Feeds]
+) -> Iterator[Evaluation]:
+    return map(_Evaluator(announce, task).run, samples)
 
 
 class _Evaluator:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from rocmfix.graph.tensors import Array, Feeds, Spec
+from rocmfix.graph import shelf
+from rocmfix.graph.tensors import Array, Spec
 
 _BYTES_A_TENSOR = 512
 
@@ -36,7 +37,6 @@ class EvaluateOptions:
 class EvaluateTask:
     model: bytes
     folder: str
-    samples: list[Feeds]
     options: EvaluateOptions
     specs: dict[str, Spec] = field(default_factory=dict)
     """The shapes that inference is sure of."""
@@ -66,5 +66,5 @@ class Evaluation:
 
     @property
     def size(self) -> int:
-        """About how many bytes it takes."""
-        return sum(each.nbytes for each in self.arrays.values()) + _BYTES_A_TENSOR * (len(self.specs) + 1)
+        """What it counts as in a cache."""
+        return shelf.burden(each.nbytes for each in self.arrays.values()) + _BYTES_A_TENSOR * (len(self.specs) + 1)

@@ -70,11 +70,10 @@ class ReferenceProgram(Program[Evaluation]):
         log.Line("reference", self._key, log.subject(self._model, inputs), seconds, wanted).write()
 
     def _evaluate(self, samples: list[Feeds]) -> list[Evaluation]:
-        task, reference = self._task(samples), self._reference
+        task, reference = self._task(), self._reference
         for attempt in range(_MAX_CRASHES):
             try:
-                evaluations: list[Evaluation] = reference.child.call("evaluate", task, timeout=reference.timeout)
-                return evaluations
+                return reference.child.call_each("evaluate", task, items=samples, timeout=reference.timeout)
             except ChildFailed as failure:
                 error = NodeError(f"the reference failed: {failure}", rejected=False)
                 if failure.progress:
@@ -83,14 +82,13 @@ class ReferenceProgram(Program[Evaluation]):
                     break
         return [Evaluation(errors={0: error} if self._model.nodes else {}) for _ in samples]
 
-    def _task(self, samples: list[Feeds]) -> EvaluateTask:
+    def _task(self) -> EvaluateTask:
         model, static = self._model, infer.infer(self._model)
         specs = {name: static.spec(name) for name in model.producer} if self._options.every_tensor else {}
         others = {name: kind for name, kind in static.types.items() if kind.WhichOneof("value") not in _TENSOR_KINDS}
         return EvaluateTask(
             model=model.proto.SerializeToString(),
             folder=str(model.folder.absolute()),
-            samples=samples,
             options=self._options,
             specs={name: spec for name, spec in specs.items() if spec and spec.dims is not None},
             containers={name: kind.SerializeToString() for name, kind in others.items()},

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from rocmfix.graph import infer, tensors
+from rocmfix.graph import infer, shelf, tensors
 from rocmfix.graph.cut import cut
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec, spec_of
@@ -20,7 +20,7 @@ from rocmfix.runners.runner import Runner
 
 _KEPT_BYTES = 256 << 20
 _REMEMBERED_BYTES = 256 << 20
-_LARGE_TENSOR_BYTES = 512 << 20
+_LARGE_TENSOR_BYTES = 128 << 20
 
 
 class Reference(Runner[EvaluateOptions, Evaluation]):
@@ -145,7 +145,7 @@ class Trace:
         if self._keep_bytes and not self.model.is_random:
             arrays, self._keep_bytes = self._evaluate(self._keep_bytes).arrays, 0
             for each in (each for each in arrays if each not in self.evaluation.arrays):
-                kept.put((self._key, each), arrays[each], arrays[each].nbytes)
+                kept.put((self._key, each), arrays[each], shelf.burden([arrays[each].nbytes]))
         return kept.get((self._key, name)) if self._is_kept(name) else self._recompute(name)
 
     def _is_kept(self, name: str) -> bool:
@@ -159,5 +159,5 @@ class Trace:
             value: Array = self.reference.run(piece, self.feeds_for(piece) or {})[0]
         except CannotRun:
             return None
-        self.reference.large_tensors.put((self._key, name), value, value.nbytes)
+        self.reference.large_tensors.put((self._key, name), value, shelf.burden([value.nbytes]))
         return value

@@ -7,8 +7,10 @@ import logging
 import os
 import pickle
 import sys
-from typing import Any
+from functools import partial
+from typing import IO, Any
 
+from rocmfix.graph import shelf
 from rocmfix.runners import log
 from rocmfix.runners.migraphx.worker.limits import die_with_parent, limit_memory, return_freed_memory
 
@@ -22,17 +24,20 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
 
-    def send(kind: str, content: Any) -> None:
-        pickle.dump((kind, content), replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
-
-    def announce(content: Any, kind: str = "progress") -> None:
-        send(kind, content)
-        sys.stdin.buffer.read(1)
+    def ask(kind: str, content: Any = None) -> Any:
+        _send(replies, (kind, content))
+        return pickle.load(sys.stdin.buffer)
 
     def pass_on(record: logging.LogRecord) -> bool:
-        announce(vars(record)["job"], "job")
+        ask("job", vars(record)["job"])
         return False
+
+    def perform(name: str, arguments: tuple[Any, ...], has_items: bool) -> None:
+        function = partial(getattr(module, name), partial(ask, "progress"), *arguments)
+        results = function(iter(partial(ask, "next"), None)) if has_items else [function()]
+        for result in results:
+            ask("result", result)
+            del result
 
     log.LOGGER.setLevel(logging.INFO)
     log.LOGGER.addFilter(pass_on)
@@ -40,10 +45,26 @@ def main() -> None:
     module = importlib.import_module(module_name)
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            function, arguments = pickle.load(sys.stdin.buffer)
+            call = pickle.load(sys.stdin.buffer)
             try:
-                send("result", getattr(module, function)(announce, *arguments))
+                perform(*call)
+                _send(replies, ("end", None))
             except Exception as error:
-                send("error", f"{type(error).__name__}: {error}")
-            del arguments
+                _send(replies, ("error", f"{type(error).__name__}: {error}"))
+            del call
             return_freed_memory()
+
+
+def _send(stream: IO[bytes], message: Any) -> None:
+    large: list[memoryview] = []
+
+    def is_small(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes < shelf.LEAST_BYTES:
+            return True
+        large.append(buffer.raw())
+        return False
+
+    pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL, buffer_callback=is_small)
+    pickle.dump((pickled, list(map(len, large))), stream, pickle.HIGHEST_PROTOCOL)
+    stream.writelines(large)
+    stream.flush()

@@ -55,7 +55,7 @@ class _Stages:
             self._compile()
         for count, feeds in enumerate(job["samples"], 1):
             with self._stage("run"):
-                outputs = backend.run(self._program, {name: blobs[index] for name, index in feeds.items()})
+                outputs = backend.run(self._program, {name: _input(at, blobs) for name, at in feeds.items()})
                 if count == len(job["samples"]):
                     self._release()
                 wire.send(self._replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
@@ -99,6 +99,16 @@ class _Stages:
         start = time.perf_counter()
         yield
         wire.send(self._replies, {"passed": name, "seconds": time.perf_counter() - start})
+
+
+def _input(place: Any, blobs: list[bytes]) -> Any:
+    """A large input is not sent, but named by its file, offset and size."""
+    if isinstance(place, int):
+        return blobs[place]
+    path, offset, size = place
+    with open(path, "rb") as file:
+        file.seek(offset)
+        return file.read(size)
 
 
 def _listing(backend: Backend, program: Any) -> bytes:

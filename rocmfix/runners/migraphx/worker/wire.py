@@ -9,7 +9,7 @@ from typing import IO, Any, Sequence
 _LENGTH = struct.Struct("<Q")
 
 
-def send(stream: IO[bytes], header: dict[str, Any], blobs: Sequence[bytes] = ()) -> None:
+def send(stream: IO[bytes], header: dict[str, Any], blobs: Sequence[bytes | memoryview] = ()) -> None:
     text = json.dumps({**header, "blobs": [len(blob) for blob in blobs]}).encode()
     stream.write(_LENGTH.pack(len(text)) + text)
     for blob in blobs:
