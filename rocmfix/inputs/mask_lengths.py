@@ -57,7 +57,8 @@ def mask_lengths(model: Model) -> dict[Place, MaskLength]:
     if not (appends := list(flow.appends())):
         return {}
     past = appends[0].past
-    masks = [(name, flow.last_axis(name)) for name in open_inputs]
+    # A list with one length for each row is no such mask.
+    masks = [(name, flow.last_axis(name)) for name in open_inputs if flow.last_axis(name) > 0]
     named = [place for place in masks if _other_term(flow.label(place), flow.label(past))]
     applied = flow.applied_masks(appends)
     found: dict[Place, MaskLength] = {}
@@ -84,7 +85,8 @@ def _only(candidates: list[Place], flow: "_Flow", append: _Append) -> list[Place
     if len(candidates) > 1:
         feeding = flow.inputs_behind([append.added], flow.values_read)
         candidates = [place for place in candidates if place[0] not in feeding]
-    return candidates if len(candidates) == 1 else []
+    lengths = {flow.label(place) or place for place in candidates}
+    return candidates if len(lengths) == 1 else []
 
 
 class _Flow:
