@@ -15,6 +15,7 @@ from rocmfix.packages import folder
 from rocmfix.packages.building import Built, build_package
 from rocmfix.packages.summary import profile_summary
 from rocmfix.passes import sizes
+from rocmfix.passes.accuracy_level import at_full_accuracy
 from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.keep_outputs import keep_outputs
 from rocmfix.plan.advice import Advice
@@ -43,7 +44,8 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
             if not plans[-1].parts:
                 return _unwritten(plans[-1].draft.recording(changes=()), context)
         draft = _with_records(draft, plans)
-        built = build_package(context, draft, keep_outputs(draft).model, plans, output, force=options.force)
+        original = at_full_accuracy(keep_outputs(draft)).model
+        built = build_package(context, draft, original, plans, output, force=options.force)
     except Refused as refused:
         return _unwritten(draft.refused(refused.finding), context)
     except (CannotRun, UnavailableError) as error:

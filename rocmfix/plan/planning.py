@@ -10,6 +10,7 @@ from rocmfix.errors import NoVerdictError
 from rocmfix.findings import Stage
 from rocmfix.inputs.request import Request
 from rocmfix.passes import sizes
+from rocmfix.passes.accuracy_level import at_full_accuracy
 from rocmfix.passes.bound.passes import bound
 from rocmfix.passes.doubles import require_float32_to_serve
 from rocmfix.passes.draft import Draft, Refused
@@ -55,7 +56,7 @@ def plan(context: Context, request: Request, policy: Policy) -> Plan:
 
 
 def _prepare(done: Plan, _context: Context) -> Plan:
-    draft = keep_outputs(sizes.pin(done.draft, done.policy.pin))
+    draft = at_full_accuracy(keep_outputs(sizes.pin(done.draft, done.policy.pin)))
     if done.policy.fp16:
         require_float_values(draft)
     return replace(done, request=draft.request, draft=draft)
