@@ -60,6 +60,20 @@ def shaped_like(b: Builder, value: Value, model: Value) -> Value:
     return Value(b, result.name, tensors.Spec(value.dtype, model.spec.shape if model.spec else None))
 
 
+def length(b: Builder, x: Value, axis: int) -> Value:
+    """An axis's size as a scalar, also where it is open. It is int32, which a GPU computes exactly."""
+    if (fixed := x.fixed_dim(axis)) is None:
+        return b.cast(b.Gather(b.Shape(x), b.const(axis, np.int64)), np.int32)
+    return b.const(fixed, np.int32)
+
+
+def places(b: Builder, x: Value, axis: int) -> Value:
+    """0, 1, 2 and so on along an axis, also where its size is open."""
+    if (fixed := x.fixed_dim(axis)) is None:
+        return b.Range(0, length(b, x, axis), 1)
+    return b.const(np.arange(fixed), np.int32)
+
+
 def widened(b: Builder, x: Value) -> Value:
     """16-bit floats as float32, for sums that would overflow or drift."""
     return b.cast(x, np.float32) if tensors.is_float(x.dtype) and x.dtype.itemsize < 4 else x
@@ -172,9 +186,9 @@ def reversed_along(b: Builder, x: Value, axis: int) -> Value:
 
 def prefix_scan(b: Builder, x: Value, axis: int, combine: Callable[[Value, Value], Value]) -> Value:
     """Every prefix along the axis under an associative operation, in log2(length) rounds."""
-    length, reach = x.dim(axis), 1
-    while reach < length:
-        joined = combine(b.slice(x, axis, 0, length - reach), b.slice(x, axis, reach, length))
+    count, reach = x.dim(axis), 1
+    while reach < count:
+        joined = combine(b.slice(x, axis, 0, count - reach), b.slice(x, axis, reach, count))
         x = b.concat([b.slice(x, axis, 0, reach), joined], axis % x.rank)
         reach *= 2
     return x

@@ -10,7 +10,7 @@ from rocmfix.inputs.request import read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.passes.bound import interface
 from rocmfix.passes.bound.rewrite import bounded
-from tests.shared import text_model
+from tests.shared import reference, text_model
 
 _MOST_POINTS = 60
 
@@ -36,7 +36,11 @@ def ranged_model(inputs, body, constants, opset, dims):
 def bound(inputs, body, constants="", *, opset=18, max_length=None, **dims):
     proto, dims = ranged_model(inputs, body, constants, opset, dims)
     request = read_request(proto, Settings(dims=dims))
-    return proto, request, bounded(request.model, request.sizes.known, request.ranges, max_length, lambda _name: None)
+
+    def seen(name):
+        return reference().trace(request.model, request.sample(request.sizes.filled())).spec(name)
+
+    return proto, request, bounded(request.model, request.sizes.known, request.ranges, max_length, seen)
 
 
 def assert_bounds(inputs, body, constants="", *, values=None, **options):
@@ -60,6 +64,11 @@ def assert_bounds(inputs, body, constants="", *, values=None, **options):
         try:
             expected = original(feeds)
         except Exception:  # the original does not take these sizes
+            continue
+        made = dict(zip(model.outputs, expected, strict=False))
+        if any(
+            np.greater(made[name].shape, model.input_specs[past].dims).any() for name, past in rewritten.caches.items()
+        ):
             continue
         given = {name: array.copy() for name, array in interface.padded(model, feeds).items()}
         for name, array in feeds.items():

@@ -20,7 +20,7 @@ from tests.rules.drawing import (
     weights_for_products,
 )
 from tests.rules.harness import on_migraphx, rewritten, symptom
-from tests.shared import HAS_OLD_REFERENCE, Const, check, node_model, normal, reference
+from tests.shared import HAS_OLD_REFERENCE, Const, check, fix, node_model, normal, reference
 
 MICROSOFT = "com.microsoft"
 FLAG = st.integers(0, 1)
@@ -179,6 +179,23 @@ def test_multi_head_attention(form, unidirectional, data):
     assert_unfuses(vendor.fused_attention, "MultiHeadAttention", *inputs, **attributes)
 
 
+@given(st.sampled_from(["prompt", "step", "piece", "in place"]), FLAG, st.sampled_from([-1, 2]), st.data())
+def test_grouped_attention(form, do_rotary, window, data):
+    new, past, total, lengths = {
+        "prompt": (3, 0, 3, [3, 1]),
+        "step": (1, 3, 4, [4, 2]),
+        "piece": (2, 3, 5, [4]),
+        "in place": (1, 6, 4, [2, 4]),
+    }[form]
+    batch = len(lengths)
+    caches = [normal(batch, 1, past, 16, seed=seed) if past else None for seed in (1, 2)]
+    inputs = normal(batch, new, 64), None, None, *caches, np.int32(lengths) - 1, Const(total, np.int32)
+    tables = [weight(6, 8, seed=seed) if do_rotary else None for seed in (3, 4)]
+    attributes = {"num_heads": 2, "kv_num_heads": 1, "do_rotary": do_rotary, "local_window_size": window, "outputs": 3}
+    bias = maybe(data, normal(1, 2, new, total))
+    assert_unfuses(vendor.fused_attention, "GroupQueryAttention", *inputs, *tables, None, bias, **attributes)
+
+
 @given(st.sampled_from([(2, 3, 16), (2, 2, 3, 8)]), FLAG, st.booleans(), st.booleans())
 def test_rotary_embedding(shape, interleaved, is_partial, has_offset):
     positions = np.array([2]) if has_offset else integers(np.int64, 2, 3) % 6
@@ -232,6 +249,15 @@ def test_packed_matmul(bits, depth, zeros, data):
     inputs = normal(2, depth), Const(integers(np.uint8, 3, blocks, 2 * bits)), scales(3, blocks), zero, None
     attributes = {"K": depth, "N": 3, "bits": bits, "block_size": 16}
     assert_unfuses(vendor.quantized_product, "MatMulNBits", *inputs, maybe(data, weight(3)), **attributes)
+
+
+@pytest.mark.parametrize(("has_zeros", "has_bias"), [(True, False), (False, True), (True, True)])
+def test_four_bit_weights_stay_packed(has_zeros, has_bias, tmp_path):
+    inputs = [normal(2, 48), Const(integers(np.uint8, 3, 3, 8)), scales(3, 3)]
+    inputs += [Const(integers(np.uint8, 3, 2)) if has_zeros else None, None, weight(3) if has_bias else None]
+    proto, _ = node_model("MatMulNBits", *inputs, domain=MICROSOFT, K=48, N=3, bits=4, block_size=16, accuracy_level=4)
+    assert fix(proto, tmp_path / "fixed.onnx").verdict == "pass"
+    assert "MatMulNBits" in {node.op_type for node in load(tmp_path / "fixed.onnx").nodes}
 
 
 def quantized(dtype, *shape, seed=0):

@@ -20,7 +20,7 @@ from rocmfix.passes.bound.emitter import Emitter
 from rocmfix.passes.bound.padding import Padding
 from rocmfix.passes.bound.size import Domain, Size
 from rocmfix.passes.bound.tensor import Element, Node, Tensor
-from rocmfix.rules import Refusal, Value
+from rocmfix.rules import Refusal, Rewrite, Value
 from rocmfix.rules.general._function_body import expand_definition, inline_local, local_function
 from rocmfix.rules.site import GraphFacts
 from rocmfix.rules.structure._folding import run_node
@@ -79,21 +79,28 @@ class Bounder(Padding):
         finally:
             self.scope, self._done = outer
 
-    def expand(self, node: Node) -> Results:
-        """By the function that defines the operator."""
+    def expand(self, node: Node, formula: Rewrite | None = None) -> Results:
+        """By a rule's `formula`, or else by the function that defines the operator."""
         given = {name: each for name, each in zip(node.proto.input, node.inputs, strict=True) if each}
         shapes = {name: tuple(None if isinstance(n, Size) else n for n in x.sizes) for name, x in given.items()}
         inputs = {name: Spec(each.dtype, shapes[name]).value_info(name) for name, each in given.items()}
-        alone = self._model.derive(assemble(self._model, [node.proto], (), inputs.get), self.origins)
+        wanted = [onnx.ValueInfoProto(name=name) for name in node.proto.output if name]
+        alone = self._model.derive(assemble(self._model, [node.proto], wanted, inputs.get), self.origins)
         facts = GraphFacts(alone, infer.infer(alone))
         facts.fresh = self._fresh
         site = facts.site(0)
-        outputs = (inline_local if local_function(site) else expand_definition)(site, site.builder)
+        written = (formula or (inline_local if local_function(site) else expand_definition))(site, site.builder)
+        assert not isinstance(written, Mapping)
+        outputs = [written] if isinstance(written, Value) else written
+        if any(node.proto.output[len(outputs) :]):
+            raise Refusal(f"rocmfix does not write out its output '{node.proto.output[-1]}'")
         self.origins |= site.builder.origins
         self._credit(site.builder.nodes, node.proto)
         made = [onnx.ValueInfoProto(name=each.name) for each in outputs[: len(node.proto.output)] if each]
         self.b.imports |= site.builder.imports
-        results = iter(self.call(GraphProto(node=site.builder.nodes, output=made)))
+        results = iter(
+            self.call(GraphProto(node=site.builder.nodes, initializer=site.builder.initializers, output=made))
+        )
         return [next(results) if each else None for each in outputs[: len(node.proto.output)]]
 
     def copy(

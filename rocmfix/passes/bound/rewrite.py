@@ -129,8 +129,8 @@ def _padded_outputs(
         x = c.scope[name]
         with b.writing(name):
             if cache := caches.get(name):
-                x = Tensor.of(c.fit(x.value, c.scope[cache.input].value.shape), x.sizes)
-                c.overflows.append(b.less(x.value.dim(cache.axis), x.sizes[cache.axis]))
+                x = Tensor.of(c.fit(x.value, c.scope[cache.input].value.shape), x.sizes, zero_axis=x.zero_axis)
+                c.overflows.append(b.integer(size.less(x.value.dim(cache.axis), x.sizes[cache.axis])))
             elif name not in model.inputs:
                 x = c.tensor(x.value, x.sizes)
             results[name] = x.value if name in model.inputs else c.filled(x)
@@ -147,7 +147,7 @@ def _package_outputs(
     results, lengths = _padded_outputs(c, model, (name for name in model.outputs if name not in whole), caches)
     results = {name: c.at_true_size(name) if name in whole else results[name] for name in model.outputs}
     results |= {name: b.integer(length) for name, (length, _) in lengths.items()}
-    if not (signs := [*c.overflows, *_refused_sizes(c)]):
+    if not (signs := [*dict.fromkeys(c.overflows), *_refused_sizes(c)]):
         return results, None
     name = b.name("overflow")
     return results | {name: b.cast(functools.reduce(b.Or, signs), np.int32)}, name
@@ -161,7 +161,7 @@ def _refused_sizes(c: Bounder) -> list[Value]:
 def _outputs(c: Bounder, model: Model, caches: Mapping[str, _Cache]) -> dict[str, Value]:
     """The original's, and then their sizes, which are past the bound after an overflow."""
     b, (results, lengths) = c.b, _padded_outputs(c, model, model.outputs, caches)
-    signs = [*c.overflows, *(refused := _refused_sizes(c))]
+    signs = [*dict.fromkeys(c.overflows), *(refused := _refused_sizes(c))]
     if (c.limited or refused) and not lengths:
         if not (shaped := [name for name, each in results.items() if each.rank]):
             fault = "--max-length is too small" if c.limited else "the original does not run at the given sizes"

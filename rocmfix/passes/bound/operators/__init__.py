@@ -12,8 +12,12 @@ from rocmfix.passes.bound.operators import (
     resize,
     selection,
     suppression,
+    vendor,
     windows,
 )
 
-_FAMILIES = (branches, indexing, movement, pointwise, products, recurrent, reductions, reshape, resize, selection)
-HANDLERS = {name: handler for each in (*_FAMILIES, suppression, windows) for name, handler in each.HANDLERS.items()}
+_FAMILIES = (
+    branches, indexing, movement, pointwise, products, recurrent, reductions, reshape, resize, selection, suppression,
+    vendor, windows,
+)  # fmt: skip
+HANDLERS = {name: handler for each in _FAMILIES for name, handler in each.HANDLERS.items()}

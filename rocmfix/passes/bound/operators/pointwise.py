@@ -9,7 +9,6 @@ from rocmfix.passes.bound.tensor import Node, Tensor, objects
 
 _UNARY = UNARY | {"Bernoulli", "Dropout", "EyeLike", "RandomNormalLike", "RandomUniformLike", "Trilu"}
 """The added ones count places from the start of an axis, or draw for each place, so the padding is as harmless."""
-_VENDORS = ("BiasGelu", "FastGelu", "Gelu", "QuickGelu", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization")
 
 
 def shape(c: Bounder, node: Node) -> Results:
@@ -80,5 +79,4 @@ HANDLERS: dict[str, Handler] = {
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), quantizing),
     "DynamicQuantizeLinear": dynamic_quantizing,
     **dict.fromkeys(("Det", "GridSample"), by_row),
-    **{f"com.microsoft:{name}": by_row for name in (*_VENDORS, "MatMulNBits", "DynamicQuantizeMatMul")},
 }
