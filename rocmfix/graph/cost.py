@@ -54,15 +54,16 @@ def node_cost(model: Model, values: infer.Values, index: int) -> Cost:
     specs = {name: values.spec(name) for name in (*model.reads[index], *model.writes[index])}
     shapes = {name: [n if isinstance(n, int) else 1 for n in spec.shape or ()] for name, spec in specs.items() if spec}
     inputs = [shapes.get(name) or [1] for name in node.input] + [[1]] * 4
-    written = sum(math.prod(shapes.get(name, ())) for name in model.writes[index])
+    outputs = [shapes.get(name, []) for name in model.writes[index]]
+    written = sum(map(math.prod, outputs))
     read = written if node.op_type.startswith(("Gather", "Slice")) else max(map(math.prod, inputs))
-    heavy = _heavy_work(model, index, inputs, written)
+    heavy = _heavy_work(model, index, inputs, outputs)
     sure = all(spec is not None and spec.dims is not None for spec in specs.values())
     return heavy._replace(nodes=1, elements=read + written, operations=max(sum(heavy), written), unknowns=not sure)
 
 
-def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int) -> Cost:
-    node = model.nodes[index]
+def _heavy_work(model: Model, index: int, inputs: list[list[int]], outputs: list[list[int]]) -> Cost:
+    node, written = model.nodes[index], sum(map(math.prod, outputs))
     op_type, data = node.op_type, inputs[0]
     if op_type in CONVOLUTIONS:
         positions = math.prod(data) if op_type == "ConvTranspose" else written
@@ -71,6 +72,9 @@ def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int)
         return Cost(product=written * (data[0] if protos.attributes(node).get("transA") else data[-1]))
     if op_type in RECURRENT:
         return Cost(product=math.prod(data[:2]) * (math.prod(inputs[1]) + math.prod(inputs[2])), steps=max(data[:2]))
+    if op_type in ("GroupQueryAttention", "MultiHeadAttention"):
+        keys = _key_count([*outputs[1:2], inputs[1], data])
+        return Cost(product=2 * sum(map(math.prod, outputs[:1])) * keys)
     if "Attention" in op_type or op_type == "Einsum":
         return Cost(product=max(written, math.prod(data)) * 2 * max(max(shape) for shape in inputs))
     if op_type == "TopK":
@@ -84,6 +88,11 @@ def _heavy_work(model: Model, index: int, inputs: list[list[int]], written: int)
         taps = {"linear": 4, "bilinear": 4, "cubic": 16, "bicubic": 16}.get(str(protos.attributes(node).get("mode")), 1)
         return Cost(window=4 * written * taps)  # each tap also finds its place and its weight
     return Cost()
+
+
+def _key_count(shapes: list[list[int]]) -> int:
+    """From the first of these that holds keys, by heads or not."""
+    return next((shape[-2] for shape in shapes if len(shape) > 2), 1)
 
 
 def _control_flow(model: Model, values: infer.Values, index: int) -> Cost:

@@ -12,6 +12,7 @@ from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.memo import once_each
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds, Spec
+from rocmfix.graph.vendor_shapes import use_look_alikes
 
 _SMALL_BYTES = 4096
 _COMPLAINT = re.compile(r"\(op_type:[^,\n]*, node name: (.*?)\): (?:\[\w+\] )?(?!.*\(op_type:)(.*)")
@@ -116,13 +117,15 @@ def _inferred(model: Model) -> _Inferred:
 
 
 def _infer(bare: bytes) -> _Inferred:
-    graph, complaints = ModelProto.FromString(bare).graph, {}
+    proto = ModelProto.FromString(bare)
+    use_look_alikes(proto.graph)
+    graph, standard, complaints = proto.graph, proto.SerializeToString(), {}
     try:
-        graph = onnx.shape_inference.infer_shapes(bare, check_type=True, strict_mode=True, data_prop=True).graph
+        graph = onnx.shape_inference.infer_shapes(standard, check_type=True, strict_mode=True, data_prop=True).graph
     except INFERENCE_ERRORS as error:
         complaints = {name: text.strip() for name, text in _COMPLAINT.findall(str(error))}
         with contextlib.suppress(*INFERENCE_ERRORS):
-            graph = onnx.shape_inference.infer_shapes(bare, data_prop=True).graph
+            graph = onnx.shape_inference.infer_shapes(standard, data_prop=True).graph
     return bare, {value.name: value.type for value in (*graph.input, *graph.value_info)}, complaints, {}
 
 

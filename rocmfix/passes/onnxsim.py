@@ -113,9 +113,8 @@ def _with_hidden_weights(model: Model) -> tuple[ModelProto, list[TensorProto]]:
 def _is_of_no_use(model: Model, weight: str) -> bool:
     """Nothing is folded into an embedding table, or into a matrix that run-time values are multiplied by."""
     users = model.consumers.get(weight, ())
-    return all(
-        model.nodes[n].op_type in ("Gather", "MatMul") and model.constants.isdisjoint(model.writes[n]) for n in users
-    )
+    plain = ("Gather", "MatMul", "MatMulNBits")
+    return all(model.nodes[n].op_type in plain and model.constants.isdisjoint(model.writes[n]) for n in users)
 
 
 def _restore_interface(result: ModelProto, source: ModelProto) -> None:
