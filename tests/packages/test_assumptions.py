@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rocmfix
-from tests.packages.support import deployed, host_causes, shares, weighted
+from tests.packages.support import deployed, host_causes, manifest, shares, weighted
 from tests.shared import normal, text_model
 
 GPU = {"arch": "gfx90a"}
@@ -53,6 +53,18 @@ def test_a_bad_index_or_divisor_is_refused_as_onnx_runtime_does(body, good, bad,
     assert shares(model, tmp_path / "p", {"i": np.int64(good)}, **ON_GPU) == [1]
     with rocmfix.load(tmp_path / "p", **ON_GPU) as session, pytest.raises(rocmfix.InputError):
         session.run(None, {"i": np.int64(bad)})
+
+
+def test_indices_share_one_flag_that_each_of_them_raises(tmp_path):
+    model = weighted("""g (float[2] x, float[2] z) => (y) {
+        i = Cast <to = 6> (x)  a = Gather(w1, i)  j = Cast <to = 6> (z)  b = Gather(w2, j)  y = Add(a, b) }""")
+    good, bad = np.float32([3, 31]), np.float32([3, 32])
+    deployed(model, tmp_path / "p", inputs={"x": good, "z": good})
+    assert len(manifest(tmp_path / "p")["profiles"][0]["overflows"]) == 1
+    assert shares(model, tmp_path / "p", {"x": good, "z": good[::-1]}) == [1]
+    for feeds in ({"x": bad, "z": good}, {"x": good, "z": bad}):
+        with rocmfix.load(tmp_path / "p", target="ref") as session, pytest.raises(rocmfix.InputError):
+            session.run(None, feeds)
 
 
 def test_a_stated_range_is_tested(tmp_path):

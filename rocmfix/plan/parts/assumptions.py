@@ -3,7 +3,7 @@
 An input is tested by the runner. A tensor inside a program gets a few nodes that raise a flag among its outputs.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,8 +67,7 @@ def guarded(draft: Draft, trace: Trace, original: Model) -> Guarded:
     guards = _Guards(facts)
     for demand in unproven(facts) if doubts else ():
         guards.add_range(demand)
-    for site in _unproven_indices(facts):
-        guards.add_index(site)
+    guards.add_indices(list(_unproven_indices(facts)))
     for site in _unproven_divisors(facts):
         guards.add_divisor(site)
     doubles = {name: _FLOAT32 for name, spec in original.input_specs.items() if spec.dtype == np.float64}
@@ -144,28 +143,32 @@ class _Guards:
         is_watched = maker is not None and maker.op_type in MOVES and (maker.node.input[0], allowed) in self._watched
         self._watched.add((demand.tensor, allowed))
         if _has_fixed_size(value) and not is_watched:
-            reason = f"'{demand.tensor}' holds integers that are too large for a GPU"
-            self._clamped(site, value, np.array([allowed.low * _MARGIN]), np.array([allowed.high * _MARGIN]), reason)
+            _, flag = _clamped(site, value, np.array([allowed.low * _MARGIN]), np.array([allowed.high * _MARGIN]))
+            self._add_flag(site, flag, f"'{demand.tensor}' holds integers that are too large for a GPU")
 
-    def add_index(self, site: Site) -> None:
-        """The flag comes too late to keep the node from reading past its table, so the index is clamped too."""
-        sizes, indices = np.array(indexed_sizes(self._facts, site.node)), site.input(1)
-        reason = f"'{indices.name}' holds an index that is out of range"
-        if sizes.max() > IN_FLOAT32.high:
-            self._clamped(site, indices, -sizes * _MARGIN, sizes * _MARGIN, reason)
-            return
-        b = site.builder
-        safe = self._clamped(site, indices, -sizes, sizes - 1, reason)
-        self._proto.graph.node[site.index].input[1] = b.cast(
-            safe if indices.shape else b.reshape(safe, ()), indices.dtype
-        ).name
-        self._keep(site)
+    def add_indices(self, sites: Sequence[Site]) -> None:
+        """A clamped index does no harm, so its flag can wait. They share one, since each output costs a copy."""
+        shared, names = None, list[str]()
+        for site in sites:
+            sizes, indices, b = np.array(indexed_sizes(self._facts, site.node)), site.input(1), site.builder
+            if sizes.max() > IN_FLOAT32.high:
+                _, flag = _clamped(site, indices, -sizes * _MARGIN, sizes * _MARGIN)
+                self._add_flag(site, flag, _bad_index([indices.name]))
+                continue
+            safe, flag = _clamped(site, indices, -sizes, sizes - 1)
+            safe = b.cast(safe if indices.shape else b.reshape(safe, ()), indices.dtype)
+            self._proto.graph.node[site.index].input[1] = safe.name
+            shared = flag if shared is None else b.Max(flag, shared)
+            names.append(indices.name)
+            self._keep(site)
+        if shared is not None:
+            self._add_flag(sites[-1], shared, _bad_index(names))
 
     def add_divisor(self, site: Site) -> None:
         """A division of integers by zero can trap, so 1 takes the place of the zeros."""
         b, divisor = site.builder, site.input(1)
         is_zero = b.Relu(1 - b.Abs(b.cast(divisor, np.float32)))
-        self._raise_flag(site, is_zero, f"the divisor '{divisor.name}' holds a zero")
+        self._add_flag(site, _largest(site, is_zero), f"the divisor '{divisor.name}' holds a zero")
         self._proto.graph.node[site.index].input[1] = b.Where(b.Greater(is_zero, 0), 1, divisor).name
         self._keep(site)
 
@@ -177,18 +180,7 @@ class _Guards:
         edit.prune(self._proto.graph)
         return self._facts.model.derive(self._proto, self._origins)
 
-    def _clamped(self, site: Site, value: Value, low: np.ndarray, high: np.ndarray, reason: str) -> Value:
-        """As float32, with the limits along the last axis. The flag says whether that changed anything."""
-        b = site.builder
-        # No Reshape comes between these nodes, since MIGraphX's optimizer can fail to move one.
-        floats = b.cast(value, np.float32)
-        clamped = b.Min(b.Max(floats, low), high)
-        self._raise_flag(site, b.Abs(floats - clamped), reason)
-        return clamped
-
-    def _raise_flag(self, site: Site, excess: Value, reason: str) -> None:
-        b = site.builder
-        flag = b.Reshape(b.ReduceMax(excess) if excess.shape else excess, [1])
+    def _add_flag(self, site: Site, flag: Value, reason: str) -> None:
         self._proto.graph.output.append(Spec(np.dtype(np.float32), (1,)).value_info(flag.name))
         self.flags[flag.name] = reason
         self._keep(site)
@@ -199,3 +191,23 @@ class _Guards:
         self._proto.graph.node.extend(b.nodes)
         self._proto.graph.initializer.extend(b.initializers)
         b.nodes, b.initializers = [], []
+
+
+def _clamped(site: Site, value: Value, low: np.ndarray, high: np.ndarray) -> tuple[Value, Value]:
+    """As float32, with the limits along the last axis, and a flag that says whether that changed anything."""
+    b = site.builder
+    # No Reshape comes between these nodes, since MIGraphX's optimizer can fail to move one.
+    floats = b.cast(value, np.float32)
+    clamped = b.Min(b.Max(floats, low), high)
+    return clamped, _largest(site, b.Abs(floats - clamped))
+
+
+def _largest(site: Site, excess: Value) -> Value:
+    b = site.builder
+    return b.Reshape(b.ReduceMax(excess) if excess.shape else excess, [1])
+
+
+def _bad_index(names: Sequence[str]) -> str:
+    first, *others = dict.fromkeys(names)
+    where = f"'{first}' or a later index tensor" if others else f"'{first}'"
+    return f"{where} holds an index that is out of range"
