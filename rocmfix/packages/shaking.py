@@ -19,6 +19,8 @@ _SINGLE = np.dtype(np.float32)
 _QUANTIZES = re.compile("^(Dynamic)?QuantizeLinear$|^QLinear|^QGemm$")
 _LEVEL_NOISE = 4 / 3
 """Cut to a whole number, a draw up to this size moves a quarter of the values by one level."""
+_LARGE_ELEMENTS, _POOL_STARTS = 1 << 15, 1 << 18
+_OPSET_WITH_RUN_TIME_SLICES = 10
 
 
 def shaken(trace: Trace, seed: int) -> Model:
@@ -38,6 +40,7 @@ class _Shaker:
     def __init__(self, trace: Trace, seed: int) -> None:
         self._trace, self._rng, self._reverses = trace, np.random.default_rng(seed), seed == 0
         self._fresh = edit.Namer.for_graph(trace.model.proto.graph)
+        self._pools: dict[float, str] = {}
         self.nodes: list[NodeProto] = []
 
     def add(self, original: NodeProto) -> None:
@@ -60,8 +63,8 @@ class _Shaker:
         """Whole numbers stay, since they are often sizes or positions, and every runtime gets those exactly."""
         wide = np.dtype(np.float64 if spec.dtype == np.float64 else np.float32)
         x, single = self._cast(name, spec.dtype, wide), self._cast(name, spec.dtype, _SINGLE)
-        has_fraction = self._is_less(self._op("Floor", single), single)
-        noise = self._op("Mul", self._noise(single, _RELATIVE_NOISE[spec.dtype.name]), has_fraction)
+        has_fraction = self._is_less(single, self._op("Ceil", single))
+        noise = self._op("Mul", self._noise(single, spec, _RELATIVE_NOISE[spec.dtype.name]), has_fraction)
         moved = self._op("Mul", x, self._op("Exp", self._cast(noise, _SINGLE, wide)))
         return self._cast(moved, wide, spec.dtype)
 
@@ -73,7 +76,7 @@ class _Shaker:
         x, ends = self._op("Cast", name, to=TensorProto.FLOAT), np.iinfo(spec.dtype)
         low, high = (self._constant(np.array(each, np.float32)) for each in (ends.min, ends.max))
         is_inside = self._op("Mul", self._is_less(low, x), self._is_less(x, high))
-        levels = self._op("Cast", self._noise(x, _LEVEL_NOISE), to=TensorProto.INT32)
+        levels = self._op("Cast", self._noise(x, spec, _LEVEL_NOISE), to=TensorProto.INT32)
         moved = self._op("Add", x, self._op("Mul", self._op("Cast", levels, to=TensorProto.FLOAT), is_inside))
         return self._op("Cast", moved, to=helper.np_dtype_to_tensor_dtype(spec.dtype))
 
@@ -115,8 +118,20 @@ class _Shaker:
         node.output[position] = self._fresh("unshaken")
         return str(node.output[position])
 
-    def _noise(self, like: str, size: float) -> str:
-        return self._op("RandomUniformLike", like, low=-size, high=size, seed=float(self._rng.integers(1, 1 << 23)))
+    def _noise(self, like: str, spec: Spec, size: float) -> str:
+        """A draw takes longer than most operators, so each large tensor takes another stretch of one long draw."""
+        if spec.size < _LARGE_ELEMENTS or self._trace.model.opsets.get("", 0) < _OPSET_WITH_RUN_TIME_SLICES:
+            return self._op("RandomUniformLike", like, **self._draw(size))
+        if size not in self._pools:
+            specs = map(self._trace.spec, self._trace.model.producer.keys() - self._trace.model.constants)
+            length = max(each.size for each in specs if each) + 2 * _POOL_STARTS
+            self._pools[size] = self._op("RandomUniform", shape=[length], **self._draw(size))
+        start = self._constant(self._rng.integers(_POOL_STARTS, size=1))
+        stretch = self._op("Slice", self._pools[size], start, self._op("Add", start, self._op("Size", like)))
+        return self._op("Reshape", stretch, self._op("Shape", like))
+
+    def _draw(self, size: float) -> dict[str, Any]:
+        return {"low": -size, "high": size, "seed": float(self._rng.integers(1, 1 << 23))}
 
     def _is_less(self, left: str, right: str) -> str:
         return self._op("Cast", self._op("Less", left, right), to=TensorProto.FLOAT)

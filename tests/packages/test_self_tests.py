@@ -12,7 +12,7 @@ from onnx import numpy_helper
 import rocmfix
 from rocmfix.compare.comparator import Comparator
 from rocmfix.graph.load import load
-from rocmfix.packages import excuses, self_tests
+from rocmfix.packages import excuses, self_tests, shaking
 from rocmfix.packages.runner.self_test import read_self_test
 from tests import shared
 from tests.packages.support import DENSE, deploy, deployed, manifest, shares, weighted, with_changed_program
@@ -127,6 +127,16 @@ def test_ties_in_another_order_are_right_and_nothing_else_is():
         spoilt[0, place] = index
         assert not excuses.is_right(comparator, [spoilt, picked])
     assert not excuses.is_right(comparator, [places, picked * 1.1])
+
+
+@pytest.mark.parametrize("opset", [9, 17])
+def test_large_tensors_get_noise_of_their_own(opset, reference):
+    model = shared.text_model("g (float[200,200] x) => (a, b) { a = Sqrt(x)  b = Sqrt(x) }", opset)
+    feeds = {"x": np.full((200, 200), 2, np.float32)}
+    trace = reference.trace(load(model), feeds)
+    outputs = [each for seed in (0, 1) for each in reference.run(shaking.shaken(trace, seed), feeds)]
+    noise = np.array([each.ravel() / np.sqrt(2) - 1 for each in outputs]) * 2**16
+    np.testing.assert_allclose(np.cov(noise), np.eye(4) / 3, atol=0.01)
 
 
 def test_a_top_k_elsewhere_excuses_nothing(tmp_path, monkeypatch):
