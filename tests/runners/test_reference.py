@@ -24,3 +24,13 @@ def test_traces_share_their_room_and_still_give_every_tensor(reference, monkeypa
         for value, trace in traces.items():
             assert np.array_equal(trace.array(f"t{step}"), np.full(size, value * (step + 1)))
             assert sum(size for _, size in kept._entries.values()) <= 5 << 17
+
+
+def test_a_walk_through_a_large_trace_runs_each_node_once(reference, monkeypatch):
+    size, nodes_run, run = 1 << 15, [], reference.run
+    monkeypatch.setattr(reference, "run", lambda model, feeds: nodes_run.extend(model.nodes) or run(model, feeds))
+    layers = " ".join(f"b{n} = Abs(t{n})  t{n + 1} = Add(t{n}, b{n})" for n in range(6))
+    model = load(shared.text_model(f"g (float[{size}] t0) => (float[{size}] t6) {{ {layers} }}"))
+    trace = reference.trace(model, {"t0": np.ones(size, np.float32)}, keep_large=False)
+    assert [trace.array(f"b{n}")[-1] for n in range(6)] == [1, 2, 4, 8, 16, 32]
+    assert len(nodes_run) == 11

@@ -140,24 +140,38 @@ class Trace:
         return self.arrays(piece.inputs)
 
     def _large(self, name: str) -> Array | None:
-        """One run gets the first of them, because a search that asks for one will ask for others."""
-        kept = self.reference.large_tensors
-        if self._keep_bytes and not self.model.is_random:
-            arrays, self._keep_bytes = self._evaluate(self._keep_bytes).arrays, 0
-            for each in (each for each in arrays if each not in self.evaluation.arrays):
-                kept.put((self._key, each), arrays[each], shelf.burden([arrays[each].nbytes]))
-        return kept.get((self._key, name)) if self._is_kept(name) else self._recompute(name)
+        """Where all fit, one run gets them, because a search that asks for one will ask for others."""
+        if not self._is_kept(name):
+            keep_bytes, self._keep_bytes = self._keep_bytes, 0
+            if not self.model.is_random and self._large_bytes() <= keep_bytes:
+                self._keep(self._evaluate(keep_bytes).arrays)
+        return self.reference.large_tensors.get((self._key, name)) if self._is_kept(name) else self._recompute(name)
+
+    def _large_bytes(self) -> int:
+        specs, known = self.evaluation.specs, self.evaluation.arrays
+        return sum(spec.size * spec.dtype.itemsize for name, spec in specs.items() if name not in known)
 
     def _is_kept(self, name: str) -> bool:
         return name in self.evaluation.arrays or (self._key, name) in self.reference.large_tensors
 
+    def _keep(self, arrays: Feeds) -> None:
+        for name, array in arrays.items():
+            if name not in self.evaluation.arrays:
+                self.reference.large_tensors.put((self._key, name), array, shelf.burden([array.nbytes]))
+
     def _recompute(self, name: str) -> Array | None:
-        model = self.model
+        """It also keeps what later nodes read of this work, so that a walk through the model costs one run in all."""
+        model, specs = self.model, self.evaluation.specs
         done = {index for index, writes in enumerate(model.writes) if all(map(self._is_kept, writes))}
-        piece = cut(model, self, model.ancestors([model.producer[name]], done), [name], constants=())
+        nodes = model.ancestors([model.producer[name]], done)
+        passed = done.union(nodes)
+        made = (each for index in nodes for each in model.writes[index] if each in specs and each != name)
+        ahead = [each for each in made if not passed.issuperset(model.consumers.get(each, ()))]
+        piece = cut(model, self, nodes, [*ahead, name], constants=())
         try:
-            value: Array = self.reference.run(piece, self.feeds_for(piece) or {})[0]
+            arrays = dict(zip(piece.outputs, self.reference.run(piece, self.feeds_for(piece) or {}), strict=True))
         except CannotRun:
             return None
-        self.reference.large_tensors.put((self._key, name), value, shelf.burden([value.nbytes]))
+        self._keep(arrays)
+        value: Array = arrays[name]
         return value
