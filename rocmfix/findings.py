@@ -180,7 +180,7 @@ class Float32Node:
 
 @dataclass(frozen=True, kw_only=True)
 class HalfPrecision:
-    """What `--fp16` made. The errors are against the original, on the sample."""
+    """What `--fp16` made. The errors are against the original: on the sample, or in any run of a package."""
 
     share: float
     """The part of the arithmetic that is done in float16, from 0 to 1."""

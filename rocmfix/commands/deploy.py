@@ -40,7 +40,7 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
         plans = []
         for number, profile in enumerate(complete.each_profile(), 1):
             with context.working_on("profile", number, len(complete.profiles)):
-                plans.append(plan(context, profile, _POLICY))
+                plans.append(plan(context, profile, replace(_POLICY, fp16=options.fp16)))
             if not plans[-1].parts:
                 return _unwritten(plans[-1].draft.recording(changes=()), context)
         draft = _with_records(draft, plans)

@@ -93,7 +93,7 @@ class FixOptions(RewriteOptions, PrecisionOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeployOptions(RewriteOptions):
+class DeployOptions(RewriteOptions, PrecisionOptions):
     pass
 
 

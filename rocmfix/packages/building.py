@@ -10,8 +10,10 @@ from rocmfix.findings import Stage
 from rocmfix.graph.model import Model
 from rocmfix.packages import folder
 from rocmfix.packages.contents import program_file, write_contents
+from rocmfix.packages.half_precision import Inaccurate, with_figures, with_more_float32
 from rocmfix.packages.verifying import Untestable, Verifier
 from rocmfix.passes.draft import Draft, Refused, since
+from rocmfix.passes.half.stage import finding, kept_in_float32
 from rocmfix.passes.verify import departure
 from rocmfix.plan.parts.refusals import Reason
 from rocmfix.plan.result import Plan
@@ -44,12 +46,19 @@ def build_package(
     except Untestable as program:
         plans = [_with_on_host(number, each, program.file) for number, each in enumerate(plans)]
         return build_package(context, draft, original, plans, output, force=force)
+    except Inaccurate as reason:
+        if (wider := with_more_float32(plans, reason.profile)) is None:
+            raise Refused(finding("The package cannot be made right in half precision", f"{reason}.")) from None
+        draft = draft.adding(findings=[kept_in_float32(f"With that part in float16, {reason}.")])
+        return build_package(context, draft, original, wider, output, force=force)
     except Differs as reason:
         headline = "The package does not give the original's numbers"
         raise Refused(departure(headline, f"Each part held on its own, but {reason}.")) from None
     draft = draft.adding(
         Stage(name="verify", status="passed", seconds=since(start)), notes=dict.fromkeys(verifier.notes)
     )
+    if plans[0].policy.fp16:
+        draft = with_figures(draft, plans, verifier.deviations)
     return Built(draft.recording(max_abs_difference=verifier.largest), plans, verifier.compared)
 
 

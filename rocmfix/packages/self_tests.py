@@ -16,6 +16,7 @@ from rocmfix.inputs import samples
 from rocmfix.packages import leeway
 from rocmfix.packages.runner.self_test import InputRecipe, SelfTest
 from rocmfix.passes.bound.interface import size_name
+from rocmfix.passes.half.accuracy import HalfTolerance
 from rocmfix.plan.result import Plan
 from rocmfix.runners.reference.reference import CannotRun
 
@@ -136,7 +137,10 @@ class SelfTests:
         count = max(_TESTED_VALUES // max(large, 1), _LEAST_TESTED_VALUES)
         tested = {name: (output, _places(output, count)) for name, output in outputs.items() if output.size}
         moved = leeway.movements(self._context.reference, model, untested.feeds(), tested, _VARIANTS)
-        return SelfTest(untested.inputs, {name: each.bands(self._context.tolerance) for name, each in moved.items()})
+        tolerance = self._context.tolerance
+        if any(part.half and part.model is model for part in self._plan.parts):
+            tolerance = HalfTolerance(tolerance.rtol, tolerance.atol)
+        return SelfTest(untested.inputs, {name: each.bands(tolerance) for name, each in moved.items()})
 
 
 def _is_within(array: Array, low: float, high: float) -> bool:

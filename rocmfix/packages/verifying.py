@@ -18,8 +18,10 @@ from rocmfix.graph.randomness import steady
 from rocmfix.graph.tensors import Feeds
 from rocmfix.packages import excuses
 from rocmfix.packages.contents import add_self_test, program_file
+from rocmfix.packages.half_precision import accurate
 from rocmfix.packages.self_tests import ProposedTest, SelfTests
 from rocmfix.packages.trial import Compiled, FailedProgram, ProfileRun, Way
+from rocmfix.passes.half.accuracy import Deviation
 from rocmfix.plan.result import Plan
 from rocmfix.runners.migraphx import switches
 from rocmfix.runners.migraphx.job import CompileOptions
@@ -45,7 +47,7 @@ class _Failed(Differs):
 
 
 class Verifier:
-    """Raises Differs, Untestable, and UnavailableError where there can be no verdict."""
+    """Raises Differs, Inaccurate, Untestable, and UnavailableError where there can be no verdict."""
 
     def __init__(self, context: Context, folder: Path) -> None:
         assert context.engine
@@ -59,6 +61,8 @@ class Verifier:
         self.compared = 0
         """The number of inputs on which the programs gave the original's outputs."""
         self.notes: list[str] = []
+        self.deviations: list[Deviation] = []
+        """Of the runs on MIGraphX, for the profiles that `--fp16` has converted."""
 
     @property
     def largest(self) -> float | None:
@@ -130,6 +134,8 @@ class Verifier:
         if (baseline := self._baseline(plan, samples)) is None:
             return 0
         runs = self._run_profile(number, baseline.samples, way)
+        if any(part.half for part in plan.parts):
+            return self._compare_halved(number, plan, runs, way)
 
         def judge(sample: Sample, comparator: Comparator, outputs: Sequence[Any]) -> Comparison | None:
             if runs[sample].outputs is None:
@@ -150,6 +156,14 @@ class Verifier:
 
         baseline.verify([run.outputs or () for run in runs.values()], judge)
         return sum(run.outputs is not None for run in runs.values())
+
+    def _compare_halved(self, number: int, plan: Plan, runs: dict[Sample, ProfileRun], way: Way) -> int:
+        served = {sample: run.outputs for sample, run in runs.items() if run.outputs is not None}
+        deviations = accurate(self._context, number, plan, served)
+        if way == "tested":
+            self.deviations += deviations
+            self._gaps += [each.largest for each in deviations]
+        return len(served)
 
     def _run_profile(self, number: int, samples: Sequence[Sample], way: Way) -> dict[Sample, ProfileRun]:
         runs = {}

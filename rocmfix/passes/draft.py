@@ -66,6 +66,8 @@ class Draft:
     request: Request
     model: Model
     record: Record = Record()
+    caches: Mapping[str, str] = field(default_factory=dict)
+    """For `--fp16`: each output that is fed back, with its input."""
     samples: Samples | None = None
     """None until the input sizes are written into the model."""
     baseline: Baseline | None = None

@@ -15,7 +15,8 @@ from rocmfix.passes.bound.passes import bound
 from rocmfix.passes.doubles import require_float32_to_serve
 from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.half.halve import halve_examined, widen
-from rocmfix.passes.half.stage import require_float_values, skipped
+from rocmfix.passes.half.stage import skipped
+from rocmfix.passes.half.values import require_float_values, with_own_caches
 from rocmfix.passes.half.whole import check_half
 from rocmfix.passes.keep_outputs import drop_unread_inputs, keep_outputs
 from rocmfix.passes.normalise import normalise
@@ -57,8 +58,6 @@ def plan(context: Context, request: Request, policy: Policy) -> Plan:
 
 def _prepare(done: Plan, _context: Context) -> Plan:
     draft = at_full_accuracy(keep_outputs(sizes.pin(done.draft, done.policy.pin)))
-    if done.policy.fp16:
-        require_float_values(draft)
     return replace(done, request=draft.request, draft=draft)
 
 
@@ -66,6 +65,17 @@ def _bound(done: Plan, context: Context) -> Plan:
     if not done.request.is_bounding:
         return done
     draft, bounded = bound(done.draft, context)
+    return replace(done, draft=draft, bounded=bounded)
+
+
+def _real_values(done: Plan, context: Context) -> Plan:
+    """It follows bounding, which finds the caches."""
+    if not done.policy.fp16:
+        return done
+    require_float_values(done.request, done.bounded.rewritten.caches.values() if done.bounded else ())
+    if not done.bounded:
+        return done
+    draft, bounded = with_own_caches(done.draft, done.bounded, done.request, context)
     return replace(done, draft=draft, bounded=bounded)
 
 
@@ -118,8 +128,8 @@ def _examine_static(done: Plan, context: Context) -> Plan:
 
 
 STEPS: dict[Goal, tuple[Step, ...]] = {
-    Goal.AS_IT_IS: (_prepare, _bound, _examine_as_it_is),
-    Goal.STATIC: (_prepare, _bound, _freeze, _examine_static),
-    Goal.REPAIRED: (_prepare, _bound, _freeze, _prove, _repair),
-    Goal.PACKAGE: (_prepare, hosting.bound_what_can_be, _freeze, hosting.guard, hosting.partition),
+    Goal.AS_IT_IS: (_prepare, _bound, _real_values, _examine_as_it_is),
+    Goal.STATIC: (_prepare, _bound, _real_values, _freeze, _examine_static),
+    Goal.REPAIRED: (_prepare, _bound, _real_values, _freeze, _prove, _repair),
+    Goal.PACKAGE: (_prepare, hosting.bound_what_can_be, _real_values, _freeze, hosting.guard, hosting.partition),
 }

@@ -4,7 +4,7 @@ from rocmfix.context import Context
 from rocmfix.passes.branches import inline_branches
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.functions import inline_functions
-from rocmfix.passes.half.halve import halve
+from rocmfix.passes.half.halve import halve_at_once, halve_repaired
 from rocmfix.passes.output_shapes import flag_open_outputs
 from rocmfix.passes.plain_outputs import copy_strided_outputs, require_plain_outputs
 from rocmfix.passes.repair.passes import explain_refusals, repair
@@ -24,12 +24,15 @@ def simplified(draft: Draft, context: Context, policy: Policy) -> Draft:
 
 def repaired(draft: Draft, context: Context, policy: Policy) -> Draft:
     """In the policy's precision, and diagnosed. What has no repair is left as findings."""
-
-    def in_float32(draft: Draft) -> Draft:
-        return verify(repair(draft, context, allow_approximate=policy.allow_approximate), context)
-
     context.settings.progress("looking for known faults")
     draft = copy_strided_outputs(draft, context)
-    draft = halve(draft, context, in_float32) if policy.fp16 else in_float32(draft)
+    if policy.fp16 and (halved := halve_at_once(draft, context)):
+        return concluded(halved, context)
+    draft = verify(repair(draft, context, allow_approximate=policy.allow_approximate), context)
+    return concluded(halve_repaired(draft, context) if policy.fp16 else draft, context)
+
+
+def concluded(draft: Draft, context: Context) -> Draft:
+    """With all that the diagnosis of its last form has found."""
     draft = require_plain_outputs(diagnose(draft, context, "cheap"), context)
     return flag_open_outputs(explain_refusals(draft))

@@ -143,7 +143,7 @@ def half_precision_lines(report: Report) -> list[str]:
         names = some_of([f"{operator(each.node)} {node_name(each.node)}" for each in rest])
         also = f" Also {names}." if rest else ""
         lines.append(f"float32 ({reason}): {node_label(first.node, report.model)}: {first.detail}.{also}")
-    if half.float32_nodes:
+    if half.float32_nodes and not report.profiles:
         lines.append("Compile the model as it is. MIGraphX's own --fp16 would convert these nodes too.")
     return lines
 

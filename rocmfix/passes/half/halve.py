@@ -1,7 +1,7 @@
 """The precision step: the model is to run in float16, and keeps float32 where it must."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rocmfix.context import Context
@@ -48,26 +48,25 @@ def widen(draft: Draft, context: Context) -> Draft:
     return replace(draft, model=widened).adding(notes=[note])
 
 
-def halve(draft: Draft, context: Context, prove: Callable[[Draft], Draft]) -> Draft:
-    """`prove` repairs and verifies a float32 model."""
-    halving = None
+def halve_at_once(draft: Draft, context: Context) -> Draft | None:
+    """None for a model that may have a fault in float32 too. That is repaired there, where the tolerance is tight."""
     if context.engine and draft.baseline and _one_run_can_prove(draft, context):
-        halving = _Halving(draft, context)
-        if done := halving.at_once():
-            return done
-    # A fault that float32 has too is repaired there, where the tolerance is tight.
-    proved = prove(draft)
-    is_proved = proved.repairs and proved.repairs.is_clean and proved.is_sound
-    if not is_proved or not proved.diagnosis or proved.diagnosis.unfinished:
-        return skipped(proved, "the model is not proved in float32")
-    return (halving if halving and proved.model is draft.model else _Halving(proved, context)).after(proved)
+        return _Halving(draft, context).at_once()
+    return None
+
+
+def halve_repaired(draft: Draft, context: Context) -> Draft:
+    is_proved = draft.repairs and draft.repairs.is_clean and draft.is_sound
+    if not is_proved or not draft.diagnosis or draft.diagnosis.unfinished:
+        return skipped(draft, "the model is not proved in float32")
+    return halve_examined(draft, context)
 
 
 def halve_examined(draft: Draft, context: Context) -> Draft:
     """For a float32 model in which no fault was found."""
     if draft.baseline is None:
         return skipped(draft, "the reference cannot run the model")
-    return _Halving(draft, context).after(draft)
+    return _Halving(draft, context).after_float32()
 
 
 def _one_run_can_prove(draft: Draft, context: Context) -> bool:
@@ -99,11 +98,11 @@ class _Halving:
         assert draft.baseline
         self._draft, self._context, self._start = draft, context, time.perf_counter()
         resized = [Sample("at another size", feeds, is_extreme=True) for feeds in draft.inputs.resized or ()]
-        tried = [*samples_for(context.reference.trace(draft.model, draft.sample), draft.inputs.true_sizes), *resized]
+        tried = [*samples_for(draft.model, draft.inputs), *resized]
         self._original = Accuracy(context.reference, draft.baseline.comparators[0].model, tried, context.tolerance)
         self._samples = [each for each in self._original.samples if each not in resized]
         """Those that the target can run."""
-        self._precisions = Precisions(draft.model, self._original.samples, context)
+        self._precisions = Precisions(draft.model, self._original.samples, context, draft.caches)
         self._first = self._run(self._precisions.converted())
 
     @property
@@ -122,9 +121,10 @@ class _Halving:
         passed = (Stage(name=name, status="passed") for name in ("repair", "verify"))
         return self._accepted(replace(self._draft, diagnosis=diagnosis, repairs=Repairs()).adding_missing(*passed), run)
 
-    def after(self, proved: Draft) -> Draft:
+    def after_float32(self) -> Draft:
         """The model is right on the target in float32, so float32 is a remedy for whatever is wrong now."""
-        precisions, run, limit = self._precisions, self._first, self._limit(proved)
+        proved, precisions, run = self._draft, self._precisions, self._first
+        limit = self._limit(proved)
         if limit > 1:
             note = "The float32 model already departs from the original on this target. That much more was allowed."
             proved = proved.adding(notes=[note])

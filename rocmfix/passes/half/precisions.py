@@ -1,7 +1,7 @@
 """Chooses the nodes that stay in float32, on the reference alone."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rocmfix.context import Context
 from rocmfix.findings import Float32Node, NodeRef
@@ -30,7 +30,7 @@ _JOINED = Float32Need("region", "its neighbours are in float32, so this saves ca
 class Precisions:
     """The precision of each node of one float32 model."""
 
-    def __init__(self, model: Model, samples: Sequence[Sample], context: Context) -> None:
+    def __init__(self, model: Model, samples: Sequence[Sample], context: Context, caches: Mapping[str, str]) -> None:
         context.settings.progress("choosing the nodes that need float32")
         self._emulation = emulation = Emulation(model, samples, context)
         self._survey, self.converter = emulation.survey, emulation.converter
@@ -42,6 +42,7 @@ class Precisions:
             [
                 *ranges.quantized_products(converter),
                 *ranges.exact_repairs(converter),
+                *ranges.fed_back(converter, caches),
                 *ranges.masks(converter),
                 *ranges.overflows(converter, peaks, spares=True),
                 *ranges.underflows(converter),

@@ -160,6 +160,20 @@ def _with_sources(pending: list[NodeProto], counted: Mapping[str, NodeProto]) ->
             yield node.name, Float32Need("integers", "it computes with whole numbers, which are exact only up to 2,048")
 
 
+def fed_back(converter: Converter, caches: Mapping[str, str]) -> Float32Needs:
+    """The nodes on the way from a cache's input to its output. Their rounding would be repeated in every step."""
+    model = converter.model
+    for output, source in caches.items():
+        if output not in model.producer:
+            continue
+        carried = {source}
+        for index in sorted(model.ancestors([model.producer[output]])):
+            node = model.nodes[index]
+            if node.op_type not in HEAVY and not carried.isdisjoint(model.reads[index]):
+                carried.update(model.writes[index])
+                yield node.name, Float32Need("rounding", f"it carries the cache '{source}' from step to step")
+
+
 def quantized_products(converter: Converter) -> Float32Needs:
     """A Cast after their DequantizeLinear nodes would stop MIGraphX from computing them in integers."""
     dequantized = {node.output[0] for node in converter.nodes.values() if node.op_type == "DequantizeLinear"}

@@ -40,8 +40,8 @@ def check_half(draft: Draft, context: Context) -> Draft:
         return skipped(draft, "the model cannot be run")
     context.settings.progress("trying the model in half precision")
     widened = widen(draft, context)
-    draft, trace = replace(draft, record=widened.record), context.reference.trace(widened.model, draft.sample)
-    emulation = Emulation(widened.model, samples_for(trace, draft.inputs.true_sizes), context)
+    draft = replace(draft, record=widened.record).with_suite(context.reference.trace(widened.model, draft.sample))
+    emulation = Emulation(widened.model, samples_for(widened.model, draft.inputs), context)
     if not emulation.accuracy.samples:
         return skipped(draft, "the reference cannot run the model")
     judge, seen = _Judge(emulation, context), list[Deviation]()

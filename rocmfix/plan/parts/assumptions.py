@@ -84,10 +84,12 @@ def half_precision_limits(facts: GraphFacts, runs: Callable[[], list[Feeds]]) ->
         return {}
     floats = {name: spec.dtype for name in model.outputs if (spec := facts.spec(name)) and spec.dtype.kind == "f"}
     right = runs()
+    # `ref` casts an infinity to the largest finite value.
+    peaks = {name: float(np.nextafter(np.finfo(dtype).max, dtype.type(0))) for name, dtype in floats.items()}
     return {
-        name: Interval.within(float(np.finfo(dtype).max))
-        for name, dtype in floats.items()
-        if all(np.isfinite(each[name]).all() for each in right)
+        name: Interval.within(peak)
+        for name, peak in peaks.items()
+        if all((np.abs(each[name]) <= peak).all() for each in right)
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from rocmfix.findings import HalfPrecision
 from rocmfix.graph.cost import model_cost
 from rocmfix.graph.model import Model
 from rocmfix.plan.parts.refusals import Reasons
@@ -16,6 +17,9 @@ class Placed:
     operations: float
     reasons: Reasons | None = None
     """None for a part on MIGraphX."""
+    half: HalfPrecision | None = None
+    in_float32: Placed | None = None
+    """What takes the place of a float16 part if the whole package is too far off."""
 
     @classmethod
     def of(cls, facts: GraphFacts, reasons: Reasons | None = None) -> Placed:

@@ -14,12 +14,14 @@ from rocmfix.graph.tensors import Feeds
 from rocmfix.inputs import sizes
 from rocmfix.passes.bound.passes import bound
 from rocmfix.passes.draft import Draft, Refused
+from rocmfix.passes.half.stage import kept_in_float32
+from rocmfix.passes.half.values import input_limits
 from rocmfix.passes.keep_outputs import without_inputs
 from rocmfix.passes.normalise import fold_constants
 from rocmfix.passes.output_shapes import declare_output_shapes
 from rocmfix.passes.validate import with_baseline
 from rocmfix.plan.decide import decide
-from rocmfix.plan.parts import cutting, refusals
+from rocmfix.plan.parts import cutting, halving, refusals
 from rocmfix.plan.parts.assumptions import half_precision_limits
 from rocmfix.plan.parts.placed import Placed
 from rocmfix.plan.parts.refusals import Reason, Reasons
@@ -38,7 +40,7 @@ class Placer:
     """For one profile. It raises NoVerdictError where a part has no verdict."""
 
     def __init__(self, context: Context, whole: Draft, policy: Policy) -> None:
-        self._context, self._policy = context, policy
+        self._context, self._policy, self._halves = context, replace(policy, fp16=False), policy.fp16
         self._names: set[str] = set()
         self.whole = whole
         """Its record gains what the report has to say of the parts."""
@@ -52,6 +54,8 @@ class Placer:
         """`unfit` are the nodes that are known to belong on the host."""
         if unfit:
             return self._divide(model, samples, unfit, may_bound, rounds)
+        if self._halves and not rounds and (whole := self._halved_at_once(model, samples)):
+            return [whole]
         draft = self._repaired(model, samples)
         decision = decide(draft, self._context)
         if draft.is_sound:
@@ -63,8 +67,7 @@ class Placer:
             unfit = _unfit_for_a_program(facts)
             if not unfit:
                 self.whole = self.whole.adding(findings=decision.findings)
-                self.limits |= half_precision_limits(facts, partial(self._ordinary_runs, model, samples))
-                return [Placed.of(facts)]
+                return [self._in_its_precision(draft, samples, is_whole=not rounds)]
         if may_bound and (parts := self._with_bounded_lengths(facts, samples, rounds)):
             return parts
         unfit = refusals.not_static(facts) | unfit
@@ -72,6 +75,34 @@ class Placer:
             return self._divide(model, samples, unfit, may_bound, rounds)
         reason = next(iter(unfit.values()), None) or refusals.of_finding(decision.errors[0])
         return self._halve(model, samples, reason, rounds)
+
+    def _halved_at_once(self, model: Model, samples: Samples) -> Placed | None:
+        if _unfit_for_a_program(self._facts(model, samples)):
+            return None
+        draft = halving.if_healthy(self._draft(_without_unread_inputs(model), samples), self._context)
+        return self._halved(draft, samples) if draft else None
+
+    def _in_its_precision(self, draft: Draft, samples: Samples, *, is_whole: bool) -> Placed:
+        """For a part that is right in float32."""
+        as_it_is = self._on_migraphx(draft.model, samples)
+        if not self._halves or not (is_whole or halving.is_worth_converting(draft)):
+            return as_it_is
+        halved = halving.after_repairs(draft, self._context)
+        if halving.is_converted(halved, self._context):
+            return replace(self._halved(halved, samples), in_float32=as_it_is)
+        self.whole = self.whole.adding(findings=[kept_in_float32(halving.why_not(halved, self._context))])
+        return as_it_is
+
+    def _halved(self, draft: Draft, samples: Samples) -> Placed:
+        self.whole = self.whole.adding(changes=draft.record.changes, notes=draft.record.notes)
+        self.limits |= input_limits(self.whole)
+        return replace(self._on_migraphx(draft.model, samples), half=draft.record.half_precision)
+
+    def _on_migraphx(self, model: Model, samples: Samples) -> Placed:
+        model = _without_unread_inputs(model)
+        facts = self._facts(model, samples)
+        self.limits |= half_precision_limits(facts, partial(self._ordinary_runs, model, samples))
+        return Placed.of(facts)
 
     def _repaired(self, model: Model, samples: Samples) -> Draft:
         draft = self._draft(_without_unread_inputs(model), samples)
@@ -136,6 +167,7 @@ class Placer:
 
     def _draft(self, model: Model, samples: Samples) -> Draft:
         draft = Draft(request=self.whole.request, model=model, samples=samples.of(model.inputs))
+        draft = replace(draft, caches=self.whole.caches)
         return with_baseline(draft, self._context)
 
     def _as_the_users(self, model: Model, samples: Samples) -> Draft:
