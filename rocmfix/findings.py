@@ -229,6 +229,22 @@ class Profile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ChosenSize:
+    name: str
+    """A dimension's name, an axis such as "x[2]", or "--max-length"."""
+    size: str
+    """As a flag takes it, such as "3" or "32..640:32"."""
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChosenSizes:
+    sizes: tuple[ChosenSize, ...]
+    flags: str
+    """Added to the command, they say the same. Quoted for a POSIX shell."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class NextStep:
     reason: str
     command: str
@@ -275,6 +291,8 @@ class Report:
     """The part of the arithmetic that MIGraphX does, from 0 to 1: in this run, or in a package's worst profile."""
     variant: str | None = None
     """The sizes that it is about, such as "batch=4", when it is one of several for a list in --dim."""
+    chosen_sizes: ChosenSizes | None = None
+    """For the sizes that were left open: what `deploy` chose, or after `check`, what it would choose."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:

@@ -10,19 +10,28 @@ import typer
 
 import rocmfix
 from rocmfix.cli.flags import Keywords
+from rocmfix.findings import ChosenSizes
 
 
 @contextlib.contextmanager
 def watched(verbose: bool) -> Iterator[Keywords]:
     """The keywords for a progress display, and for a way to ask questions where there is a terminal."""
-    from rocmfix.report.escape import printable
+    from rocmfix.report import size_wording
+    from rocmfix.report.escape import encoding_of, pasteable, printable
     from rocmfix.report.progress import progress_display
 
     with progress_display() as display, contextlib.ExitStack() as cleanup:
 
         def ask(question: str) -> str:
             with display.hidden():
-                return str(typer.prompt(printable(question), err=True))
+                return str(typer.prompt(printable(question), default="", show_default=False, err=True))
+
+        def announce(chosen: ChosenSizes) -> None:
+            display.print(size_wording.TITLE)
+            for line in size_wording.lines(chosen):
+                display.print(f"  {line}")
+            display.print(size_wording.FLAGS)
+            display.print(f"  {pasteable(chosen.flags, encoding_of(sys.stderr))}")
 
         if verbose:
             logger = logging.getLogger("rocmfix")
@@ -30,7 +39,7 @@ def watched(verbose: bool) -> Iterator[Keywords]:
             logger.addHandler(display)
             cleanup.callback(logger.removeHandler, display)
         is_interactive = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
-        yield {"progress": display.show, "ask": ask if is_interactive else None}
+        yield {"progress": display.show, "on_chosen_sizes": announce, "ask": ask if is_interactive else None}
 
 
 def finish(report: "rocmfix.Report", form: str) -> None:

@@ -17,10 +17,10 @@ from rocmfix.bundles.scratch import Scratch
 from rocmfix.context import Context
 from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.guard import collecting_crashes
-from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import Exit
 from rocmfix.findings import Finding, NextStep, Report, WrittenFile
 from rocmfix.graph.load import inlined
+from rocmfix.inputs.command_line import join, shape_flags
 from rocmfix.inputs.flags import texts
 from rocmfix.inputs.options import BundleOptions
 from rocmfix.inputs.request import IN_MEMORY, Request
@@ -132,7 +132,7 @@ def _command(request: Request, output: Path, options: BundleOptions, names: Name
     words += replace(settings, migraphx=places["migraphx"], python=places["python"]).flags(
         *next_steps.MACHINE, "time_limit", "budget", "ignore"
     )
-    return next_steps.join([*words, *options.flags(*_CONTENTS), "-o", names.file(str(output), "report.zip")])
+    return join([*words, *options.flags(*_CONTENTS), "-o", names.file(str(output), "report.zip")])
 
 
 def _summary(failures: Sequence[Distinct], output: Path) -> str:
@@ -170,5 +170,5 @@ def _next_steps(request: Request, failures: Sequence[Distinct], output: Path, op
         steps += next_steps.step(request, reason, "bundle", _stated_shapes(request), wider.flags(*_CONTENTS))
     if options.include_model or any(isinstance(each.result, Reduced) for each in failures):
         path = f"./{output}" if str(output).startswith("-") else str(output)
-        steps.append(NextStep(reason="Replay it on any machine:", command=next_steps.join(["rocmfix", "check", path])))
+        steps.append(NextStep(reason="Replay it on any machine:", command=join(["rocmfix", "check", path])))
     return steps

@@ -7,9 +7,10 @@ from pathlib import Path
 from rocmfix.context import Context
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import NextStep, Report, WrittenFile
+from rocmfix.inputs.choice.completing import with_chosen_sizes
+from rocmfix.inputs.command_line import argument, join
 from rocmfix.inputs.options import DeployOptions
 from rocmfix.inputs.request import Request
-from rocmfix.outputs import next_steps
 from rocmfix.outputs.report import report_of, report_on
 from rocmfix.packages import folder
 from rocmfix.packages.building import Built, build_package
@@ -32,10 +33,11 @@ _POLICY = Policy(Goal.PACKAGE)
 def deploy(context: Context, request: Request, output: Path, options: DeployOptions) -> Report:
     folder.check_destination(output, force=options.force, protected=request.protected)
     draft = Draft(request=request, model=request.model)
-    # Here, so that a missing size is asked for once, and not for each profile.
-    complete = keep_outputs(sizes.pin(draft, options.pin)).request.with_all_sizes()
+    prepared = keep_outputs(sizes.pin(draft, options.pin)).request
     if context.unavailable:
         return _unwritten(draft, context)
+    complete = with_chosen_sizes(prepared, context.reference)
+    draft = replace(draft, request=replace(request, chosen_sizes=complete.chosen_sizes))
     try:
         plans = []
         for number, profile in enumerate(complete.each_profile(), 1):
@@ -75,11 +77,11 @@ def _report(built: Built, context: Context, output: Path) -> Report:
         f"The package gives the original's outputs on {count(built.compared, 'input')}, with {shown} of the "
         f"arithmetic on MIGraphX. {context.engine.target.disclaimer}"
     )
-    words = ["rocmfix", "run", next_steps.argument(output), "--inputs", "INPUTS.npz", "-o", "outputs.npz"]
+    words = ["rocmfix", "run", argument(output), "--inputs", "INPUTS.npz", "-o", "outputs.npz"]
     decision = Decision("pass", summary.strip(), decide(built.draft, context).findings)
     return replace(
         report_of("deploy", built.draft, context, decision),
-        next_steps=(NextStep(reason="Run it on your inputs:", command=next_steps.join(words)),),
+        next_steps=(NextStep(reason="Run it on your inputs:", command=join(words)),),
         written=(WrittenFile(path=str(output), role="package"),),
         profiles=profiles,
         migraphx_share=share,

@@ -14,10 +14,10 @@ from rocmfix.crashlog.recognize import nearest_card
 from rocmfix.crashlog.retrial import is_other_card, not_tried, place_needed, reproductions
 from rocmfix.diagnose.explain import detect
 from rocmfix.diagnose.guard import collecting_crashes
-from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import InputError
 from rocmfix.findings import Finding, NextStep, Report
 from rocmfix.graph.describe import node_details
+from rocmfix.inputs.command_line import join, shape_flags
 from rocmfix.inputs.request import Request, read_request
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import bind
@@ -99,13 +99,13 @@ def _steps_without_model(log: CrashLog) -> tuple[NextStep, ...]:
         return tuple(steps) or (replace(next_steps.DOCTOR, reason="If the path is right, check that machine"),)
     name = PureWindowsPath(log.model_path).name if log.model_path else "model.onnx"
     words = ["rocmfix", "check", name, *shape_flags(_logged_shapes(log))]
-    on_card = NextStep(reason=_ON_CARD, command=next_steps.join([*words, "--target", "gpu"]))
-    simulated = NextStep(reason=_simulate(log), command=next_steps.join([*words, "--arch", nearest_card(log.arch)]))
+    on_card = NextStep(reason=_ON_CARD, command=join([*words, "--target", "gpu"]))
+    simulated = NextStep(reason=_simulate(log), command=join([*words, "--arch", nearest_card(log.arch)]))
     if place == "gpu":
         return (*steps, on_card)
     if log.stage in ("compile", "run") and log.kind.shows_on != "ref":
         return (*steps, simulated)
-    anywhere = NextStep(reason="To find the node, run this on any machine", command=next_steps.join(words))
+    anywhere = NextStep(reason="To find the node, run this on any machine", command=join(words))
     return (*steps, anywhere) if place == "ref" else (*steps, anywhere, replace(simulated, reason=_IF_IT_PASSES))
 
 

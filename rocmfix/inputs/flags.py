@@ -12,6 +12,7 @@ from enum import Enum
 from typing import Any, get_args
 
 from rocmfix.errors import InputError
+from rocmfix.findings import ChosenSizes
 
 StrPath = str | os.PathLike[str]
 
@@ -77,6 +78,8 @@ class Flag:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     progress: Callable[[str], None] = lambda _message: None
+    on_chosen_sizes: Callable[[ChosenSizes], None] = lambda _sizes: None
+    """Is told them at once, long before there is a report."""
     ask: Callable[[str], str] | None = None
     """Puts a question to the user, where there is a terminal."""
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from onnx import ModelProto
 
 from rocmfix.errors import InputError
-from rocmfix.findings import ModelInfo
+from rocmfix.findings import ChosenSizes, ModelInfo
 from rocmfix.graph import shelf, tensors
 from rocmfix.graph.describe import model_info
 from rocmfix.graph.load import ModelSource, external_files, load, parked
@@ -23,7 +23,6 @@ from rocmfix.inputs.given import read_given
 from rocmfix.inputs.phrases import did_you_mean
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import Shapes, Sizes
-from rocmfix.inputs.stated_sizes import completed
 from rocmfix.rules import registry
 from rocmfix.runners.migraphx import releases
 
@@ -46,6 +45,8 @@ class Request:
     """What every report says of how the options were taken."""
     profiles: tuple[Mapping[str, ranges.Extent], ...] = ({},)
     """For `deploy`: each profile's own ranges by their names, the smallest profile first."""
+    chosen_sizes: ChosenSizes | None = None
+    """For the sizes that the user left open: what `deploy` chose, or what `check` suggests."""
 
     @cached_property
     def ranges(self) -> ranges.Ranges:
@@ -93,12 +94,6 @@ class Request:
                 tensors.check_generated_size(f"the value of input '{name}'", Spec(array.dtype, shape))
             feeds[name] = array if array.shape == shape else samples.repeated(array, shape)
         return shelf.put_all(feeds)
-
-    def with_all_sizes(self) -> Request:
-        """For the commands that need every size: ask on a terminal, else refuse."""
-        if not self.sizes.open_axes:
-            return self
-        return replace(self, sizes=completed(self.model, self.sizes, self.settings.ask))
 
 
 def read_request(source: ModelSource, settings: Settings) -> Request:

@@ -77,11 +77,11 @@ def parse_shapes(texts: Sequence[str], inputs: Sequence[str]) -> Table:
     return shapes
 
 
-def parse_dims(texts: Sequence[str]) -> Table:
+def parse_dims(texts: Sequence[str], names: Sequence[str] = ()) -> Table:
     """Every `--dim`: each name with its sizes, of which there are several in `batch=1,4,8`."""
     dims: Table = {}
     for text in texts:
-        scanner = _Scanner(text.strip(), (), _LIST_JOINT, f"--dim {excerpt(text)}", _DIM_FORM)
+        scanner = _Scanner(text.strip(), names, _LIST_JOINT, f"--dim {excerpt(text)}", _DIM_FORM)
         if scanner.bare() is not None:
             raise scanner.error("it names no dimension")
         for name, sizes in scanner.entries():

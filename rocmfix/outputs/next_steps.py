@@ -2,17 +2,16 @@
 
 import itertools
 import os
-import shlex
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.errors import NoMigraphxError, NoSimulatorError, UnavailableError
 from rocmfix.findings import NextStep
 from rocmfix.inputs import options
+from rocmfix.inputs.command_line import argument, join, size_flags
 from rocmfix.inputs.flags import Options, texts
 from rocmfix.inputs.input_files import parse_value_ranges
 from rocmfix.inputs.ranges import Extents
@@ -78,7 +77,7 @@ def _size_flags(request: Request, shapes: Extents) -> Sequence[str]:
     is_sized = settings.shapes or settings.dims or settings.shapes_file
     if not is_sized and not isinstance(settings.inputs, Mapping):
         needed = {name: shape for name, shape in needed.items() if not np.ndim(request.given.get(name, 0))}
-    return shape_flags(needed)
+    return size_flags(request.model, needed, {})
 
 
 def without_ranges(request: Request, names: Container[str]) -> Request:
@@ -88,22 +87,6 @@ def without_ranges(request: Request, names: Container[str]) -> Request:
         return request
     kept = [each for each in texts(values) if not any(name in names for name in parse_value_ranges([each], specs)[0])]
     return replace(request, settings=replace(request.settings, values=kept))
-
-
-def join(words: Sequence[str]) -> str:
-    return " ".join(map(_quote, words))
-
-
-def _quote(word: str) -> str:
-    """A control character is spelled out, so that the command survives being shown and copied."""
-    if word.isprintable():
-        return shlex.quote(word)
-    spelled = (each if each.isalnum() else "".join(f"\\x{byte:02x}" for byte in os.fsencode(each)) for each in word)
-    return f"$'{''.join(spelled)}'"
-
-
-def argument(path: Path) -> str:
-    return f"./{path}" if str(path).startswith("-") else str(path)
 
 
 def _unused_name(model: Path, suffix: str) -> Path:

@@ -61,6 +61,7 @@ def report_of(command: str, draft: Draft, context: Context, decision: Decision) 
         max_abs_difference=record.max_abs_difference,
         half_precision=record.half_precision,
         changes=record.changes,
+        chosen_sizes=draft.request.chosen_sizes,
         notes=(*draft.request.notes, *record.notes, *(context.engine.notes if context.engine else ())),
     )
 

@@ -92,8 +92,8 @@ def _is_a_bug(located: Located) -> bool:
 
 
 def _deploy(draft: Draft, what: str) -> list[NextStep]:
-    guessed = _GUESSED if draft.request.sizes.is_open else ""
-    reason = f"Make a package that runs {what} on the host, and the rest on MIGraphX{guessed}:"
+    """Sizes that are open stay so, since `deploy` chooses those that the report gives."""
+    reason = f"Make a package that runs {what} on the host, and the rest on MIGraphX:"
     return next_steps.step(draft.request, reason, "deploy", _shapes(draft))
 
 

@@ -6,11 +6,12 @@ import numpy as np
 from onnx import numpy_helper
 
 from rocmfix.context import Context
-from rocmfix.diagnose.guess import guess_sizes
 from rocmfix.errors import InputError
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
 from rocmfix.inputs import samples, sizes
+from rocmfix.inputs.choice.choosing import usual_shapes
+from rocmfix.inputs.choice.completing import with_asked_sizes
 from rocmfix.inputs.given import read_values
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes.draft import Draft
@@ -46,19 +47,19 @@ def with_model(draft: Draft, model: Model) -> Draft:
     return replace(draft, model=model, request=replace(request, model=model, sizes=resolved, given=given))
 
 
-def require_sizes(draft: Draft) -> Draft:
+def require_sizes(draft: Draft, context: Context) -> Draft:
     """Writes every input size into the model. Those that are missing are asked for."""
-    return with_sizes(replace(draft, request=draft.request.with_all_sizes()))
+    return with_sizes(replace(draft, request=with_asked_sizes(draft.request, context.reference)))
 
 
 def trial_sizes(draft: Draft, context: Context) -> Draft:
     """A model that stays dynamic is repaired at one set of sizes, and verified at others too."""
     request, model, shapes = draft.request, draft.model, draft.request.sizes.filled()
     if request.sizes.is_open:
-        guessed = guess_sizes(model, request.sizes, context.reference, request.sample)
+        guessed = usual_shapes(request, context.reference)
         if guessed is None:
             raise InputError("--keep-dynamic needs sizes to test at, and none of the usual ones ran; pass --shape")
-        shapes = guessed.shapes
+        shapes = guessed
     declared = sizes.resolve(model, {}, {})
     doubled = {axis: 2 * shapes[axis.input][axis.axis] for axis in declared.open_axes if axis.axis is not None}
     larger = [declared.filled(doubled), declared.filled({a: n if a.is_batch else n // 2 for a, n in doubled.items()})]

@@ -6,7 +6,7 @@ from rocmfix.context import Context
 from rocmfix.diagnose import size_findings
 from rocmfix.diagnose.attempt import Depth
 from rocmfix.diagnose.explain import Located
-from rocmfix.diagnose.guess import guess_sizes
+from rocmfix.inputs.choice.choosing import choose_sizes
 from rocmfix.inputs.sizes import Sizes, bind
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.sizes import with_sizes
@@ -21,18 +21,21 @@ def diagnose_open(draft: Draft, context: Context, depth: Depth) -> Draft:
         return draft.recording(located=tuple(_blaming_the_batch(each, sizes) for each in draft.record.located))
     at_ones = diagnose(with_sizes(draft), context, "compile")
     context.settings.progress("trying realistic input sizes")
-    guessed = guess_sizes(draft.model, sizes, context.reference, request.sample)
-    if guessed is None:
+    choice = choose_sizes(request, context.reference)
+    if choice is None:
         own = [each for each in at_ones.record.located if each.finding.cause != "sizes" and each.finding.node]
         result = replace(at_ones, samples=None).recording(located=tuple(own))
     else:
-        realistic = replace(draft, model=bind(draft.model, guessed.shapes)).with_sample(guessed.feeds)
-        result = diagnose(realistic, context, "cheap" if depth == "full" else depth)
+        suggesting = replace(request, chosen_sizes=choice.reported)
+        realistic = replace(draft, request=suggesting, model=bind(draft.model, choice.usual))
+        result = diagnose(
+            realistic.with_sample(request.sample(choice.usual)), context, "cheap" if depth == "full" else depth
+        )
     result = result.recording(inconclusive="the input sizes are open")
     first = _first_broken_by_ones(at_ones, result, context)
     if first is None:
-        return result.adding(findings=[size_findings.open_dimensions(sizes, guessed)])
-    first = replace(first, finding=size_findings.caused_by_ones(first.finding, sizes, guessed))
+        return result.adding(findings=[size_findings.open_dimensions(sizes, choice)])
+    first = replace(first, finding=size_findings.caused_by_ones(first.finding, sizes, choice))
     return result.adding(located=[first]).recording(stages=at_ones.record.stages)
 
 

@@ -81,7 +81,7 @@ def _real_values(done: Plan, context: Context) -> Plan:
 
 def _freeze(done: Plan, context: Context) -> Plan:
     policy = done.policy
-    draft = sizes.trial_sizes(done.draft, context) if policy.keep_dynamic else sizes.require_sizes(done.draft)
+    draft = sizes.trial_sizes(done.draft, context) if policy.keep_dynamic else sizes.require_sizes(done.draft, context)
     draft = refuse_invalid(draft, context)
     if policy.cut_at:
         draft, halves = split(draft, context, policy.cut_at)

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from rocmfix._version import VERSION
 from rocmfix.findings import Finding, Report
-from rocmfix.report import finding_wording, package_wording, wording
+from rocmfix.report import finding_wording, package_wording, size_wording, wording
 from rocmfix.report.escape import pasteable, printable, prose
 from rocmfix.report.graph_picture import package_picture, picture
 from rocmfix.report.several import JointReport
@@ -55,6 +55,10 @@ def _header(report: Report) -> Iterator[str]:
         yield f"<p>{_prose(wording.lead_in(step.reason))}</p>"
         yield f'<pre class="command">{_text(pasteable(step.command))}</pre>'
     yield from (f'<p class="quiet">Note: {_prose(note)}</p>' for note in report.notes)
+    if chosen := report.chosen_sizes:
+        items = "".join(f"<li>{_text(line)}</li>" for line in size_wording.lines(chosen))
+        yield f"<p>{size_wording.TITLE}:</p><ul>{items}</ul>"
+        yield f'<p>{size_wording.FLAGS}</p><pre class="command">{_text(pasteable(chosen.flags))}</pre>'
     if report.usage:
         lines = "\n".join(map(_text, report.usage.splitlines()))
         yield f'<p>{wording.USAGE}</p><pre class="command">{lines}</pre>'

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 from rocmfix.findings import Report
-from rocmfix.report import finding_wording, package_wording, wording
+from rocmfix.report import finding_wording, package_wording, size_wording, wording
 from rocmfix.report.escape import encodable, encoding_of, pasteable, printable, prose
 from rocmfix.report.several import JointReport
 from rocmfix.report.terminal import labelled
@@ -72,6 +72,9 @@ def _conclusion(report: Report, encoding: str) -> Iterator[str]:
     for file in report.written:
         yield "\n".join([f"Wrote {code(file.path)} ({file.role})", *(f"- {_text(item)}" for item in file.contents)])
     yield from (f"**Note:** {_text(note)}" for note in report.notes)
+    if chosen := report.chosen_sizes:
+        yield "\n".join([f"{size_wording.TITLE}:", *(f"- {_text(line)}" for line in size_wording.lines(chosen))])
+        yield from (size_wording.FLAGS, fenced(pasteable(chosen.flags, encoding), "sh"))
     if report.usage:
         yield from (wording.USAGE, fenced(report.usage, "python"))
     for step in report.next_steps:

@@ -3,7 +3,7 @@
 from typing import TextIO
 
 from rocmfix.findings import Report
-from rocmfix.report import finding_wording, package_wording, wording
+from rocmfix.report import finding_wording, package_wording, size_wording, wording
 from rocmfix.report.escape import prose
 from rocmfix.report.several import JointReport
 from rocmfix.report.terminal import Terminal
@@ -27,7 +27,17 @@ def write(whole: Report, stream: TextIO) -> None:
 
 
 def write_report(report: Report, out: Terminal) -> None:
-    for section in (_header, _findings, _stages, _changes, _parts, _before_after, _files_and_notes, _conclusion):
+    for section in (
+        _header,
+        _findings,
+        _sizes,
+        _stages,
+        _changes,
+        _parts,
+        _before_after,
+        _files_and_notes,
+        _conclusion,
+    ):
         out.gap()
         section(report, out)
 
@@ -49,6 +59,15 @@ def _findings(report: Report, out: Terminal) -> None:
         out.details(finding_wording.detail_rows(group, report.model))
         for paragraph in finding_wording.explanation(first):
             out.paragraph(paragraph, "  ")
+
+
+def _sizes(report: Report, out: Terminal) -> None:
+    if chosen := report.chosen_sizes:
+        out.line((size_wording.TITLE, "bold"))
+        for line in size_wording.lines(chosen):
+            out.paragraph(line, "  ")
+        out.paragraph(size_wording.FLAGS)
+        out.command(chosen.flags)
 
 
 def _stages(report: Report, out: Terminal) -> None:

@@ -33,7 +33,7 @@ def test_the_interface_and_metadata_stay_and_stale_shapes_go(out):
 
 
 def test_missing_sizes_write_nothing_and_name_the_flag(out):
-    with pytest.raises(InputError, match=r"axis 0 of 'x'.*--shape x=N,6, or --dim batch=N"):
+    with pytest.raises(InputError, match=r"still open: 'batch'.\n.*\n  --dim batch=1..8$"):
         freeze(text_model(DYNAMIC), out)
     assert not out.exists()
 

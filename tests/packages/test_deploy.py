@@ -223,11 +223,9 @@ def test_a_package_that_is_wrong_is_not_written(folder, monkeypatch):
     assert not [each for each in folder.parent.iterdir() if each.name != "compiled"]
 
 
-def test_an_invalid_model_and_open_sizes_are_refused(folder):
+def test_an_invalid_model_is_refused(folder):
     report = deploy(weighted("g (float[4,5] x) => (float[4,32] y) { y = MatMul(x, w1) }"), folder)
     assert (report.exit_status, report.errors[0].node.name) == (1, "y")
-    with pytest.raises(rocmfix.InputError, match="still open"):
-        deploy(weighted(DENSE), folder)
     assert not folder.exists()
 
 

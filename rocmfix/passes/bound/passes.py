@@ -8,7 +8,6 @@ from functools import cached_property
 
 from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.context import Context
-from rocmfix.diagnose.size_findings import shape_flags
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Finding, NodeRef, Stage
 from rocmfix.graph import infer
@@ -17,6 +16,8 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.randomness import steady
 from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import sizes
+from rocmfix.inputs.choice.completing import with_asked_sizes
+from rocmfix.inputs.command_line import size_flags
 from rocmfix.inputs.ranges import Range
 from rocmfix.inputs.request import Request
 from rocmfix.passes.bound import interface, points
@@ -47,7 +48,7 @@ def bound(
     draft: Draft, context: Context, hosted: Collection[str] | None = None, *, crops_outputs: bool = False
 ) -> tuple[Draft, Bounded]:
     """`hosted` is for a package. It names nodes that stay as they are, as do those that cannot be bounded."""
-    request, start = draft.request.with_all_sizes(), time.perf_counter()
+    request, start = with_asked_sizes(draft.request, context.reference), time.perf_counter()
     draft = replace(draft, request=request)
     context.settings.progress("bounding the sizes")
     rewritten = _rewritten(draft, context, hosted, crops_outputs)
@@ -63,10 +64,10 @@ def bound(
         Stage(name="bound", status="passed", seconds=since(start)), notes=[*notes, *_limits(rewritten)]
     )
     draft = draft.recording(max_abs_difference=largest, usage=interface.usage(request.ranges))
-    static = sizes.resolve(model, {}, {})
+    static, flags = sizes.resolve(model, {}, {}), size_flags(request.model, request.sizes.extents, request.sizes.named)
     draft = replace(
         draft,
-        request=replace(request, model=model, sizes=static, given=samples[first], size_flags=_flags(request)),
+        request=replace(request, model=model, sizes=static, given=samples[first], size_flags=flags),
         model=model,
         samples=Samples(samples[first], [Sample(f"at {each}", samples[each]) for each in others]),
     )
@@ -170,7 +171,7 @@ def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dic
             raise _refused(f"the reference cannot run the bounded model{at} ({got})", node)
         if (outputs := interface.cropped(model, got, len(original.outputs))) is None:
             # A wrong length can overflow too, and must not excuse itself from the comparison.
-            if not rewritten.hosted and not _is_too_long(context, comparator, rewritten.limited):
+            if not rewritten.hosted and not _is_too_long(context, draft.request, comparator, rewritten.limited):
                 raise _refused(f"the bounded model overflows{at}, where the original needs no longer tensor")
             continue
         comparison = comparator.compare_rewritten(outputs)
@@ -208,9 +209,11 @@ def _suite(context: Context, model: Model, feeds: Feeds) -> list[Sample]:
     return suite(context.reference.trace(static, feeds, keep_large=False))
 
 
-def _is_too_long(context: Context, run: Comparator, limited: Mapping[str, Sequence[int] | None]) -> bool:
+def _is_too_long(
+    context: Context, request: Request, run: Comparator, limited: Mapping[str, Sequence[int] | None]
+) -> bool:
     """A tensor inside a body or a function cannot be seen, and may be."""
-    trace, most = context.reference.trace(run.model, run.feeds, keep_large=False), context.settings.max_length or 0
+    trace, most = context.reference.trace(run.model, run.feeds, keep_large=False), request.settings.max_length or 0
     for name, axes in limited.items():
         spec = trace.spec(name)
         if axes is None or not spec or spec.dims is None or any(spec.dims[axis] > most for axis in axes):
@@ -270,14 +273,6 @@ def _limits(rewritten: Rewritten) -> Iterator[str]:
         if allowed.size < each.size.table.size:
             listed = [*allowed[:3], "…", allowed[-1]] if allowed.size > 5 else allowed
             yield f"Of its range, {each.name} can be only {', '.join(map(str, listed))}."
-
-
-def _flags(request: Request) -> tuple[str, ...]:
-    """The sizes as a command gives them."""
-    named = request.sizes.named
-    implied = sizes.resolve(request.model, {}, named).extents
-    shapes = {name: shape for name, shape in request.sizes.extents.items() if implied.get(name) != shape}
-    return (*(word for name, size in named.items() for word in ("--dim", f"{name}={size}")), *shape_flags(shapes))
 
 
 def _refused(reason: str, node: NodeRef | None = None) -> Refused:

@@ -1,0 +1,1 @@
+"""Chooses the sizes that the user left open."""
