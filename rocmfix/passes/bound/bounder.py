@@ -16,9 +16,10 @@ from rocmfix.graph.cut import assemble
 from rocmfix.graph.model import Model, is_random
 from rocmfix.graph.tensors import Array, Spec
 from rocmfix.passes.bound import shape_arithmetic
+from rocmfix.passes.bound.domain import Domain
 from rocmfix.passes.bound.emitter import Emitter
 from rocmfix.passes.bound.padding import Padding
-from rocmfix.passes.bound.size import Domain, Size
+from rocmfix.passes.bound.size import Size
 from rocmfix.passes.bound.tensor import Element, Node, Tensor
 from rocmfix.rules import Refusal, Rewrite, Value
 from rocmfix.rules.general._function_body import expand_definition, inline_local, local_function

@@ -1,6 +1,7 @@
 """Writes the new graph, and computes true sizes in it. They are int32, which the GPU pipeline computes exactly."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ from onnx import NodeProto
 
 from rocmfix.graph.edit import Namer
 from rocmfix.passes.bound.size import Number, Size, Variable
+from rocmfix.passes.bound.size_forms import Affine, Table, ends_of, grid_of, require_room, values_of
 from rocmfix.rules import Builder, Refusal, Value
 
 LARGEST = 1 << 30
@@ -40,7 +42,7 @@ class Emitter(Builder):
     def define(self, variable: Variable, value: Value) -> None:
         if self.nodes is not self._main:
             raise Refusal("data decides a length inside a branch; compute it before the If")
-        self._shared[variable.size.key] = value
+        self._shared[variable.key] = value
 
     def integer(self, number: Count) -> Value:
         """A size has the shape [1], so that it broadcasts."""
@@ -52,7 +54,7 @@ class Emitter(Builder):
         return self.shared((dtype, number), lambda: self.const([max(min(number, LARGEST), -LARGEST)], dtype))
 
     def can_compute(self, size: Size) -> bool:
-        return all(each.size.key in self._shared for each in size.variables)
+        return all(each.key in self._shared for each in size.variables)
 
     def positions(self, count: int) -> Value:
         return self.shared(("positions", count), lambda: self.const(np.arange(count, dtype=np.int32)))
@@ -78,8 +80,9 @@ class Emitter(Builder):
         clamped = self.clamp(x, variable.low, variable.high)
         return clamped if variable.step == 1 else self._position(clamped, variable) * variable.step + variable.low
 
-    def _position(self, x: Value, variable: Variable) -> Value:
-        return x - variable.low if variable.step == 1 else self.divide(x - variable.low, variable.step)
+    def _position(self, x: Value, axis: Size) -> Value:
+        offset = x - axis.steps.start
+        return offset if axis.steps.step == 1 else self.divide(offset, axis.steps.step)
 
     def divide(self, a: Count, b: Count) -> Value:
         return self.integer(a) / self.integer(b)
@@ -89,15 +92,31 @@ class Emitter(Builder):
         return self.reshape(vector, [vector.dim(0), *[1] * (rank - 1 - axis)])
 
     def _computed(self, size: Size) -> Value:
-        tables = [np.asarray(each.table if isinstance(each, Size) else each) for each in (size, *size.operands)]
-        is_small = all(each.dtype.kind in "ib" and each.min() >= -LARGEST and each.max() <= LARGEST for each in tables)
-        if size.op and is_small and (size.op != "Where" or size.table.dtype.kind == "i"):
-            return self.op(size.op, *map(self.integer, size.operands))
+        if isinstance(size, Affine) and _fits(size, *(term * times for term, times in size.terms)):
+            return self._summed(size)
+        if size.op and _fits(size, *size.operands):
+            operands = list(map(self.integer, size.operands))
+            return functools.reduce(self.Mul, operands) if size.op == "Mul" else self.op(size.op, *operands)
         # The GPU may round floats in another way, and a size must not move by that.
+        axes = size.axes if isinstance(size, Table) else size.variables
+        require_room(axes)
         place = self.integer(0)
-        for each in size.variables:
-            place = place * each.count + self._position(self.integer(each.size), each)
-        table = size.table.ravel()
+        for each in axes:
+            place = place * len(each.steps) + self._position(self.cast(self.integer(each), np.int32), each)
+        table = size.at(grid_of({each: values_of(each) for each in axes})).ravel()
         return self.Gather(
             self.const(table.clip(-LARGEST, LARGEST).astype(np.int32) if table.dtype.kind in "iu" else table), place
         )
+
+    def _summed(self, size: Affine) -> Value:
+        added, taken = list[Value](), list[Value]()
+        for term, times in size.terms:
+            value = self.integer(term)
+            (added if times > 0 else taken).append(value if abs(times) == 1 else value * self.integer(abs(times)))
+        if size.constant or not added:
+            added.append(self.integer(size.constant))
+        return functools.reduce(self.Sub, taken, functools.reduce(self.Add, added))
+
+
+def _fits(*numbers: Number) -> bool:
+    return all(ends_of(each).peak <= LARGEST for each in numbers)

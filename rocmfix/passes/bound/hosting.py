@@ -13,7 +13,8 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import SELECTORS
 from rocmfix.graph.tensors import Spec
 from rocmfix.passes.bound.bounder import Bounder, Handler, Seen
-from rocmfix.passes.bound.size import Domain, Number, Variable
+from rocmfix.passes.bound.domain import Domain
+from rocmfix.passes.bound.size import Number, Variable
 from rocmfix.passes.bound.tensor import Tensor
 from rocmfix.rules import Refusal, Value
 
@@ -156,7 +157,7 @@ class HostingBounder(Bounder):
         if not is_by_data:
             variable = Variable(f"a size of '{name}'", min(seen), max(seen))
             self.b.define(variable, self.b.clamp(length, variable.low, variable.high))
-            return variable.size
+            return variable
         if name not in self._most and self._max_length is None:
             raise Refusal(f"data decides the length of its input '{name}', and nothing bounds that; pass --max-length")
         return self.counted(length, self._most.get(name))

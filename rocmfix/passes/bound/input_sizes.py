@@ -2,8 +2,9 @@
 
 from rocmfix.inputs.ranges import Place, Range, Ranges
 from rocmfix.passes.bound import size
+from rocmfix.passes.bound.domain import Domain
 from rocmfix.passes.bound.interface import size_name
-from rocmfix.passes.bound.size import Domain, Number, Variable
+from rocmfix.passes.bound.size import Number, Variable
 
 
 class InputSizes:
@@ -30,7 +31,7 @@ class InputSizes:
     def _size(self, term: Range | int) -> Number:
         if isinstance(term, int):
             return term
-        return sum(map(self._size, term.sum_of)) if term.sum_of else self.variables[_input(term)].size
+        return sum(map(self._size, term.sum_of)) if term.sum_of else self.variables[_input(term)]
 
 
 def _input(sizes: Range) -> str:

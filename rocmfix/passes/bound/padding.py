@@ -9,8 +9,9 @@ import numpy as np
 
 from rocmfix.graph.tensors import Array
 from rocmfix.passes.bound import size
+from rocmfix.passes.bound.domain import Domain
 from rocmfix.passes.bound.emitter import LARGEST, Count, Emitter
-from rocmfix.passes.bound.size import Domain, Number, Size, Variable
+from rocmfix.passes.bound.size import Number, Size, Variable
 from rocmfix.passes.bound.tensor import Element, ShapeEntry, Tensor
 from rocmfix.rules import Refusal, Value
 from rocmfix.rules.barriers import gathered
@@ -182,7 +183,7 @@ class Padding:
             return 0
         variable = Variable("a length that data decides", 0, most)
         self.b.define(variable, self.b.clamp(value, 0, most))
-        return variable.size
+        return variable
 
 
 def replaced(sizes: Sequence[Number], axis: int, *new: Number) -> list[Number]:

@@ -269,8 +269,8 @@ def _limits(rewritten: Rewritten) -> Iterator[str]:
             "The range's upper end counts the new positions too."
         )
     for each in rewritten.variables.values():
-        allowed = rewritten.domain.values(each.size)
-        if allowed.size < each.size.table.size:
+        allowed = rewritten.domain.values(each)
+        if allowed.size < len(each.steps):
             listed = [*allowed[:3], "…", allowed[-1]] if allowed.size > 5 else allowed
             yield f"Of its range, {each.name} can be only {', '.join(map(str, listed))}."
 

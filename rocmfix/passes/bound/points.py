@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from rocmfix.passes.bound.size import Domain, Variable
+from rocmfix.passes.bound.domain import Domain
+from rocmfix.passes.bound.size import Variable
 
 Point = dict[Variable, int]
 # The first becomes the sample, so it has padding on every axis.
@@ -23,9 +24,9 @@ def candidates(variables: Sequence[Variable], domain: Domain, fraction: float) -
 def _point(variables: Sequence[Variable], domain: Domain, fractions: Mapping[Variable, float]) -> Point:
     point: Point = {}
     for each in variables:
-        allowed = domain.values(each.size, point)
+        allowed = domain.values(each, point)
         if not allowed.size:
-            allowed = domain.values(each.size)
+            allowed = domain.values(each)
         odd = allowed[1:-1][allowed[1:-1] % 2 == 1]
         choices = odd if odd.size and 0 < fractions[each] < 1 else allowed
         point[each] = int(choices[int(np.round(fractions[each] * (choices.size - 1)))])

@@ -17,11 +17,12 @@ from rocmfix.inputs.ranges import Ranges
 from rocmfix.inputs.sizes import Shapes
 from rocmfix.passes.bound import size
 from rocmfix.passes.bound.bounder import Bounder, Seen
+from rocmfix.passes.bound.domain import Domain
 from rocmfix.passes.bound.hosting import Host, HostingBounder
 from rocmfix.passes.bound.input_sizes import InputSizes
 from rocmfix.passes.bound.interface import size_name
 from rocmfix.passes.bound.operators import HANDLERS
-from rocmfix.passes.bound.size import Domain, Number, Variable
+from rocmfix.passes.bound.size import Number, Variable
 from rocmfix.passes.bound.tensor import Tensor
 from rocmfix.rules import Refusal, Value
 

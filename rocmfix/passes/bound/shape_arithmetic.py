@@ -1,6 +1,7 @@
 """Follows sizes through the nodes that compute with them, so that a Reshape or a Slice knows what it is given."""
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,23 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Neg": np.negative, "Not": np.logical_not, "Or": np.logical_or, "Pow": np.power, "Reciprocal": np.reciprocal,
     "Round": np.round, "Sqrt": np.sqrt, "Sub": np.subtract, "Where": np.where, "Xor": np.logical_xor,
 }  # fmt: skip
-_IN_THE_GRAPH = ("Add", "And", "Equal", "Greater", "Less", "Mul", "Not", "Or", "Sub")
+_ON_WHOLE_NUMBERS: dict[str, Callable[..., Any]] = {
+    "Abs": lambda a: size.maximum(a, 0 - a),
+    "Add": operator.add,
+    "Div": size.quotient,
+    "Equal": size.equal,
+    "Greater": lambda a, b: size.less(b, a),
+    "GreaterOrEqual": lambda a, b: size.less(b - 1, a),
+    "Less": size.less,
+    "LessOrEqual": lambda a, b: size.less(a - 1, b),
+    "Max": size.maximum,
+    "Min": size.minimum,
+    "Mod": lambda a, b: a - size.divide(a, b) * b,
+    "Mul": operator.mul,
+    "Neg": lambda a: 0 - a,
+    "Sub": operator.sub,
+    "Where": size.where,
+}
 _REDUCING = {"ReduceProd": "Mul", "ReduceSum": "Add", "ReduceMax": "Max", "ReduceMin": "Min"}
 
 
@@ -85,12 +102,6 @@ def _apply(op: str, dtype: np.dtype[Any], *entries: Any) -> Any:
         return None
     if dtype.kind == "f":
         return size.compute(lambda *given: _FUNCTIONS[op](*(np.asarray(each, dtype) for each in given)), *entries)
-    if op in ("Div", "Mod"):
-        a, b = entries
-        if op == "Mod":
-            return a - size.divide(a, b) * b
-        is_negative = size.less(a * b, 0)
-        return size.where(is_negative, 0 - size.divide(0 - a, b), size.divide(a, b))
-    if op in ("Max", "Min", "Where"):
-        return {"Max": size.maximum, "Min": size.minimum, "Where": size.where}[op](*entries)  # type: ignore[operator]
-    return size.compute(_FUNCTIONS[op], *entries, op=op if op in _IN_THE_GRAPH else None)
+    if op in _ON_WHOLE_NUMBERS and (dtype.kind != "b" or op == "Where"):
+        return _ON_WHOLE_NUMBERS[op](*entries)
+    return size.compute(_FUNCTIONS[op], *entries, op=op if op in ("And", "Not", "Or") else None)

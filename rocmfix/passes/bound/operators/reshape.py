@@ -28,7 +28,7 @@ def squeeze(c: Bounder, node: Node) -> Results:
     x, listed = node[0], node.constants("axes")
     axes = [each % x.rank for each in listed or (axis for axis, n in enumerate(x.sizes) if n == 1)]
     if not listed:
-        may_go = [axis for axis in x.ranged() if c.domain.values(size.equal(x.sizes[axis], 1)).any()]
+        may_go = [axis for axis in x.ranged() if c.domain.most(size.equal(x.sizes[axis], 1))]
         node.require_fixed(x, may_go, "it removes that axis only when its size is 1; start the range at 2")
     for axis in axes:
         c.matched(x.sizes[axis], 1)
@@ -45,7 +45,7 @@ def reshape(c: Bounder, node: Node) -> Results:
     for axis, (given, own) in enumerate(zip(sizes, () if node.attr("allowzero") else x.sizes, strict=False)):
         if given == 0:
             sizes[axis] = own
-    if any(isinstance(each, Size) and c.domain.values(each).min() < 0 for each in sizes):
+    if any(isinstance(each, Size) and c.domain.least(each) < 0 for each in sizes):
         raise Refusal("an entry of its shape is negative at some sizes")
     # Cancelling first keeps the tables small.
     own_sizes, asked = list(x.sizes), []
