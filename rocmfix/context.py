@@ -52,11 +52,11 @@ class Context:
         self._folders.close()
 
     @contextlib.contextmanager
-    def working_on(self, noun: str, number: int, count: int) -> Iterator[None]:
-        """Meanwhile, the progress says which of several it is about."""
-        outer = self.settings
-        if count > 1:
-            self.settings = replace(outer, progress=lambda step: outer.progress(f"{noun} {number} of {count}, {step}"))
+    def working_on(self, noun: str, number: int, count: int | None = None) -> Iterator[None]:
+        """Meanwhile, the progress says which of several it is about. Their `count` may not be known yet."""
+        outer, which = self.settings, f"{noun} {number} of {count}" if count else f"{noun} {number}"
+        if (count or number) > 1:
+            self.settings = replace(outer, progress=lambda step: outer.progress(f"{which}, {step}"))
         try:
             yield
         finally:

@@ -226,6 +226,10 @@ class Profile:
     sizes: str
     migraphx_share: float
     parts: tuple[Part, ...]
+    waste: float = 1
+    """How many times the arithmetic that its input needs a run does at worst, because of padding. An estimate."""
+    worst_at: str | None = None
+    """The sizes of that run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -289,6 +293,8 @@ class Report:
     profiles: tuple[Profile, ...] = ()
     migraphx_share: float | None = None
     """The part of the arithmetic that MIGraphX does, from 0 to 1: in this run, or in a package's worst profile."""
+    waste: float | None = None
+    """How many times the needed arithmetic is done, because of padding: in this run, or in a package's worst."""
     variant: str | None = None
     """The sizes that it is about, such as "batch=4", when it is one of several for a list in --dim."""
     chosen_sizes: ChosenSizes | None = None

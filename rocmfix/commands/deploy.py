@@ -21,9 +21,10 @@ from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.keep_outputs import keep_outputs
 from rocmfix.plan.advice import Advice
 from rocmfix.plan.decide import Decision, decide
-from rocmfix.plan.planning import plan
 from rocmfix.plan.policy import Goal, Policy
+from rocmfix.plan.profiles.profiles import Unplanned, plan_profiles
 from rocmfix.plan.result import Plan
+from rocmfix.report.package_wording import waste_sentence
 from rocmfix.report.wording import count, percent
 from rocmfix.runners.reference.reference import CannotRun
 
@@ -39,15 +40,13 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
     complete = with_chosen_sizes(prepared, context.reference)
     draft = replace(draft, request=replace(request, chosen_sizes=complete.chosen_sizes))
     try:
-        plans = []
-        for number, profile in enumerate(complete.each_profile(), 1):
-            with context.working_on("profile", number, len(complete.profiles)):
-                plans.append(plan(context, profile, replace(_POLICY, fp16=options.fp16)))
-            if not plans[-1].parts:
-                return _unwritten(plans[-1].draft.recording(changes=()), context)
+        plans = plan_profiles(context, complete, replace(_POLICY, fp16=options.fp16))
         draft = _with_records(draft, plans)
         original = at_full_accuracy(keep_outputs(draft)).model
-        built = build_package(context, draft, original, plans, output, force=options.force)
+        pinned = {name: value for name in original.inputs if (value := complete.model.stored_array(name)) is not None}
+        built = build_package(context, draft, original, pinned, plans, output, force=options.force)
+    except Unplanned as profile:
+        return _unwritten(profile.plan.draft.recording(changes=()), context)
     except Refused as refused:
         return _unwritten(draft.refused(refused.finding), context)
     except (CannotRun, UnavailableError) as error:
@@ -70,19 +69,23 @@ def _unwritten(draft: Draft, context: Context) -> Report:
 
 def _report(built: Built, context: Context, output: Path) -> Report:
     assert context.engine
-    profiles = tuple(profile_summary(number, each) for number, each in enumerate(built.plans))
+    profiles = tuple(profile_summary(number, built.plans) for number in range(len(built.plans)))
     share = min(each.migraphx_share for each in profiles)
     shown = f"at least {percent(share)}" if len(profiles) > 1 else percent(share)
-    summary = (
+    waste = max(each.waste for each in profiles)
+    sentences = (
         f"The package gives the original's outputs on {count(built.compared, 'input')}, with {shown} of the "
-        f"arithmetic on MIGraphX. {context.engine.target.disclaimer}"
+        "arithmetic on MIGraphX.",
+        waste_sentence(waste, "the worst run"),
+        context.engine.target.disclaimer,
     )
     words = ["rocmfix", "run", argument(output), "--inputs", "INPUTS.npz", "-o", "outputs.npz"]
-    decision = Decision("pass", summary.strip(), decide(built.draft, context).findings)
+    decision = Decision("pass", " ".join(filter(None, sentences)), decide(built.draft, context).findings)
     return replace(
         report_of("deploy", built.draft, context, decision),
         next_steps=(NextStep(reason="Run it on your inputs:", command=join(words)),),
         written=(WrittenFile(path=str(output), role="package"),),
         profiles=profiles,
         migraphx_share=share,
+        waste=waste,
     )

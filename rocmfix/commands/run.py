@@ -22,6 +22,7 @@ from rocmfix.packages.runner.arrays import numpy_dtype
 from rocmfix.packages.runner.manifest import MANIFEST, Package, Port
 from rocmfix.passes.draft import since
 from rocmfix.plan.decide import Decision
+from rocmfix.report.package_wording import waste_sentence
 from rocmfix.report.wording import percent
 
 
@@ -47,15 +48,19 @@ def run(folder: Path, output: Path, options: RunOptions) -> Report:
         [each for port, value in zip(package.outputs, results, strict=True) for each in _arrays(port.name, value)],
     )
     inputs, outputs = (tuple(map(_info, ports)) for ports in (package.inputs, package.outputs))
+    summary = f"MIGraphX did {percent(session.migraphx_share)} of the arithmetic. " + waste_sentence(
+        session.waste, "the run"
+    )
     return new_report(
         "run",
         ModelInfo(path=str(folder), inputs=inputs, outputs=outputs, bytes=sum(map(os.path.getsize, own))),
-        Decision("pass", f"MIGraphX did {percent(session.migraphx_share)} of the arithmetic."),
+        Decision("pass", summary.strip()),
         migraphx=session.info if session.migraphx_share else None,
         stages=(stage,),
         written=(WrittenFile(path=str(output), role="outputs"),),
         notes=(*notes, *(str(each.message) for each in warned)),
         migraphx_share=session.migraphx_share,
+        waste=session.waste,
     )
 
 

@@ -72,6 +72,16 @@ def mask_lengths(model: Model) -> dict[Place, MaskLength]:
     return found
 
 
+def past_and_new(model: Model) -> MaskLength | None:
+    """A decoder's two lengths, whether or not it has a mask."""
+    if masks := mask_lengths(model):
+        return next(iter(masks.values()))
+    flow = _Flow(model)
+    append = next(flow.appends(), None)
+    new = flow.new_tokens(append, mask="") if append else None
+    return MaskLength(append.past, new) if append and new else None
+
+
 def _other_term(label: Dim, past: Dim) -> str | None:
     """Of a name such as `past + new`. Older exports write `past + 1` for any number of new tokens."""
     terms = [term.strip() for term in str(label).split("+")]

@@ -8,6 +8,7 @@ from pathlib import Path
 from rocmfix.context import Context
 from rocmfix.findings import Stage
 from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
 from rocmfix.packages import folder
 from rocmfix.packages.contents import program_file, write_contents
 from rocmfix.packages.half_precision import Inaccurate, with_figures, with_more_float32
@@ -31,12 +32,10 @@ class Built:
 
 
 def build_package(
-    context: Context, draft: Draft, original: Model, plans: Sequence[Plan], output: Path, *, force: bool
+    context: Context, draft: Draft, original: Model, pinned: Feeds, plans: Sequence[Plan], output: Path, *, force: bool
 ) -> Built:
     """`original` is the model that the package stands for. Raises Refused, and then nothing is written."""
     assert context.engine
-    pinned_in = plans[0].request.model
-    pinned = {name: value for name in original.inputs if (value := pinned_in.stored_array(name)) is not None}
     try:
         with folder.staged(output, force=force) as partial:
             context.settings.progress(f"writing {output}")
@@ -45,12 +44,12 @@ def build_package(
             verifier.verify(plans)
     except Untestable as program:
         plans = [_with_on_host(number, each, program.file) for number, each in enumerate(plans)]
-        return build_package(context, draft, original, plans, output, force=force)
+        return build_package(context, draft, original, pinned, plans, output, force=force)
     except Inaccurate as reason:
         if (wider := with_more_float32(plans, reason.profile)) is None:
             raise Refused(finding("The package cannot be made right in half precision", f"{reason}.")) from None
         draft = draft.adding(findings=[kept_in_float32(f"With that part in float16, {reason}.")])
-        return build_package(context, draft, original, wider, output, force=force)
+        return build_package(context, draft, original, pinned, wider, output, force=force)
     except Differs as reason:
         headline = "The package does not give the original's numbers"
         raise Refused(departure(headline, f"Each part held on its own, but {reason}.")) from None

@@ -120,18 +120,25 @@ def _profile(plan: Plan) -> dict[str, Any]:
     for name in rewritten.model.outputs[len(request.model.outputs) :] if rewritten else ():
         if place := place_of(name):
             crops.setdefault(place[0], []).append([place[1], name])
-    spans = (
-        SizeRange(size_name(*each.places[0]), each.low, each.high, [*map(list, each.places)], each.step)
-        for each in request.ranges
-    )
     return {
         "shapes": {name: list(shape) for name, shape in request.sizes.known.items()},
-        "ranges": list(map(asdict, spans)),
+        "ranges": list(map(asdict, size_ranges(plan))),
         "crops": crops,
         "caches": list(rewritten.caches) if rewritten else [],
         "overflows": {name: reason or TOO_LONG for name, reason in plan.flags.items()},
         "limits": {name: list(map(_limit_end, ends)) for name, ends in plan.limits.items()},
+        "pinned": {name: array.tolist() for name, array in plan.pinned.items()},
+        "empty_outputs": {name: list(shape) for name, shape in plan.empty_outputs.items()},
+        "chunking": asdict(plan.chunking) if plan.chunking else None,
     }
+
+
+def size_ranges(plan: Plan) -> list[SizeRange]:
+    named = {size_name(*each.places[0]): each for each in plan.request.ranges}
+    return [
+        SizeRange(name, each.low, each.high, [*map(list, each.places)], each.step, plan.least_shares.get(name, 1))
+        for name, each in named.items()
+    ]
 
 
 def _limit_end(end: float) -> float | None:

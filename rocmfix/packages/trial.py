@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import onnx
 
 from rocmfix.errors import RocmfixError, UnavailableError
@@ -101,7 +102,7 @@ class _UnfinishedSession(LoadedSession):
         self._tensors = {}
         self._profiles = self.package.profiles[profile : profile + 1]
         try:
-            results = self._on_a_profile(checked_inputs(self.package, feeds))
+            results = self._on_the_profiles(self._completed(feeds))
         except ProgramFailed:
             raise
         except NotServed:
@@ -109,7 +110,15 @@ class _UnfinishedSession(LoadedSession):
         return ProfileRun([results[each.name] for each in self.package.outputs], self._tensors)
 
     def run_original(self, feeds: Feeds) -> list[Any]:
-        return self._step(self.package.original, "the original runs on the host")(checked_inputs(self.package, feeds))
+        return self._step(self.package.original, "the original runs on the host")(self._completed(feeds))
+
+    def _completed(self, feeds: Feeds) -> Feeds:
+        """A sample of one branch of a merged decoder lacks the inputs that only the other reads."""
+        given = {name: value for profile in self._profiles for name, value in profile.pinned.items()} | feeds
+        for port in self.package.inputs:
+            if port.name not in given and port.name not in self.package.pinned:
+                given[port.name] = np.zeros([n if isinstance(n, int) else 1 for n in port.shape or ()], port.dtype)
+        return checked_inputs(self.package, given)
 
     def _run_unless_known(self, program: ProgramFile, step: PartFunction, values: Feeds) -> list[Any]:
         """Each program is tested and run here. After that, a slow run that the diagnosis has made is not repeated."""

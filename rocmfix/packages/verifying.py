@@ -75,7 +75,8 @@ class Verifier:
             for number, plan in enumerate(plans):
                 with contextlib.ExitStack() as self._open_files:
                     self._verify(number, plan)
-            self._verify_host(plans[-1])
+            for plan in {str(each.pinned): each for each in plans}.values():
+                self._verify_host(plan)
 
     def _verify(self, number: int, plan: Plan) -> None:
         self._context.settings.progress("making up the package's self-tests")
@@ -87,26 +88,27 @@ class Verifier:
         }
         chosen = {file: self._add_next_test(file, each) for file, each in candidates.items()}
         self._context.settings.progress("running the package, and comparing it with the original")
-        affordable = self._affordable_runs(plan, len(plan.samples))
+        samples = [*plan.samples, *plan.chunked_samples]
+        affordable = self._affordable_runs(plan, len(samples))
         self._saved = self._compiled(chosen) if affordable else {}
         compared = None
         while compared is None:
             try:
-                compared = self._compare(number, plan, plan.samples[:affordable], "tested")
+                compared = self._compare(number, plan, samples[:affordable], "tested")
             except _Failed as failed:
                 # Either the program is wrong, or its test asks too much. The original decides.
                 sample = chosen[failed.file].sample
                 made_up = [] if sample is None else [Sample("on a made-up sample", sample)]
                 self._compare(number, plan, [*plan.samples[:1], *made_up], "untested")
                 chosen[failed.file] = self._add_next_test(failed.file, candidates[failed.file])
-        if affordable < len(plan.samples):
+        if affordable < len(samples):
             self._is_all_measured &= compared > 0
             self.notes.append(
                 f"The {self._engine.target.name} target cannot run the package whole on each input within --budget. "
                 "MIGraphX's parts were compared in pieces. For the inputs that were left, the whole package was "
                 "compared with those parts on ONNX Runtime."
             )
-            compared += self._compare(number, plan, plan.samples[affordable:], "on the host")
+            compared += self._compare(number, plan, samples[affordable:], "on the host")
         if not compared:
             raise Differs("its programs serve none of the samples")
         self.compared += compared
@@ -180,7 +182,7 @@ class Verifier:
         """The package's copy of the original serves all that no profile does."""
         context, model = self._context, steady(plan.request.model)
         (comparator,) = Baseline(context.reference, model, plan.samples[:1], context.tolerance).comparators
-        (outputs,) = self._call("run_original", samples=[comparator.feeds])
+        (outputs,) = self._call("run_original", samples=[comparator.feeds | plan.pinned])
         if isinstance(outputs, RocmfixError):
             self.notes.append(
                 f"This package has no host to fall back on ({outputs}). So a run that its programs do not serve "

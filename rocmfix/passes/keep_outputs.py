@@ -22,10 +22,16 @@ def keep_outputs(draft: Draft) -> Draft:
             listed = ", ".join(model.outputs[:20]) + (", …" if len(model.outputs) > 20 else "")
             raise InputError(f"--keep-outputs: no output matches {pattern!r}. The model's outputs: {listed}")
         kept |= matches
+    return with_model(draft, _without_unread_inputs(without_outputs(model, model.output_set - kept)))
+
+
+def without_outputs(model: Model, unwanted: Collection[str]) -> Model:
+    if not unwanted:
+        return model
     proto = model.copy_proto()
-    protos.keep_items(proto.graph.output, lambda value: value.name in kept)
+    protos.keep_items(proto.graph.output, lambda value: value.name not in unwanted)
     edit.prune(proto.graph)
-    return with_model(draft, _without_unread_inputs(model.derive(proto)))
+    return model.derive(proto)
 
 
 def drop_unread_inputs(draft: Draft) -> Draft:

@@ -11,6 +11,7 @@ from rocmfix.inputs import sizes
 from rocmfix.passes.bound.passes import Bounded, bound
 from rocmfix.passes.doubles import lost_in_float32
 from rocmfix.passes.draft import Draft, Refused, since
+from rocmfix.passes.keep_outputs import without_outputs
 from rocmfix.passes.repair.upgrade import to_newer_opset
 from rocmfix.passes.sizes import with_model, with_sizes
 from rocmfix.plan.parts import assumptions, refusals
@@ -77,14 +78,24 @@ def partition(done: Plan, context: Context) -> Plan:
     else:
         unfit = done.hosted | refusals.light_selections(facts) | refusals.random_nodes(draft.model)
     placer = Placer(context, draft, done.policy)
-    parts = placer.place(draft.model, draft.inputs, unfit, may_bound=done.bounded is None)
+    empty = _empty_outputs(facts)
+    parts = placer.place(without_outputs(draft.model, empty), draft.inputs, unfit, may_bound=done.bounded is None)
     return replace(
         done,
         draft=placer.whole.adding(Stage(name="partition", status="passed", seconds=since(start))),
         parts=parts,
+        empty_outputs=empty,
         limits={**done.limits, **placer.limits},
         flags={**done.flags, **dict.fromkeys(placer.overflows)},
     )
+
+
+def _empty_outputs(facts: GraphFacts) -> dict[str, tuple[int, ...]]:
+    """A GPU cannot return these, and the runner needs no program to make them."""
+    model = facts.model
+    stored = {name: facts.spec(name) for name in model.outputs if name in facts.dependence.fixed}
+    empty = {name: spec.dims for name, spec in stored.items() if spec and spec.dims and not spec.size}
+    return {} if model.output_set <= empty.keys() else empty
 
 
 def _bound_around_host(original: Draft, context: Context) -> tuple[Draft, Bounded, refusals.Reasons]:

@@ -70,7 +70,7 @@ def _parts(report: Report) -> Iterator[str]:
         yield f"<h2>{_text(package_wording.title(profile))}</h2>"
         yield f'<figure class="scroll">{package_picture(profile)}</figure>'
         yield _table(package_wording.HEADINGS, [list(map(_text, row)) for row in package_wording.rows(profile)])
-        yield from (f"<p>{_prose(line)}</p>" for line in package_wording.reasons(profile))
+        yield from (f"<p>{_prose(line)}</p>" for line in package_wording.remarks(profile))
 
 
 def _stages(report: Report) -> Iterator[str]:

@@ -57,7 +57,7 @@ def _results(report: Report) -> Iterator[str]:
     for profile in report.profiles:
         yield f"### {_text(package_wording.title(profile))}"
         yield _table(package_wording.HEADINGS, package_wording.rows(profile))
-        yield from map(_text, package_wording.reasons(profile))
+        yield from map(_text, package_wording.remarks(profile))
     if report.result:
         yield "### Before and after"
         yield _table(("", "before", "after"), wording.before_after_rows(report))

@@ -5,6 +5,7 @@ from rocmfix.inputs.phrases import some_of
 from rocmfix.report.wording import Row, count, node_name, operator, percent
 
 HEADINGS = ("part", "runs on", "arithmetic", "size")
+_NOTABLE_WASTE = 1.05
 _CAUSES = {
     "fault": "MIGraphX fails on it",
     "size": "size known only at run time",
@@ -17,6 +18,14 @@ _CAUSES = {
 
 def title(profile: Profile) -> str:
     return f"Parts{f' for {profile.sizes}' if profile.sizes else ''}: {percent(profile.migraphx_share)} on MIGraphX"
+
+
+def waste_sentence(waste: float, run: str) -> str:
+    """Empty where padding costs next to nothing."""
+    if waste < _NOTABLE_WASTE:
+        return ""
+    factor = f"{waste:.1f}" if waste < 10 else f"{waste:,.0f}"
+    return f"With its padding, {run} does about {factor} times the arithmetic that the input needs."
 
 
 def device(part: Part) -> str:
@@ -42,9 +51,11 @@ def brief(node: HostNode) -> str:
     return node.code or _CAUSES[node.cause]
 
 
-def reasons(profile: Profile) -> list[str]:
-    """Why each node of the host is there."""
-    return [
+def remarks(profile: Profile) -> list[str]:
+    """What padding costs at worst, and why each node of the host is there."""
+    waste = waste_sentence(profile.waste, f"a run at {profile.worst_at}")
+    reasons = [
         f"On the host, {names(group)}: {group[0].detail.rstrip('.')}{f' ({group[0].code})' if group[0].code else ''}."
         for group in alike(tuple(each for part in profile.parts for each in part.host_nodes))
     ]
+    return [waste, *reasons] if waste else reasons

@@ -89,7 +89,7 @@ def _parts(report: Report, out: Terminal) -> None:
     for profile in report.profiles:
         out.line((prose(package_wording.title(profile)), "bold"))
         out.table(package_wording.rows(profile), {"MIGraphX": "good", "host": "doubt"})
-        for line in package_wording.reasons(profile):
+        for line in package_wording.remarks(profile):
             out.paragraph(line, "  ")
 
 

@@ -85,7 +85,7 @@ def test_nothing_is_written_if_one_size_has_no_free_name(tmp_path):
 def test_progress_says_which_profile_and_part_it_is_about(tmp_path):
     statuses = []
     deployed(weighted(STORED_MODEL), tmp_path / "package", dims="n=8,16", progress=statuses.append)
-    assert any(re.match(r"profile 2 of 2, part 1 of \d, trying the model", each) for each in statuses), statuses
+    assert any(re.match(r"profile 2, part 1 of \d, trying the model", each) for each in statuses), statuses
     assert not statuses[-1].startswith("profile")
 
 

@@ -1,4 +1,4 @@
-"""Runs the stored package of format 1, which is STORED_MODEL deployed for n=8..40 on ref."""
+"""Runs the stored packages of formats 1 and 2, which are STORED_MODEL deployed for n=8..40 on ref."""
 
 import ast
 import json
@@ -25,8 +25,8 @@ FEEDS = {"x": normal(1, 21, 32, seed=9)}
 
 
 @pytest.fixture
-def stored(tmp_path):
-    with zipfile.ZipFile(Path(__file__).with_name("format-1.zip")) as archive:
+def stored(request, tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name(f"format-{getattr(request, 'param', 1)}.zip")) as archive:
         archive.extractall(tmp_path / "package")
     return tmp_path / "package"
 
@@ -38,6 +38,7 @@ def edited(folder, change):
     return folder
 
 
+@pytest.mark.parametrize("stored", [1, 2], indirect=True)
 def test_the_stored_package_opens_whole(stored):
     samples = [{"x": normal(1, count, 32, seed=count)} for count in (8, 21, 40, 41, 7)]
     *inside, longer, shorter = shares(weighted(STORED_MODEL), stored, *samples, warns=1)
@@ -140,7 +141,7 @@ def test_a_session_outlives_its_thread_and_a_crash_of_migraphx(stored):
         (lambda folder: (folder / "manifest.json").write_text("[]"), "not the manifest of a package"),
         (lambda folder: (folder / "weights.bin").unlink(), "not whole.*weights.bin"),
         (lambda folder: (folder / "weights.bin").write_bytes(bytes(8192)), "weights.bin is damaged"),
-        (lambda folder: edited(folder, lambda m: m.update(format_version=3)), "format 3, which is newer"),
+        (lambda folder: edited(folder, lambda m: m.update(format_version=4)), "format 4, which is newer"),
         (lambda folder: edited(folder, lambda m: m.pop("profiles")), "lacks 'profiles'"),
         (lambda folder: edited(folder, lambda m: m["profiles"][0].update(programs=[1])), "nothing gives"),
         (lambda folder: edited(folder, lambda m: m["programs"][0].update(file="../x.onnx")), "outside the package"),

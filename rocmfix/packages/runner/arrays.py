@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
-from typing import Any, Dict, Mapping
+from typing import Any, Dict, Mapping, Sequence
 
 import numpy as np
 
 from rocmfix.errors import InputError, UnavailableError
 from rocmfix.graph.buffers import crop
+from rocmfix.graph.chunks import Chunking
 from rocmfix.packages.runner.manifest import Package, Port, StoredProfile
 
 Tensors = Dict[str, Any]
@@ -68,14 +69,30 @@ def true_sizes(profile: StoredProfile, feeds: Tensors) -> Tensors | None:
     wanted, sizes = {name: list(shape) for name, shape in profile.shapes.items()}, {}
     if any(feeds[name].ndim != len(shape) for name, shape in wanted.items()):
         return None
+    if any(feeds[name].tolist() != value for name, value in profile.pinned.items()):
+        return None
     for span in profile.ranges:
-        size = feeds[span.places[0][0]].shape[span.places[0][1]]
+        size = span.size_in(feeds)
         if size not in range(span.low, span.high + 1, span.step):
             return None
         sizes[span.input] = np.array([size], np.int32)
         for name, axis in span.places:
             wanted[name][axis] = size
     return sizes if all(list(feeds[name].shape) == shape for name, shape in wanted.items()) else None
+
+
+def chunking_for(profiles: Sequence[StoredProfile], feeds: Tensors) -> Chunking | None:
+    """For a prompt that is longer than a decoder's programs."""
+    for profile in reversed(profiles):
+        chunking = profile.chunking
+        if chunking and chunking.suits(feeds) and true_sizes(profile, chunking.chunk(feeds, 0)) is not None:
+            return chunking
+    return None
+
+
+def empty_outputs(package: Package, profile: StoredProfile) -> Tensors:
+    ports = (each for each in package.outputs if each.name in profile.empty_outputs)
+    return {each.name: np.zeros(profile.empty_outputs[each.name], numpy_dtype(each.dtype)) for each in ports}
 
 
 def cropped(profile: StoredProfile, values: Tensors, name: str) -> Any:

@@ -9,12 +9,14 @@ import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Iterable, Iterator
 
 from rocmfix.errors import InputError, RocmfixError
+from rocmfix.graph.chunks import Chunking
+from rocmfix.graph.waste import needed_share
 from rocmfix.runners.migraphx.worker.store import sha256_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 CACHE_FOLDER = "cache"
 TOO_LONG = "this input needs a longer tensor than the package has room for, or of a size that it did not expect"
@@ -52,6 +54,18 @@ class SizeRange:
     places: list[list[Any]]
     """Each input and axis that has this size."""
     step: int
+    least_share: float
+    """The part of the programs' arithmetic that is needed at `low`."""
+
+    def size_in(self, feeds: dict[str, Any]) -> int:
+        name, axis = self.places[0]
+        return int(feeds[name].shape[axis])
+
+
+def waste_at(ranges: Iterable[SizeRange], sizes: Iterable[int]) -> float:
+    """How many times the arithmetic of these sizes a profile does, as an estimate."""
+    shares = (needed_share(size, each.low, each.high, each.least_share) for each, size in zip(ranges, sizes))
+    return 1 / math.prod(shares)
 
 
 @dataclass(frozen=True)
@@ -60,7 +74,7 @@ class StoredProfile:
 
     programs: list[ProgramFile]
     shapes: dict[str, list[int]]
-    """Each input, at its upper size."""
+    """Each input that it reads, at its upper size."""
     ranges: list[SizeRange]
     crops: dict[str, list[list[Any]]]
     """For each padded output: its axes that vary, each with the tensor that has its true size."""
@@ -70,6 +84,12 @@ class StoredProfile:
     """Tensors that are not 0 in a run that these programs cannot serve, each with the reason."""
     limits: dict[str, tuple[float, float]]
     """The lowest and highest value that the programs take, for some of the inputs and of their own outputs."""
+    pinned: dict[str, Any]
+    """For one branch of a merged decoder: the input that chooses it, with its value."""
+    empty_outputs: dict[str, list[int]]
+    """The outputs that never have elements, with their shapes. No program gives them."""
+    chunking: Chunking | None
+    """For a decoder's prompt program: how a longer prompt runs."""
 
     @property
     def migraphx_share(self) -> float:
@@ -180,12 +200,14 @@ def _check_checksum(manifest: dict[str, Any]) -> None:
 
 
 def _in_todays_format(manifest: dict[str, Any]) -> dict[str, Any]:
-    if manifest["format_version"] == FORMAT_VERSION:
-        return manifest
-    profiles = [
-        {**each, "overflows": dict.fromkeys(each["overflows"], TOO_LONG), "limits": {}} for each in manifest["profiles"]
-    ]
-    programs = [{**each, "self_test": None} for each in manifest["programs"]]
+    profiles, programs = manifest["profiles"], manifest["programs"]
+    if manifest["format_version"] < 2:
+        profiles = [
+            {**each, "overflows": dict.fromkeys(each["overflows"], TOO_LONG), "limits": {}} for each in profiles
+        ]
+        programs = [{**each, "self_test": None} for each in programs]
+    if manifest["format_version"] < 3:
+        profiles = [{**each, "pinned": {}, "empty_outputs": {}, "chunking": None} for each in profiles]
     return {**manifest, "profiles": profiles, "programs": programs}
 
 
@@ -211,6 +233,9 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
             list(each["caches"]),
             dict(each["overflows"]),
             {name: _limit(*ends) for name, ends in each["limits"].items()},
+            dict(each["pinned"]),
+            dict(each["empty_outputs"]),
+            Chunking(**each["chunking"]) if each["chunking"] else None,
         )
         for each in manifest["profiles"]
     ]
@@ -232,7 +257,8 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
 
 
 def _size_range(span: dict[str, Any]) -> SizeRange:
-    return SizeRange(span["input"], int(span["low"]), int(span["high"]), span["places"], int(span.get("step", 1)))
+    step, least_share = int(span.get("step", 1)), float(span.get("least_share", 1))
+    return SizeRange(span["input"], int(span["low"]), int(span["high"]), span["places"], step, least_share)
 
 
 def _limit(low: float | None, high: float | None) -> tuple[float, float]:
@@ -245,7 +271,7 @@ def _ports(entries: list[dict[str, Any]]) -> list[Port]:
 
 def _check_wiring(profiles: list[StoredProfile], inputs: list[Port], outputs: list[Port]) -> None:
     for profile in profiles:
-        known = {*(each.name for each in inputs), *(each.input for each in profile.ranges)}
+        known = {*(each.name for each in inputs), *(each.input for each in profile.ranges), *profile.empty_outputs}
         for program in profile.programs:
             if program.device not in ("migraphx", "host"):
                 raise ValueError(f"{program.file} has the device {program.device!r}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import statistics
 import warnings
 from typing import Any, Mapping, TypeVar
 
@@ -12,12 +13,12 @@ import numpy as np
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
 from rocmfix.graph.buffers import pad
-from rocmfix.packages.runner.arrays import Tensors, checked_inputs, cropped, true_sizes
+from rocmfix.packages.runner.arrays import Tensors, checked_inputs, chunking_for, cropped, empty_outputs, true_sizes
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
 from rocmfix.packages.runner.device import Device, DevicePrograms, programs_on
 from rocmfix.packages.runner.host import PartFunction, on_host
 from rocmfix.packages.runner.interface import InferenceCalls
-from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, ProgramFile, StoredProfile, read_package
+from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, ProgramFile, StoredProfile, read_package, waste_at
 from rocmfix.runners.migraphx.cache_settings import named_cache, users_cache
 from rocmfix.runners.migraphx.in_process import find_migraphx
 from rocmfix.runners.migraphx.worker.programs import Caches
@@ -33,7 +34,9 @@ class Session(InferenceCalls):
     """
 
     migraphx_share = 0.0
-    """The part of the last run's arithmetic that MIGraphX did, from 0 to 1."""
+    """The part of the last run's arithmetic that MIGraphX did, from 0 to 1. Padding counts as arithmetic."""
+    waste = 1.0
+    """About how many times the arithmetic that its input needed the last run did, because of padding."""
 
     def __init__(
         self,
@@ -94,7 +97,7 @@ class Session(InferenceCalls):
         if self._is_host_chosen:
             return self._on_the_host(feeds, "set_providers chose the CPU")
         try:
-            return self._on_a_profile(feeds)
+            return self._on_the_profiles(feeds)
         except NotServed as reason:
             results = self._on_the_host(feeds, f"{reason}. So the run goes to the host")
             if self._profiles:
@@ -102,7 +105,7 @@ class Session(InferenceCalls):
             return results
 
     def _on_the_host(self, feeds: Tensors, need: str) -> Tensors:
-        self.migraphx_share = 0.0
+        self.migraphx_share, self.waste = 0.0, 1.0
         original = self._package.original
         return dict(zip((each.name for each in original.outputs), self._step(original, need)(feeds)))
 
@@ -122,6 +125,22 @@ class Session(InferenceCalls):
             return [(str(self._package.folder / CACHE_FOLDER), None), (folder, limit)]
         return [(folder, limit)]
 
+    def _on_the_profiles(self, feeds: Tensors) -> Tensors:
+        """Raises NotServed."""
+        chunking = chunking_for(self._profiles, feeds)
+        if chunking is None:
+            return self._on_a_profile(feeds)
+        wastes = []
+
+        def run_chunk(chunk: Tensors) -> Tensors:
+            results = self._on_a_profile(chunk)
+            wastes.append(self.waste)
+            return results
+
+        results = chunking.run(run_chunk, feeds)
+        self.waste = statistics.harmonic_mean(wastes)
+        return results
+
     def _on_a_profile(self, feeds: Tensors) -> Tensors:
         """Raises NotServed."""
         for name, value in self._package.pinned.items():
@@ -136,13 +155,16 @@ class Session(InferenceCalls):
                 continue
             check_limits(profile, feeds, feeds)
             try:
-                values = self._through(profile, {**self._padded(profile, feeds), **sizes})
+                values = self._through(
+                    profile, {**self._padded(profile, feeds), **sizes, **empty_outputs(self._package, profile)}
+                )
             except NotServed as reason:
                 if not reason.may_fit_a_larger_profile:
                     raise
                 too_long = reason
             else:
                 self.migraphx_share = profile.migraphx_share
+                self.waste = waste_at(profile.ranges, (each.size_in(feeds) for each in profile.ranges))
                 return self._cropped(profile, values)
         shapes = ", ".join(f"{name} {list(np.shape(each))}" for name, each in list(feeds.items())[:4])
         outside = f"this input ({shapes}) is outside the sizes that the package was deployed for"

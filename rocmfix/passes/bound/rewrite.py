@@ -4,6 +4,7 @@ import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from onnx import helper
@@ -40,6 +41,8 @@ class Rewritten:
     """For each cache output, its input."""
     limited: Mapping[str, Sequence[int] | None]
     """The original's tensors that --max-length bounds, with their axes that vary. None for one inside a body."""
+    true_shapes: Mapping[str, tuple[np.dtype[Any], Sequence[Number]]]
+    """The type and the sizes of the original's tensors."""
     hosted: dict[str, str | None] = field(default_factory=dict)
     """For a package: the host's nodes, each with why it could not be bounded."""
     overflow: str | None = None
@@ -80,10 +83,11 @@ def bounded(
         c = walk()  # the buffers are smaller now
     inputs, named = specs | dict.fromkeys(size_inputs, _SIZE), {name: cache.input for name, cache in caches.items()}
     limited = {name: c.scope[name].ranged() if name in c.scope else None for name in c.limited}
+    found = variables, domain, named, limited, {name: (x.dtype, x.sizes) for name, x in c.scope.items()}
     if not isinstance(c, HostingBounder):
-        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), variables, domain, named, limited)
+        return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), *found)
     results, overflow = _package_outputs(c, model, caches, crops=bool(host and host.crops_outputs))
-    return Rewritten(_assembled(c, model, inputs, results), variables, domain, named, limited, c.hosted, overflow)
+    return Rewritten(_assembled(c, model, inputs, results), *found, c.hosted, overflow)
 
 
 def _declare_inputs(c: Bounder, specs: Mapping[str, Spec], input_sizes: InputSizes) -> None:

@@ -99,7 +99,7 @@ RULE = Rule(
     at_export="Skip the empty branch in Python, for example with `if x.numel():`, and export with fixed sizes.",
     with_rocmfix="""`rocmfix fix` looks for results that are always empty, or that come only from an empty tensor. It
         replaces each with a constant. Then it removes the empty tensor from the nodes that read it. For the GPU
-        target, leave an empty output out with `--keep-outputs`, or let `rocmfix deploy` give it from the host.""",
+        target, leave an empty output out with `--keep-outputs`, or use `rocmfix deploy`, whose package gives it.""",
     detect=detect,
     predict=predictor(("Split",), predict, in_gpu_pipeline=False),
     log_pattern=(

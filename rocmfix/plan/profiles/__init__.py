@@ -1,0 +1,1 @@
+"""Which profiles a package gets, and the plan of each."""
