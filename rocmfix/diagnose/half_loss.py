@@ -1,24 +1,22 @@
 """Finds the tensors that float16 cannot hold, in a model whose outputs are wrong on MIGraphX.
 
-ONNX Runtime computes a float16 model in float32, so no node is wrong alone. Here the reference is made to round each
-tensor as MIGraphX does, and the search is for the fewest tensors that must be spared. It needs no compile.
+ONNX Runtime computes a float16 model in float32, so no node is wrong alone. The search needs no compile.
 """
 
-import bisect
 import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper
 
 from rocmfix.compare.comparator import Comparator
+from rocmfix.diagnose import rounding
 from rocmfix.diagnose.fault import Explanation, Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.prober import Prober
 from rocmfix.findings import Difference
-from rocmfix.graph import edit, protos, tensors
+from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import ELEMENTWISE, MEANS, SHAPE_OPS, SUMS
 from rocmfix.graph.tensors import Feeds
@@ -26,11 +24,10 @@ from rocmfix.rules import patch
 from rocmfix.rules.numeric import half_overflow
 from rocmfix.rules.numeric._float32_region import can_widen, is_half
 from rocmfix.rules.site import GraphFacts
-from rocmfix.runners.reference.reference import CannotRun, Trace
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.search.bisect import OutOfTime
 from rocmfix.search.minimize import minimize
 
-_SMALLEST_NORMAL = 2.0**-14
 _MARGIN = 2
 """MIGraphX rounds inside nodes too, so the rounding that is left may use only a part of the tolerance."""
 _TRIALS, _COMPILES = 48, 4
@@ -38,9 +35,6 @@ _STEPS_TO_A_SUM = 2
 _SUMMING = SUMS | MEANS | {
     "AveragePool", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "LogSoftmax", "Softmax",
 }  # fmt: skip
-_LOSES = "loses the result in float16"
-_ROUNDING = (("Cast", TensorProto.FLOAT), ("Neg", None), ("Cast", TensorProto.FLOAT16)) * 2
-"""ONNX Runtime drops the casts beside a float16 node. It keeps those between two float32 nodes."""
 
 
 def half_losses(prober: Prober, difference: Difference, others: Iterable[Feeds] = ()) -> list[Fault]:
@@ -83,7 +77,7 @@ def _losses_in_sums(prober: Prober, drift: Fault) -> list[Fault]:
     if not mends(regions):
         return []
     message = "MIGraphX sums in float16, and computes a variance as mean(x²) - mean(x)². Three digits are too few here."
-    explanation = Explanation(half_overflow.RULE, _LOSES, message)
+    explanation = Explanation(half_overflow.RULE, rounding.LOSES, message)
     found = []
     for region in minimize(regions, mends, _COMPILES):
         last_sum = max((each for each in region if model.nodes[each].op_type in _SUMMING), default=region[-1])
@@ -117,7 +111,7 @@ def _computed_halves(prober: Prober) -> list[str]:
         if is_half(facts.value(name)) and name in model.consumers
         if all(can_widen(facts.site(each)) for each in _ends(model, name))
     ]
-    return sorted(found, key=lambda name: -abs(math.log2(trace.peak(name) or _SMALLEST_NORMAL)))
+    return sorted(found, key=lambda name: -abs(math.log2(trace.peak(name) or rounding.SMALLEST_NORMAL)))
 
 
 def _ends(model: Model, name: str) -> list[int]:
@@ -145,17 +139,12 @@ class _Rounding:
     def fewest_spared(self, known: Collection[str] = ()) -> list[str]:
         """With those that are known to need it."""
         rest = [name for name in self._names if name not in known]
-
-        def is_enough(more: list[str]) -> bool:
-            return self._agrees({*known, *more}, _MARGIN)
-
-        count = bisect.bisect_left(range(len(rest)), True, key=lambda count: is_enough(rest[:count]))
-        return [*known, *minimize(rest[:count], is_enough, _TRIALS)]
+        return [*known, *rounding.fewest_spared(rest, lambda more: self._agrees({*known, *more}, _MARGIN), _TRIALS)]
 
     def _agrees(self, spared: Collection[str], margin: float) -> bool:
         if self._harness.is_out_of_time():
             raise OutOfTime
-        rounded = _with_rounding(self._model, set(self._names).difference(spared))
+        rounded = rounding.with_rounding(self._model, set(self._names).difference(spared))
         results = self._harness.reference.run_each(rounded, [each.feeds for each in self._comparators])
         return all(_is_close(each, got, margin) for each, got in zip(self._comparators, results, strict=True))
 
@@ -175,20 +164,6 @@ def _magnified(got: tensors.Array, expected: tensors.Array, factor: float) -> te
         return np.where(np.isfinite(expected), expected + (got - expected) * factor, got).astype(got.dtype)
 
 
-def _with_rounding(model: Model, names: Collection[str]) -> Model:
-    proto = model.copy_proto()
-    fresh, nodes = edit.Namer.for_graph(proto.graph), list[NodeProto]()
-    for node in proto.graph.node:
-        nodes.append(node)
-        for name in [each for each in node.output if each in names]:
-            steps = [*(fresh(f"{name}/rounding") for _ in _ROUNDING), name]
-            node.output[list(node.output).index(name)] = steps[0]
-            for (op_type, to), source, result in zip(_ROUNDING, steps, steps[1:], strict=False):
-                nodes.append(helper.make_node(op_type, [source], [result], fresh(f"{result}/{op_type}"), to=to))
-    protos.replace_items(proto.graph.node, nodes)
-    return model.derive(proto)
-
-
 def _regions(model: Model, spared: Iterable[str]) -> Iterator[list[int]]:
     """The nodes that write or read these tensors, in connected groups."""
     regions: list[set[int]] = []
@@ -201,19 +176,10 @@ def _regions(model: Model, spared: Iterable[str]) -> Iterator[list[int]]:
 def _fault(prober: Prober, region: list[int], spared: Collection[str], difference: Difference) -> Fault:
     model = prober.model
     own = [name for index in region for name in model.writes[index] if name in spared]
-    name, headline, cause = _first_loss(prober.trace, own)
+    peak = prober.trace.peak
+    # The reference computes on after an overflow, but hands out an infinity. Only the first is to blame.
+    sources = [name for name in own if math.inf not in map(peak, model.reads[model.producer[name]])]
+    name, headline, cause = rounding.first_loss({name: peak(name) for name in sources or own})
     message = f"{cause} ONNX Runtime computes it in float32 on a CPU, which hides that."
     explanation = Explanation(half_overflow.RULE, headline, message)
     return prober.fault(model.producer[name], region, difference=difference, explanation=explanation)
-
-
-def _first_loss(trace: Trace, names: list[str]) -> tuple[str, str, str]:
-    """The tensor to blame, a headline and the cause. The reference rounds what it hands out, but computes on."""
-    model = trace.model
-    for name in names:
-        if trace.peak(name) == math.inf and math.inf not in map(trace.peak, model.reads[model.producer[name]]):
-            return name, "overflows in float16", f"float16 ends at 65,504, and '{name}' is larger."
-    for name in names:
-        if trace.peak(name) < _SMALLEST_NORMAL:
-            return name, "underflows in float16", f"float16 loses digits below 6.1e-05, and '{name}' is smaller."
-    return names[0], _LOSES, f"float16 keeps three digits of '{names[0]}', and more are needed."

@@ -36,6 +36,8 @@ class Harness:
     """Whether an error ends the search for more."""
     certifies: bool = False
     """For a model that rocmfix writes: it has to be right on other inputs too, and without any switch."""
+    quantizes: bool = False
+    """Each model goes through MIGraphX's `quantize_fp16`."""
     is_hasty: bool = False
     """The caller repairs what is found and then examines again, so no search compiles the rest of the model first."""
     progress: Callable[[str], None] = lambda _message: None
@@ -76,13 +78,12 @@ class Harness:
         model: Model,
         *,
         timeout: float | None = None,
-        fp16: bool = False,
         switches: Mapping[str, str] | None = None,
     ) -> MigraphxProgram:
         turned_off = dict.fromkeys(switches_in_use(), "") if self.certifies else {}
         options = CompileOptions(
             optimize=self.engine.optimize,
-            fp16=fp16,
+            fp16=self.quantizes,
             switches={**turned_off, **(switches or {})},
             timeout=timeout,
             stage_timeouts=stage_timeouts(self.engine, model),

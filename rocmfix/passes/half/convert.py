@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
+from rocmfix.diagnose.rounding import LARGEST, with_rounding
 from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import SHAPE_OPS
-from rocmfix.passes.half.operators import HALF, LARGEST, NO_ARITHMETIC, SINGLE, Slots, Types, float_slots
+from rocmfix.passes.half.operators import HALF, NO_ARITHMETIC, SINGLE, Slots, Types, float_slots
 
 _SUFFIXES: dict[int, str] = {HALF: "fp16", SINGLE: "fp32"}
 _MOST_INLINE_BYTES = 900 << 20
@@ -41,11 +42,17 @@ class Converter:
 
     def convert(self, half: Container[str]) -> Model:
         """The nodes named compute in float16, and the others in float32. Inputs and outputs keep their types."""
-        return _Rewrite(self, half, emulates=False).run()
+        return _Rewrite(self, half).run()
 
     def emulate(self, half: Container[str]) -> Model:
-        """The same in float32, with each float16 result rounded. ONNX Runtime itself would skip that rounding."""
-        return _Rewrite(self, half, emulates=True).run()
+        """The same for the reference, which would not round the float16 results."""
+        model, rounded = self.convert(half), set[str]()
+        for node in protos.all_nodes(model.proto.graph):
+            if node.op_type == "Cast" and protos.attributes(node)["to"] == HALF:
+                rounded.add(node.output[0])
+            elif node.name in half and node.op_type not in NO_ARITHMETIC:
+                rounded.update(node.output[at] for at in self.slots[node.name].outputs)
+        return with_rounding(model, rounded)
 
     def floats(self, name: str) -> tuple[list[str], list[str]]:
         """The tensors that a node reads and writes in its own precision."""
@@ -78,8 +85,8 @@ _Forms = ChainMap[tuple[str, int], str]
 
 
 class _Rewrite:
-    def __init__(self, converter: Converter, half: Container[str], *, emulates: bool) -> None:
-        self._converter, self._types, self._half, self._emulates = converter, converter.types, half, emulates
+    def __init__(self, converter: Converter, half: Container[str]) -> None:
+        self._converter, self._types, self._half = converter, converter.types, half
         self._proto = converter.model.copy_proto()
         self._fresh = edit.Namer.for_graph(self._proto.graph)
         self._made_in: dict[str, int] = {}
@@ -89,7 +96,7 @@ class _Rewrite:
     def run(self) -> Model:
         self._graph(self._proto.graph, ChainMap())
         # A tensor that is left in only its new precision takes its own name back.
-        graphs = [] if self._emulates else list(protos.all_graphs(self._proto.graph))
+        graphs = list(protos.all_graphs(self._proto.graph))
         taken = {name for graph in graphs for name in protos.defined_names(graph)}
         for graph in graphs:
             own = self._renamed.keys() & protos.defined_names(graph)
@@ -113,15 +120,13 @@ class _Rewrite:
             graph.initializer[-1].name = self._weights[name]
         for value in graph.value_info:
             precision = self._made_in.get(value.name)
-            if precision and not self._emulates and self._renamed.get(forms[value.name, precision]) == value.name:
+            if precision and self._renamed.get(forms[value.name, precision]) == value.name:
                 value.name, value.type.tensor_type.elem_type = forms[value.name, precision], precision
         protos.replace_items(graph.node, nodes)
         edit.prune(graph)
 
     def _node(self, node: NodeProto, slots: Slots, forms: _Forms, nodes: list[NodeProto]) -> None:
         precision = HALF if node.name in self._half else SINGLE
-        if self._emulates and HALF in (self._types.get(each) for each in (*node.input, *node.output)):
-            precision = SINGLE  # a tensor that really is float16 needs no imitation
         for at, name in enumerate(node.input):
             wanted = self._made_in.get(name) if node.op_type in SHAPE_OPS else None
             node.input[at] = self._read(name, precision if at in slots.inputs else wanted, forms, nodes)
@@ -132,13 +137,11 @@ class _Rewrite:
             node.op_type = "Identity"
             del node.attribute[:]
         elif node.op_type == "Cast" and slots.outputs:
-            next(each for each in node.attribute if each.name == "to").i = SINGLE if self._emulates else precision
+            next(each for each in node.attribute if each.name == "to").i = precision
         nodes.append(node)
         for at in slots.outputs:
             if precision != self._types[name := node.output[at]]:
-                node.output[at] = self._rename(name, precision)
-                is_rounded = self._emulates and (node.op_type not in NO_ARITHMETIC or not slots.inputs)
-                forms[name, precision] = self._halved(node.output[at], nodes) if is_rounded else node.output[at]
+                forms[name, precision] = node.output[at] = self._rename(name, precision)
                 self._made_in[name] = precision
 
     def _read(self, name: str, precision: int | None, forms: _Forms, nodes: list[NodeProto]) -> str:
@@ -151,11 +154,11 @@ class _Rewrite:
             if name in self._converter.stored:
                 if name not in self._weights:
                     self._weights[name] = self._rename(name, precision)
-                form = self._cast(self._weights[name], SINGLE, nodes) if self._emulates else self._weights[name]
+                form = self._weights[name]
             elif precision == original:
                 form = self._cast(forms[name, made], precision, nodes, name)
             else:
-                form = self._halved(name, nodes) if self._emulates else self._cast(name, precision, nodes)
+                form = self._cast(name, precision, nodes)
             forms[name, precision] = form
         return forms[name, precision]
 
@@ -163,9 +166,6 @@ class _Rewrite:
         new = self._fresh(f"{name}_{_SUFFIXES[precision]}")
         self._renamed[new] = name
         return new
-
-    def _halved(self, name: str, nodes: list[NodeProto]) -> str:
-        return self._cast(self._cast(name, HALF, nodes), SINGLE, nodes)
 
     def _cast(self, name: str, to: int, nodes: list[NodeProto], result: str | None = None) -> str:
         result = result or self._fresh(f"{name}_{_SUFFIXES[to]}")

@@ -1,4 +1,4 @@
-"""A float32 model on the reference, with chosen nodes rounded as in float16. Each compile on a target is slow."""
+"""A float32 model on the reference, with chosen nodes in float16."""
 
 from collections.abc import Container, Sequence
 

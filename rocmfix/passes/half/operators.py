@@ -9,7 +9,6 @@ from rocmfix.graph import protos
 from rocmfix.graph.operator_classes import CASTS, CONVOLUTIONS, COPIES, PRODUCTS, RESIZES, SHAPE_OPS
 
 HALF, SINGLE = TensorProto.FLOAT16, TensorProto.FLOAT
-LARGEST, SMALLEST_NORMAL = 65504.0, 2.0**-14
 MASK_SIZE = 1e8
 """A value this large is taken for an attention mask."""
 Types = Mapping[str, int]

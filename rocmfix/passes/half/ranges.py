@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from rocmfix.diagnose.rounding import LARGEST, SMALLEST_NORMAL
 from rocmfix.findings import Float32Reason
 from rocmfix.graph import tensors
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import ARITHMETIC, COMPARISONS, RANKINGS, RESIZES
 from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.half.convert import Converter
-from rocmfix.passes.half.operators import EXACT, HEAVY, LARGEST, MASK_SIZE, NO_ARITHMETIC, SINGLE, SMALLEST_NORMAL
+from rocmfix.passes.half.operators import EXACT, HEAVY, MASK_SIZE, NO_ARITHMETIC, SINGLE
 from rocmfix.passes.half.survey import Survey, finite_peak
 from rocmfix.rules import Refusal
 from rocmfix.rules.numeric._hidden_overflow import hidden_by
@@ -50,24 +51,26 @@ Float32Needs = Iterator[tuple[str, Float32Need]]
 """Each with the name of its node."""
 
 
-def overflows(converter: Converter, peaks: Mapping[str, float], *, spares: bool) -> Float32Needs:
-    """`spares` leaves room above the peaks. A cheap node that magnifies its input gets more: it costs little."""
+def large_constants(converter: Converter) -> Float32Needs:
     stored = cache(lambda name: finite_peak(tensors.to_array(converter.stored[name], converter.model.folder)))
+    for name in converter.slots:
+        for each in converter.floats(name)[0]:
+            if each in converter.stored and stored(each) > LARGEST:
+                yield name, Float32Need("constant", f"the constant '{each}' reaches {stored(each):.3g}")
+
+
+def overflows(converter: Converter, peaks: Mapping[str, float]) -> Float32Needs:
+    """With room above the peaks. A cheap node that magnifies its input gets more, since that costs little."""
     limits: dict[str, float] = {}
     for name in converter.slots:
         op_type, (reads, writes) = converter.nodes[name].op_type, converter.floats(name)
-        for each in (each for each in reads if each in converter.stored and stored(each) > LARGEST):
-            yield name, Float32Need("constant", f"the constant '{each}' reaches {stored(each):.3g}")
         given = max((peaks.get(each, 0.0) for each in reads), default=0.0)
-        if spares and op_type not in HEAVY:
+        if op_type not in HEAVY:
             limits |= {each: LARGEST / 4 for each in writes if peaks.get(each, 0.0) > 4 * given}
         for each in (*reads, *writes):
-            if peaks.get(each, 0.0) > limits.get(each, LARGEST) * (0.85 if spares else 1):
-                yield (
-                    name,
-                    Float32Need("overflow", f"'{each}' {'may reach' if spares else 'reaches'} {peaks[each]:.3g}"),
-                )
-        if need := inner_overflow(op_type, given, is_quantized=not spares):
+            if peaks.get(each, 0.0) > 0.85 * limits.get(each, LARGEST):
+                yield name, Float32Need("overflow", f"'{each}' may reach {peaks[each]:.3g}")
+        if need := inner_overflow(op_type, given, is_quantized=False):
             yield name, need
 
 

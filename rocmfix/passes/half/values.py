@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from rocmfix.context import Context
+from rocmfix.diagnose.rounding import LARGEST
 from rocmfix.errors import InputError
 from rocmfix.graph import tensors
 from rocmfix.graph.interval import UNBOUNDED, Interval
@@ -19,7 +20,6 @@ from rocmfix.passes.bound import interface
 from rocmfix.passes.bound.passes import Bounded
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.half.accuracy import HEADROOM
-from rocmfix.passes.half.operators import LARGEST
 
 _MOST_NAMED = 8
 

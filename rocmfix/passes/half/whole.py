@@ -3,7 +3,6 @@
 That is what MIGraphX's `quantize_fp16` makes of it. It folds the constants in float32, and converts every operator.
 """
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,10 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from rocmfix.context import Context
+from rocmfix.diagnose import rounding
 from rocmfix.diagnose.attempt import run_limit
+from rocmfix.diagnose.examine import examine
 from rocmfix.diagnose.limits import machine_limit
 from rocmfix.findings import Finding, Stage
-from rocmfix.graph.cut import cut
 from rocmfix.graph.describe import node_details
 from rocmfix.graph.tensors import Array
 from rocmfix.passes.draft import Draft, since
@@ -22,11 +22,10 @@ from rocmfix.passes.half import ranges
 from rocmfix.passes.half.accuracy import Accuracy, Deviation, samples_for
 from rocmfix.passes.half.emulation import Emulation
 from rocmfix.passes.half.halve import widen
-from rocmfix.passes.half.operators import SINGLE, SMALLEST_NORMAL
+from rocmfix.passes.half.operators import SINGLE
 from rocmfix.passes.half.stage import STAGE, finding, skipped
 from rocmfix.passes.half.survey import Survey, finite_peak
 from rocmfix.runners.migraphx.outcome import Failure
-from rocmfix.search.bisect import first_failing
 from rocmfix.verify.sample import Sample
 
 _GROSS = 10
@@ -79,8 +78,8 @@ def _why_unrun(draft: Draft, context: Context) -> str | None:
 
 
 def _quantized_on_target(draft: Draft, accuracy: Accuracy, context: Context) -> list[Deviation] | Failure:
-    harness = context.harness()
-    program = harness.compile(draft.model, fp16=True)
+    harness = replace(context.harness(), quantizes=True)
+    program = harness.compile(draft.model)
     samples = accuracy.samples[:2] if harness.target.is_slow else accuracy.samples
     if failure := program.run(draft.sample, [each.feeds for each in samples[1:]]).failure:
         return failure
@@ -94,7 +93,7 @@ class _Judge:
         self.nodes = [name for name in self._converter.slots if not folded(self._converter.nodes[name].output)]
 
     def failed(self, failure: Failure) -> Finding:
-        name = self._first_on_target(self._emulation.accuracy.samples[0], needs_failure=True)
+        name = self._located(self._emulation.accuracy.samples[0])
         message = f"The model passes as it is, and fails at the {failure.stage} stage after `quantize_fp16`."
         found = self._finding(self._emulation.survey, name, "fails in float16", message)
         return replace(found, migraphx_error=failure.text)
@@ -105,7 +104,7 @@ class _Judge:
         if wrong := _first_wrong([*seen, *unrun]):
             found = self._explained(wrong, next(each for each in emulated if each.sample is wrong.sample))
             return [replace(found, evidence="predicted" if wrong in unrun else "observed")]
-        if inside := self._inner_overflow([each.sample for each in unrun]):
+        if inside := self._predicted_inside([each.sample for each in unrun]):
             return [inside]
         if wrong := _first_wrong(emulated):
             found = self._explained(wrong, wrong)
@@ -113,38 +112,38 @@ class _Judge:
             return [replace(found, severity="warning", evidence="predicted", message=message)]
         return []
 
-    def _inner_overflow(self, unrun: list[Sample]) -> Finding | None:
-        """Emulation rounds only the graph's tensors, so it misses these."""
-        op_types = {name: self._converter.nodes[name].op_type for name in self.nodes}
-        suspects = [name for name in self.nodes if ranges.inner_overflow(op_types[name], math.inf, is_quantized=True)]
-        if not suspects:
-            return None
+    def _predicted_inside(self, unrun: list[Sample]) -> Finding | None:
         for sample in unrun:
             survey = self._emulation.survey_on(sample)
-            for name in suspects:
-                peak = survey.peak_of(self._converter.floats(name)[0])
-                if need := ranges.inner_overflow(op_types[name], peak, is_quantized=True):
-                    message = f"float16 ends at 65,504, and {need.detail} {sample.words}."
-                    return replace(self._finding(survey, name, "overflows in float16", message), evidence="predicted")
+            for name, detail in self._inner_overflows(survey).items():
+                message = f"float16 ends at 65,504, and {detail} {sample.words}."
+                return replace(self._finding(survey, name, rounding.OVERFLOWS, message), evidence="predicted")
         return None
+
+    def _inner_overflows(self, survey: Survey) -> dict[str, str]:
+        """What each such node does. Emulation rounds only the graph's tensors, so it misses these."""
+        found = {}
+        for name in self.nodes:
+            op_type, peak = self._converter.nodes[name].op_type, survey.peak_of(self._converter.floats(name)[0])
+            if need := ranges.inner_overflow(op_type, peak, is_quantized=True):
+                found[name] = need.detail
+        return found
 
     def _explained(self, wrong: Deviation, emulated: Deviation) -> Finding:
         survey = self._emulation.survey_on(wrong.sample)
-        overflows = dict(reversed(list(ranges.overflows(self._converter, survey.peaks, spares=False))))
+        inside = self._inner_overflows(survey)
         if emulated.excess > 1:
-            name = self._first_emulated(emulated)
+            name = self._first_to_spoil(emulated)
         else:
-            inside = (each for each in self.nodes if each in overflows and overflows[each].kind == "overflow")
-            name = next(inside, None) or self._first_on_target(wrong.sample)
-        sizes = {each: finite_peak(array) for each, array in self._floats(survey, name).items()}
-        if name in overflows:
-            headline, cause = "overflows", f"float16 ends at 65,504, and {overflows[name].detail}."
-        elif tiny := next((each for each, size in sizes.items() if 0 < size < SMALLEST_NORMAL), None):
-            headline = "underflows"
-            cause = f"float16 loses digits below 6.1e-05, and '{tiny}' is at most {sizes[tiny]:.3g}."
+            name = next(iter(inside), None) or self._located(wrong.sample)
+        peaks = {each: finite_peak(array) for each, array in self._floats(survey, name).items() if array.any()}
+        if name in inside:
+            headline, cause = rounding.OVERFLOWS, f"float16 ends at 65,504, and {inside[name]}."
+        elif peaks:
+            _, headline, cause = rounding.first_loss(peaks)
         else:
-            headline, cause = "loses the result", "float16 keeps three digits, and the outputs need more."
-        return self._finding(survey, name, f"{headline} in float16", f"{cause} As a result, {wrong.summary}.")
+            headline, cause = rounding.LOSES, "float16 keeps three digits, and the outputs need more."
+        return self._finding(survey, name, headline, f"{cause} As a result, {wrong.summary}.")
 
     def _finding(self, survey: Survey, name: str | None, headline: str, message: str) -> Finding:
         if name is None or name not in survey.places:
@@ -161,35 +160,22 @@ class _Judge:
         arrays = {each: trace.array(each) for each in (*node.input, *node.output) if survey.types.get(each) == SINGLE}
         return {each: array for each, array in arrays.items() if array is not None and array.size}
 
-    def _first_emulated(self, wrong: Deviation) -> str | None:
-        """An overflow may well be harmless, so this asks which node spoils the outputs."""
+    def _first_to_spoil(self, wrong: Deviation) -> str | None:
+        """An overflow may well be harmless. This is the node from which on all must be in float32."""
         limit = max(1.0, min(wrong.excess / 2, _GROSS))
 
-        def spoils(start: Sequence[int]) -> bool:
-            return self._emulation.deviations({self.nodes[at] for at in start}, [wrong.sample])[0].excess > limit
+        def is_enough(spared: list[str]) -> bool:
+            return self._emulation.deviations({*self.nodes} - {*spared}, [wrong.sample])[0].excess <= limit
 
-        at = first_failing(range(len(self.nodes)), spoils, lambda _count: None)
-        return None if at is None else self.nodes[at]
+        spared = rounding.fewest_spared(self.nodes[::-1], is_enough, trials=0)
+        return spared[-1] if spared else None
 
-    def _first_on_target(self, sample: Sample, *, needs_failure: bool = False) -> str | None:
-        """For a loss inside an operator, or in a rewrite of several."""
-        model, context, harness = self._converter.model, self._context, self._context.harness()
-        trace = context.reference.trace(model, sample.feeds)
-
-        def is_wrong(start: Sequence[int]) -> bool:
-            if harness.is_out_of_time():
-                return True
-            piece = cut(model, trace, model.ancestors(start))
-            own = sample.of(piece.inputs)
-            outcome = harness.compile(piece, fp16=True).run(own.feeds)
-            if needs_failure:
-                return outcome.failure is not None
-            accuracy = Accuracy(context.reference, piece, [own], context.tolerance)
-            return bool(accuracy.samples) and accuracy.on_target(own, outcome).excess > 1
-
-        computing = [index for index, names in enumerate(model.writes) if not model.constants.issuperset(names)]
-        index = first_failing(computing, is_wrong, lambda _count: None)
-        return None if index is None or harness.is_out_of_time() else model.nodes[index].name
+    def _located(self, sample: Sample) -> str | None:
+        """For a fault inside an operator, or in a rewrite of several."""
+        harness = replace(self._context.harness(), tolerance=self._emulation.accuracy.tolerance)
+        trace = self._context.reference.trace(self._converter.model, sample.feeds)
+        faults = examine(trace, replace(harness, quantizes=True, stops_at=lambda _fault: True)).errors
+        return next((each.model.nodes[each.index].name for each in faults if each.index is not None), None)
 
 
 def _first_wrong(deviations: Sequence[Deviation]) -> Deviation | None:
