@@ -84,6 +84,13 @@ def unpack(reproducer: Reproducer, read: Callable[[str], bytes], scratch: Scratc
     # With no folder of its own, a model would look for its external data in the working folder.
     is_external = any(each.external_data or tensors.is_external(each) for each in protos.all_tensors(proto))
     model = load(scratch.folder({**files, MODEL: data}) / MODEL if is_external else proto)
+    feeds = _feeds(model, reproducer, read)
+    is_whole = [each.name for each in reproducer.expected] == model.outputs
+    expected = [_array(each, read(each.file)) for each in reproducer.expected] if is_whole else []
+    return Case(model, feeds, reproducer.blamed, files), expected
+
+
+def _feeds(model: Model, reproducer: Reproducer, read: Callable[[str], bytes]) -> tensors.Feeds:
     shapes = {name: spec.dims for name, spec in model.input_specs.items() if spec.dims is not None}
     specs = model.input_specs.values()
     if len(shapes) < len(specs) or sum(spec.size * spec.dtype.itemsize for spec in specs) > _LARGEST_INPUT_BYTES:
@@ -91,10 +98,7 @@ def unpack(reproducer: Reproducer, read: Callable[[str], bytes], scratch: Scratc
     given = {each.name: _array(each, read(each.file)) for each in reproducer.inputs}
     if any(model.input_specs.get(name) != tensors.spec_of(array) for name, array in given.items()):
         raise InputError("a reproducer's inputs do not fit its model")
-    feeds = samples.generate(model, shapes, gentle=True, skip=given) | given
-    is_whole = [each.name for each in reproducer.expected] == model.outputs
-    expected = [_array(each, read(each.file)) for each in reproducer.expected] if is_whole else []
-    return Case(model, feeds, reproducer.blamed, files), expected
+    return samples.generate(model, shapes, gentle=True, skip=given) | given
 
 
 def parse_confined(data: bytes) -> ModelProto:

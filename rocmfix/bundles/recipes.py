@@ -1,7 +1,7 @@
 """The search for small sizes and made-up values that keep a fault."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from rocmfix.bundles import structure
@@ -90,13 +90,7 @@ class Search:
 
     def _smaller_layouts(self) -> Iterator[Recipe]:
         model, sizes = self._piece.model, self._sizes(Recipe())
-        for index, node in enumerate(model.nodes):
-            if node.op_type in CONVOLUTIONS and index == self._piece.index:
-                specs = {name: self._oracle.trace(self._piece).spec(name) for name in model.reads[index]}
-                real = {name: spec.dims for name, spec in specs.items() if spec and spec.dims is not None}
-                if len(real) == len(specs) and len(node.input) > CONVOLUTIONS[node.op_type]:
-                    shapes = convolution_shapes(node, node.input[0], real, whole_sums=False)
-                    yield from (Recipe(shapes=each) for each in shapes)
+        yield from (Recipe(shapes=each) for each in self._smaller_convolutions())
         maps = [{size: side for size in sizes if size > side} for side in _SIDES]
         # Dividing keeps sums and multiples, such as the three gates in a GRU's weights.
         maps += [{size: size // by for size in sizes if size > by and not size % by} for by in _DIVISORS]
@@ -104,6 +98,15 @@ class Search:
             yield Recipe(sizes=each)
             if any(node.op_type == "Reshape" for node in model.nodes):
                 yield Recipe(sizes=each, free_reshapes=True)
+
+    def _smaller_convolutions(self) -> Iterator[Mapping[str, tuple[int, ...]]]:
+        model, index = self._piece.model, self._piece.index
+        if index is None or (node := model.nodes[index]).op_type not in CONVOLUTIONS:
+            return
+        specs = {name: self._oracle.trace(self._piece).spec(name) for name in model.reads[index]}
+        real = {name: spec.dims for name, spec in specs.items() if spec and spec.dims is not None}
+        if len(real) == len(specs) and len(node.input) > CONVOLUTIONS[node.op_type]:
+            yield from convolution_shapes(node, node.input[0], real, whole_sums=False)
 
     def _refined(self, recipe: Recipe) -> Recipe:
         """Then one size at a time, and one real tensor at a time."""

@@ -89,13 +89,14 @@ def _integers(traits: Traits, count: int, style: str, rng: np.random.Generator) 
     if style == "counting":
         return np.arange(count) % (most + 1)
     scale = 10**traits.decade
+    lowest = -scale if traits.has_negative else 0
     ranges = {
         # Bytes are quantized data, and wider integers are mostly indices and counts.
         PLAIN: (least, most) if limits.bits <= 8 and count > 1 else (1, 2),
         "ones": (1, 1),
         "zeros": (0, 0),
         "negative": (-2, -1),
-        ALIKE: (-scale * traits.has_negative, scale) if count > 1 or not traits.has_positive else (scale, 9 * scale),
+        ALIKE: (lowest, scale) if count > 1 or not traits.has_positive else (scale, 9 * scale),
         "large": (100, 1000),
         "huge": (most // 2, most),
         "tiny": (-1, 1),

@@ -70,11 +70,15 @@ def _base(text: str, *, unversioned: bool) -> tuple[str | None, tuple[str, ...]]
     if unversioned and (first is None or first <= (5, 5)):
         last = (5, 5)
         clues.append("the namespace holds no version (until 5.5)")
+    return _releases(first, last), tuple(clues)
+
+
+def _releases(first: tuple[int, int] | None, last: tuple[int, int] | None) -> str | None:
     if first and last and first <= last:
-        return f"ROCm {' to '.join(dict.fromkeys(map(_dotted, (first, last))))}", tuple(clues)
+        return f"ROCm {' to '.join(dict.fromkeys(map(_dotted, (first, last))))}"
     if first:
-        return f"ROCm {_dotted(first)} or later", tuple(clues)
-    return (f"ROCm {_dotted(last)} or earlier" if last else None), tuple(clues)
+        return f"ROCm {_dotted(first)} or later"
+    return f"ROCm {_dotted(last)} or earlier" if last else None
 
 
 def _dotted(release: tuple[int, int]) -> str:

@@ -1,7 +1,8 @@
 """Reads a crash log from another machine."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from rocmfix.crashlog import lines, program, recognize, switches
 from rocmfix.crashlog.build import Build, read_build
@@ -70,52 +71,70 @@ def read_log(text: str) -> CrashLog:
     is_related = is_migraphx or bool(_IS_RELATED.search(text))
     # Any program can crash or throw, so those words count only in a log of this field.
     seen = [each for each in recognize.sightings(messages) if is_related or _is_specific(each)]
-    line, signal = seen[0].quote if seen else "", fatal_signal("\n".join(messages))
-    own_check = failed_check(seen[0].line, is_migraphx) if seen else None
-    check = own_check or failed_check(text, is_migraphx)
     if not seen and len(_CONTROL.findall(text)) > len(text) / 50:
         raise InputError("this is a binary file, not a log. A model goes after --model, or to `rocmfix check`")
-    kind = seen[0].kind if seen else UNKNOWN
-    telling = lines.most_telling(messages) if kind is UNKNOWN else ()
-    if not (seen or check or (is_related and (telling or signal))):
-        quoted = f". Its most telling lines: {' | '.join(telling)}" if telling else ""
-        raise InputError(f"not recognized: {_NO_FAILURE}{quoted}")
-
-    # A check on another line may be an earlier, harmless error. It says nothing about this failure.
-    cause = own_check if seen else check
-    rule = _rule(kind, cause.words if cause else line) if kind.shows_on else None
-    stage = kind.stage or recognize.stage_at(text, seen[0].line if seen else text)
-    if stage is None and check and instruction and instruction.operator != "@return":
-        stage = "parse"  # only the parser prints a program that has no end
-    if kind is OPERATOR_CHECK or (kind is UNKNOWN and rule):
-        kind = COMPILER_PASS if stage == "compile" else OPERATOR_CHECK
-        rule = _rule(kind, cause.words if cause else line)
-    operator, onnx_operators = operators_of(cause.file, cause.message) if cause else (None, ())
-    build, failed_pass = read_build(text), recognize.compiler_pass(line)
-    reading = re.search(r"Reading: (\S{1,500}\.onnx)\b", text, re.IGNORECASE)
-    said = own_check.message if own_check else line
-    others = telling or [each.quote for each in seen[1:] if _is_specific(each) and said not in each.line][:_MOST_OTHERS]
-    return CrashLog(
-        build=build,
-        check=check,
-        operator=operator,
-        onnx_operators=onnx_operators,
+    signal = fatal_signal("\n".join(messages))
+    log = CrashLog(
+        build=read_build(text),
+        check=failed_check(text, is_migraphx),
         last_instruction=instruction,
         traced_node=traced,
         signal=signal,
         signal_meaning=Failure("", "crash", "", signal).signal_meaning,
         inputs=program.input_shapes(text),
-        model_path=reading[1] if reading else None,
-        rule=rule,
-        kind=kind,
-        quote=line or None,
-        other_lines=tuple(each for each in others if not (line and each[:200] == line[:200])),
-        stage=stage,
-        compiler_pass=failed_pass,
-        arch=recognize.architecture(line, messages),
-        switches=tuple(switches.switch(each, build.rocm) for each in _settings(kind, seen, failed_pass)),
-        probes=tuple(switches.switch(each, build.rocm) for each in kind.probes),
+        model_path=_model_path(text),
     )
+    log = _as_sighted(log, seen, text, is_migraphx) if seen else _explained(log, log.check, text, text)
+    if not seen or seen[0].kind is UNKNOWN:
+        log = _with_telling_lines(log, messages, is_related)
+    return _with_switches(replace(log, arch=recognize.architecture(log.quote or "", messages)), seen)
+
+
+def _as_sighted(log: CrashLog, seen: list[Sighting], text: str, is_migraphx: bool) -> CrashLog:
+    """A check on another line than the first sighting's may be an earlier, harmless error, and explains nothing."""
+    first, own_check = seen[0], failed_check(seen[0].line, is_migraphx)
+    said = own_check.message if own_check else first.quote
+    others = [each.quote for each in seen[1:] if _is_specific(each) and said not in each.line]
+    log = replace(log, kind=first.kind, quote=first.quote, check=own_check or log.check)
+    log = replace(log, compiler_pass=recognize.compiler_pass(first.quote))
+    return _explained(_quoting(log, others[:_MOST_OTHERS]), own_check, text, first.line)
+
+
+def _explained(log: CrashLog, cause: FailedCheck | None, text: str, up_to: str) -> CrashLog:
+    """With the stage at the line `up_to`, the rule and the operator."""
+    kind, words = log.kind, cause.words if cause else log.quote or ""
+    stage = kind.stage or recognize.stage_at(text, up_to)
+    if stage is None and log.check and log.last_instruction and log.last_instruction.operator != "@return":
+        stage = "parse"  # only the parser prints a program that has no end
+    rule = _rule(kind, words) if kind.shows_on else None
+    if kind is OPERATOR_CHECK or (kind is UNKNOWN and rule):
+        kind = COMPILER_PASS if stage == "compile" else OPERATOR_CHECK
+        rule = _rule(kind, words)
+    operator, onnx_operators = operators_of(cause.file, cause.message) if cause else (None, ())
+    return replace(log, kind=kind, rule=rule, stage=stage, operator=operator, onnx_operators=onnx_operators)
+
+
+def _with_telling_lines(log: CrashLog, messages: list[str], is_related: bool) -> CrashLog:
+    telling = lines.most_telling(messages)
+    if not (log.quote or log.check or (is_related and (telling or log.signal))):
+        quoted = f". Its most telling lines: {' | '.join(telling)}" if telling else ""
+        raise InputError(f"not recognized: {_NO_FAILURE}{quoted}")
+    return _quoting(log, telling) if telling else log
+
+
+def _quoting(log: CrashLog, others: Sequence[str]) -> CrashLog:
+    return replace(log, other_lines=tuple(each for each in others if each[:200] != (log.quote or "")[:200]))
+
+
+def _with_switches(log: CrashLog, seen: list[Sighting]) -> CrashLog:
+    avoiding = (switches.switch(each, log.build.rocm) for each in _settings(log.kind, seen, log.compiler_pass))
+    probing = (switches.switch(each, log.build.rocm) for each in log.kind.probes)
+    return replace(log, switches=tuple(avoiding), probes=tuple(probing))
+
+
+def _model_path(text: str) -> str | None:
+    reading = re.search(r"Reading: (\S{1,500}\.onnx)\b", text, re.IGNORECASE)
+    return reading[1] if reading else None
 
 
 def _is_specific(sighting: Sighting) -> bool:

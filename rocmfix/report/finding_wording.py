@@ -1,10 +1,10 @@
 """What the formats for people say about a finding, as plain text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rocmfix.findings import Finding, ModelInfo, TensorInfo
+from rocmfix.findings import Difference, Finding, ModelInfo, NodeRef, TensorInfo
 from rocmfix.inputs.phrases import some_of
 from rocmfix.report import wording
 from rocmfix.report.wording import Row
@@ -51,10 +51,7 @@ def detail_rows(group: Sequence[Finding], model: ModelInfo) -> list[Row]:
     """A label, then one cell of text or several to be set in columns. An empty label continues the row above."""
     finding = group[0]
     node = finding.node
-    rows: list[Row] = []
-    parents = node.parents if node else ()
-    for depth, parent in reversed(list(enumerate(parents))):
-        rows.append(("inside", wording.node_label(replace(parent, parents=parents[:depth]), model)))
+    rows = _parent_rows(node.parents if node else (), model)
     for position, line in enumerate(migraphx_words(finding.migraphx_error or "")):
         rows.append(("" if position else "MIGraphX", line))
     if finding.compiler_pass:
@@ -65,12 +62,8 @@ def detail_rows(group: Sequence[Finding], model: ModelInfo) -> list[Row]:
     if finding.attributes:
         rows.append(("attributes", ", ".join(f"{name}={value}" for name, value in finding.attributes.items())))
     rows += _input_rows(finding.inputs)
-    if difference := finding.difference:
-        rows.append(("output", f"{difference.tensor}: {difference.summary}"))
-        for pair in difference.examples:
-            got, expected = _told_apart(pair.got, pair.expected)
-            place = f"at [{','.join(map(str, pair.index))}]"
-            rows.append(("", place, f"MIGraphX {got}", f"expected {expected}"))
+    if finding.difference:
+        rows += _difference_rows(finding.difference)
     if node and node.source:
         rows.append(("source", node.source))
     if node and len(group) > 1:
@@ -87,6 +80,11 @@ def telling_inputs(inputs: Sequence[TensorInfo], limit: int) -> list[int]:
     return sorted(ranked[:limit])
 
 
+def _parent_rows(parents: tuple[NodeRef, ...], model: ModelInfo) -> list[Row]:
+    outermost_first = [replace(parent, parents=parents[:depth]) for depth, parent in enumerate(parents)]
+    return [("inside", wording.node_label(parent, model)) for parent in reversed(outermost_first)]
+
+
 def _input_rows(inputs: Sequence[TensorInfo]) -> list[Row]:
     rows: list[Row] = []
     for position in telling_inputs(inputs, _INPUTS_SHOWN):
@@ -99,6 +97,13 @@ def _input_rows(inputs: Sequence[TensorInfo]) -> list[Row]:
     if len(inputs) > _INPUTS_SHOWN:
         rows.append(("", f"and {wording.count(len(inputs) - _INPUTS_SHOWN, 'more input')}"))
     return rows
+
+
+def _difference_rows(difference: Difference) -> Iterator[Row]:
+    yield "output", f"{difference.tensor}: {difference.summary}"
+    for pair in difference.examples:
+        got, expected = _told_apart(pair.got, pair.expected)
+        yield "", f"at [{','.join(map(str, pair.index))}]", f"MIGraphX {got}", f"expected {expected}"
 
 
 def _told_apart(got: float, expected: float) -> tuple[str, str]:

@@ -67,7 +67,9 @@ class Terminal:
             text, style = (span, "") if isinstance(span, str) else span
             text = self._safe(text)
             pieces.append(f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if style and text and self._colour else text)
-        self._stream.write("\n" * self._gap + "".join(pieces).rstrip(" ") + "\n")
+        if self._gap:
+            self._stream.write("\n")
+        self._stream.write("".join(pieces).rstrip(" ") + "\n")
         self._started, self._gap = True, False
 
     def paragraph(self, text: str, indent: str = "", style: str = "") -> None:

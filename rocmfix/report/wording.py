@@ -1,6 +1,6 @@
 """What the formats for people say about a report, as plain text that each then escapes in its own way."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rocmfix.findings import Change, Coverage, MigraphxInfo, ModelInfo, NodeRef, Report, TensorInfo
 from rocmfix.inputs.phrases import some_of
@@ -134,7 +134,7 @@ def half_precision_lines(report: Report) -> list[str]:
     if half.changed_integers:
         others += f" In an integer or boolean output, {half.changed_integers:.2%} of the values differ."
     lines = [
-        f"Half precision: {int(half.share * 1000) / 10:g}% of the arithmetic is in float16, and "
+        f"Half precision: {percent(half.share)} of the arithmetic is in float16, and "
         f"{count(len(half.float32_nodes), 'node')} in float32. Against the original, the relative L2 error is "
         f"{half.relative_error:.2g} and the largest difference {half.max_abs_difference:.3g}, {where}.{others}"
     ]
@@ -168,19 +168,22 @@ def _changed(group: list[Change], model: ModelInfo) -> str:
 def _cost(group: list[Change]) -> str:
     differences = [change.max_abs_difference for change in group if change.max_abs_difference is not None]
     ratios = [change.arithmetic_ratio for change in group if change.arithmetic_ratio is not None]
-    nodes, constants = sum(each.nodes_added for each in group), sum(each.constant_bytes_added for each in group)
     parts: list[str] = [group[0].exactness]
     if differences:
         parts.append(f"largest difference {max(differences):.3g}")
-    if nodes:
-        parts.append(f"{'+' if nodes > 0 else '-'}{count(abs(nodes), 'node')}")
-    if kernels := [change.kernels_added for change in group if change.kernels_added is not None]:
-        parts.append(f"at most {count(sum(kernels), 'extra kernel')}" if sum(kernels) > 0 else "no extra kernel")
-    if constants:
-        parts.append(f"{'+' if constants > 0 else '-'}{byte_size(abs(constants))} of constants")
+    parts += _growth(group)
     if ratios:
         parts.append(f"{'up to ' if len(set(ratios)) > 1 else ''}{max(ratios):.3g}× the replaced nodes' arithmetic")
     return ", ".join(parts)
+
+
+def _growth(group: list[Change]) -> Iterator[str]:
+    if nodes := sum(each.nodes_added for each in group):
+        yield f"{'+' if nodes > 0 else '-'}{count(abs(nodes), 'node')}"
+    if kernels := [change.kernels_added for change in group if change.kernels_added is not None]:
+        yield f"at most {count(sum(kernels), 'extra kernel')}" if sum(kernels) > 0 else "no extra kernel"
+    if constants := sum(each.constant_bytes_added for each in group):
+        yield f"{'+' if constants > 0 else '-'}{byte_size(abs(constants))} of constants"
 
 
 def summary(report: Report) -> str:

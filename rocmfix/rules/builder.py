@@ -199,23 +199,28 @@ class Builder:
     def emit(self, node: NodeProto, inputs: Sequence[Value | None]) -> list[Value]:
         """Add a finished node, whose names must be fresh. Its outputs get what types inference can give."""
         self.nodes.append(node)
+        specs = {name: tensors.declared_spec(kind) for name, kind in self._inferred(node, inputs).items()}
+        return [Value(self, name, specs.get(name)) for name in node.output]
+
+    def _inferred(self, node: NodeProto, inputs: Sequence[Value | None]) -> dict[str, onnx.TypeProto]:
         schema, known = protos.find_schema(node, self.opsets), [value for value in inputs if value]
-        specs = {value.name: value.spec for value in known if value.spec}
-        types = {}
-        if schema and len(specs) == len({value.name for value in known}) and not any(protos.subgraphs(node)):
-            small = (each for each in known if each.spec and each.spec.size <= _LARGEST_SHAPE_DATA)
-            data = {each.name: numpy_helper.from_array(each.constant) for each in small if each.constant is not None}
-            declared = {"": onnx.TypeProto(), **{name: spec.value_info(name).type for name, spec in specs.items()}}
-            imports = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
-            try:
-                types = onnx.shape_inference.infer_node_outputs(schema, node, declared, data, opset_imports=imports)
-            except INFERENCE_ERRORS as error:
-                raise Refusal(
-                    f"it needs a {node.op_type} that opset {self.opset} does not allow: {error}", Remedy.NEWER_OPSET
-                ) from None
-        return [
-            Value(self, name, tensors.declared_spec(types[name]) if name in types else None) for name in node.output
-        ]
+        if not schema or any(value.spec is None for value in known) or any(protos.subgraphs(node)):
+            return {}
+        small = (each for each in known if each.spec and each.spec.size <= _LARGEST_SHAPE_DATA)
+        data = {each.name: numpy_helper.from_array(each.constant) for each in small if each.constant is not None}
+        try:
+            return self.output_types(schema, node, known, data)
+        except INFERENCE_ERRORS as error:
+            reason = f"it needs a {node.op_type} that opset {self.opset} does not allow: {error}"
+            raise Refusal(reason, Remedy.NEWER_OPSET) from None
+
+    def output_types(
+        self, schema: onnx.defs.OpSchema, node: NodeProto, reads: Sequence[Value], data: dict[str, TensorProto]
+    ) -> dict[str, onnx.TypeProto]:
+        declared = {each.name: each.spec.value_info(each.name).type for each in reads if each.spec}
+        declared[""] = onnx.TypeProto()
+        imports = [helper.make_opsetid(*entry) for entry in self.opsets.items()]
+        return onnx.shape_inference.infer_node_outputs(schema, node, declared, data, opset_imports=imports)
 
     def copy(self, node: NodeProto) -> NodeProto:
         """With fresh names for itself and its outputs. It is yet to be emitted."""

@@ -9,7 +9,7 @@ from rocmfix.findings import NodeRef
 from rocmfix.graph import edit, protos
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model, Origins
-from rocmfix.rules.builder import Refusal, Value
+from rocmfix.rules.builder import Builder, Refusal, Value
 from rocmfix.rules.rule import Repair
 from rocmfix.rules.site import GraphFacts, Site
 
@@ -46,6 +46,12 @@ def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = 
         listed = [result] if isinstance(result, Value) else result
         replaced = (index,)
         values = {name: value for name, value in zip(site.node.output, listed, strict=False) if name and value}
+    _take_over_outputs(builder, model, replaced, values)
+    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports, builder.origins)
+
+
+def _take_over_outputs(builder: Builder, model: Model, replaced: tuple[int, ...], values: Mapping[str, Value]) -> None:
+    """The builder's nodes come to write the tensors of the replaced nodes."""
     made = {name for node in builder.nodes for name in node.output}
     names: dict[str, str] = {}
     for name in (name for each in replaced for name in model.writes[each]):
@@ -60,7 +66,6 @@ def draft(repair: Repair, facts: GraphFacts, index: int, group: Iterable[int] = 
             builder.nodes.append(helper.make_node("Identity", [source], [name], builder.name("Identity")))
     for node in builder.nodes:
         edit.rename_in_node(node, names)
-    return Patch(replaced, builder.nodes, builder.initializers, site.caveat, builder.imports, builder.origins)
 
 
 def _tied_by_containers(site: Site) -> set[int]:

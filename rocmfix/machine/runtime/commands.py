@@ -4,6 +4,8 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
@@ -25,36 +27,53 @@ _DOWNLOADS = ".downloads"
 _WITHOUT_SIMULATOR = "The simulated GPU was left out: {}"
 
 
+@dataclass
+class _Part:
+    """The runtime or the simulator. Each function gives a line for the user."""
+
+    find: Callable[[Path], str | None]
+    add: Callable[[Source, Path, Path], str]
+    outcome: str | None = None
+
+
 def install(options: SourceOptions, *, force: bool = False, with_simulator: bool | None = None) -> str:
     """With `with_simulator` unset, the simulator comes too where it can."""
     architecture()
     runtime = runtime_folder()
-    parts = [(_already_installed, _install_runtime)]
+    parts = [_Part(_already_installed, _install_runtime)]
     if wants_simulator := _wants_simulator(with_simulator):
-        parts.append((simulator.already_installed, simulator.install if with_simulator else _install_simulator_if_able))
+        add = simulator.install if with_simulator else _install_simulator_if_able
+        parts.append(_Part(simulator.already_installed, add))
     # Asked before locking too, so that a read-only cache folder with a runtime in it is no error.
-    said = [None if force else find(runtime) for find, _ in parts]
+    for part in parts:
+        part.outcome = None if force else part.find(runtime)
     try:
-        if not all(said):
-            with store.workspace(runtime) as work:
-                # The simulator's downloads are large, so they outlast an install that fails or is interrupted.
-                downloads = runtime.with_name(_DOWNLOADS) if wants_simulator else work
-                source = None
-                for position, (find, add) in enumerate(parts):
-                    said[position] = said[position] or (None if force else find(runtime))
-                    if not said[position]:
-                        if not force and add is _install_runtime and os.path.lexists(runtime):
-                            progress.say(f"The runtime in {runtime} does not work; installing it again")
-                        source = source or open_source(options, work, downloads)
-                        said[position] = add(source, runtime, work)
-                shutil.rmtree(downloads, ignore_errors=True)
+        if not all(part.outcome for part in parts):
+            _install_missing(parts, options, runtime, force=force)
     except RocmfixError:
-        if said[0] and with_simulator is None:
+        if parts[0].outcome and with_simulator is None:
             progress.say("The runtime works, and only the simulator is missing. --no-simulator leaves it out")
         raise
+    said = "\n".join(str(part.outcome) for part in parts)
     if with_simulator is None and not wants_simulator:
-        said.append(_WITHOUT_SIMULATOR.format("it runs only on x86-64"))
-    return "\n".join(filter(None, said))
+        return f"{said}\n{_WITHOUT_SIMULATOR.format('it runs only on x86-64')}"
+    return said
+
+
+def _install_missing(parts: list[_Part], options: SourceOptions, runtime: Path, *, force: bool) -> None:
+    with store.workspace(runtime) as work:
+        # The simulator's downloads are large, so they outlast an install that fails or is interrupted.
+        downloads, source = runtime.with_name(_DOWNLOADS) if len(parts) > 1 else work, None
+        for part in parts:
+            if not part.outcome and not force:
+                part.outcome = part.find(runtime)
+            if part.outcome:
+                continue
+            if not force and part is parts[0] and os.path.lexists(runtime):
+                progress.say(f"The runtime in {runtime} does not work; installing it again")
+            source = source or open_source(options, work, downloads)
+            part.outcome = part.add(source, runtime, work)
+        shutil.rmtree(downloads, ignore_errors=True)
 
 
 def _wants_simulator(with_simulator: bool | None) -> bool:

@@ -106,12 +106,12 @@ class Unpacker:
     def _likeliest_holder(self, missing: dict[str, str]) -> Package:
         # Some of these are never unpacked, so no download could supply them.
         hopeless = [name for name in missing if not self._wanted(PurePosixPath("usr/lib", name))]
-        for choices in () if hopeless else self._choices(list(missing)):
-            if untried := [each for each in choices if each not in self.packages]:
-                return untried[0]
         listed = ", ".join(f"{name} (which {missing[name]} needs)" for name in hopeless or missing)
         if hopeless:
             raise self.failure(f"this MIGraphX no longer loads without its GPU code: {listed}")
+        for choices in self._choices(list(missing)):
+            if untried := [each for each in choices if each not in self.packages]:
+                return untried[0]
         raise self.failure(f"no package in {self._source.name} that MIGraphX depends on holds {listed}")
 
     def _choices(self, missing: list[str]) -> Iterator[list[Package]]:

@@ -26,8 +26,7 @@ _MOST_NAMED = 8
 
 def require_float_values(request: Request, caches: Collection[str]) -> None:
     """A made-up sample only guesses their size. The inputs in `caches` hold what the model itself makes."""
-    read = [name for name, spec in request.sizes.specs.items() if 0 not in (spec.shape or ())]
-    read = [name for name in read if request.model.is_used(name) and name not in caches]
+    read = {name for name in _read_inputs(request) if name not in caches}
     unranged = [name for name in _unranged_floats(request.model) if name in read]
     if unknown := [name for name in unranged if name not in request.given]:
         raise InputError(f"--fp16 needs the real values of {some_of(map(repr, unknown))}. {_remedy(unknown)}")
@@ -73,6 +72,11 @@ def _refilled(model: Model, feeds: Feeds, caches: Mapping[str, str], context: Co
 def _appended(before: Array, after: Array) -> Array:
     starts = np.where(np.less(before.shape, after.shape), before.shape, 0)
     return after[tuple(slice(start, None) for start in starts)]
+
+
+def _read_inputs(request: Request) -> list[str]:
+    specs = request.sizes.specs
+    return [name for name, spec in specs.items() if request.model.is_used(name) and 0 not in (spec.shape or ())]
 
 
 def _unranged_floats(model: Model) -> list[str]:

@@ -43,8 +43,12 @@ def _ends_in_a_bias(site: Site, steps: int = _MOST_STEPS) -> bool:
     varying = [each for each in site.inputs if each and not is_folded(site, each)]
     if is_op(site, "Add", "Sub") and len(varying) == 1:
         return (site.op_type == "Add" or varying[0] is site.input(0)) and any(map(_is_a_term, site.inputs))
+    return steps > 0 and _passes_a_bias_on(site, varying, steps)
+
+
+def _passes_a_bias_on(site: Site, varying: list[Value], steps: int) -> bool:
     is_scaled = len(varying) == 1 and (is_op(site, "Mul") or (is_op(site, "Div") and varying[0] is site.input(0)))
-    if not steps or not (is_scaled or is_op(site, "Add", "Concat")):
+    if not (is_scaled or is_op(site, "Add", "Concat")):
         return False
     sources = (maker(site, each) for each in varying)
     return all(

@@ -74,6 +74,15 @@ def _all_pieces(site: Site, whole: str, axis: int) -> list[_Piece]:
     return pieces if len(pieces) > 1 and edges[::2] == edges[1::2] else []
 
 
+def _is_mistaken_for(pieces: list[_Piece], parts: list[_Part], start: int) -> bool:
+    """Whether the optimizer takes the parts from `start` on for these pieces of one tensor, and they are not."""
+    window = [part.piece for part in parts[start : start + len(pieces)] if part.piece]
+    spans = [(piece.start, piece.end) for piece in window]
+    is_matched = len(window) == len(pieces) and spans == sorted(spans) and set(pieces) <= {each.piece for each in parts}
+    is_alike = len({part.applied for part in parts if part.piece in (*pieces, *window)}) == 1
+    return bool(pieces) and is_matched and is_alike and window != pieces
+
+
 def _misread(site: Site) -> list[Value]:
     """The inputs that hold the first slice of a tensor which the optimizer would wrongly put in their place."""
     spec = site.output().spec
@@ -83,12 +92,7 @@ def _misread(site: Site) -> list[Value]:
     parts = [part for each in site.inputs if each for part in _parts(site, each, each, axis)]
     order, found = [part.piece for part in parts], []
     for first in dict.fromkeys(piece for piece in order if piece and piece.start == 0):
-        pieces, start = _all_pieces(site, first.whole, axis), order.index(first)
-        window = [part.piece for part in parts[start : start + len(pieces)] if part.piece]
-        spans = [(piece.start, piece.end) for piece in window]
-        is_matched = len(window) == len(pieces) and spans == sorted(spans) and set(pieces) <= set(order)
-        is_alike = len({part.applied for part in parts if part.piece in (*pieces, *window)}) == 1
-        if pieces and is_matched and is_alike and window != pieces:
+        if _is_mistaken_for(_all_pieces(site, first.whole, axis), parts, order.index(first)):
             found += [part.given for part in parts if part.piece == first]
     return found
 

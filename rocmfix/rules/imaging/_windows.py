@@ -30,7 +30,7 @@ class Window:
     def count(self, size: int, ceil: bool = False) -> int:
         """How many windows fit. One that would start in the end padding does not count in ceil mode."""
         room = size + self.begin + self.end - self.span
-        count = (room + (self.stride - 1) * ceil) // self.stride + 1
+        count = (room + self.stride - 1 if ceil else room) // self.stride + 1
         if ceil and (count - 1) * self.stride >= size + self.begin:
             count -= 1
         if count < 1:

@@ -110,8 +110,11 @@ def _needs_it_exact(reader: Site, value: Value, found: dict[str, Demand]) -> boo
         # A bound of a Slice is clamped. An index is valid, and so this large only on a very long axis.
         sizes = indexed_sizes(reader.facts, reader.node) if op in INDEXING else None
         return sizes is not None and max(sizes) > IN_FLOAT32.high
-    if not _reads_as_data(reader, value):
-        return False
+    return _reads_as_data(reader, value) and _computes_exactly(reader, value, found)
+
+
+def _computes_exactly(reader: Site, value: Value, found: dict[str, Demand]) -> bool:
+    model, op = reader.model, reader.op_type
     others = [reader.range_of(each) for each in reader.inputs if each and each.name != value.name]
     if op in COMPARISONS:
         return not all(each.is_within(_WELL_INSIDE) for each in others)

@@ -42,7 +42,11 @@ def predict(site: Site, deployment: Deployment) -> str | None:
     x, target = site.input(0), site.output().dtype
     if target.kind != "f" and _is_cast_again(site) and (may_have_fraction(site, x) or site.facts.ranges.wraps(site)):
         return f"MIGraphX's optimizer joins two casts into one, so the values never become {target}."
-    chain = [] if deployment.gpu_pipeline_seen else list(_chain_before(site))
+    return None if deployment.gpu_pipeline_seen else _moved_conversion(site)
+
+
+def _moved_conversion(site: Site) -> str | None:
+    x, target, chain = site.input(0), site.output().dtype, list(_chain_before(site))
     compares_floats = any(is_op(each, *COMPARISONS) and each.input(0).dtype.kind == "f" for each in chain)
     divides_integers = any(is_op(each, "Div") and each.input(0).dtype.kind in "iu" for each in chain)
     if (compares_floats and x.dtype.kind == "b" and target == np.int32) or (divides_integers and target == np.float16):

@@ -70,8 +70,9 @@ class _Reader:
             return [each for value in site.inputs if value for each in self.read(value, depth)]
         if site.op_type == "Neg":
             return [_Sum().plus(each, -1) for each in self.read(site.input(0), depth)]
-        if site.op_type not in ("Add", "Sub", "Mul"):
-            return []
+        return self._combined(site, depth) if site.op_type in ("Add", "Sub", "Mul") else []
+
+    def _combined(self, site: Site, depth: int) -> list[_Sum]:
         left, right = self.read(site.input(0), depth), self.read(site.input(1), depth)
         count = max(len(left), len(right))
         pairs = list(zip(*(side * count if len(side) == 1 else side for side in (left, right)), strict=False))

@@ -23,9 +23,11 @@ def detect(symptom: Symptom) -> str | None:
         if site.op_type == "Reshape" and site.attr("allowzero"):
             return "MIGraphX ignores allowzero, so it takes a 0 in the shape to mean the input's size on that axis."
         return f"Its result is empty ({outputs[0].spec}), and MIGraphX's {site.op_type} cannot make an empty tensor."
-    if is_op(site, "Split") and any(map(is_empty, _parts(site))):
-        return _EMPTY_PART
-    # An empty list of axes or scales is a way to leave the argument out, and no fault.
+    return _EMPTY_PART if is_op(site, "Split") and any(map(is_empty, _parts(site))) else _empty_input(site)
+
+
+def _empty_input(site: Site) -> str | None:
+    """An empty list of axes or scales is a way to leave the argument out, and no fault."""
     arguments = data_dependence.sizing_inputs(site.node)
     for value in site.inputs[:1] if site.op_type == "Resize" else site.inputs:
         if value and is_empty(value) and value.name not in arguments:

@@ -11,7 +11,7 @@ from copy import deepcopy
 
 import numpy as np
 import onnx
-from onnx import GraphProto, NodeProto, helper
+from onnx import GraphProto, NodeProto
 
 from rocmfix.graph import edit, protos, tensors
 from rocmfix.graph.branches import branch
@@ -137,13 +137,10 @@ class Flattener:
 
     def _typed(self, node: NodeProto, reads: list[Value]) -> list[Value]:
         """The outputs of a node with bodies, which the builder leaves untyped."""
-        declared = {value.name: value.spec.value_info(value.name).type for value in reads if value.spec}
         schema, types = protos.find_schema(node, self.b.opsets), {}
-        if schema and len(declared) == len({value.name for value in reads}):
-            imports = [helper.make_opsetid(*entry) for entry in self.b.opsets.items()]
+        if schema and all(value.spec for value in reads):
             with contextlib.suppress(*INFERENCE_ERRORS):
-                declared[""] = onnx.TypeProto()
-                types = onnx.shape_inference.infer_node_outputs(schema, node, declared, opset_imports=imports)
+                types = self.b.output_types(schema, node, reads, {})
         specs = {name: tensors.declared_spec(kind) for name, kind in types.items()}
         return [Value(self.b, name, specs.get(name)) for name in node.output]
 
