@@ -32,6 +32,7 @@ from rocmfix.verify.sample import Sample
 _MARGIN = 1 - 2**-16
 """A flag is computed in float32, so it goes up a little early."""
 _FLOAT32 = Interval.within(float(np.finfo(np.float32).max))
+_TAKE_INDICES = INDEXING | {"EmbedLayerNormalization", "RotaryEmbedding"}
 _TOO_LARGE = Reason("fault", "its integers are too large for a GPU", gpu_precision.INTEGERS.code)
 _UNTESTED = Reason("fault", "a GPU may be wrong on the integers in its body, where no run can test them")
 
@@ -110,7 +111,7 @@ def _unproven_indices(facts: GraphFacts) -> Iterator[Site]:
     """The user's own. Those that bounding adds are valid by construction."""
     ranges = ValueRanges(facts, trusts_uses=False)
     for site in _sites(facts):
-        is_users = site.op_type in INDEXING and facts.model.origin(site.index).op_type in INDEXING
+        is_users = site.op_type in INDEXING and facts.model.origin(site.index).op_type in _TAKE_INDICES
         if is_users and site.node.input[1] not in facts.dependence.fixed and _has_fixed_size(site.input(1)):
             sizes = indexed_sizes(facts, site.node)
             if sizes and not ranges[site.node.input[1]].is_within(Interval(-min(sizes), min(sizes) - 1)):
