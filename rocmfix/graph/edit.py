@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
-from onnx import GraphProto, ModelProto, NodeProto
+from onnx import GraphProto, ModelProto, NodeProto, TensorProto
 
 from rocmfix.graph import protos
 
@@ -67,6 +67,12 @@ def prune(graph: GraphProto) -> None:
     protos.keep_items(graph.initializer, lambda tensor: tensor.name in needed)
     protos.keep_items(graph.sparse_initializer, lambda tensor: tensor.values.name in needed)
     protos.keep_items(graph.value_info, lambda value: value.name in needed)
+
+
+def raise_ir_version(proto: ModelProto) -> None:
+    """As far as the initializers of a rewrite need."""
+    has_four_bits = any(each.data_type == TensorProto.UINT4 for each in proto.graph.initializer)
+    proto.ir_version = max(proto.ir_version, 10 if has_four_bits else 4)
 
 
 def add_imports(proto: ModelProto, opsets: Mapping[str, int]) -> None:

@@ -51,8 +51,7 @@ def fold_constants(facts: GraphFacts) -> Model:
             continue
         index, spec = model.producer[name], facts.spec(name)
         size = spec.size * spec.dtype.itemsize if spec else 0
-        # Folding a DequantizeLinear would turn a quantized model into a float one.
-        stays = model.nodes[index].op_type == "DequantizeLinear" or size > min(max(room, 1024), _LARGEST_FOLDED_BYTES)
+        stays = _is_dequantized(model, index) or size > min(max(room, 1024), _LARGEST_FOLDED_BYTES)
         array = None if stays or name in model.stored else facts.values.array(name)
         if array is None:
             pending += [each for each in model.reads[index] if each not in seen]
@@ -77,6 +76,14 @@ def fold_constants(facts: GraphFacts) -> Model:
             node.input[:] = [name for name in node.input if name not in empty]
     edit.prune(graph)
     return model.derive(proto, origins)
+
+
+def _is_dequantized(model: Model, index: int) -> bool:
+    """Folding such weights, or a view of them, would turn a quantized model into a float one."""
+    node = model.nodes[index]
+    while node.op_type in ("Reshape", "Slice", "Transpose") and node.input[0] in model.producer:
+        node = model.nodes[model.producer[node.input[0]]]
+    return bool(node.op_type == "DequantizeLinear")
 
 
 def _densify(proto: ModelProto, model: Model) -> bool:

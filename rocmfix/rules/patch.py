@@ -86,7 +86,7 @@ def apply(model: Model, patches: Iterable[Patch]) -> Model:
         origins |= patch.origins_in(model)
     nodes = [new for index, node in enumerate(model.nodes) for new in replacements.get(index, [node])]
     protos.replace_items(graph.node, nodes)
-    proto.ir_version = max(proto.ir_version, 4)
+    edit.raise_ir_version(proto)
     sort_nodes(graph)
     edit.prune(graph)
     return model.derive(proto, origins)

@@ -185,4 +185,4 @@ def test_a_four_bit_decoder_is_one_program_with_packed_weights(sizes, tmp_path):
     report = deployed(genai_decoder(four_bit=True, layers=1), tmp_path / "package", dims=dims)
     assert {each.migraphx_share for each in report.profiles} == {1}
     program = load(next(tmp_path.glob("package/*.migraphx.onnx")))
-    assert sum(node.op_type == "MatMulNBits" for node in program.nodes) == 6
+    assert sum(node.op_type == "DequantizeLinear" for node in program.nodes) == 6

@@ -20,7 +20,7 @@ from tests.rules.drawing import (
     weights_for_products,
 )
 from tests.rules.harness import on_migraphx, rewritten, symptom
-from tests.shared import HAS_OLD_REFERENCE, Const, check, fix, node_model, normal, reference
+from tests.shared import HAS_OLD_REFERENCE, Const, check, node_model, normal, reference
 
 MICROSOFT = "com.microsoft"
 FLAG = st.integers(0, 1)
@@ -249,15 +249,6 @@ def test_packed_matmul(bits, depth, zeros, data):
     inputs = normal(2, depth), Const(integers(np.uint8, 3, blocks, 2 * bits)), scales(3, blocks), zero, None
     attributes = {"K": depth, "N": 3, "bits": bits, "block_size": 16}
     assert_unfuses(vendor.quantized_product, "MatMulNBits", *inputs, maybe(data, weight(3)), **attributes)
-
-
-@pytest.mark.parametrize(("has_zeros", "has_bias"), [(True, False), (False, True), (True, True)])
-def test_four_bit_weights_stay_packed(has_zeros, has_bias, tmp_path):
-    inputs = [normal(2, 48), Const(integers(np.uint8, 3, 3, 8)), scales(3, 3)]
-    inputs += [Const(integers(np.uint8, 3, 2)) if has_zeros else None, None, weight(3) if has_bias else None]
-    proto, _ = node_model("MatMulNBits", *inputs, domain=MICROSOFT, K=48, N=3, bits=4, block_size=16, accuracy_level=4)
-    assert fix(proto, tmp_path / "fixed.onnx").verdict == "pass"
-    assert "MatMulNBits" in {node.op_type for node in load(tmp_path / "fixed.onnx").nodes}
 
 
 def quantized(dtype, *shape, seed=0):

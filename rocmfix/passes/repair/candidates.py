@@ -132,14 +132,16 @@ def as_model(facts: GraphFacts, patch: Patch, context: Collection[int] = ()) -> 
     graph = GraphProto(node=nodes, initializer=patch.initializers, output=outputs)
     proto = hoist(model, facts.values, graph, facts.dependence.fixed).proto
     edit.add_imports(proto, patch.imports)
+    edit.raise_ir_version(proto)
     sort_nodes(proto.graph)
     edit.prune(proto.graph)
     return facts.with_ranges(model.derive(proto, patch.origins_in(model)))
 
 
 def constant_bytes(patch: Patch) -> int:
+    new = (tensor for tensor in patch.initializers if not tensors.is_external(tensor))
     held = (tensors.constant_tensor(node) for node in patch.nodes)
-    specs = (tensors.stored_spec(tensor) for tensor in (*patch.initializers, *held) if tensor is not None)
+    specs = (tensors.stored_spec(tensor) for tensor in (*new, *held) if tensor is not None)
     return sum(spec.size * spec.dtype.itemsize for spec in specs if spec)
 
 

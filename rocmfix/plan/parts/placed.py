@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from rocmfix.findings import HalfPrecision
-from rocmfix.graph.cost import model_cost
+from rocmfix.graph.cost import node_cost
 from rocmfix.graph.model import Model
 from rocmfix.plan.parts.refusals import Reasons
 from rocmfix.rules.site import GraphFacts
@@ -24,4 +24,7 @@ class Placed:
     @classmethod
     def of(cls, facts: GraphFacts, reasons: Reasons | None = None) -> Placed:
         """A part that only hands out a constant counts too, so that shares add up."""
-        return cls(facts.model, max(model_cost(facts.model, facts.values).operations, 1), reasons)
+        model = facts.model
+        computing = (index for index, writes in enumerate(model.writes) if not model.constants.issuperset(writes))
+        operations = sum(node_cost(model, facts.values, index).operations for index in computing)
+        return cls(model, max(operations, 1), reasons)
