@@ -62,7 +62,7 @@ class _Ladder:
         """The nearest size above half that the model takes, if it saves any work."""
         assert self._widest.bounded
         rewritten = self._widest.bounded.rewritten
-        allowed = rewritten.domain.values(rewritten.variables[_name(length)].size)
+        allowed = rewritten.domain.values(rewritten.variables[_name(length)])
         between = allowed[(allowed >= max(size / 2, _SHORTEST_LENGTH)) & (allowed < size)]
         return int(between.min()) if between.size and self._widest.least_shares[_name(length)] < 0.9 else None
 

@@ -13,7 +13,7 @@ def least_shares(original: Model, rewritten: Rewritten) -> dict[str, float]:
     """By size input: the part of the arithmetic that is needed when only that size is at its least."""
     domain, most, shares = rewritten.domain, _operations(original, rewritten), {}
     for name, variable in rewritten.variables.items():
-        with domain.assuming(size.equal(variable.size, int(domain.values(variable.size).min()))):
+        with domain.assuming(size.equal(variable, domain.least(variable))):
             shares[name] = min(_operations(original, rewritten) / most, 1.0)
     return shares
 
