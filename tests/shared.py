@@ -91,6 +91,7 @@ def warm_context(kind=Settings, **options):
     context = _context(EngineOptions(target=settings.target, arch=settings.arch))
     context.settings = settings
     context.engine.optimize = settings.optimize and not context.engine.target.optimizes
+    context.engine.offload_copy = settings.offload_copy
     context.engine.timeout, context.engine.has_own_timeout = settings.timeout or 60, settings.timeout is not None
     return context
 

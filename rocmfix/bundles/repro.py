@@ -20,6 +20,8 @@ from typing import Any
 
 from rocmfix.runners.migraphx.in_process import find_migraphx
 from rocmfix.runners.migraphx.worker.backend import Buffer, InterfaceLacks, Shape
+from rocmfix.runners.migraphx.worker.memory import HostMemory
+from rocmfix.runners.migraphx.worker.runs import run_on_bytes
 from rocmfix.runners.migraphx.worker.tiny import inputs_only
 
 HERE = os.path.dirname(os.path.abspath(__file__))
@@ -79,7 +81,7 @@ def attempt(failure: dict[str, Any], optimize: bool, options: argparse.Namespace
     try:
         migraphx = find_migraphx(options.library)
         if failure["stage"] != "parse":
-            migraphx.compile(migraphx.parse(inputs_only({"float32": 1}), {}), options.target)
+            migraphx.compile(migraphx.parse(inputs_only({"float32": 1}), {}), options.target, offload_copy=True)
     except Exception as error:
         print(f"  MIGraphX cannot be used: {str(error) or 'it cannot compile for this target'}")
         return UNAVAILABLE
@@ -91,11 +93,12 @@ def attempt(failure: dict[str, Any], optimize: bool, options: argparse.Namespace
         begin("optimize")
         migraphx.to_fp16(program, ["no-such-operator"])
     begin("compile")
-    migraphx.compile(program, options.target)
+    migraphx.compile(program, options.target, offload_copy=True)
     if not reproducer["expected"] and failure["stage"] != "run":
         return 0
     begin("run")
-    outputs = migraphx.run(program, {tensor["name"]: stored_bytes(tensor) for tensor in reproducer["inputs"]})
+    feeds = {tensor["name"]: stored_bytes(tensor) for tensor in reproducer["inputs"]}
+    outputs = run_on_bytes(migraphx, HostMemory(), program, feeds)
     migraphx.release(program)  # freeing is where a corrupted heap gets noticed
     signal.setitimer(signal.ITIMER_REAL, 0)
     expected = reproducer["expected"]

@@ -32,7 +32,7 @@ class Chunking:
         """A token that is masked out can attend to later ones, so its outputs depend on the whole prompt."""
         count = self.token_count(feeds)
         is_one_length = all(feeds[name].shape[axis] == count for name, axis in self.tokens.items())
-        return count > self.length and is_one_length and all(feeds[name].all() for name in self.masks)
+        return count > self.length and is_one_length and all(np.all(feeds[name]) for name in self.masks)
 
     def chunk(self, feeds: Mapping[str, Any], start: int) -> dict[str, Any]:
         """The inputs of the chunk that starts at this token, but for its caches."""
@@ -56,4 +56,4 @@ class Chunking:
 
 
 def _between(array: Any, axis: int, start: int, end: int) -> Any:
-    return np.ascontiguousarray(array[(*[slice(None)] * axis, slice(start, end))])
+    return np.ascontiguousarray(np.asarray(array)[(*[slice(None)] * axis, slice(start, end))])

@@ -94,7 +94,7 @@ class FixOptions(RewriteOptions, PrecisionOptions):
 
 @dataclass(frozen=True, kw_only=True)
 class DeployOptions(RewriteOptions, PrecisionOptions):
-    pass
+    offload_copy = False  # a package has device buffers of its own
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from rocmfix.inputs.flags import NOT_NEGATIVE, POSITIVE, Flag, HelpGroup, Options, StrPath, whole_numbers
 
@@ -66,6 +66,9 @@ class TargetOptions(InstallOptions):
         float | None, Flag("--timeout SECONDS", "For one call into MIGraphX (1800; on ref 120).", LIMITS, POSITIVE)
     ] = None
 
+    offload_copy: ClassVar[bool] = True
+    """Whether programs are compiled to make their own copies to and from a card."""
+
     @property
     def engine(self) -> "EngineOptions":
         from rocmfix.runners.migraphx.engine import EngineOptions
@@ -79,6 +82,7 @@ class TargetOptions(InstallOptions):
             device=self.device,
             timeout=self.timeout,
             optimize=isinstance(self, Settings) and self.optimize,
+            offload_copy=self.offload_copy,
         )
 
 

@@ -25,7 +25,7 @@ from rocmfix.packages.runner.manifest import (
     read_manifest,
 )
 from rocmfix.packages.runner.self_test import SelfTest, write_self_test
-from rocmfix.passes.bound.interface import place_of, size_name
+from rocmfix.passes.bound.interface import APPENDED, place_of, size_name
 from rocmfix.plan.parts.placed import Placed
 from rocmfix.plan.result import Plan
 from rocmfix.runners.migraphx import standalone
@@ -125,6 +125,8 @@ def _profile(plan: Plan) -> dict[str, Any]:
         "ranges": list(map(asdict, size_ranges(plan))),
         "crops": crops,
         "caches": list(rewritten.caches) if rewritten else [],
+        "appends": rewritten.appends if rewritten else {},
+        "appends_if": APPENDED if rewritten and APPENDED in rewritten.model.outputs else None,
         "overflows": {name: reason or TOO_LONG for name, reason in plan.flags.items()},
         "limits": {name: list(map(_limit_end, ends)) for name, ends in plan.limits.items()},
         "pinned": {name: array.tolist() for name, array in plan.pinned.items()},

@@ -7,8 +7,8 @@ from dataclasses import replace
 from rocmfix.errors import UnavailableError
 from rocmfix.findings import MigraphxInfo
 from rocmfix.inputs.flags import StrPath
-from rocmfix.packages.runner.device import Device
 from rocmfix.packages.runner.manifest import Package
+from rocmfix.packages.runner.on_device import Device
 from rocmfix.packages.runner.session import Session
 from rocmfix.runners.migraphx.engine import Engine, EngineOptions
 from rocmfix.runners.migraphx.resident import ResidentPrograms

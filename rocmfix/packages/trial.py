@@ -18,9 +18,11 @@ from rocmfix.graph.tensors import Feeds
 from rocmfix.packages.loading import LoadedSession
 from rocmfix.packages.runner.arrays import checked_inputs
 from rocmfix.packages.runner.assumed import NotServed
-from rocmfix.packages.runner.device import Device, ProgramFailed, as_arrays
+from rocmfix.packages.runner.device import ProgramFailed, as_arrays
 from rocmfix.packages.runner.host import PartFunction, on_host
 from rocmfix.packages.runner.manifest import ProgramFile, StoredProfile
+from rocmfix.packages.runner.on_device import Device, delivered
+from rocmfix.packages.runner.run_values import RunValues
 from rocmfix.runners import log
 from rocmfix.runners.migraphx import switches
 from rocmfix.runners.migraphx.cache import ProgramCache
@@ -94,7 +96,7 @@ def run_original(
 class _UnfinishedSession(LoadedSession):
     def __init__(self, folder: Path, options: EngineOptions, way: Way, saved: Mapping[str, Compiled]) -> None:
         self._way, self._saved = way, saved
-        self._tensors: Feeds = {}
+        self._tensors: Mapping[str, Any] = {}
         self._has_run: set[str] = set()
         super().__init__(folder, options)
 
@@ -106,8 +108,8 @@ class _UnfinishedSession(LoadedSession):
         except ProgramFailed:
             raise
         except NotServed:
-            return ProfileRun(None, self._tensors)
-        return ProfileRun([results[each.name] for each in self.package.outputs], self._tensors)
+            return ProfileRun(None, dict(self._tensors))
+        return ProfileRun([delivered(results[each.name]) for each in self.package.outputs], dict(self._tensors))
 
     def run_original(self, feeds: Feeds) -> list[Any]:
         return self._step(self.package.original, "the original runs on the host")(self._completed(feeds))
@@ -129,7 +131,7 @@ class _UnfinishedSession(LoadedSession):
         self._has_run.add(program.file)
         return step(values)
 
-    def _through(self, profile: StoredProfile, values: Feeds) -> Feeds:
+    def _through(self, profile: StoredProfile, values: RunValues) -> RunValues:
         self._tensors = values
         return super()._through(profile, values)
 

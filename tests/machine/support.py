@@ -28,7 +28,8 @@ def launcher(path: Path, real: Install, python: str = sys.executable) -> str:
         start = [str(real.loader), "--library-path", search, "--preload", " ".join(map(str, real.preload))]
     else:
         start = [f"LD_LIBRARY_PATH={search}"]
-    command = ["env", f"STANDIN_LIBRARY={real.path}", *start, os.path.realpath(python), "-S"]
+    variables = [f"{name}={value}" for name, value in (("STANDIN_LIBRARY", real.path), *real.environment)]
+    command = ["env", *variables, *start, os.path.realpath(python), "-S"]
     path.write_text(f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n')
     path.chmod(0o755)
     return str(path)

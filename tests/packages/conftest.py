@@ -40,3 +40,16 @@ def alone(real, tmp_path):
         return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=120)
 
     return run
+
+
+@pytest.fixture
+def copied(tmp_path, monkeypatch):
+    """The bytes that have crossed to or from the simulated card since it was last called."""
+    monkeypatch.setenv("ROCMFIX_COPY_LOG", str(log := tmp_path / "copies"))
+
+    def count():
+        total = sum(map(int, log.read_text().split()))
+        log.write_text("")
+        return total
+
+    return count

@@ -54,7 +54,7 @@ def on_migraphx(session):
 
 
 @pytest.mark.parametrize("build", [decoder_with_past, partial(genai_decoder, layers=1)], ids=["Optimum", "GenAI"])
-def test_a_decoder_gets_a_program_for_single_tokens_and_runs_a_long_prompt_in_chunks(build, tmp_path):
+def test_a_decoder_gets_a_program_for_single_tokens_and_runs_a_long_prompt_in_chunks(build, tmp_path, copied):
     model, prompt = build(), list(range(3, 22))
     report = deployed(model, tmp_path / "package", dims=SIZES, arch="gfx90a")
     assert [each["shapes"]["input_ids"] for each in manifest(tmp_path / "package")["profiles"]] == [[1, 1], [1, 8]]
@@ -63,6 +63,20 @@ def test_a_decoder_gets_a_program_for_single_tokens_and_runs_a_long_prompt_in_ch
         run = on_migraphx(session)
         assert_same_numbers(run(step(model, prompt)), on_onnxruntime(model, step(model, prompt)))
         assert greedy(model, run, prompt, 12) == greedy(model, lambda feeds: on_onnxruntime(model, feeds), prompt, 12)
+        caches, counts = run(step(model, prompt))[1:], []
+        for _ in range(12):
+            copied()
+            caches = run(step(model, [5], caches))[1:]
+            counts.append(copied())
+    assert len(set(counts[1:])) == 1 and counts[0] < sum(each.nbytes for each in caches) / 2
+
+
+def test_a_fused_attention_that_writes_among_the_old_positions_gives_its_whole_cache(tmp_path):
+    model, past = genai_decoder(layers=1), [normal(1, 2, 5, 16), normal(1, 2, 5, 16, seed=1)]
+    deployed(model, tmp_path / "package", dims={**SIZES, "sequence_length": 1})
+    assert len(manifest(tmp_path / "package")["profiles"][0]["appends"]) == 2
+    samples = step(model, [5], past), step(model, [5], past, mask=[1, 1, 1, 0, 0, 0])
+    assert shares(model, tmp_path / "package", *samples) == [1, 1]
 
 
 def test_a_prompt_that_chunks_would_change_or_that_does_not_fit_runs_on_the_host(tmp_path):

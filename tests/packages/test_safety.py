@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -15,7 +16,8 @@ import pytest
 import rocmfix
 from rocmfix.packages import folder as folders
 from rocmfix.packages.runner.manifest import read_package
-from rocmfix.runners.migraphx.worker.backend import InputBuffers
+from rocmfix.runners.migraphx.worker.memory import HostMemory
+from rocmfix.runners.migraphx.worker.runs import run_on_bytes
 from tests.packages.support import DENSE, deploy, deployed, shares, weighted
 from tests.shared import assert_same_numbers, normal, on_onnxruntime
 
@@ -93,11 +95,13 @@ def test_every_changed_digit_of_the_manifest_is_refused(folder):
 
 
 def test_inputs_that_start_at_one_address_get_buffers_of_their_own():
-    memory, buffers = np.arange(64, dtype=np.uint8), InputBuffers()
+    memory, backend = np.arange(64, dtype=np.uint8), mock.MagicMock()
     feeds = {"short": memory[:16].data, "long": memory.data, "same": memory.data}
-    filled = [buffers.filled(feeds, name, len(data)) for name, data in feeds.items()]
-    assert [each.raw for each in filled] == [bytes(each) for each in feeds.values()]
-    assert len({ctypes.addressof(each) for each in filled} - {memory.ctypes.data}) == 3
+    backend.parameters.return_value = {name: len(data) for name, data in feeds.items()}
+    run_on_bytes(backend, buffers := HostMemory(), None, feeds)
+    addresses = backend.run.call_args.args[1].values()
+    assert [ctypes.string_at(each, buffers.sizes[each]) for each in addresses] == list(map(bytes, feeds.values()))
+    assert len(set(addresses) - {memory.ctypes.data}) == 3
 
 
 def test_too_many_profiles_are_refused(tmp_path):

@@ -9,9 +9,9 @@ from typing import Any, Dict, Mapping, Sequence
 import numpy as np
 
 from rocmfix.errors import InputError, UnavailableError
-from rocmfix.graph.buffers import crop
 from rocmfix.graph.chunks import Chunking
 from rocmfix.packages.runner.manifest import Package, Port, StoredProfile
+from rocmfix.packages.runner.on_device import DeviceArray, for_host
 
 Tensors = Dict[str, Any]
 
@@ -47,11 +47,7 @@ def _checked(port: Port, value: Any) -> Any:
     if port.dtype is None:
         return value
     dtype = numpy_dtype(port.dtype)
-    try:
-        is_typed = isinstance(value, (np.ndarray, np.generic)) and np.asarray(value).dtype.kind != "U"
-        array = np.asarray(value, None if is_typed or (dtype.kind != "O" and hasattr(value, "dtype")) else dtype)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"input {port.name!r} cannot be made an array of {port.dtype}: {error}") from None
+    array = value if isinstance(value, DeviceArray) else _given_array(port, value, dtype)
     if array.dtype != dtype:
         raise InputError(f"input {port.name!r}: the model takes {port.dtype}, and this is {array.dtype}")
     if port.shape is not None:
@@ -64,12 +60,20 @@ def _checked(port: Port, value: Any) -> Any:
     return array
 
 
+def _given_array(port: Port, value: Any, dtype: Any) -> Any:
+    try:
+        is_typed = isinstance(value, (np.ndarray, np.generic)) and np.asarray(value).dtype.kind != "U"
+        return np.asarray(value, None if is_typed or (dtype.kind != "O" and hasattr(value, "dtype")) else dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"input {port.name!r} cannot be made an array of {port.dtype}: {error}") from None
+
+
 def true_sizes(profile: StoredProfile, feeds: Tensors) -> Tensors | None:
     """The profile's size inputs. None if these inputs do not fit it."""
     wanted, sizes = {name: list(shape) for name, shape in profile.shapes.items()}, {}
     if any(feeds[name].ndim != len(shape) for name, shape in wanted.items()):
         return None
-    if any(feeds[name].tolist() != value for name, value in profile.pinned.items()):
+    if any(for_host(feeds[name]).tolist() != value for name, value in profile.pinned.items()):
         return None
     for span in profile.ranges:
         size = span.size_in(feeds)
@@ -93,11 +97,3 @@ def chunking_for(profiles: Sequence[StoredProfile], feeds: Tensors) -> Chunking 
 def empty_outputs(package: Package, profile: StoredProfile) -> Tensors:
     ports = (each for each in package.outputs if each.name in profile.empty_outputs)
     return {each.name: np.zeros(profile.empty_outputs[each.name], numpy_dtype(each.dtype)) for each in ports}
-
-
-def cropped(profile: StoredProfile, values: Tensors, name: str) -> Any:
-    """A view of the padded output."""
-    array = values[name]
-    for axis, size in profile.crops.get(name, ()):
-        array = crop(array, axis, values[size].item())
-    return array

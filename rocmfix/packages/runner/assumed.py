@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Iterable
+from typing import Any, Iterable, Mapping
 
 import numpy as np
 
 from rocmfix.packages.runner.arrays import Tensors
 from rocmfix.packages.runner.manifest import TOO_LONG, StoredProfile
+from rocmfix.packages.runner.on_device import for_host
 
 
 class NotServed(Exception):
@@ -23,13 +24,13 @@ class NotServed(Exception):
         return self.cause == TOO_LONG
 
 
-def check_limits(profile: StoredProfile, values: Tensors, names: Iterable[str]) -> None:
-    for name in names:
-        if name not in profile.limits or not values[name].size:
+def check_limits(profile: StoredProfile, values: Tensors) -> None:
+    for name in values:
+        if name not in profile.limits or not (array := for_host(values[name])).size:
             continue
         low, high = profile.limits[name]
         with np.errstate(invalid="ignore"):
-            ends = values[name].min(), values[name].max()
+            ends = array.min(), array.max()
         for value in (np.asarray(each).item() for each in ends):  # Python compares an int with a float exactly
             if not low <= value <= high:
                 raise NotServed(
@@ -37,7 +38,7 @@ def check_limits(profile: StoredProfile, values: Tensors, names: Iterable[str]) 
                 )
 
 
-def check_flags(profile: StoredProfile, values: Tensors, names: Iterable[str]) -> None:
+def check_flags(profile: StoredProfile, values: Mapping[str, Any], names: Iterable[str]) -> None:
     for name in names:
         if name in profile.overflows and values[name].any():
             raise NotServed(profile.overflows[name])

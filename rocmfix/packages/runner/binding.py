@@ -16,10 +16,11 @@ _ONNX_SPELLINGS = {"float32": "float", "float64": "double", "object": "string"}
 
 
 class OrtValue:
-    """An output of a run, which can be an input of a later one."""
+    """An output of a run, which can be an input of a later one. It stays on MIGraphX's device until it is read."""
 
-    def __init__(self, content: Any, device_name: str = "cpu") -> None:
+    def __init__(self, content: Any, session: object = None, device_name: str = "cpu") -> None:
         self.content, self._device_name = content, device_name
+        self._session = session  # a session that nothing holds closes, and frees its buffers
 
     def numpy(self) -> Any:
         """As in ONNX Runtime, a value on the CPU shares its memory with the result, and any other is copied."""
@@ -122,13 +123,13 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """A run has ended when it returns."""
 
-    def fill(self, run: Callable[[list[str], Tensors], list[Any]]) -> None:
+    def fill(self, session: object, run: Callable[[list[str], Tensors], list[Any]]) -> None:
         if not self._places:
             raise InputError("no output is bound; call bind_output first")
         results, outputs = run(list(self._places), self._inputs), []
         for (name, place), result in zip(self._places.items(), results):
             if isinstance(place, str):
-                outputs.append(OrtValue(result, place))
+                outputs.append(OrtValue(result, session, place))
             else:
                 _check_fits(f"the output {name!r}", result, content_of(place))
                 place.update_inplace(np.asarray(result))

@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import threading
-from typing import Any, Mapping, Protocol
+import math
+from typing import Any
 
 import numpy as np
 
 from rocmfix.errors import RocmfixError, UnavailableError
-from rocmfix.packages.runner.arrays import Tensors, numpy_dtype
+from rocmfix.packages.runner.arrays import numpy_dtype
 from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.manifest import Package, Port, ProgramFile
+from rocmfix.packages.runner.on_device import Device, DeviceArray, DeviceBuffer, DeviceTensors, bytes_of
+from rocmfix.packages.runner.run_values import RunValues
 from rocmfix.packages.runner.self_test import read_self_test
-from rocmfix.runners.migraphx.worker.backend import Backend, Buffer, Shape
+from rocmfix.runners.migraphx.worker.backend import Backend, Buffer, RawOutput, Shape
+from rocmfix.runners.migraphx.worker.memory import all_of
 from rocmfix.runners.migraphx.worker.programs import Caches, Programs
 from rocmfix.runners.migraphx.worker.tiny import inputs_only
 
 _ADVICE = "Run `rocmfix deploy` on this machine, to get a package for this MIGraphX and this card"
-
-
-class Device(Protocol):
-    def run(self, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None: ...
-    def try_out(self, model: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]: ...
-    def keep(self, digest: str) -> None: ...
-    def close(self) -> None: ...
 
 
 class ProgramFailed(NotServed):
@@ -36,9 +32,8 @@ class ProgramFailed(NotServed):
 
 class DevicePrograms:
     def __init__(self, device: Device, package: Package) -> None:
-        self._device, self._package = device, package
+        self._tensors, self._package = DeviceTensors(device), package
         self._failures: dict[str, tuple[str, bool]] = {}
-        self._lock = threading.Lock()  # a device has one program on trial at a time
 
     def refuse_failed(self, program: ProgramFile) -> None:
         """A session does not compile a program again that has failed."""
@@ -46,37 +41,45 @@ class DevicePrograms:
             problem, is_unavailable = self._failures[program.file]
             raise ProgramFailed(program, problem, is_unavailable=is_unavailable)
 
-    def run(self, program: ProgramFile, values: Tensors) -> list[Any]:
+    def run(self, program: ProgramFile, values: RunValues) -> list[Any]:
         """Raises ProgramFailed."""
-        with self._lock:
+        digest = self._package.digest(program)
+        with self._tensors.using() as device:
             self.refuse_failed(program)
-            outputs = self._run_compiled(program, values)
-            if outputs is None:
-                outputs = self._compile(program, values) or self._run_compiled(program, values)
-            if outputs is None:
-                raise RocmfixError(f"MIGraphX ended just after it compiled {program.file}; try the run again")
-            return outputs
+            if not device.load(digest):
+                self._compile(device, program, values)
+        inputs = {name: values.on_device(name, self._tensors) for name in program.inputs}
+        with self._tensors.using() as device:
+            addresses = {name: each.buffer.address for name, each in inputs.items()}
+            try:
+                results = device.run(digest, addresses)
+                _check_count(program, results)
+                return [self._output(device, port, result) for port, result in zip(program.outputs, results)]
+            except UnavailableError:
+                raise
+            except Exception as error:
+                raise RocmfixError(f"{_failure_text(program, error)}. {_ADVICE}") from None
 
     def close(self) -> None:
-        self._device.close()
+        self._tensors.close()
 
-    def _run_compiled(self, program: ProgramFile, values: Tensors) -> list[Any] | None:
-        try:
-            results = self._device.run(self._package.digest(program), _as_bytes(program, values))
-            return None if results is None else as_arrays(program, results)
-        except UnavailableError:
-            raise
-        except Exception as error:
-            raise RocmfixError(f"{_failure_text(program, error)}. {_ADVICE}") from None
+    def _output(self, device: Device, port: Port, result: RawOutput) -> Any:
+        """It stays on the device, unless it has to be put in order first."""
+        shape, address, size = result
+        buffer = DeviceBuffer(self._tensors, address, numpy_dtype(port.dtype or ""), tuple(port.shape or ()))
+        if _is_plain(port, shape):
+            return DeviceArray(buffer, buffer.shape)
+        return _array(port, shape, device.read(address, all_of(size)))
 
-    def _compile(self, program: ProgramFile, values: Tensors) -> list[Any] | None:
-        """A program with no test is tried out on the run's own values, and those outputs are returned."""
+    def _compile(self, device: Device, program: ProgramFile, values: RunValues) -> None:
+        """A program with no test is tried out on the run's own values."""
         package, failure = self._package, None
         with package.reading(program):
             test = read_self_test(package.folder / program.self_test) if program.self_test else None
-            feeds = _as_bytes(program, test.feeds() if test else values)
+            arrays = test.feeds() if test else values
+            feeds = {name: bytes_of(arrays[name]) for name in program.inputs}
             try:
-                outputs = as_arrays(program, self._device.try_out(package.path(program), feeds))
+                outputs = as_arrays(program, device.try_out(package.path(program), feeds))
             except Exception as error:
                 failure = _failure_text(program, error), isinstance(error, UnavailableError)
         if test and not failure and (fault := test.fault(dict(zip((each.name for each in program.outputs), outputs)))):
@@ -84,22 +87,33 @@ class DevicePrograms:
         if failure:
             self._failures[program.file] = failure
             self.refuse_failed(program)
-        self._device.keep(package.digest(program))
-        return None if test else outputs
+        device.keep(package.digest(program))
 
 
 def _failure_text(program: ProgramFile, error: Exception) -> str:
     return f"MIGraphX fails on {program.file} ({str(error) or 'it has printed the cause'})"
 
 
-def _as_bytes(program: ProgramFile, values: Tensors) -> dict[str, Buffer]:
-    return {name: np.ascontiguousarray(values[name]).reshape(-1).view(np.uint8).data for name in program.inputs}
-
-
 def as_arrays(program: ProgramFile, results: list[tuple[Shape, Buffer]]) -> list[Any]:
+    _check_count(program, results)
+    return [_array(port, *result) for port, result in zip(program.outputs, results)]
+
+
+def _check_count(program: ProgramFile, results: list[Any]) -> None:
     if len(results) != len(program.outputs):
         raise ValueError(f"it gives {len(results)} outputs, not {len(program.outputs)}")
-    return [_array(port, *result) for port, result in zip(program.outputs, results)]
+
+
+def _is_plain(port: Port, shape: Shape) -> bool:
+    """Whether its bytes are those of a NumPy array."""
+    if shape["dtype"] != port.dtype or port.dtype == "bool" or not shape["lens"] or 0 in shape["lens"]:
+        return False
+    elements = 1
+    for size, stride in zip(reversed(shape["lens"]), reversed(shape["strides"])):
+        if size > 1 and stride != elements:
+            return False
+        elements *= size
+    return elements == math.prod(port.shape or ())
 
 
 def _array(port: Port, shape: Shape, data: Buffer) -> Any:
@@ -118,7 +132,7 @@ def _array(port: Port, shape: Shape, data: Buffer) -> Any:
 def programs_on(backend: Backend, target: str, caches: Caches) -> Programs | None:
     """None where the target does not work. Only a compile looks for a card, and one with no kernel is quick."""
     try:
-        backend.compile(backend.parse(inputs_only({"float32": 1}), {}), target)
+        backend.compile(backend.parse(inputs_only({"float32": 1}), {}), target, offload_copy=True)
     except Exception:
         return None
     return Programs(backend, target, caches)

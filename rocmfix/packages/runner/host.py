@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 from rocmfix.errors import InputError, UnavailableError
-from rocmfix.packages.runner.arrays import Tensors
+from rocmfix.packages.runner.on_device import for_host
 
 CPU_PROVIDER = "CPUExecutionProvider"
 
-PartFunction = Callable[[Tensors], "list[Any]"]
+PartFunction = Callable[[Any], "list[Any]"]
 """From all the values that are known so far to one program's outputs."""
 
 
@@ -36,9 +36,10 @@ def on_host(path: str, inputs: list[str], need: str) -> PartFunction:
     except Exception as error:
         raise UnavailableError(f"{need}, and ONNX Runtime {runtime.__version__} cannot load it: {error}") from None
 
-    def step(values: Tensors) -> list[Any]:
+    def step(values: Mapping[str, Any]) -> list[Any]:
+        feeds = {name: for_host(values[name]) for name in inputs}
         try:
-            return list(session.run(None, {name: values[name] for name in inputs}))
+            return list(session.run(None, feeds))
         except Exception as error:
             raise InputError(f"the model cannot take these inputs: {error}") from None
 

@@ -6,14 +6,13 @@ import functools
 import threading
 from typing import Any, Callable, Mapping, Sequence
 
-import numpy as np
-
 from rocmfix.errors import InputError
 from rocmfix.packages.runner.arrays import Tensors
 from rocmfix.packages.runner.binding import IOBinding, OrtValue, content_of
 from rocmfix.packages.runner.host import CPU_PROVIDER, onnx_runtime
 from rocmfix.packages.runner.manifest import Package
 from rocmfix.packages.runner.metadata import ModelMetadata, NodeArg, metadata_of, node_args
+from rocmfix.packages.runner.on_device import delivered
 from rocmfix.runners.migraphx.worker.tiny import doubling
 
 _MIGRAPHX_PROVIDER = "MIGraphXExecutionProvider"
@@ -29,13 +28,12 @@ class InferenceCalls:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: Any = None
     ) -> list[Any]:
-        results = self._outputs(output_names, input_feed)
-        return [np.asarray(each) if hasattr(each, "dtype") else each for each in results]
+        return [delivered(each) for each in self._outputs(output_names, input_feed)]
 
     def run_with_ort_values(
         self, output_names: Sequence[str] | None, input_dict_ort_values: Mapping[str, Any], run_options: Any = None
     ) -> list[OrtValue]:
-        return [OrtValue(each) for each in self._outputs(output_names, input_dict_ort_values)]
+        return [OrtValue(each, self) for each in self._outputs(output_names, input_dict_ort_values)]
 
     def io_binding(self) -> IOBinding:
         return IOBinding()
@@ -43,7 +41,7 @@ class InferenceCalls:
     def run_with_iobinding(self, iobinding: IOBinding, run_options: Any = None) -> None:
         if not isinstance(iobinding, IOBinding):
             raise InputError("a package's session takes only a binding from its own io_binding()")
-        iobinding.fill(self._outputs)
+        iobinding.fill(self, self._outputs)
 
     def run_async(
         self,

@@ -90,6 +90,10 @@ class StoredProfile:
     """The outputs that never have elements, with their shapes. No program gives them."""
     chunking: Chunking | None
     """For a decoder's prompt program: how a longer prompt runs."""
+    appends: dict[str, str]
+    """For each cache that is proven to be an input with positions appended, that input."""
+    appends_if: str | None
+    """Where the values decide that: the tensor that is 0 in a run for which `appends` does not hold."""
 
     @property
     def migraphx_share(self) -> float:
@@ -207,7 +211,14 @@ def _in_todays_format(manifest: dict[str, Any]) -> dict[str, Any]:
         ]
         programs = [{**each, "self_test": None} for each in programs]
     if manifest["format_version"] < 3:
-        profiles = [{**each, "pinned": {}, "empty_outputs": {}, "chunking": None} for each in profiles]
+        absent: dict[str, Any] = {
+            "pinned": {},
+            "empty_outputs": {},
+            "chunking": None,
+            "appends": {},
+            "appends_if": None,
+        }
+        profiles = [{**each, **absent} for each in profiles]
     return {**manifest, "profiles": profiles, "programs": programs}
 
 
@@ -236,6 +247,8 @@ def _package(folder: Path, manifest: dict[str, Any]) -> Package:
             dict(each["pinned"]),
             dict(each["empty_outputs"]),
             Chunking(**each["chunking"]) if each["chunking"] else None,
+            dict(each["appends"]),
+            each["appends_if"],
         )
         for each in manifest["profiles"]
     ]

@@ -12,13 +12,14 @@ from typing import Any, Mapping, TypeVar
 import numpy as np
 
 from rocmfix.errors import InputError, RocmfixError, UnavailableError
-from rocmfix.graph.buffers import pad
-from rocmfix.packages.runner.arrays import Tensors, checked_inputs, chunking_for, cropped, empty_outputs, true_sizes
+from rocmfix.packages.runner.arrays import Tensors, checked_inputs, chunking_for, empty_outputs, true_sizes
 from rocmfix.packages.runner.assumed import NotServed, check_flags, check_limits
-from rocmfix.packages.runner.device import Device, DevicePrograms, programs_on
+from rocmfix.packages.runner.device import DevicePrograms, programs_on
 from rocmfix.packages.runner.host import PartFunction, on_host
 from rocmfix.packages.runner.interface import InferenceCalls
 from rocmfix.packages.runner.manifest import CACHE_FOLDER, TOO_LONG, ProgramFile, StoredProfile, read_package, waste_at
+from rocmfix.packages.runner.on_device import AFTER_A_FORK, Device, for_host
+from rocmfix.packages.runner.run_values import RunValues
 from rocmfix.runners.migraphx.cache_settings import named_cache, users_cache
 from rocmfix.runners.migraphx.in_process import find_migraphx
 from rocmfix.runners.migraphx.worker.programs import Caches
@@ -51,7 +52,6 @@ class Session(InferenceCalls):
         self._cache = cache or named_cache()
         self._steps: dict[str, PartFunction] = {}
         self._warned: set[str] = set()
-        self._carried: dict[int, tuple[Any, Any]] = {}
         self._device: DevicePrograms | None = None
         self._profiles = package.profiles
         if any(each.device == "migraphx" for profile in package.profiles for each in profile.programs):
@@ -89,10 +89,7 @@ class Session(InferenceCalls):
 
     def _results(self, input_feed: Mapping[str, Any]) -> Tensors:
         if os.getpid() != self._process:
-            raise RocmfixError(
-                "this session was opened before a fork, and neither a GPU nor its threads survive one. Open a session "
-                "in each process, and with `multiprocessing` use the start method 'spawn'"
-            )
+            raise RocmfixError(AFTER_A_FORK)
         feeds = checked_inputs(self._package, input_feed)
         if self._is_host_chosen:
             return self._on_the_host(feeds, "set_providers chose the CPU")
@@ -144,7 +141,7 @@ class Session(InferenceCalls):
     def _on_a_profile(self, feeds: Tensors) -> Tensors:
         """Raises NotServed."""
         for name, value in self._package.pinned.items():
-            if feeds[name].tolist() != value:
+            if for_host(feeds[name]).tolist() != value:
                 raise NotServed(f"this input has another {name!r} than the one that the package pins")
         if not self._profiles:
             raise NotServed("there is no GPU")
@@ -153,11 +150,10 @@ class Session(InferenceCalls):
             sizes = true_sizes(profile, feeds)
             if sizes is None:
                 continue
-            check_limits(profile, feeds, feeds)
+            check_limits(profile, feeds)
             try:
-                values = self._through(
-                    profile, {**self._padded(profile, feeds), **sizes, **empty_outputs(self._package, profile)}
-                )
+                given = {**feeds, **sizes, **empty_outputs(self._package, profile)}
+                values = self._through(profile, RunValues(profile, given))
             except NotServed as reason:
                 if not reason.may_fit_a_larger_profile:
                     raise
@@ -165,20 +161,12 @@ class Session(InferenceCalls):
             else:
                 self.migraphx_share = profile.migraphx_share
                 self.waste = waste_at(profile.ranges, (each.size_in(feeds) for each in profile.ranges))
-                return self._cropped(profile, values)
+                return {each.name: values.result(each.name) for each in self._package.outputs}
         shapes = ", ".join(f"{name} {list(np.shape(each))}" for name, each in list(feeds.items())[:4])
         outside = f"this input ({shapes}) is outside the sizes that the package was deployed for"
         raise too_long or NotServed(outside, cause=TOO_LONG)
 
-    def _padded(self, profile: StoredProfile, feeds: Tensors) -> Tensors:
-        """A cache that is fed straight back is still in its padded buffer."""
-        result = dict(feeds)
-        for name, shape in profile.shapes.items():
-            view, buffer = self._carried.get(id(feeds[name]), (None, None))
-            result[name] = buffer if view is feeds[name] and list(buffer.shape) == shape else pad(feeds[name], shape)
-        return result
-
-    def _through(self, profile: StoredProfile, values: Tensors) -> Tensors:
+    def _through(self, profile: StoredProfile, values: RunValues) -> RunValues:
         if self._device:
             for program in profile.programs:
                 self._device.refuse_failed(program)
@@ -187,19 +175,12 @@ class Session(InferenceCalls):
             # An input that a program hands on was tested before it was padded.
             made = [each.name for each in program.outputs if each.name not in values]
             try:
-                values.update(zip((each.name for each in program.outputs), step(values)))
+                values.add(dict(zip((each.name for each in program.outputs), step(values))))
             except InputError:  # the original decides whether the input is at fault
                 raise NotServed(f"the host part {program.file} cannot take this input") from None
             check_flags(profile, values, made)
-            check_limits(profile, values, made)
+            check_limits(profile, {name: values.news(name) for name in made if name in profile.limits})
         return values
-
-    def _cropped(self, profile: StoredProfile, values: Tensors) -> Tensors:
-        results = {each.name: cropped(profile, values, each.name) for each in self._package.outputs}
-        for name in profile.crops.keys() - set(profile.caches):
-            results[name] = np.ascontiguousarray(results[name])
-        self._carried = {id(results[name]): (results[name], values[name]) for name in profile.caches}
-        return results
 
     def _step(self, program: ProgramFile, need: str) -> PartFunction:
         if program.file not in self._steps:

@@ -11,6 +11,8 @@ from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Array, Feeds
 from rocmfix.inputs.ranges import Range, Ranges
 
+APPENDED = "caches.appended"
+"""A package's output that is 0 in a run that does more to its caches than append."""
 _SIZE_NAME = re.compile(r"(.*)\.size(\d+)", re.DOTALL)
 _USAGE = """\
 # `shapes` has the model's input shapes. `run` takes and returns arrays by name.
@@ -48,7 +50,7 @@ def cropped(model: Model, outputs: Sequence[Array], count: int) -> list[Array] |
     results = dict(zip(model.outputs[:count], outputs, strict=False))
     for key, length in zip(model.outputs[count:], outputs[count:], strict=True):
         if (place := place_of(key)) is None:  # a package's overflow
-            if length.item():
+            if key != APPENDED and length.item():
                 return None
             continue
         name, axis = place

@@ -21,7 +21,7 @@ from rocmfix.passes.bound.bounder import Bounder, Seen
 from rocmfix.passes.bound.domain import Domain
 from rocmfix.passes.bound.hosting import Host, HostingBounder
 from rocmfix.passes.bound.input_sizes import InputSizes
-from rocmfix.passes.bound.interface import size_name
+from rocmfix.passes.bound.interface import APPENDED, size_name
 from rocmfix.passes.bound.operators import HANDLERS
 from rocmfix.passes.bound.size import Number, Variable
 from rocmfix.passes.bound.tensor import Tensor
@@ -47,6 +47,8 @@ class Rewritten:
     """For a package: the host's nodes, each with why it could not be bounded."""
     overflow: str | None = None
     """For a package: the output that is not 0 in a run that the model cannot serve."""
+    appends: dict[str, str] = field(default_factory=dict)
+    """For a package: those of the caches that start with their input."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ def bounded(
     if not isinstance(c, HostingBounder):
         return Rewritten(_assembled(c, model, inputs, _outputs(c, model, caches)), *found)
     results, overflow = _package_outputs(c, model, caches, crops=bool(host and host.crops_outputs))
-    return Rewritten(_assembled(c, model, inputs, results), *found, c.hosted, overflow)
+    appends = {name: named[name] for name in _appending(c, caches)}
+    return Rewritten(_assembled(c, model, inputs, results), *found, c.hosted, overflow, appends)
 
 
 def _declare_inputs(c: Bounder, specs: Mapping[str, Spec], input_sizes: InputSizes) -> None:
@@ -125,6 +128,12 @@ def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
     return found
 
 
+def _appending(c: Bounder, caches: Mapping[str, _Cache]) -> dict[str, Value | bool]:
+    """The caches that can start with their input, each with when it does."""
+    own = {name: c.scope[name] for name, cache in caches.items() if c.scope[name].extends is c.scope[cache.input]}
+    return {name: x.keeps_all for name, x in own.items() if x.keeps_all is not False}
+
+
 def _padded_outputs(
     c: Bounder, model: Model, names: Iterable[str], caches: Mapping[str, _Cache]
 ) -> tuple[dict[str, Value], dict[str, tuple[Number, int]]]:
@@ -152,6 +161,8 @@ def _package_outputs(
     results, lengths = _padded_outputs(c, model, (name for name in model.outputs if name not in whole), caches)
     results = {name: c.at_true_size(name) if name in whole else results[name] for name in model.outputs}
     results |= {name: b.integer(length) for name, (length, _) in lengths.items()}
+    if conditions := [each for each in _appending(c, caches).values() if isinstance(each, Value)]:
+        results[APPENDED] = b.cast(functools.reduce(b.And, dict.fromkeys(conditions)), np.int32)
     if not (signs := [*dict.fromkeys(c.overflows), *_refused_sizes(c)]):
         return results, None
     name = b.name("overflow")

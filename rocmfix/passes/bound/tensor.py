@@ -34,6 +34,8 @@ class Tensor:
     """An axis whose padding is known to hold zeros."""
     extends: Tensor | None = None
     """The tensor that a Concat appended to."""
+    keeps_all: Value | bool = False
+    """Whether it starts with all of `extends`, unchanged. Where the values decide that, it is a bool[1]."""
     is_read: bool = False
     is_reduced: bool = False
     """A reduction made it, perhaps through elementwise nodes."""

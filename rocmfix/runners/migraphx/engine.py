@@ -43,6 +43,7 @@ class EngineOptions:
     optimize: bool = False
     arch: str | None = None
     """The card to simulate."""
+    offload_copy: bool = True
 
 
 class Engine(Runner[CompileOptions, Outcome]):
@@ -58,6 +59,7 @@ class Engine(Runner[CompileOptions, Outcome]):
         self.timeout = options.timeout or self.target.call_seconds
         self.has_own_timeout = options.timeout is not None
         self.optimize = options.optimize and not self.target.optimizes
+        self.offload_copy = options.offload_copy
         self.install = install = self.worker.install
         self.info = MigraphxInfo(
             version=self.worker.version,
@@ -74,7 +76,8 @@ class Engine(Runner[CompileOptions, Outcome]):
         from rocmfix.runners.migraphx.program import MigraphxProgram  # the engine starts while onnx is being imported
 
         limit = min(options.timeout or self.timeout, self.timeout)
-        return MigraphxProgram(self, model, replace(options, timeout=limit))
+        offload_copy = self.offload_copy or not self.target.is_gpu_pipeline
+        return MigraphxProgram(self, model, replace(options, timeout=limit, offload_copy=offload_copy))
 
     def build(self, switches: Mapping[str, str]) -> list[object]:
         """All that a result depends on, apart from the model and its options. Little memory can cause a crash."""

@@ -23,6 +23,8 @@ class CompileOptions:
     optimize: bool = False
     """Run the graph optimizer first, for a target that does not."""
     fp16: bool = False
+    offload_copy: bool = True
+    """Whether MIGraphX copies to and from a card itself. Otherwise the worker does."""
     switches: Mapping[str, str] = field(default_factory=dict)
     """MIGRAPHX_* variables, for this program alone."""
     timeout: float | None = None
@@ -79,6 +81,7 @@ def encode(job: Job, variables: Mapping[str, str]) -> tuple[dict[str, Any], list
         "shapes": {name: list(map(int, dims)) for name, dims in options.shapes.items() if dims},
         "optimize": options.optimize,
         "fp16": options.fp16,
+        "offload_copy": options.offload_copy,
         "variables": {**options.switches, **variables},
         "timeout": options.timeout,
         "stage_timeouts": options.stage_timeouts,

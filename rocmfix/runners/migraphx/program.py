@@ -53,7 +53,8 @@ class MigraphxProgram(Program[Outcome]):
         shapes = {name: spec.dims for name, spec in model.input_specs.items() if spec.dims}
         self._options = options = replace(options, shapes={**shapes, **options.shapes})
         content = digest.as_migraphx_reads(self._model, options.shapes)
-        self.key = digest.of_values(content, engine.build(options.switches), options.fp16, options.optimize)
+        choices = options.fp16, options.optimize, options.offload_copy
+        self.key = digest.of_values(content, engine.build(options.switches), *choices)
         self._within_limits = self.key, options.timeout, tuple(options.stage_timeouts.items())
 
     def parsed(self) -> Outcome:

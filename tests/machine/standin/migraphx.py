@@ -151,7 +151,9 @@ class program:
             if not offload_copy:
                 raise RuntimeError("without offload_copy, the program would want device pointers")
             subprocess.run(os.environ.get("STANDIN_COMPILER", ":"), shell=True, check=True)
-        _call("program_compile", self._handle, t._handle, _new("compile_options_create"))
+        options = _new("compile_options_create")
+        _call("compile_options_set_offload_copy", options, c_bool(offload_copy))
+        _call("program_compile", self._handle, t._handle, options)
 
     def run(self, params):
         parameters = _new("program_parameters_create")

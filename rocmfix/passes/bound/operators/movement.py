@@ -27,7 +27,7 @@ def concat(c: Bounder, node: Node) -> Results:
         is_earlier = b.along(b.less(c.positions(total), length), axis, each.rank)
         joined = c.select(is_earlier, c.shifted(joined, axis, 0, total), c.shifted(value, axis, length, total))
         length = total
-    return c.tensor(joined, replaced(sizes, axis, length), extends=parts[0])
+    return c.tensor(joined, replaced(sizes, axis, length), extends=parts[0], keeps_all=True)
 
 
 def slice_(c: Bounder, node: Node) -> Results:

@@ -46,7 +46,7 @@ def grouped_attention(c: Bounder, node: Node) -> Results:
         for cache, at in ((keys, grouped.PAST_KEY), (values, grouped.PAST_VALUE))
     ]
     for each in caches:
-        each.is_read = True
+        each.is_read, each.keeps_all = True, _all_rows_are_full(c, node, attention, total)
     return [c.tensor(result, [batch, count, result.dim(2)]), *caches]
 
 
@@ -88,6 +88,17 @@ def _buffers(
         sizes = [batch, node.attr("num_heads"), c.matched(bias.sizes[2], count), c.matched(bias.sizes[3], total)]
         buffers[grouped.BIAS] = c.stretched(bias, sizes)
     return buffers
+
+
+def _all_rows_are_full(c: Bounder, node: Node, attention: grouped.GroupedAttention, total: Number) -> Value:
+    """A shorter row puts its new tokens among the old positions. All layers share one test."""
+    b, batch = c.b, node[grouped.QUERY].sizes[0]
+
+    def are_full() -> Value:
+        is_short = c.filled(Tensor.of(b.less(attention.lengths, total), [batch, 1]), neutral=False)
+        return b.less(b.reshape(b.ReduceMax(b.cast(is_short, np.int32)), [1]), 1)
+
+    return b.shared(("full rows", node[grouped.LAST_PLACES], total.key if isinstance(total, Size) else total), are_full)
 
 
 def _flag_refused_values(c: Bounder, node: Node, attention: grouped.GroupedAttention, total: Number) -> None:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-import mmap
-from typing import Any, Dict, Mapping, Protocol
+from typing import Any, ContextManager, Dict, Mapping, Protocol, Tuple
 
 Shape = Dict[str, Any]
 """`dtype` (a NumPy name or None), `lens` (None if dynamic) and `strides` in elements."""
 Buffer = Any
 """Bytes, or a flat view of them. Python 3.8 has no name for that type."""
+RawOutput = Tuple[Shape, int, int]
+"""With its address, and its size in bytes."""
+
+_STRIDED_VIEW = 0x1C  # PyBUF_RECORDS_RO
 
 
 class CallFailed(Exception):
@@ -27,32 +30,21 @@ class Backend(Protocol):
     def parse(self, model: bytes | str, shapes: dict[str, list[int]]) -> Any: ...
     def output_shapes(self, program: Any) -> list[Shape]: ...
     def to_fp16(self, program: Any, operators: list[str] | None) -> None: ...
-    def compile(self, program: Any, target: str) -> None: ...
-    def run(self, program: Any, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]: ...
+    def compile(self, program: Any, target: str, *, offload_copy: bool) -> None: ...
+    def parameters(self, program: Any) -> dict[str, int]:
+        """The size of each, in bytes."""
+
+    def run(self, program: Any, addresses: Mapping[str, int]) -> ContextManager[list[RawOutput]]: ...
     def print(self, program: Any) -> None: ...
     def save(self, program: Any, path: str) -> None: ...
     def load(self, path: str) -> Any: ...
     def release(self, program: Any) -> None: ...
 
 
-class InputBuffers:
-    """MIGraphX registers each input's memory with HIP, and remembers it by its address alone.
-
-    So it never gets the caller's memory, where two inputs may start at one address. Each has pages of its own here.
-    """
-
-    def __init__(self) -> None:
-        self._buffers: dict[tuple[str, int], mmap.mmap] = {}
-
-    def filled(self, feeds: Mapping[str, Buffer], name: str, size: int) -> ctypes.Array[ctypes.c_char]:
-        """MIGraphX reads `size` bytes whatever it is handed, so a mismatch must stop here."""
-        if name not in feeds:
-            raise CallFailed(f"the compiled program wants an input '{name}' that the model does not have")
-        given = len(feeds[name])
-        if given != size:
-            raise CallFailed(f"the compiled program wants {size} bytes for input '{name}', which has {given}")
-        if (name, size) not in self._buffers:
-            self._buffers[name, size] = mmap.mmap(-1, max(size, 1), mmap.MAP_PRIVATE)
-        buffer = self._buffers[name, size]
-        buffer[:size] = feeds[name]
-        return (ctypes.c_char * size).from_buffer(buffer)
+def address_of(data: Any) -> int:
+    """Of any object with Python's buffer protocol. Its memory is not read, so that may be on a card."""
+    view = (ctypes.c_void_p * 16)()  # room for a Py_buffer, which starts with the address
+    ctypes.pythonapi.PyObject_GetBuffer(ctypes.py_object(data), view, _STRIDED_VIEW)
+    address = view[0] or 0
+    ctypes.pythonapi.PyBuffer_Release(view)
+    return address

@@ -6,9 +6,9 @@ import contextlib
 import ctypes
 import os
 from ctypes import POINTER, byref, c_bool, c_char_p, c_int, c_size_t, c_void_p
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
-from .backend import Buffer, CallFailed, InputBuffers, Shape
+from .backend import CallFailed, RawOutput, Shape
 from .tiny import COMMON_TYPES, NEWER_TYPES, inputs_only
 from .version import loaded_libraries, loaded_version
 
@@ -16,8 +16,7 @@ from .version import loaded_libraries, loaded_version
 class CApi:
     def __init__(self, library: str) -> None:
         self._library = ctypes.CDLL(library)
-        self._inputs: dict[int | None, dict[str, tuple[c_void_p, int]]] = {}
-        self._buffers = InputBuffers()
+        self._known_parameters: dict[int | None, dict[str, tuple[c_void_p, int]]] = {}
         # The numbers moved in 7.1 and are unknown on vendors' forks, so ask.
         self._dtypes = self._calibrate(COMMON_TYPES)
         self._untried = list(NEWER_TYPES.items())
@@ -60,26 +59,25 @@ class CApi:
             self._call("quantize_op_names_add", names, operator.encode())
         self._call("quantize_fp16_with_op_names", program, names)
 
-    def compile(self, program: c_void_p, target: str) -> None:
+    def compile(self, program: c_void_p, target: str, *, offload_copy: bool) -> None:
         options = self._new("compile_options_create")
-        # Off by default in the C API, where a GPU program then wants device pointers.
-        self._call("compile_options_set_offload_copy", options, c_bool(True))
+        self._call("compile_options_set_offload_copy", options, c_bool(offload_copy))
         self._call("program_compile", program, self.target(target), options)
 
-    def run(self, program: c_void_p, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        if program.value not in self._inputs:
-            shapes = self._parameters(program).items()
-            self._inputs[program.value] = {name: (shape, self._size("shape_bytes", shape)) for name, shape in shapes}
+    def parameters(self, program: c_void_p) -> dict[str, int]:
+        return {name: size for name, (_, size) in self._sized_parameters(program).items()}
+
+    @contextlib.contextmanager
+    def run(self, program: c_void_p, addresses: Mapping[str, int]) -> Iterator[list[RawOutput]]:
         parameters = self._new("program_parameters_create")
-        for name, (shape, size) in self._inputs[program.value].items():
-            argument = self._new("argument_create", shape, self._buffers.filled(feeds, name, size))
+        for name, (shape, _) in self._sized_parameters(program).items():
+            argument = self._new("argument_create", shape, c_void_p(addresses[name]))
             self._call("program_parameters_add", parameters, name.encode(), argument)
             self._call("argument_destroy", argument)
         results = self._new("program_run", program, parameters)
-        outputs = [self._read(results, index) for index in range(self._size("arguments_size", results))]
+        yield [self._output(results, index) for index in range(self._size("arguments_size", results))]
         self._call("arguments_destroy", results)
         self._call("program_parameters_destroy", parameters)
-        return outputs
 
     def print(self, program: c_void_p) -> None:
         self._call("program_print", program)
@@ -91,7 +89,7 @@ class CApi:
         return self._new("load", os.fsencode(path), self._file_options())
 
     def release(self, program: c_void_p) -> None:
-        self._inputs.pop(program.value, None)
+        self._known_parameters.pop(program.value, None)
         self._call("program_destroy", program)
 
     def _file_options(self) -> c_void_p:
@@ -110,17 +108,23 @@ class CApi:
             self._call("program_parameter_shapes_names", names, shapes)
         return {name.decode(): self._new("program_parameter_shapes_get", shapes, name) for name in names if name}
 
-    def _read(self, results: c_void_p, index: int) -> tuple[Shape, Buffer]:
+    def _sized_parameters(self, program: c_void_p) -> dict[str, tuple[c_void_p, int]]:
+        if program.value not in self._known_parameters:
+            self._known_parameters[program.value] = {
+                name: (shape, self._size("shape_bytes", shape)) for name, shape in self._parameters(program).items()
+            }
+        return self._known_parameters[program.value]
+
+    def _output(self, results: c_void_p, index: int) -> RawOutput:
         argument = self._new("arguments_get", results, c_size_t(index))
         shape = self._new("argument_shape", argument)
         described = self._describe(shape)
-        if described["lens"] is None or described["dtype"] is None:
-            return described, b""
         # For an empty slice of a larger tensor, the size in bytes wraps around to a huge number.
-        size = 0 if 0 in described["lens"] else self._size("shape_bytes", shape)
+        if described["lens"] is None or described["dtype"] is None or 0 in described["lens"]:
+            return described, 0, 0
+        size = self._size("shape_bytes", shape)
         address = self._new("argument_buffer", argument).value if size else None
-        data = bytearray((ctypes.c_char * size).from_address(address)) if address else b""
-        return described, data
+        return (described, address, size) if address else (described, 0, 0)
 
     def _describe(self, shape: c_void_p) -> Shape:
         dynamic = c_bool(False)

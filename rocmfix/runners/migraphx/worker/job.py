@@ -14,6 +14,8 @@ from typing import IO, Any, Iterator
 from . import limits, wire
 from .backend import Backend, CallFailed, InterfaceLacks
 from .build import build_and_card
+from .memory import memory_for
+from .runs import run_on_bytes
 
 _KERNEL = re.compile(rb"= (?:gpu::|hip::copy\()")
 
@@ -53,10 +55,16 @@ class _Stages:
             self._parse(job["path"] or blobs[0])
         if job["action"] == "compile":
             self._compile()
-        for count, feeds in enumerate(job["samples"], 1):
+        if job["samples"]:
+            self._run_samples(blobs)
+
+    def _run_samples(self, blobs: list[bytes]) -> None:
+        samples, memory = self._job["samples"], memory_for(offload_copy=self._job["offload_copy"])
+        for count, places in enumerate(samples, 1):
             with self._stage("run"):
-                outputs = backend.run(self._program, {name: _input(at, blobs) for name, at in feeds.items()})
-                if count == len(job["samples"]):
+                feeds = {name: blobs[index] for name, index in places.items()}
+                outputs = run_on_bytes(self._backend, memory, self._program, feeds)
+                if count == len(samples):
                     self._release()
                 wire.send(self._replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
 
@@ -76,7 +84,7 @@ class _Stages:
         with self._stage("compile"):
             if job["fp16"]:
                 backend.to_fp16(self._program, None)
-            backend.compile(self._program, job["target"])
+            backend.compile(self._program, job["target"], offload_copy=job["offload_copy"])
         if job["is_gpu_pipeline"]:
             wire.send(self._replies, {"kernels": len(_KERNEL.findall(_listing(backend, self._program)))})
         if job["save_to"]:

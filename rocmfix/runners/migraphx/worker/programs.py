@@ -6,11 +6,12 @@ import contextlib
 import hashlib
 import os
 import shutil
-import threading
 from typing import IO, Any, Mapping, Optional, Sequence, Tuple
 
-from .backend import Backend, Buffer, Shape
+from .backend import Backend, Buffer, RawOutput, Shape
 from .build import build_and_card, compile_variables
+from .memory import Rows, memory_for
+from .runs import run_on_bytes, running
 from .store import Store, path_of
 
 Caches = Sequence[Tuple[str, Optional[int]]]
@@ -20,58 +21,95 @@ Caches = Sequence[Tuple[str, Optional[int]]]
 class Programs:
     """A new program is on trial, and nothing else can run it or find it until it has passed. So each entry has passed.
 
-    A `digest` stands for the contents of a model's file, of its weights and of its test.
+    A `digest` stands for the contents of a model's file, of its weights and of its test. A buffer is known by its
+    address, and never changes until it is freed. The caller makes one call at a time.
     """
 
     def __init__(self, backend: Backend, target: str, caches: Caches) -> None:
         self._backend, self._target, self._stores = backend, target, [Store(*each) for each in caches]
-        self._build = build_and_card(backend, target), compile_variables(os.environ)
+        self._offload_copy = target != "gpu"
+        self._build = build_and_card(backend, target), compile_variables(os.environ), self._offload_copy
+        self._memory = memory_for(offload_copy=self._offload_copy)
         self._loaded: dict[str, Any] = {}
+        self._handed_on: dict[str, list[str]] = {}
+        """For each program that has run: the inputs in which an output lay."""
         self._on_trial: Any = None
         self._trial_file: str | None = None
-        self._lock = threading.Lock()  # a program has one set of buffers
 
-    def run(self, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
-        """None if the program has to be compiled first."""
-        with self._lock:
-            if digest not in self._loaded:
-                program = self._cached(self._key(digest))
-                if program is None:
-                    return None
-                self._loaded[digest] = program
-            return self._backend.run(self._loaded[digest], feeds)
+    def generation(self) -> int:
+        """It changes when all buffers are lost. In one process they never are."""
+        return 0
+
+    def load(self, digest: str) -> bool:
+        """False if the program has to be compiled first."""
+        if digest not in self._loaded and (program := self._cached(self._key(digest))) is not None:
+            self._loaded[digest] = program
+        return digest in self._loaded
+
+    def run(self, digest: str, inputs: Mapping[str, int]) -> list[RawOutput]:
+        """Each output is in a new buffer.
+
+        MIGraphX's GroupQueryAttention writes into an input and hands that on. So a program gets a copy of each input
+        that it hands on, and in its first run of all its inputs.
+        """
+        memory, owned = self._memory, []
+        at_risk = self._handed_on.get(digest, inputs)
+        copies = {name: memory.duplicate(inputs[name], memory.sizes[inputs[name]]) for name in at_risk}
+        with running(self._backend, memory, self._loaded[digest], {**inputs, **copies}) as (outputs, unclaimed):
+            unclaimed.update(copies.values())
+            places = {address for _, address, _ in outputs}
+            self._handed_on[digest] = [name for name, address in copies.items() if address in places]
+            for shape, address, size in outputs:
+                if address in unclaimed and memory.sizes[address] == size:
+                    unclaimed.remove(address)
+                    owned.append((shape, address, size))
+                else:
+                    owned.append((shape, memory.duplicate(address, size), size))
+        return owned
+
+    def write(self, size: int, base: int | None, rows: Rows, data: Buffer) -> int:
+        """A new buffer with the data in those rows. The rest is as in `base`, or else zeros."""
+        address = self._memory.allocate(size) if base is None else self._memory.duplicate(base, size)
+        if base is None and len(data) < size:
+            self._memory.clear(address)
+        self._memory.write(address, rows, data)
+        return address
+
+    def read(self, address: int, rows: Rows) -> Buffer:
+        return self._memory.read(address, rows)
+
+    def free(self, addresses: Sequence[int]) -> None:
+        for address in addresses:
+            self._memory.free(address)
 
     def try_out(self, model: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
         """Compiles the model, and runs it once."""
-        with self._lock:
-            self._end_trial()
-            self._on_trial = self._backend.parse(model, {})
-            self._backend.compile(self._on_trial, self._target)
-            return self._backend.run(self._on_trial, feeds)
+        self._end_trial()
+        self._on_trial = self._backend.parse(model, {})
+        self._backend.compile(self._on_trial, self._target, offload_copy=self._offload_copy)
+        return run_on_bytes(self._backend, self._memory, self._on_trial, feeds)
 
     def try_out_saved(self, file: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
         """As `try_out`, for a program that is compiled already."""
-        with self._lock:
-            self._end_trial()
-            self._on_trial, self._trial_file = self._backend.load(file), file
-            return self._backend.run(self._on_trial, feeds)
+        self._end_trial()
+        self._on_trial, self._trial_file = self._backend.load(file), file
+        return run_on_bytes(self._backend, self._memory, self._on_trial, feeds)
 
     def keep(self, digest: str) -> None:
         """The program that was just tried out has passed."""
-        with self._lock:
-            if self._on_trial is None:  # this worker is new, since the one that compiled it has died
-                return
-            for store in self._stores:
-                with contextlib.suppress(Exception):  # a program that cannot be saved costs the next start its time
-                    if store.put(self._key(digest), ".mxr", self._save_trial):
-                        break
-            self._loaded[digest], self._on_trial = self._on_trial, None
+        if self._on_trial is None:  # this worker is new, since the one that compiled it has died
+            return
+        for store in self._stores:
+            with contextlib.suppress(Exception):  # a program that cannot be saved costs the next start its time
+                if store.put(self._key(digest), ".mxr", self._save_trial):
+                    break
+        self._loaded[digest], self._on_trial = self._on_trial, None
 
     def close(self) -> None:
-        with self._lock:
-            self._end_trial()
-            while self._loaded:
-                self._backend.release(self._loaded.popitem()[1])
+        self._end_trial()
+        while self._loaded:
+            self._backend.release(self._loaded.popitem()[1])
+        self._memory.close()
 
     def _end_trial(self) -> None:
         program, self._on_trial, self._trial_file = self._on_trial, None, None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import glob
 import importlib.util
@@ -9,9 +10,9 @@ import os
 import re
 import sys
 from importlib.machinery import PathFinder
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
-from .backend import Buffer, InputBuffers, InterfaceLacks, Shape
+from .backend import InterfaceLacks, RawOutput, Shape, address_of
 from .tiny import NEWER_TYPES
 from .version import loaded_version
 
@@ -26,7 +27,6 @@ class PythonApi:
     def __init__(self, folders: list[str]) -> None:
         """The module comes from `folders`, or from the interpreter's own path if there are none."""
         self._module = _import(folders)
-        self._buffers = InputBuffers()
         if not hasattr(self._module, "parse_onnx"):
             raise ImportError(
                 f"{self._module.__file__} has no parse_onnx: it is PyPI's empty placeholder, not MIGraphX"
@@ -52,15 +52,17 @@ class PythonApi:
     def to_fp16(self, program: Any, operators: list[str] | None) -> None:
         self._module.quantize_fp16(program, ins_names=operators or ["all"])
 
-    def compile(self, program: Any, target: str) -> None:
-        program.compile(self.target(target), offload_copy=True)
+    def compile(self, program: Any, target: str, *, offload_copy: bool) -> None:
+        program.compile(self.target(target), offload_copy=offload_copy)
 
-    def run(self, program: Any, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        arguments = {
-            name: self._argument(shape, self._buffers.filled(feeds, name, shape.bytes()))
-            for name, shape in program.get_parameter_shapes().items()
-        }
-        return [_read(result) for result in program.run(arguments)]
+    def parameters(self, program: Any) -> dict[str, int]:
+        return {name: shape.bytes() for name, shape in program.get_parameter_shapes().items()}
+
+    @contextlib.contextmanager
+    def run(self, program: Any, addresses: Mapping[str, int]) -> Iterator[list[RawOutput]]:
+        shapes = program.get_parameter_shapes()
+        results = program.run({name: self._argument(shape, addresses[name]) for name, shape in shapes.items()})
+        yield [_raw_output(result) for result in results]
 
     def print(self, program: Any) -> None:
         os.write(1, str(program).encode())
@@ -74,16 +76,17 @@ class PythonApi:
     def release(self, program: Any) -> None:
         """The module frees a program with its last reference."""
 
-    def _argument(self, shape: Any, buffer: Any) -> Any:
+    def _argument(self, shape: Any, address: int) -> Any:
         dtype = _describe(shape)["dtype"]
-        if dtype in NEWER_TYPES:
+        if dtype is None or dtype in NEWER_TYPES:
             # `run` reads every argument as a Python buffer, and those have no code for these types.
-            raise InterfaceLacks(f"the migraphx Python module cannot take a {dtype} input; use --backend c")
+            raise InterfaceLacks(f"the migraphx Python module cannot take a {dtype or 'tuple'} input; use --backend c")
         if hasattr(self._module, "argument_from_pointer"):
-            return self._module.argument_from_pointer(shape, ctypes.addressof(buffer))
+            return self._module.argument_from_pointer(shape, address)
         # Old releases take only a typed buffer, and a memoryview cannot hold float16.
         numpy = importlib.import_module("numpy")
-        return numpy.frombuffer(buffer, dtype).reshape(shape.lens())
+        strides = [each * numpy.dtype(dtype).itemsize for each in shape.strides()]
+        return numpy.ndarray(shape.lens(), dtype, (ctypes.c_char * shape.bytes()).from_address(address), 0, strides)
 
 
 def _import(folders: list[str]) -> Any:
@@ -110,9 +113,8 @@ def _describe(shape: Any) -> Shape:
     return {"dtype": _DTYPES.get(name, name), "lens": lens, "strides": strides}
 
 
-def _read(result: Any) -> tuple[Shape, bytes]:
+def _raw_output(result: Any) -> RawOutput:
     described = _describe(result.get_shape())
     if described["dtype"] is None or not described["lens"] or 0 in described["lens"]:
-        return described, b""
-    # tobytes follows the strides, so the data comes out in plain row order.
-    return {**described, "strides": None}, memoryview(result).tobytes()
+        return described, 0, 0
+    return described, address_of(result), result.get_shape().bytes()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 from typing import IO, Any
 
@@ -15,17 +16,9 @@ def serve_programs(backend: Backend, settings: dict[str, Any], replies: IO[bytes
     try:
         programs = Programs(backend, settings["target"], settings["caches"])
         while True:
-            request, blobs = wire.receive(sys.stdin.buffer)
-            subject, feeds = request["subject"], dict(zip(request["names"], blobs))
-            outputs = None
-            if request["call"] == "keep":
-                programs.keep(subject)
-            else:
-                outputs = getattr(programs, request["call"])(subject, feeds)
-            if outputs is None:
-                wire.send(replies, {"outputs": None})
-            else:
-                wire.send(replies, {"outputs": [shape for shape, _ in outputs]}, [data for _, data in outputs])
+            request, (arguments,) = wire.receive(sys.stdin.buffer)
+            result = getattr(programs, request["call"])(*pickle.loads(arguments))
+            wire.send(replies, {}, [pickle.dumps(result, wire.PICKLE_PROTOCOL)])
     except (EOFError, BrokenPipeError):
         return
     except Exception as error:

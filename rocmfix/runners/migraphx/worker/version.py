@@ -7,9 +7,14 @@ import re
 
 
 def loaded_libraries() -> list[str]:
+    return mapped_libraries("libmigraphx(?:_c)?")
+
+
+def mapped_libraries(stem: str) -> list[str]:
+    """`stem` is a regular expression."""
     try:
         with open("/proc/self/maps", errors="replace") as maps:
-            return sorted(set(re.findall(r" (/.*/libmigraphx(?:_c)?\.so[.\d]*)$", maps.read(), re.MULTILINE)))
+            return sorted(set(re.findall(rf" (/.*/{stem}\.so[.\d]*)$", maps.read(), re.MULTILINE)))
     except OSError:
         return []
 

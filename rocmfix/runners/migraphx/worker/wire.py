@@ -6,6 +6,8 @@ import json
 import struct
 from typing import IO, Any, Sequence
 
+PICKLE_PROTOCOL = 5
+"""The two sides may have different Pythons. Each from 3.8 on reads this one."""
 _LENGTH = struct.Struct("<Q")
 
 
