@@ -52,7 +52,9 @@ class _Shaker:
         if node.op_type in SCATTERS:
             self._reorder_updates(node)
         self.nodes.append(node)
-        for position, name in enumerate(original.output if node.op_type not in UNROUNDED else ()):
+        if node.op_type in UNROUNDED:
+            return
+        for position, name in enumerate(original.output):
             spec = self._trace.spec(name) if name else None
             if spec and spec.dtype.name in _RELATIVE_NOISE:
                 self._op("Identity", self._rounded(self._taken_over(node, position), spec), output=name)
@@ -100,8 +102,10 @@ class _Shaker:
     def _reorder_updates(self, node: NodeProto) -> None:
         """Of two updates to one place, either may win."""
         dims = self._dims(node.input[1])
+        if not dims:
+            return
         axes = range(len(dims) - 1) if node.op_type == "ScatterND" else [protos.attributes(node).get("axis", 0)]
-        for axis in axes if dims else ():
+        for axis in axes:
             order = self._order(dims[axis])
             node.input[1:] = [self._op("Gather", name, order, axis=axis) for name in node.input[1:]]
 

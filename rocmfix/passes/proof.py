@@ -55,7 +55,9 @@ def provable_ranges(facts: GraphFacts, trace: Trace) -> dict[str, Interval]:
     model = facts.model
     ranges = {name: facts.ranges[name] for name, spec in model.input_specs.items() if spec.dtype.kind in "iu"}
     wide = {name: each for name, each in ranges.items() if name in demands(facts) or not each.is_within(IN_FLOAT32)}
-    for bits in range(_WIDEST_BITS, 0, -1) if wide else ():
+    if not wide:
+        return {}
+    for bits in range(_WIDEST_BITS, 0, -1):
         for limit in (Interval.within(2**bits - 1), Interval(0, 2**bits - 1)):
             tried = {name: each.clipped_to(limit) for name, each in wide.items()}
             holds = all(Interval.of_array(trace.feeds[name]).is_within(each) for name, each in tried.items())

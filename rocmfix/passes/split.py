@@ -106,10 +106,10 @@ def _split(facts: GraphFacts, names: Sequence[str]) -> tuple[Model, Model | None
             downstream.update(model.writes[index])
     late = [name for name in model.outputs if model.producer.get(name) in after]
     elsewhere = set(range(len(model.nodes))) - after
-    tail = None
+    tail, crossing = None, []
     if late:
         tail = cut(model, facts, model.ancestors((model.producer[name] for name in late), elsewhere), late, fixed)
-    crossing = [name for name in (tail.inputs if tail else ()) if name not in model.inputs]
+        crossing = [name for name in tail.inputs if name not in model.inputs]
     outputs = dict.fromkeys([*names, *crossing, *(name for name in model.outputs if name not in late)])
     proto = model.copy_proto()
     protos.replace_items(proto.graph.output, [declaration(model, facts, name) for name in outputs])

@@ -86,7 +86,9 @@ def _constants_met(facts: GraphFacts, name: str) -> list[int]:
         if reached.isdisjoint(reads):
             continue
         reached.update(each for each in writes if (spec := facts.spec(each)) and spec.dtype.kind in "iu")
-        for other in reads if node.op_type not in MOVES and not node.op_type.startswith("Reduce") else ():
+        if node.op_type in MOVES or node.op_type.startswith("Reduce"):
+            continue
+        for other in reads:
             spec = facts.spec(other) if other in facts.dependence.fixed else None
             array = facts.value(other).constant if spec and spec.dtype.kind in "iu" and spec.size == 1 else None
             if array is not None:

@@ -66,8 +66,9 @@ def guarded(draft: Draft, trace: Trace, original: Model) -> Guarded:
     # A padded input holds zeros too.
     facts = facts.supposing({name: each.joined(Interval(0, 0)) for name, each in tested.items()})
     guards = _Guards(facts)
-    for demand in unproven(facts) if doubts else ():
-        guards.add_range(demand)
+    if doubts:
+        for demand in unproven(facts):
+            guards.add_range(demand)
     guards.add_indices(list(_unproven_indices(facts)))
     for site in _unproven_divisors(facts):
         guards.add_divisor(site)
@@ -99,7 +100,9 @@ def _sites(facts: GraphFacts) -> Iterator[Site]:
 
 
 def _has_doubtful_body(site: Site) -> bool:
-    for body in facts_of_bodies(site.facts, site.index) if any(protos.subgraphs(site.node)) else ():
+    if not any(protos.subgraphs(site.node)):
+        return False
+    for body in facts_of_bodies(site.facts, site.index):
         if any(predictions(body, Deployment(), among=[gpu_precision.INTEGERS])) or any(_unproven_divisors(body)):
             return True
         if any(_unproven_indices(body)) or any(map(_has_doubtful_body, _sites(body))):

@@ -39,8 +39,10 @@ def halves(facts: GraphFacts) -> list[Piece]:
 def with_free_noise(facts: GraphFacts) -> Model:
     """RandomNormalLike and its kin read only a shape. Without that input, the host draws them at the start."""
     model = facts.model
-    proto = model.copy_proto() if model.is_random else None
-    for node in proto.graph.node if proto else ():
+    if not model.is_random:
+        return model
+    proto = model.copy_proto()
+    for node in proto.graph.node:
         spec = facts.spec(node.output[0]) if node.op_type in ("RandomNormalLike", "RandomUniformLike") else None
         if spec and spec.dims:
             node.op_type = node.op_type.removesuffix("Like")
@@ -48,9 +50,8 @@ def with_free_noise(facts: GraphFacts) -> Model:
             protos.keep_items(node.attribute, lambda each: each.name != "dtype")
             given = {"shape": spec.dims, "dtype": tensors.element_type(spec.dtype)}
             node.attribute.extend(helper.make_attribute(*each) for each in given.items())
-    if proto:
-        edit.prune(proto.graph)
-    return model.derive(proto) if proto else model
+    edit.prune(proto.graph)
+    return model.derive(proto)
 
 
 class _Graph:
@@ -100,7 +101,8 @@ class _Graph:
             stored = {name for index in self._stored for name in model.writes[index]}
             piece = cut(model, self._facts, model.ancestors(part.nodes, barred), wanted, stored)
             edit.drop_unused_imports(piece.proto)
-            found += [Piece(self._facts.with_ranges(piece), part.is_on_device)] if wanted else []
+            if wanted:
+                found.append(Piece(self._facts.with_ranges(piece), part.is_on_device))
         return found
 
     def _bytes(self, name: str) -> float:

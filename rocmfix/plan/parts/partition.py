@@ -102,7 +102,7 @@ def _cheapest_hosted(work: Mapping[int, float], prices: Sequence[tuple[Edge, flo
     for node in hosted:
         sides.charge(_HOST, node)
     for edge, price in prices:
-        sides.charge_if_apart([*edge.nodes, *[_HOST] * edge.touches_host], price)
+        sides.charge_if_apart([*edge.nodes, _HOST] if edge.touches_host else edge.nodes, price)
     return work.keys() & sides.first_side()
 
 
@@ -110,8 +110,9 @@ def _earliest_stages(work: Mapping[int, float], edges: Sequence[Edge], hosted: s
     """Even stages are the host's. No node is in an earlier stage than one that it reads, so there is no cycle."""
     writers: dict[int, list[int]] = defaultdict(list)
     for edge in edges:
-        for reader in edge.readers if edge.writer is not None else ():
-            writers[reader].append(edge.nodes[0])
+        if edge.writer is not None:
+            for reader in edge.readers:
+                writers[reader].append(edge.writer)
     stages: dict[int, int] = {}
     for node in work:
         ready = max((stages[each] for each in writers[node]), default=0)
@@ -140,9 +141,10 @@ def _better_later(stage: int, stages: Mapping[int, int], prices: Sequence[tuple[
         return set()
     for edge, price in prices:
         if not own.isdisjoint(edge.nodes):
-            finite = min(price, 1 << 50)
-            sides.charge_if_apart([*map(side, edge.nodes), *[_EARLY] * (edge.writer is None)], finite)
-            for reader in edge.readers if edge.writer in own else ():
+            source = _EARLY if edge.writer is None else side(edge.writer)
+            sides.charge_if_apart([source, *map(side, edge.readers)], min(price, 1 << 50))
+        if edge.writer in own:
+            for reader in edge.readers:
                 sides.charge(side(reader), edge.writer)
     return own - sides.first_side()
 
