@@ -1,12 +1,15 @@
 """Makes up the test that each program of a profile runs after a compile. Nothing in it comes from the user's data."""
 
 import contextlib
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from rocmfix._version import VERSION
 from rocmfix.context import Context
+from rocmfix.graph import digest
 from rocmfix.graph.buffers import pad
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
@@ -14,10 +17,12 @@ from rocmfix.graph.randomness import seeded
 from rocmfix.graph.tensors import Array, Feeds, is_float
 from rocmfix.inputs import samples
 from rocmfix.packages import leeway
-from rocmfix.packages.runner.self_test import InputRecipe, SelfTest
+from rocmfix.packages.runner.self_test import InputRecipe, SelfTest, read_self_test, write_self_test
 from rocmfix.passes.bound.interface import size_name
 from rocmfix.passes.half.accuracy import HalfTolerance
 from rocmfix.plan.result import Plan
+from rocmfix.runners.migraphx.cache_settings import users_cache
+from rocmfix.runners.migraphx.worker.store import Store
 from rocmfix.runners.reference.reference import CannotRun
 
 _VARIANTS = 6
@@ -133,6 +138,16 @@ class SelfTests:
         return all(_is_within(values[name], *plan.limits[name]) for name in limited)
 
     def _with_bands(self, model: Model, untested: SelfTest, outputs: Feeds) -> SelfTest:
+        """It takes many runs and holds nothing private, so it is kept beside the compiled programs."""
+        given = digest.of_arithmetic(model), digest.of_feeds(untested.feeds()), digest.of_feeds(outputs)
+        key, store = digest.of_values(VERSION, *given, self._context.tolerance), Store(*users_cache())
+        if kept := store.read(key, ".npz"):
+            return SelfTest(untested.inputs, read_self_test(io.BytesIO(kept)).outputs)
+        test = self._with_new_bands(model, untested, outputs)
+        store.put(key, ".npz", lambda file: write_self_test(file, SelfTest({}, test.outputs)))
+        return test
+
+    def _with_new_bands(self, model: Model, untested: SelfTest, outputs: Feeds) -> SelfTest:
         large = sum(each.size > _LEAST_TESTED_VALUES for each in outputs.values())
         count = max(_TESTED_VALUES // max(large, 1), _LEAST_TESTED_VALUES)
         tested = {name: (output, _places(output, count)) for name, output in outputs.items() if output.size}

@@ -139,6 +139,19 @@ def test_large_tensors_get_noise_of_their_own(opset, reference):
     np.testing.assert_allclose(np.cov(noise), np.eye(4) / 3, atol=0.01)
 
 
+def test_a_self_test_is_made_once_for_each_model_and_tolerance(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCMFIX_CACHE", str(tmp_path / "cache"))
+    made, real = [], self_tests.leeway.movements
+    monkeypatch.setattr(self_tests.leeway, "movements", lambda *given: made.append(given) or real(*given))
+    counts, highs = [], []
+    for number, tolerance in enumerate([{}, {}, {"rtol": 0.1}]):
+        deployed(weighted(DENSE), tmp_path / str(number), inputs=FEEDS, **tolerance)
+        counts.append(len(made))
+        highs.append(read_self_test(next((tmp_path / str(number)).glob("*.npz"))).outputs["y"].high.tolist())
+    assert counts == [1, 1, 2]
+    assert highs[0] == highs[1] != highs[2]
+
+
 def test_a_top_k_elsewhere_excuses_nothing(tmp_path, monkeypatch):
     model = weighted("""g (float[1,32] x, int64[1] k) => (float[1,?] top, float[1,32] y) {
         y = MatMul(x, w1)  top, places = TopK(y, k) }""")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -70,7 +70,7 @@ class SelfTest:
         return None
 
 
-def write_self_test(path: str | os.PathLike[str], test: SelfTest) -> None:
+def write_self_test(path: str | os.PathLike[str] | IO[bytes], test: SelfTest) -> None:
     index = {
         "inputs": [[name, each.dtype, each.shape, each.method] for name, each in test.inputs.items()],
         "outputs": [[name, each.spare] for name, each in test.outputs.items()],
@@ -83,7 +83,7 @@ def write_self_test(path: str | os.PathLike[str], test: SelfTest) -> None:
     np.savez_compressed(path, **arrays)
 
 
-def read_self_test(path: str | os.PathLike[str]) -> SelfTest:
+def read_self_test(path: str | os.PathLike[str] | IO[bytes]) -> SelfTest:
     with np.load(path, allow_pickle=False) as arrays:
         index = json.loads(arrays["index"].item())
         inputs = {

@@ -14,7 +14,7 @@ _UNUSED_SECONDS = 30 * 24 * 3600
 _LEAST_ENTRY_BYTES = 1 << 16
 """What the smallest entry counts as, which keeps their number down too."""
 _SWEEPS_A_LIMIT = 16
-_ENTRY_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{16}\.(mxr|json|run|partial)")
+_ENTRY_NAME = re.compile(r"[0-9a-f]{32}-[0-9a-f]{16}\.(mxr|json|run|npz|partial)")
 
 
 class Store:
