@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rocmfix.context import Context
 from rocmfix.findings import Report
+from rocmfix.inputs import sizes
 from rocmfix.inputs.options import FixOptions
 from rocmfix.inputs.request import Request
 from rocmfix.outputs.report import report_on
@@ -20,6 +21,9 @@ from rocmfix.report.wording import count
 def fix(context: Context, request: Request, output: Path, options: FixOptions) -> Report:
     destination = Destination(output, options.force)
     destination.check(request)
+    if options.keep_dynamic and options.fp16 and request.ranges and not request.sizes.open_axes:
+        # The largest sizes decide what overflows.
+        request = replace(request, sizes=sizes.resolve(request.model, request.sizes.filled(), {}))
     if options.keep_dynamic:
         request.refuse_bounds("--keep-dynamic")
     policy = Policy(

@@ -254,6 +254,8 @@ def _check_dims(model: Model, dims: Mapping[str, Extent]) -> None:
     for name, size in dims.items():
         if name not in names:
             known = f"Its named dimensions: {', '.join(names) or 'none; use --shape'}"
+            if any(re.search(r"\.size\d+$", each) for each in model.inputs):
+                known = "It is bounded already, so give the original. `deploy` has --fp16 too"
             raise InputError(f"--dim: the model has no dimension '{name}'. {known}. {describe_inputs(model)}")
         _check_size(size, f"--dim {name}")
 

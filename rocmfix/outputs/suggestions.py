@@ -22,7 +22,7 @@ def suggestions(advice: Advice, context: Context) -> list[NextStep]:
     draft, asked, decision = advice.draft, advice.asked, decide(advice.draft, context)
     if draft.record.is_refused:
         is_unbounded = decision.errors and decision.errors[0].code == input_sizes.CANNOT_BOUND.code and not asked.pin
-        return _deploy(draft, "what cannot be bounded") if is_unbounded else next_steps.inspect(draft.request)
+        return _deploy(advice, "what cannot be bounded") if is_unbounded else next_steps.inspect(draft.request)
     if context.unavailable:
         return next_steps.without_migraphx(context.unavailable)
     if decision.verdict == "unknown" and draft.diagnosis and draft.diagnosis.budget_needed:
@@ -39,7 +39,7 @@ def _from_advice(advice: Advice, errors: Sequence[Finding]) -> list[NextStep]:
     if advice.policy:
         return _one_file(advice, advice.policy)
     if errors:
-        return _without_a_file(draft, errors)
+        return _without_a_file(advice, errors)
     if draft.request.sizes.is_open:
         return next_steps.step(draft.request, f"Check it at real sizes{_GUESSED}:", "check", _shapes(draft))
     return []
@@ -58,7 +58,7 @@ def _one_file(advice: Advice, policy: Policy) -> list[NextStep]:
         reason += f" ({advice.untried})"
     steps = next_steps.step(request, f"{reason}:", policy.goal.value, _shapes(draft), flags)
     if advice.ranges or policy.allow_approximate:
-        steps += _deploy(draft, "what a GPU cannot do exactly")
+        steps += _deploy(advice, "what a GPU cannot do exactly")
     return steps
 
 
@@ -76,12 +76,13 @@ def _purpose(advice: Advice, policy: Policy) -> str:
     return "Repair it approximately" if policy.allow_approximate else "Repair it"
 
 
-def _without_a_file(draft: Draft, errors: Sequence[Finding]) -> list[NextStep]:
+def _without_a_file(advice: Advice, errors: Sequence[Finding]) -> list[NextStep]:
+    draft = advice.draft
     if any(each.cause in ("model", "sizes") and not each.fix for each in errors):
         return next_steps.inspect(draft.request)
     has_bug = any(_is_a_bug(each) for each in draft.record.located if each.finding in errors)
     report = next_steps.bundle(draft.request, _shapes(draft)) if has_bug else []
-    return [*report, *_deploy(draft, "what has no repair")]
+    return [*report, *_deploy(advice, "what has no repair")]
 
 
 def _is_a_bug(located: Located) -> bool:
@@ -91,10 +92,11 @@ def _is_a_bug(located: Located) -> bool:
     return is_seen and not finding.fix and finding.code != data_dependent_shape.RULE.code
 
 
-def _deploy(draft: Draft, what: str) -> list[NextStep]:
+def _deploy(advice: Advice, what: str) -> list[NextStep]:
     """Sizes that are open stay so, since `deploy` chooses those that the report gives."""
     reason = f"Make a package that runs {what} on the host, and the rest on MIGraphX:"
-    return next_steps.step(draft.request, reason, "deploy", _shapes(draft))
+    flags = ["--fp16"] if advice.asked.fp16 else []
+    return next_steps.step(advice.draft.request, reason, "deploy", _shapes(advice.draft), flags)
 
 
 def _compare_the_rest(draft: Draft, asked: Policy) -> list[NextStep]:

@@ -1,6 +1,7 @@
 """`deploy --fp16`. Each package runs on MIGraphX, against ONNX Runtime on the original."""
 
 import io
+import shutil
 
 import numpy as np
 import onnx
@@ -8,6 +9,11 @@ import pytest
 from onnx import TensorProto
 
 import rocmfix
+from fixtures.optimum_decoders import FRAMES, merged_decoder
+from rocmfix.inputs.options import DeployOptions
+from rocmfix.inputs.variants import read_profiles
+from rocmfix.plan.profiles.handover import with_handed_values
+from rocmfix.plan.profiles.merged import branches
 from rocmfix.report import text
 from tests import shared
 from tests.packages.support import deployed, devices, manifest, weighted, with_changed_program
@@ -78,12 +84,12 @@ def test_an_overflow_that_no_sample_showed_runs_on_the_host(tmp_path):
         shared.assert_same_numbers(session.run(None, feeds), on_onnxruntime(model, feeds))
 
 
-def test_the_self_test_still_finds_a_wrong_program(tmp_path):
+def test_the_self_test_still_finds_a_wrong_program(attention, tmp_path):
     def without_softmax(program):
         next(node for node in program.graph.node if node.op_type == "Softmax").op_type = "LogSoftmax"
 
-    deployed(model := weighted(ATTENTION), tmp_path / "p", fp16=True, dims=["n=4"], values=["x=-2..2"])
-    feeds = {"x": normal(4, 32).clip(-2, 2)}
+    model, feeds = weighted(ATTENTION), {"x": normal(4, 32).clip(-2, 2)}
+    shutil.copytree(attention[0], tmp_path / "p", ignore=shutil.ignore_patterns("cache"))
     folder = with_changed_program(tmp_path / "p", without_softmax)
     with rocmfix.load(folder, target="ref") as session, pytest.warns(RuntimeWarning, match="self-test"):
         shared.assert_same_numbers(session.run(None, feeds), on_onnxruntime(model, feeds))
@@ -104,8 +110,25 @@ def test_a_cache_needs_no_values_and_does_not_drift(tmp_path):
 
 
 def test_fix_takes_a_cache_without_values_too(tmp_path):
-    report = shared.fix(weighted(DECODER), tmp_path / "m.onnx", fp16=True, dims=["past=0..8"], values=["x=-3..3"])
+    report = shared.fix(weighted(DECODER), tmp_path / "m.onnx", fp16=True, dims=["past=0..2"], values=["x=-3..3"])
     assert report.verdict == "pass" and "old" in {each.node.name for each in report.half_precision.float32_nodes}
+    with pytest.raises(rocmfix.InputError, match="bounded already"):
+        deployed(tmp_path / "m.onnx", tmp_path / "p", dims=["past=0..8"])
+
+
+def test_a_merged_decoders_second_branch_gets_the_keys_that_its_first_makes():
+    dims = ["batch_size=1", "sequence_length=1..2", "past_sequence_length=0..6", f"frames_out={FRAMES}"]
+    context = shared.warm_context(DeployOptions, dims=dims, values=["encoder_hidden_states=50..51"])
+    _, second = with_handed_values(branches(read_profiles(merged_decoder(), context.settings)), context)
+    assert second.request.given.keys() == {"past_encoder_key", "past_encoder_value"}
+    assert np.abs(second.request.given["past_encoder_key"]).max() > 20
+
+
+def test_a_range_goes_through_fix_and_then_deploy(tmp_path):
+    model, options = weighted(ATTENTION), {"dims": ["n=1..2"], "values": ["x=-2..2"]}
+    assert shared.fix(model, tmp_path / "open.onnx", fp16=True, keep_dynamic=True, **options).verdict == "pass"
+    deployed(tmp_path / "open.onnx", tmp_path / "p", **options)
+    assert weight_types(tmp_path / "p") == [{TensorProto.FLOAT16}]
 
 
 def test_a_part_goes_back_to_float32_if_the_host_magnifies_its_error(tmp_path):

@@ -11,6 +11,7 @@ from rocmfix.inputs.request import Request
 from rocmfix.plan.planning import plan
 from rocmfix.plan.policy import Policy
 from rocmfix.plan.profiles.decoder import Decoder, find_chunking, find_decoder
+from rocmfix.plan.profiles.handover import with_handed_values
 from rocmfix.plan.profiles.ladder import rungs
 from rocmfix.plan.profiles.merged import Branch, branches
 from rocmfix.plan.profiles.padding_cost import least_shares
@@ -31,7 +32,10 @@ class Unplanned(Exception):
 def plan_profiles(context: Context, request: Request, policy: Policy) -> list[Plan]:
     """The smallest first, since a run takes the first that fits. Raises Unplanned."""
     planner = _Planner(context, policy, listed=set(request.profiles[0]))
-    plans = [each for listed in request.each_profile() for one in branches(listed) for each in planner.plans(one)]
+    plans = []
+    for listed in request.each_profile():
+        found = with_handed_values(branches(listed), context) if policy.fp16 else branches(listed)
+        plans += [each for branch in found for each in planner.plans(branch)]
     return sorted(plans, key=lambda each: sum(map(math.prod, each.request.sizes.known.values())))
 
 
