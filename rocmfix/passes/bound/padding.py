@@ -61,9 +61,12 @@ class Padding:
         return self.select(inside, x.value, neutral)
 
     def inside(self, x: Tensor, axis: int) -> Value:
-        b, count, true_size = self.b, x.value.dim(axis), x.sizes[axis]
-        key = ("inside", count, true_size.key if isinstance(true_size, Size) else true_size, x.rank - axis)
-        return b.shared(key, lambda: b.along(b.less(b.positions(count), true_size), axis, x.rank))
+        return self.is_before(x.sizes[axis], x.value.dim(axis), axis, x.rank)
+
+    def is_before(self, end: Number, count: int, axis: int, rank: int) -> Value:
+        """For each of `count` places along an axis."""
+        b, key = self.b, ("before", end.key if isinstance(end, Size) else end, count, rank - axis)
+        return b.shared(key, lambda: b.along(b.less(b.positions(count), end), axis, rank))
 
     def select(self, condition: Value, chosen: Value, other: Value | Any) -> Value:
         """Where, also for the types that ONNX Runtime's lacks."""

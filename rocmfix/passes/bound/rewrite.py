@@ -80,8 +80,9 @@ def bounded(
     c = walk()
     if caches := _caches(c, model):
         for name, cache in caches.items():
-            room = shapes[cache.input][cache.axis]
-            domain.require(size.less(c.scope[name].sizes[cache.axis], room + 1), f"'{name}' does not fit in its cache")
+            before, after = (c.scope[each].sizes[cache.axis] for each in (cache.input, name))
+            domain.require(size.less(after, shapes[cache.input][cache.axis] + 1), f"'{name}' does not fit in its cache")
+            domain.require(size.less(before, after))
         c = walk()  # the buffers are smaller now
     inputs, named = specs | dict.fromkeys(size_inputs, _SIZE), {name: cache.input for name, cache in caches.items()}
     limited = {name: c.scope[name].ranged() if name in c.scope else None for name in c.limited}
@@ -122,8 +123,7 @@ def _caches(c: Bounder, model: Model) -> dict[str, _Cache]:
             is_likely = is_named or (result.extends is x and result.is_read)
             if is_likely and (x.dtype, x.rank) == (result.dtype, result.rank):
                 axes = [axis for axis in range(x.rank) if not c.domain.same(x.sizes[axis], result.sizes[axis])]
-                is_longer = all(c.domain.always(size.less(x.sizes[axis], result.sizes[axis])) for axis in axes)
-                if is_longer and len(x.ranged(axes)) == len(axes) == 1:
+                if len(x.ranged(axes)) == len(axes) == 1 and _grows(c.domain, x.sizes[axes[0]], result.sizes[axes[0]]):
                     found.setdefault(name, _Cache(source, axes[0]))
     return found
 
@@ -132,6 +132,13 @@ def _appending(c: Bounder, caches: Mapping[str, _Cache]) -> dict[str, Value | bo
     """The caches that can start with their input, each with when it does."""
     own = {name: c.scope[name] for name, cache in caches.items() if c.scope[name].extends is c.scope[cache.input]}
     return {name: x.keeps_all for name, x in own.items() if x.keeps_all is not False}
+
+
+def _grows(domain: Domain, before: Number, after: Number) -> bool:
+    """It may stop growing when it is long, because a Slice past the end of a table of positions is empty."""
+    with domain.assuming(size.equal(before, domain.least(before))):
+        grows_at_first = domain.always(size.less(before, after))
+    return grows_at_first and domain.always(size.less(before - 1, after))
 
 
 def _padded_outputs(
@@ -143,13 +150,26 @@ def _padded_outputs(
         x = c.scope[name]
         with b.writing(name):
             if cache := caches.get(name):
-                x = Tensor.of(c.fit(x.value, c.scope[cache.input].value.shape), x.sizes, zero_axis=x.zero_axis)
-                c.overflows.append(b.integer(size.less(x.value.dim(cache.axis), x.sizes[cache.axis])))
-            elif name not in model.inputs:
-                x = c.tensor(x.value, x.sizes)
-            results[name] = x.value if name in model.inputs else c.filled(x)
-        lengths |= {size_name(name, axis): (x.sizes[axis], x.value.dim(axis)) for axis in x.ranged()}
+                results[name] = _cache_output(c, x, cache)
+            elif name in model.inputs:
+                results[name] = x.value
+            else:
+                results[name] = c.filled(x := c.tensor(x.value, x.sizes))
+        lengths |= {size_name(name, axis): (x.sizes[axis], results[name].dim(axis)) for axis in x.ranged()}
     return results, lengths
+
+
+def _cache_output(c: Bounder, x: Tensor, cache: _Cache) -> Value:
+    """In the buffer of its input."""
+    source, axis = c.scope[cache.input], cache.axis
+    value = c.fit(x.value, source.value.shape)
+    c.overflows.append(c.b.integer(size.less(value.dim(axis), x.sizes[axis])))
+    has_zeros = x.zero_axis == axis and value.dim(axis) <= x.value.dim(axis)
+    # After one new position, the padding only repeats that position. A package shows it to nobody, so a decoding step
+    # is spared a second pass over its caches.
+    is_step = x.extends is source and c.domain.same(x.sizes[axis], source.sizes[axis] + 1)
+    may_stay = has_zeros or (is_step and isinstance(c, HostingBounder))
+    return c.filled(Tensor.of(value, x.sizes), [each for each in range(x.rank) if each != axis or not may_stay])
 
 
 def _package_outputs(

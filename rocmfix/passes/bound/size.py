@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rocmfix.passes.bound.size_forms import Number, Size, Variable, compute, divide, terms_of
+from rocmfix.graph.interval import Interval
+from rocmfix.passes.bound.size_forms import Formula, Number, Size, Variable, compute, divide, ends_of, terms_of
 
 __all__ = [
     "Number", "Size", "Variable", "compute", "divide", "either", "equal", "less", "maximum", "minimum", "negate",
@@ -46,11 +47,18 @@ def where(condition: Number, a: Number, b: Number) -> Number:
 
 
 def minimum(a: Number, b: Number) -> Number:
-    return where(less(a, b), a, b)
+    return _with_ends(where(less(a, b), a, b), Interval(*map(min, ends_of(a), ends_of(b))))
 
 
 def maximum(a: Number, b: Number) -> Number:
-    return where(less(a, b), b, a)
+    return _with_ends(where(less(a, b), b, a), Interval(*map(max, ends_of(a), ends_of(b))))
+
+
+def _with_ends(number: Number, ends: Interval) -> Number:
+    """A Where by itself knows only the ends of both its choices."""
+    if isinstance(number, Formula):
+        number.ends = number.ends.clipped_to(ends)
+    return number
 
 
 def quotient(a: Number, b: Number) -> Number:

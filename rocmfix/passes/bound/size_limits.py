@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from rocmfix.graph.interval import Interval
-from rocmfix.passes.bound.size_forms import Formula, Number, Size, combined, ends_of_sum, terms_of
+from rocmfix.passes.bound.size_forms import Formula, Number, Size, combined, ends_of, ends_of_sum, terms_of
 
 _DEEPEST = 5
 """Each level of formulas that is followed can double the work."""
@@ -55,7 +55,8 @@ def estimate(
     def ends_of_term(term: Size) -> Interval:
         if not isinstance(term, Formula) or not depth:
             return within(term, limits, ends_of_leaf)
-        return term.ends_given([estimate(each, limits, ends_of_leaf, depth - 1) for each in term.operands])
+        operands = [estimate(each, limits, ends_of_leaf, depth - 1) for each in term.operands]
+        return term.ends_given(operands).clipped_to(term.ends)
 
     for term, times in terms_of(number)[0]:
         if isinstance(term, Formula) and term.op == "Where" and depth:
@@ -67,5 +68,5 @@ def estimate(
                 if holds in truth
             ]
             first, *others = (estimate(*way, ends_of_leaf, depth - 1) for way in ways)
-            return first.joined(*others)
+            return first.joined(*others).clipped_to(ends_of(number))
     return within(number, limits, ends_of_term)

@@ -24,7 +24,7 @@ def concat(c: Bounder, node: Node) -> Results:
     joined, length = b.concat(values[:count], axis), sum(each.sizes[axis] for each in parts[:count])
     for each, value in zip(parts[count:], values[count:], strict=True):
         total = length + each.sizes[axis]
-        is_earlier = b.along(b.less(c.positions(total), length), axis, each.rank)
+        is_earlier = c.is_before(length, c.domain.most(total), axis, each.rank)
         joined = c.select(is_earlier, c.shifted(joined, axis, 0, total), c.shifted(value, axis, length, total))
         length = total
     return c.tensor(joined, replaced(sizes, axis, length), extends=parts[0], keeps_all=True)
