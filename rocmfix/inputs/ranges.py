@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from rocmfix.errors import InputError
 
 MOST_SIZES = 1 << 24
-"""In one range. Bounding keeps a table with an entry for each."""
+"""In one range. Bounding may keep a table with an entry for each."""
 
 
 @dataclass(frozen=True)

@@ -104,6 +104,21 @@ def test_the_bounded_model_is_right_and_flags_another_length(dims):
         assert (outputs is not None) == (length == 3 + new)
 
 
+def test_a_range_of_the_users_serves_a_mask_that_is_no_sum(tmp_path):
+    body = ATTENTION.replace("(y_keys)", "(all) all = Concat<axis=1>(prefix, y_keys)")
+    body = body.replace("MatMul(weights, y_keys)", "MatMul(weights, all)")
+    proto = decoder(body=body, constants=f"{ONE}, float[1,1,4] prefix = {{1, 2, 3, 4}}").proto
+    dims = {"n": 2, "m": "0..8", "total": "3..9"}
+    report = rocmfix.freeze(proto, output=tmp_path / "bounded.onnx", dims=dims, target="ref")
+    assert report.verdict == "pass" and any("total=9, m=6" in note for note in report.notes)
+
+
+def test_a_sample_of_the_tokens_alone_gets_a_past_that_leaves_it_room(tmp_path):
+    sample, dims = {"x": np.ones((1, 7, 4), np.float32)}, {"n": "1..7", "m": "0..8"}
+    report = rocmfix.freeze(decoder().proto, output=tmp_path / "bounded.onnx", dims=dims, inputs=sample, target="ref")
+    assert report.verdict == "pass" and any("at n=7, m=1;" in note for note in report.notes)
+
+
 def test_freeze_needs_no_size_for_the_mask(tmp_path):
     path = tmp_path / "bounded.onnx"
     rocmfix.freeze(decoder("m + 1").proto, output=path, dims={"n": "1..3", "m": "0..8"}, target="ref")

@@ -25,7 +25,7 @@ def runner(proto):
 
 def ranged_model(inputs, body, constants, opset, dims):
     """Names that start with y are the outputs. `n` ranges from 1 to 9 and `m` from 1 to 5, unless `dims` says else."""
-    proto = text_model(f"g ({inputs}) => () {f'<{constants}>' * bool(constants)} {{ {body} }}", opset)
+    proto = text_model(f"g ({inputs}) => () {f'<{constants}>' if constants else ''} {{ {body} }}", opset)
     proto.opset_import.extend(onnx.helper.make_opsetid(each, 1) for each in {n.domain for n in proto.graph.node} - {""})
     names = [name for node in proto.graph.node for name in node.output if name.startswith("y")]
     proto.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)

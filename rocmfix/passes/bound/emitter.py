@@ -9,7 +9,7 @@ from onnx import NodeProto
 
 from rocmfix.graph.edit import Namer
 from rocmfix.passes.bound.size import Number, Size, Variable
-from rocmfix.passes.bound.size_forms import Affine, Table, ends_of, grid_of, require_room, values_of
+from rocmfix.passes.bound.size_forms import Affine, Tabled, ends_of, grid_of, require_room, values_of
 from rocmfix.rules import Builder, Refusal, Value
 
 LARGEST = 1 << 30
@@ -98,7 +98,7 @@ class Emitter(Builder):
             operands = list(map(self.integer, size.operands))
             return functools.reduce(self.Mul, operands) if size.op == "Mul" else self.op(size.op, *operands)
         # The GPU may round floats in another way, and a size must not move by that.
-        axes = size.axes if isinstance(size, Table) else size.variables
+        axes = size.axes if isinstance(size, Tabled) else size.variables
         require_room(axes)
         place = self.integer(0)
         for each in axes:

@@ -19,7 +19,7 @@ from rocmfix.passes.bound.tensor import Tensor
 from rocmfix.rules import Refusal, Value
 
 _PADDED_AS_THEY_ARE = ("float16", "float32", "float64", "int32", "int64")
-_Sizes = tuple[int, ...]
+_Observed = tuple[int, ...]
 """The size of one axis in each of several runs of the original."""
 
 
@@ -113,7 +113,7 @@ class HostingBounder(Bounder):
 
     def _note_natural_bound(self, proto: NodeProto) -> None:
         is_suppression = proto.op_type == "NonMaxSuppression"
-        if (source := self.scope.get(proto.input[is_suppression])) is None:
+        if (source := self.scope.get(proto.input[1 if is_suppression else 0])) is None:
             return
         sizes = [self.domain.most(each) for each in source.sizes]
         if is_suppression and len(proto.input) > 2 and (limit := self._model.stored_array(proto.input[2])) is not None:
@@ -136,15 +136,15 @@ class HostingBounder(Bounder):
             if varying[axis]:
                 known = self._known_size(seen)
                 sizes.append(self._new_size(name, length, seen, axis in by_data) if known is None else known)
+            elif axis in by_data and not any(varying):
+                sizes.append(self._new_size(name, length, seen, is_by_data=True))
             else:
-                sizes.append(
-                    self._new_size(name, length, seen, True) if axis in by_data and not any(varying) else seen[0]
-                )
+                sizes.append(seen[0])
             self.overflows.append(b.Not(b.Equal(length, b.integer(sizes[-1]))))
         room = tuple(self.domain.most(each) for each in sizes)
         return Tensor.of(self._padded(loose, dtype, actual, room), sizes)
 
-    def _known_size(self, seen: _Sizes) -> Number | None:
+    def _known_size(self, seen: _Observed) -> Number | None:
         """That of a bounded tensor's axis which was as long in every run."""
         for name, tensor in self.scope.items():
             for axis in tensor.ranged():
@@ -153,7 +153,7 @@ class HostingBounder(Bounder):
                     return tensor.sizes[axis]
         return None
 
-    def _new_size(self, name: str, length: Value, seen: _Sizes, is_by_data: bool) -> Number:
+    def _new_size(self, name: str, length: Value, seen: _Observed, is_by_data: bool) -> Number:
         if not is_by_data:
             variable = Variable(f"a size of '{name}'", min(seen), max(seen))
             self.b.define(variable, self.b.clamp(length, variable.low, variable.high))
@@ -162,7 +162,7 @@ class HostingBounder(Bounder):
             raise Refusal(f"data decides the length of its input '{name}', and nothing bounds that; pass --max-length")
         return self.counted(length, self._most.get(name))
 
-    def _padded(self, loose: Value, dtype: np.dtype[np.generic], actual: Value, room: _Sizes) -> Value:
+    def _padded(self, loose: Value, dtype: np.dtype[np.generic], actual: Value, room: tuple[int, ...]) -> Value:
         """A negative amount crops, so the shape holds after an overflow too. The Reshape tells that to inference."""
         b = self.b
         if b.opset < 11:

@@ -48,8 +48,21 @@ def bound(
     draft: Draft, context: Context, hosted: Collection[str] | None = None, *, crops_outputs: bool = False
 ) -> tuple[Draft, Bounded]:
     """`hosted` is for a package. It names nodes that stay as they are, as do those that cannot be bounded."""
-    request, start = with_asked_sizes(draft.request, context.reference), time.perf_counter()
-    draft = replace(draft, request=request)
+    request = with_asked_sizes(draft.request, context.reference)
+    try:
+        return _bound(replace(draft, request=request), context, hosted, crops_outputs)
+    except Refused:
+        if not any(place in request.sizes.masks and not span.is_derived for place, span in request.sizes.spans.items()):
+            raise
+    # The user gave the mask a range, and it may be no sum after all: a learned prefix makes it longer.
+    request = replace(request, sizes=replace(request.sizes, masks={}))
+    return _bound(replace(draft, request=request), context, hosted, crops_outputs)
+
+
+def _bound(
+    draft: Draft, context: Context, hosted: Collection[str] | None, crops_outputs: bool
+) -> tuple[Draft, Bounded]:
+    request, start = draft.request, time.perf_counter()
     context.settings.progress("bounding the sizes")
     rewritten = _rewritten(draft, context, hosted, crops_outputs)
     rewritten = replace(rewritten, model=replace(rewritten.model, value_ranges=_value_ranges(request, rewritten.model)))
@@ -117,7 +130,7 @@ class _Original:
     def _points(self) -> list[points.Point]:
         sizes = InputSizes(self._draft.request.ranges)
         variables, domain = list(sizes.variables.values()), sizes.domain()
-        return [point for share in points.FRACTIONS for point in points.candidates(variables, domain, share)]
+        return [point for share in points.FRACTIONS for point in points.candidates(variables, domain, share, {})]
 
     @cached_property
     def trace(self) -> Trace:
@@ -224,16 +237,17 @@ def _is_too_long(
 def _runs(request: Request, context: Context, model: Model, rewritten: Rewritten) -> Iterator[tuple[str, Comparator]]:
     """The original at the size of the user's sample, at both ends of the ranges, and at odd sizes between."""
     variables = list(rewritten.variables.values())
-    choices = [list(points.candidates(variables, rewritten.domain, each)) for each in points.FRACTIONS]
     given = {
         variable: request.given[name].shape[axis]
         for variable, each in zip(variables, _free(request), strict=True)
         for name, axis in each.places
-        if name in request.given and request.given[name].ndim and request.given[name].shape[axis] <= each.high
+        if name in request.given and request.given[name].ndim
     }
     refusals: dict[str, CannotRun] = {}
     accepted: set[str] = set()
-    for near in ([each | given for each in choices[0]], *choices):
+    starts = [(points.FRACTIONS[0], given), *((fraction, {}) for fraction in points.FRACTIONS)]
+    for fraction, wanted in starts:
+        near = points.candidates(variables, rewritten.domain, fraction, wanted)
         for point, gentle in itertools.product(near, (False, True)):
             if (words := points.words(point)) in accepted:
                 break
@@ -263,7 +277,7 @@ def _free(request: Request) -> list[Range]:
 def _limits(rewritten: Rewritten) -> Iterator[str]:
     if caches := rewritten.caches:
         output, source = next(iter(caches.items()))
-        more = f", and so do {len(caches) - 1} more" * (len(caches) > 1)
+        more = f", and so do {len(caches) - 1} more" if len(caches) > 1 else ""
         yield (
             f"The cache '{output}' has the shape of '{source}'{more}. Feed it straight back, with its size. "
             "The range's upper end counts the new positions too."

@@ -131,7 +131,7 @@ class Formula(Size):
         return self._function(*(value_at(each, grid) for each in self.operands))
 
 
-class Table(Size):
+class Tabled(Size):
     """Its value at each value of its `axes`. With no `op`, the graph has to look it up."""
 
     def __init__(self, axes: Sequence[Size], table: Array, op: str | None, operands: Sequence[Number]) -> None:
@@ -218,10 +218,10 @@ def combined(parts: Iterable[tuple[Number, int]]) -> Number:
     if len(kept) == 1 and kept[0][1] == 1 and not constant:
         return kept[0][0]
     result = Affine(kept, constant)
-    if len(kept) > 1 and any(isinstance(term, Table) for term, _ in kept) and has_few_cases(result.variables):
+    if len(kept) > 1 and any(isinstance(term, Tabled) for term, _ in kept) and has_few_cases(result.variables):
         # Roundings can cancel, as in n - n // 2 - (n + 1) // 2.
         tabled = tabulated(lambda each: each, [result])
-        return result if isinstance(tabled, Table) else tabled
+        return result if isinstance(tabled, Tabled) else tabled
     return result
 
 
@@ -286,7 +286,7 @@ def tabulated(function: Callable[..., Any], operands: Sequence[Number], op: str 
         return constant
     if affine := _as_affine(axes, table):
         return affine
-    result = Table(axes, table, op, operands)
+    result = Tabled(axes, table, op, operands)
     return next((each for each in sizes if each.key == result.key), result)
 
 
@@ -295,7 +295,7 @@ def _axes(operands: Sequence[Size]) -> list[Size]:
     variables = variables_of(operands)
     if has_few_cases(variables):
         return list(variables)
-    own = {axis.key: axis for each in operands for axis in (each.axes if isinstance(each, Table) else [each])}
+    own = {axis.key: axis for each in operands for axis in (each.axes if isinstance(each, Tabled) else [each])}
     return list(own.values()) if cases(list(own.values())) < cases(variables) else list(variables)
 
 

@@ -68,7 +68,8 @@ def scatter_nd(c: Bounder, node: Node) -> Results:
     node.require_fixed(indices, [indices.rank - 1], "it sets the rank of the updates")
     count, spare = indices.value.dim(-1), x.value.dim(0)
     sizes = list(map(c.matched, [*indices.sizes[:-1], *x.sizes[count:]], updates.sizes))
-    data = c.fit(x.value, [spare + bool(indices.ranged()), *x.value.shape[1:count], *sizes[indices.rank - 1 :]])
+    rows = spare + 1 if indices.ranged() else spare
+    data = c.fit(x.value, [rows, *x.value.shape[1:count], *sizes[indices.rank - 1 :]])
     at = _from_start(c, indices, x.sizes[:count], data.shape[:count])
     at = c.filled(Tensor.of(at, indices.sizes), neutral=c.b.const([spare] + [0] * (count - 1), at.dtype))
     at = _in_plain_order(c, c.fit(at, [*sizes[: indices.rank - 1], count]), indices)

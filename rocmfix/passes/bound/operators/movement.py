@@ -44,12 +44,14 @@ def _sliced(c: Bounder, x: Tensor, axis: int, start: ShapeEntry, end: ShapeEntry
     ops: Any = c.b if is_data else size
     length: Any = c.b.integer(x.sizes[axis]) if is_data else x.sizes[axis]
 
+    step_back = 1 if step < 0 else 0
+
     def placed(entry: ShapeEntry, least: int) -> Any:
         at: Any = max(min(entry, LARGEST), -LARGEST) if isinstance(entry, int) else c.integer(entry)
         at = c.b.integer(at) if is_data else at
-        return ops.minimum(ops.maximum(ops.where(ops.less(at, 0), at + length, at), least), length - int(step < 0))
+        return ops.minimum(ops.maximum(ops.where(ops.less(at, 0), at + length, at), least), length - step_back)
 
-    first, stop = placed(start, 0), placed(end, -int(step < 0))
+    first, stop = placed(start, 0), placed(end, -step_back)
     count = ops.divide(ops.maximum(stop - first if step > 0 else first - stop, 0) + (abs(step) - 1), abs(step))
     if is_data:
         count = c.counted(count, -(-x.value.dim(axis) // abs(step)))

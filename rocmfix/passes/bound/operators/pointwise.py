@@ -62,7 +62,7 @@ def by_row(c: Bounder, node: Node) -> Results:
     rows, inputs = x.sizes[:count], node.values
     for position, each in enumerate(node.inputs):
         if each and each.ranged():
-            node.require_fixed(each, range(count * (each.rank == x.rank), each.rank), "it works across that axis")
+            node.require_fixed(each, range(count if each.rank == x.rank else 0, each.rank), "it works across that axis")
             rows = tuple(map(c.matched, rows, each.sizes))
             value = c.filled(each) if node.op_type in ("GridSample", "DynamicQuantizeMatMul") else each.value
             inputs[position] = c.fit(value, [*rows, *each.sizes[count:]])

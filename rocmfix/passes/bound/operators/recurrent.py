@@ -29,7 +29,8 @@ def recurrent(c: Bounder, node: Node) -> Results:
         inputs[_LENGTHS] = b.integer(steps) + np.zeros(c.domain.most(batch), np.int32)
     if (true_lengths := inputs[_LENGTHS]) and true_lengths.constant is None and true_lengths.dim(0) > 1:
         inputs[_LENGTHS] = gathered(b, true_lengths)  # the GPU kernels read past the end of a broadcast tensor
-    ways, width = 1 + (node.attr("direction") == "bidirectional"), node.attr("hidden_size") or node[2].value.dim(-1)
+    ways = 2 if node.attr("direction") == "bidirectional" else 1
+    width = node.attr("hidden_size") or node[2].value.dim(-1)
     whole, last = ([batch, steps, ways], [batch, ways]) if layout else ([steps, ways, batch], [ways, batch])
     shapes = [[*sizes, width] for sizes in (whole, last, last)]
     results = c.copy(node, *inputs, specs=[Spec(x.dtype, tuple(map(c.domain.most, each))) for each in shapes])

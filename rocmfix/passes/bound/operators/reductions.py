@@ -109,7 +109,7 @@ def instance_normalization(c: Bounder, node: Node) -> Results:
 def cumulative(c: Bounder, node: Node) -> Results:
     x = node[0]
     axes = [each % x.rank for each in node.constants("axis") or ()] if node.attr("reverse") else []
-    return Tensor.of(c.copy(node, c.filled(x, axes, node.op_type == "CumProd"))[0], x.sizes)
+    return Tensor.of(c.copy(node, c.filled(x, axes, 1 if node.op_type == "CumProd" else 0))[0], x.sizes)
 
 
 def top_k(c: Bounder, node: Node) -> Results:

@@ -42,12 +42,12 @@ def flatten(c: Bounder, node: Node) -> Results:
 
 def reshape(c: Bounder, node: Node) -> Results:
     x, sizes = node[0], list(map(c.length, node.listed("shape") or ()))
-    for axis, (given, own) in enumerate(zip(sizes, () if node.attr("allowzero") else x.sizes, strict=False)):
-        if given == 0:
+    for axis, (given, own) in enumerate(zip(sizes, x.sizes, strict=False)):
+        if given == 0 and not node.attr("allowzero"):
             sizes[axis] = own
     if any(isinstance(each, Size) and c.domain.least(each) < 0 for each in sizes):
         raise Refusal("an entry of its shape is negative at some sizes")
-    # Cancelling first keeps the tables small.
+    # Cancelling first keeps the formulas short.
     own_sizes, asked = list(x.sizes), []
     for each in sizes:
         twin = next((at for at, own in enumerate(own_sizes) if each != -1 and c.domain.same(own, each)), None)
