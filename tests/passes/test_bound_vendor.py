@@ -179,9 +179,10 @@ def test_other_fused_operators(inputs, body):
     assert_bounds(inputs, body)
 
 
-@pytest.mark.parametrize("sizes", [{"past_sequence_length": "0..8"}, {"past_sequence_length": "4"}])
-def test_a_four_bit_decoder_is_one_program_with_packed_weights(sizes, tmp_path):
-    dims = {"batch_size": "1", "sequence_length": "1", **sizes}
+@pytest.mark.sampled(2)
+@pytest.mark.parametrize("past", ["4", "0..8"])
+def test_a_four_bit_decoder_is_one_program_with_packed_weights(past, tmp_path):
+    dims = {"batch_size": "1", "sequence_length": "1", "past_sequence_length": past}
     report = deployed(genai_decoder(four_bit=True, layers=1), tmp_path / "package", dims=dims)
     assert {each.migraphx_share for each in report.profiles} == {1}
     program = load(next(tmp_path.glob("package/*.migraphx.onnx")))
