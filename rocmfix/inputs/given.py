@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,21 +13,34 @@ from rocmfix.graph.interval import Interval
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.inputs import input_files, input_fit, sizes
+from rocmfix.inputs.command_line import join, size_flags
 from rocmfix.inputs.flags import texts
+from rocmfix.inputs.phrases import some_of
+from rocmfix.inputs.sample_sizes import covering, fits
 from rocmfix.inputs.settings import Assignments, Settings
 from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.inputs.stated_sizes import read_sizes
 from rocmfix.rules.ranges import uses
 
 
-def read_given(model: Model, settings: Settings, notes: list[str]) -> tuple[Sizes, Feeds, dict[str, Interval]]:
-    """Each input's sizes, sample and range of values, where it has one."""
+@dataclass(frozen=True)
+class Given:
+    sizes: Sizes
+    samples: dict[int, Feeds]
+    """Those that fit the sizes, by their numbers. There is at least one, though it may hold no input."""
+    value_ranges: dict[str, Interval]
+
+
+def read_given(model: Model, settings: Settings, notes: list[str]) -> Given:
     specs = model.input_specs
     value_ranges, values = input_files.parse_value_ranges(_spelled(model, settings.values, "--value"), specs)
     value_ranges = input_files.parse_value_ranges(stated_ranges.recorded(model), specs)[0] | value_ranges
-    stated, given = _read_inputs(model, replace(settings, values=values), notes, value_ranges)
-    _refuse_values_outside(given, value_ranges)
-    return stated, given, _unlike_their_use(given) | value_ranges
+    stated, samples = _read_inputs(model, replace(settings, values=values), notes, value_ranges)
+    unlike: dict[str, Interval] = {}
+    for each in samples.values():
+        _refuse_values_outside(each, value_ranges)
+        unlike |= _unlike_their_use(each)
+    return Given(stated, samples, unlike | value_ranges)
 
 
 def _unlike_their_use(given: Feeds) -> dict[str, Interval]:
@@ -43,21 +56,43 @@ def _refuse_values_outside(given: Feeds, value_ranges: Mapping[str, Interval]) -
             raise InputError(f"the sample for '{name}' holds {seen}, which is outside --value {name}={stated}")
 
 
-def _read_inputs(model: Model, settings: Settings, notes: list[str], ranged: Collection[str]) -> tuple[Sizes, Feeds]:
+def _read_inputs(
+    model: Model, settings: Settings, notes: list[str], ranged: Collection[str]
+) -> tuple[Sizes, dict[int, Feeds]]:
     shapes, listed = read_sizes(model, settings)
     if several := next((name for name, each in listed.items() if len(each) > 1), None):
         raise InputError(f"--dim {several} has several sizes, and this command takes only one")
     dims = {name: size for name, (size,) in listed.items()}
-    stated = sizes.resolve(model, shapes, dims, carry=False)
+    stated, carried = sizes.resolve(model, shapes, dims, carry=False), sizes.resolve(model, shapes, dims)
     _refuse_all_empty(model, stated)
-    valued = [*ranged, *valued_inputs(settings.values, stated.specs)]
-    given = read_samples(settings.inputs, stated.sample_specs, notes, valued)
-    carried = sizes.resolve(model, shapes, dims)
-    specs = carried.sample_specs | {name: tensors.spec_of(each) for name, each in given.items()}
+    samples = _read_samples(model, settings, stated, notes, [*ranged, *valued_inputs(settings.values, stated.specs)])
+    fitting = [each for each in samples if fits(each, carried)] if len(samples) > 1 else samples
+    if not fitting:
+        raise InputError(f"none of the {len(samples)} samples has the sizes that you gave; correct --shape or --dim")
+    first = fitting[0]
+    specs = carried.sample_specs | {name: tensors.spec_of(each) for name, each in first.items()}
     values = read_values(model, settings.values, specs, "--value")
-    sampled = {name: array.shape for name, array in (given | values).items() if array.ndim or name not in values}
+    sampled = {name: array.shape for name, array in (first | values).items() if array.ndim or name not in values}
     _refuse_sizes_outside(sampled, carried)
-    return sizes.resolve(model, {**shapes, **carried.with_spans(sampled)}, dims), given | values
+    extents = {**shapes, **carried.with_spans(sampled)}
+    if settings.covers_samples and len(fitting) > 1:
+        extents |= covering(model, fitting, carried)
+    resolved = sizes.resolve(model, extents, dims)
+    if resolved.spans.keys() - carried.spans.keys():
+        notes.append(f"The samples give these sizes: {join(size_flags(model, resolved.extents, dims))}")
+    numbered = {number: each | values for number, each in enumerate(samples, 1)}
+    kept = {number: each for number, each in numbered.items() if len(samples) == 1 or fits(each, resolved)}
+    if left_out := [str(number) for number in numbered if number not in kept]:
+        notes.append(f"Of the {len(samples)} samples, these have other sizes and were not tried: {some_of(left_out)}.")
+    return resolved, kept
+
+
+def _read_samples(
+    model: Model, settings: Settings, stated: Sizes, notes: list[str], valued: Collection[str]
+) -> list[Feeds]:
+    if isinstance(settings.inputs, Mapping):
+        return [read_samples(settings.inputs, stated.sample_specs, notes, valued)]
+    return input_files.read_several(texts(settings.inputs), stated.sample_specs, model.input_specs, notes, valued)
 
 
 def _refuse_sizes_outside(sampled: Shapes, stated: Sizes) -> None:

@@ -1,9 +1,11 @@
 """Sample inputs from files (`--inputs`) and from the command line (`--value`, `--pin`)."""
 
+import itertools
 import json
 import math
 import os
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,8 +18,11 @@ from rocmfix.graph import tensors
 from rocmfix.graph.interval import Interval
 from rocmfix.graph.tensors import Array, Feeds, Spec
 from rocmfix.inputs import array_files, input_fit
+from rocmfix.inputs.command_line import join
 from rocmfix.inputs.phrases import some_of
 from rocmfix.inputs.shape_text import excerpt, half_width, list_inputs
+
+MOST_SAMPLES = 64
 
 _FORMATS = "give .npz, .npy, .pb, raw .bin, or a test_data_set folder"
 _RAW_SUFFIXES = (".bin", ".raw", ".dat")
@@ -27,24 +32,60 @@ _RANGE = re.compile(r"([-+\w.]*\w)\s*\.\.\s*([-+\w.]+)")
 
 Spare = dict[str, list[str]]
 """The names of the arrays that match no input, by where they are."""
+_Part = dict[str, tuple[Array, Path]]
+"""Arrays that belong to one sample, each with its file."""
 
 
 def read_inputs(
     sources: Sequence[str], specs: Mapping[str, Spec], notes: list[str] | None = None, valued: Collection[str] = ()
 ) -> Feeds:
-    """The samples in every `--inputs`, checked against the model. Some inputs may be left without one.
+    """As `read_several`, for a command that takes one sample."""
+    first, *others = read_several(sources, specs, specs, notes, valued)
+    if others:
+        raise InputError(f"--inputs gives {len(others) + 1} samples, and this command takes only one")
+    return first
 
+
+def read_several(
+    sources: Sequence[str],
+    specs: Mapping[str, Spec],
+    declared: Mapping[str, Spec],
+    notes: list[str] | None,
+    valued: Collection[str],
+) -> list[Feeds]:
+    """The samples in every `--inputs`. There is at least one, and some inputs may be left out of it.
+
+    One sample has to fit `specs`, and each of several only what the model has `declared`.
     What was passed over is added to `notes`. The inputs in `valued` get their samples elsewhere.
     """
-    feeds: Feeds = {}
     spare: Spare = {}
-    for source in sources:
-        for name, array, origin in _read_source(source, specs, spare):
-            if name in feeds:
-                raise InputError(f"--inputs gives {name!r} twice, the second time in {origin}; keep one")
-            feeds[name] = input_fit.fitted(array, name, specs[name], str(origin))
-    pass_over(spare, list(specs), [*feeds, *valued], notes)
-    return feeds
+    parts = (part for source in sources for part in _read_source(source, specs, spare))
+    samples = _joined(list(itertools.islice(parts, MOST_SAMPLES * max(len(specs), 1) + 1)))
+    if len(samples) > MOST_SAMPLES:
+        raise InputError(f"--inputs gives more than {MOST_SAMPLES} samples, which is the limit; give fewer")
+    wanted = specs if len(samples) == 1 else declared
+    fitted = [
+        {name: input_fit.fitted(array, name, wanted[name], str(origin)) for name, (array, origin) in each.items()}
+        for each in samples
+    ]
+    in_every = [name for name in specs if all(name in each for each in samples)]
+    pass_over(spare, list(specs), [*in_every, *valued], notes)
+    return fitted
+
+
+def _joined(parts: Sequence[_Part]) -> list[_Part]:
+    """An input that is given again belongs to the next sample. What is given only once belongs to all."""
+    counts = Counter(name for part in parts for name in part)
+    common: _Part = {}
+    samples: list[_Part] = []
+    for part in parts:
+        if all(counts[name] == 1 for name in part):
+            common |= part
+        elif lacking := next((each for each in samples if each.keys().isdisjoint(part)), None):
+            lacking |= part
+        else:
+            samples.append(dict(part))
+    return [common | each for each in samples] or [common]
 
 
 def pass_over(spare: Spare, inputs: list[str], given: Collection[str], notes: list[str] | None) -> None:
@@ -132,10 +173,10 @@ def _path(text: str) -> Path:
     return path
 
 
-def _read_source(source: str, specs: Mapping[str, Spec], spare: Spare) -> Iterator[tuple[str, Array, Path]]:
+def _read_source(source: str, specs: Mapping[str, Spec], spare: Spare) -> Iterator[_Part]:
     if named := _split(source, specs):
         path = _path(named[1])
-        yield named[0], _read_one(path, named[0], specs[named[0]]), path
+        yield {named[0]: (_read_one(path, named[0], specs[named[0]]), path)}
         return
     try:
         path = _path(source)
@@ -148,14 +189,15 @@ def _read_source(source: str, specs: Mapping[str, Spec], spare: Spare) -> Iterat
         return
     kind = _kind(path)
     if kind == ".npz":
-        yield from ((name, array, path) for name, array in _read_archive(path, list(specs), spare).items())
+        yield _read_archive(path, list(specs), spare)
     elif kind == ".pb" and (tensor := array_files.read_pb(path))[0] in specs:
-        yield *tensor, path
+        yield {tensor[0]: (tensor[1], path)}
     elif len(specs) == 1:
         ((name, spec),) = specs.items()
-        yield name, _read_one(path, name, spec), path
+        yield {name: (_read_one(path, name, spec), path)}
     else:
-        raise InputError(f"{path} holds one tensor, and {list_inputs(list(specs))}; write --inputs NAME={path}")
+        flag = join(["--inputs", f"NAME={path}"])
+        raise InputError(f"{path} holds one tensor, and {list_inputs(list(specs))}; write {flag}")
 
 
 def _kind(path: Path) -> str:
@@ -198,7 +240,7 @@ def _read_one(path: Path, name: str, spec: Spec) -> Array:
     return np.frombuffer(read_bytes(path), spec.dtype).reshape(shape).copy()
 
 
-def _read_archive(path: Path, inputs: list[str], spare: Spare) -> Feeds:
+def _read_archive(path: Path, inputs: list[str], spare: Spare) -> _Part:
     held = array_files.npz_names(path)
     if inputs and not held:
         raise InputError(f"{path} is empty, but {list_inputs(inputs)}; save it with numpy.savez(file, NAME=array)")
@@ -207,30 +249,36 @@ def _read_archive(path: Path, inputs: list[str], spare: Spare) -> Feeds:
     by_position = set(held).isdisjoint(inputs) and unnamed == [f"arr_{position}" for position in range(len(inputs))]
     taken = dict(zip(unnamed, inputs, strict=True)) if by_position else {name: name for name in inputs}
     spare[str(path)] = [name for name in held if name not in taken]
-    return {taken[name]: array for name, array in array_files.read_npz(path, taken).items()}
+    return {taken[name]: (array, path) for name, array in array_files.read_npz(path, taken).items()}
 
 
-def _read_folder(folder: Path, inputs: list[str], spare: Spare) -> Iterator[tuple[str, Array, Path]]:
+def _read_folder(folder: Path, inputs: list[str], spare: Spare) -> Iterator[_Part]:
+    """It is one test_data_set, or holds several, or holds .npz files."""
     with reading(folder):
-        entries = sorted(folder.iterdir())
+        entries = sorted(each for each in folder.iterdir() if not each.name.startswith("."))
     matches = ((re.fullmatch(r"input_([0-9]+)\.pb", each.name, re.IGNORECASE), each) for each in entries)
-    files = sorted((int(match[1]), file) for match, file in matches if match)
-    if not files:
-        yield from _read_folder(_only_set(folder, entries), inputs, spare)
+    if files := sorted((int(match[1]), file) for match, file in matches if match):
+        yield _read_set(files, inputs, spare)
+    elif sets := [each for each in entries if each.name.startswith("test_data_set") and each.is_dir()]:
+        yield from (part for each in sets for part in _read_folder(each, inputs, spare))
+    elif archives := [each for each in entries if each.suffix.lower() == ".npz" and each.is_file()]:
+        yield from (_read_archive(each, inputs, spare) for each in archives)
+    else:
+        raise InputError(f"{folder} holds no input_0.pb and no .npz file; give a folder of samples, or files")
+
+
+def _read_set(files: Sequence[tuple[int, Path]], inputs: list[str], spare: Spare) -> _Part:
+    part: _Part = {}
     for position, file in files:
         name, array = array_files.read_pb(file)
         if name not in inputs and position >= len(inputs):
-            spare.setdefault(str(folder), []).append(file.name)
-        else:
-            yield (name if name in inputs else inputs[position]), array, file
-
-
-def _only_set(folder: Path, entries: list[Path]) -> Path:
-    sets = [each for each in entries if each.name.startswith("test_data_set") and each.is_dir()]
-    if len(sets) != 1:
-        remedy = f"choose one of its sets, such as {sets[0]}" if sets else "give a test_data_set folder, or files"
-        raise InputError(f"{folder} holds no input_0.pb; {remedy}")
-    return sets[0]
+            spare.setdefault(str(file.parent), []).append(file.name)
+            continue
+        name = name if name in inputs else inputs[position]
+        if name in part:
+            raise InputError(f"--inputs gives {name!r} twice, the second time in {file}; keep one")
+        part[name] = array, file
+    return part
 
 
 def _literal(text: str, name: str, spec: Spec) -> Array:
@@ -247,7 +295,8 @@ def _literal(text: str, name: str, spec: Spec) -> Array:
         return array
     if array.ndim == 1 and len(spec.shape) != 1:
         if input_fit.open_axes(spec) > 1:
-            raise InputError(f"{subject} does not say how to fill {spec}; nest the list, or add --shape {name}=SIZES")
+            flag = join(["--shape", f"{name}=SIZES"])
+            raise InputError(f"{subject} does not say how to fill {spec}; nest the list, or add {flag}")
         if (shape := input_fit.shape_holding(array.size, spec)) is None:
             raise InputError(f"{subject} has {array.size} numbers, which do not fill {spec}; give one, or all")
         return array.reshape(shape)

@@ -8,6 +8,7 @@ import numpy as np
 from rocmfix.errors import InputError
 from rocmfix.findings import Dim
 from rocmfix.graph.tensors import Array, Spec, shape_text
+from rocmfix.inputs.command_line import join
 
 _TYPES_BY_WIDTH = {1: "uint8", 2: "float16", 4: "float32", 8: "float64"}
 _INTEGERS_BY_WIDTH = {4: "int32", 8: "int64"}
@@ -61,7 +62,7 @@ def raw_shape(size: int, name: str, spec: Spec, source: str) -> tuple[int, ...]:
     if spec.shape is None or open_axes(spec) > 1:
         raise InputError(
             f"{subject}: a raw file has no shape, and the model leaves it open, as {shape_text(spec.shape)}; "
-            f"add --shape {name}=SIZES"
+            f"add {join(['--shape', f'{name}=SIZES'])}"
         )
     shape = None if size % width else shape_holding(size // width, spec)
     if shape is not None and (size or not spec.size):

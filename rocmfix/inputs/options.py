@@ -95,6 +95,7 @@ class FixOptions(RewriteOptions, PrecisionOptions):
 @dataclass(frozen=True, kw_only=True)
 class DeployOptions(RewriteOptions, PrecisionOptions):
     offload_copy = False  # a package has device buffers of its own
+    covers_samples = True
 
 
 @dataclass(frozen=True, kw_only=True)

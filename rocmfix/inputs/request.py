@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from rocmfix.inputs import input_files, ranges, samples, sizes
 from rocmfix.inputs.flags import texts
 from rocmfix.inputs.given import read_given
 from rocmfix.inputs.phrases import did_you_mean
+from rocmfix.inputs.sample_sizes import fits
 from rocmfix.inputs.settings import Settings
 from rocmfix.inputs.sizes import Shapes, Sizes
 from rocmfix.rules import registry
@@ -36,7 +37,7 @@ class Request:
     info: ModelInfo
     sizes: Sizes
     given: Feeds
-    """The user's samples. A value of rank 0 fills its input."""
+    """The user's first sample. A value of rank 0 fills its input."""
     release: str | None
     ignored: frozenset[str]
     size_flags: tuple[str, ...] | None = None
@@ -45,6 +46,8 @@ class Request:
     """What every report says of how the options were taken."""
     profiles: tuple[Mapping[str, ranges.Extent], ...] = ({},)
     """For `deploy`: each profile's own ranges by their names, the smallest profile first."""
+    more_given: Mapping[int, Feeds] = field(default_factory=dict)
+    """The user's other samples, by their numbers."""
     chosen_sizes: ChosenSizes | None = None
     """For the sizes that the user left open: what `deploy` chose, or what `check` suggests."""
 
@@ -74,6 +77,7 @@ class Request:
         inputs = [each.name for each in self.info.inputs]
         named = [path for each in spelled for path in input_files.places(each, inputs)]
         shapes_file = [Path(settings.shapes_file)] if settings.shapes_file else []
+        named += [each for folder in named if os.path.isdir(folder) for each in folder.glob("*.npz")]
         return [Path(self.info.path), *external_files(self.model), *named, *shapes_file]
 
     def each_profile(self) -> list[Request]:
@@ -84,6 +88,22 @@ class Request:
             named = {name: profile.get(name, size) for name, size in self.sizes.named.items()}
             requests.append(replace(self, sizes=sizes.resolve(self.model, shapes, named), profiles=({},)))
         return requests
+
+    def more_samples(self) -> dict[int, Feeds]:
+        """Each of `more_given` that fits these sizes, with every input of this model."""
+        found = {}
+        for number, whole in self.more_given.items():
+            given = {name: array for name, array in whole.items() if name in self.model.inputs}
+            if not fits(given, self.sizes):
+                continue
+            own = {(name, axis): size for name, array in given.items() for axis, size in enumerate(array.shape)}
+            carried = {
+                place: own[at] for each in self.ranges for at in each.places if at in own for place in each.places
+            }
+            shapes = self.sizes.at(carried)
+            if all(array.shape in ((), shapes[name]) for name, array in given.items()):
+                found[number] = replace(self, given=given).sample(shapes, seed=number)
+        return found
 
     def sample(self, shapes: Shapes, seed: int = 0, *, gentle: bool = False) -> Feeds:
         feeds = {}
@@ -109,9 +129,12 @@ def request_for(source: ModelSource, model: Model, settings: Settings) -> Reques
     ignored, release = read_codes(settings.ignore), releases.parse(settings.rocm) if settings.rocm else None
     info = model_info(model, IN_MEMORY if isinstance(source, ModelProto) else os.fspath(source))
     notes = releases.notes(release)
-    stated, given, value_ranges = read_given(model, settings, notes)
-    model = replace(model, value_ranges=value_ranges) if value_ranges else model
-    return Request(settings, model, info, stated, given, release, ignored, notes=tuple(notes))
+    given = read_given(model, settings, notes)
+    model = replace(model, value_ranges=given.value_ranges) if given.value_ranges else model
+    (_, first), *others = given.samples.items()
+    return Request(
+        settings, model, info, given.sizes, first, release, ignored, notes=tuple(notes), more_given=dict(others)
+    )
 
 
 def read_codes(codes: Sequence[str]) -> frozenset[str]:

@@ -31,7 +31,7 @@ class SizeOptions(Options):
     ] = ()
     inputs: Annotated[
         Mapping[str, Any] | Sequence[StrPath] | StrPath,
-        Flag("--inputs PATH", "Samples, which also give the shapes: .npz, a folder, or NAME=FILE.", COMMON),
+        Flag("--inputs PATH", "Samples, which give the shapes: .npz, a folder, or NAME=FILE. Repeatable.", COMMON),
     ] = ()
     shapes_file: Annotated[StrPath | None, Flag("--shapes-file FILE", "Shapes in JSON or TOML.", INPUTS)] = None
     values: Annotated[
@@ -105,3 +105,4 @@ class Settings(TargetOptions, ReleaseOptions, SizeOptions):
     budget: Annotated[float, Flag("--budget SECONDS", "For comparing numbers on ref (20).", LIMITS, POSITIVE)] = 20.0
 
     fail_fast = False  # an option only of `check`
+    covers_samples = False  # whether samples of several sizes give ranges

@@ -10,7 +10,7 @@ from rocmfix.findings import Dim
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Spec, shape_text
 from rocmfix.inputs.mask_lengths import MaskLength, mask_lengths
-from rocmfix.inputs.phrases import did_you_mean
+from rocmfix.inputs.phrases import did_you_mean, some_of
 from rocmfix.inputs.ranges import Extent, Extents, Place, Range, Ranges, Span, lower, upper
 
 Shapes = dict[str, tuple[int, ...]]
@@ -134,7 +134,7 @@ def _largest(extent: Extent, most: int) -> int:
 
 def describe_inputs(model: Model) -> str:
     listed = (f"{name} {model.input_specs.get(name, '(not a tensor)')}" for name in model.inputs)
-    return "The model's inputs: " + (", ".join(listed) or "none")
+    return "The model's inputs: " + (some_of(listed) or "none")
 
 
 def check_input_name(model: Model, name: str, flag: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
 from rocmfix.findings import Finding, NextStep
+from rocmfix.inputs.command_line import size_flags
 from rocmfix.inputs.ranges import Extents
 from rocmfix.outputs import next_steps
 from rocmfix.passes.draft import Draft
@@ -41,7 +42,8 @@ def _from_advice(advice: Advice, errors: Sequence[Finding]) -> list[NextStep]:
     if errors:
         return _without_a_file(advice, errors)
     if draft.request.sizes.is_open:
-        return next_steps.step(draft.request, f"Check it at real sizes{_GUESSED}:", "check", _shapes(draft))
+        again = next_steps.step(draft.request, f"Check it at real sizes{_GUESSED}:", "check", _shapes(draft))
+        return [*again, *_package(advice, "Or make a package for the sizes that rocmfix chose:")]
     return []
 
 
@@ -93,10 +95,16 @@ def _is_a_bug(located: Located) -> bool:
 
 
 def _deploy(advice: Advice, what: str) -> list[NextStep]:
+    return _package(advice, f"Make a package that runs {what} on the host, and the rest on MIGraphX:")
+
+
+def _package(advice: Advice, reason: str) -> list[NextStep]:
     """Sizes that are open stay so, since `deploy` chooses those that the report gives."""
-    reason = f"Make a package that runs {what} on the host, and the rest on MIGraphX:"
+    request = advice.draft.request
+    if request.sizes.open_axes and request.size_flags is None:
+        request = replace(request, size_flags=size_flags(request.model, request.sizes.extents, request.sizes.named))
     flags = ["--fp16"] if advice.asked.fp16 else []
-    return next_steps.step(advice.draft.request, reason, "deploy", _shapes(advice.draft), flags)
+    return next_steps.step(request, reason, "deploy", _shapes(advice.draft), flags)
 
 
 def _compare_the_rest(draft: Draft, asked: Policy) -> list[NextStep]:

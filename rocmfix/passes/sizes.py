@@ -15,7 +15,8 @@ from rocmfix.inputs.choice.completing import with_asked_sizes
 from rocmfix.inputs.given import read_values
 from rocmfix.inputs.settings import Assignments
 from rocmfix.passes.draft import Draft
-from rocmfix.verify.sample import Samples
+from rocmfix.runners.reference.reference import CannotRun
+from rocmfix.verify.sample import Sample
 
 
 def pin(draft: Draft, pins: Assignments) -> Draft:
@@ -66,7 +67,7 @@ def trial_sizes(draft: Draft, context: Context) -> Draft:
     others = [samples.generate(model, each, seed=1) for each in larger if each != shapes and doubled]
     request = replace(request, sizes=sizes.resolve(model, shapes, {}))
     sized = with_sizes(replace(draft, request=request))
-    return replace(sized, samples=Samples(sized.sample, resized=others))
+    return replace(sized, samples=replace(sized.inputs, resized=others))
 
 
 def reopen_sizes(draft: Draft) -> Draft:
@@ -80,4 +81,16 @@ def reopen_sizes(draft: Draft) -> Draft:
 def with_sizes(draft: Draft) -> Draft:
     """With the sizes that the user gave, and 1 for the others, as MIGraphX has it."""
     shapes = draft.request.sizes.filled()
-    return replace(draft, model=sizes.bind(draft.model, shapes)).with_sample(draft.request.sample(shapes))
+    sized = replace(draft, model=sizes.bind(draft.model, shapes)).with_sample(draft.request.sample(shapes))
+    more = [Sample(f"on your sample {number}", feeds) for number, feeds in draft.request.more_samples().items()]
+    return replace(sized, samples=replace(sized.inputs, true_sizes=more)) if more else sized
+
+
+def note_refused_samples(draft: Draft, context: Context) -> Draft:
+    """The first sample gets a finding instead."""
+    notes = []
+    for number, feeds in draft.request.more_samples().items():
+        (outputs,) = context.reference.run_each(draft.model, [feeds])
+        if isinstance(outputs, CannotRun) and outputs.error.rejected:
+            notes.append(f"Sample {number} was not verified, because the original refuses it: {outputs}")
+    return draft.adding(notes=notes)

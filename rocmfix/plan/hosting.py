@@ -63,7 +63,7 @@ def guard(done: Plan, context: Context) -> Plan:
     else:
         ordinary = [each for each in guards.within if not each.is_extreme]
         # Those outside the assumptions show that the package notices.
-        samples = [Sample.first(draft.sample), *ordinary[:_ORDINARY_SAMPLES], *guards.outside]
+        samples = [Sample.first(draft.sample), *draft.inputs.true_sizes, *ordinary[:_ORDINARY_SAMPLES], *guards.outside]
     draft = replace(draft, model=guards.model, samples=replace(draft.inputs, suite=guards.within))
     flags = {**done.flags, **guards.flags}
     return replace(done, draft=draft, hosted=hosted, samples=samples, limits=guards.limits, flags=flags)

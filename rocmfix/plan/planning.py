@@ -56,8 +56,9 @@ def plan(context: Context, request: Request, policy: Policy) -> Plan:
     return replace(done, draft=draft.adding(findings=[*notices, *crashes.values()]))
 
 
-def _prepare(done: Plan, _context: Context) -> Plan:
+def _prepare(done: Plan, context: Context) -> Plan:
     draft = at_full_accuracy(keep_outputs(sizes.pin(done.draft, done.policy.pin)))
+    draft = sizes.note_refused_samples(draft, context)
     return replace(done, request=draft.request, draft=draft)
 
 

@@ -38,7 +38,7 @@ class Samples:
 
     first: Feeds
     true_sizes: Sequence[Sample] = ()
-    """For a bounded model: other true sizes, in the same padded shapes."""
+    """The user's other samples. For a bounded model also other true sizes, all in the same padded shapes."""
     suite: Sequence[Sample] | None = None
     """Other values, once they are made. For a part of a model, what reaches it on the whole model's suite."""
     resized: Sequence[Feeds] | None = None

@@ -135,7 +135,7 @@ def test_raw_byte_counts_are_explained(array, wanted, words):
         (["in.npz"], "holds 'images', but the model's input is 'x'"),
         (["y=x.npy"], "there is no input 'y'"),
         (["x=gone.npy"], "does not exist"),
-        (["x.npy", "x=x.npy"], "twice"),
+        (["x.npy", "x=x.npy"], "2 samples, and this command takes only one"),
         (["cat.jpg"], "preprocess it"),
         (["."], "holds no input_0.pb"),
     ],

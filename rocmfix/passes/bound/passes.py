@@ -80,7 +80,7 @@ def _bound(
     static, flags = sizes.resolve(model, {}, {}), size_flags(request.model, request.sizes.extents, request.sizes.named)
     draft = replace(
         draft,
-        request=replace(request, model=model, sizes=static, given=samples[first], size_flags=flags),
+        request=replace(request, model=model, sizes=static, given=samples[first], more_given={}, size_flags=flags),
         model=model,
         samples=Samples(samples[first], [Sample(f"at {each}", samples[each]) for each in others]),
     )
@@ -174,7 +174,10 @@ class _Original:
 def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dict[str, Feeds], float, list[str]]:
     """The samples on which the two models agree, by their sizes; the largest difference; those left out."""
     original, model, reference = steady(draft.model), steady(rewritten.model), context.reference
-    runs = list(_runs(draft.request, context, original, rewritten))
+    runs = [
+        *_runs(draft.request, context, original, rewritten),
+        *_own_runs(draft.request, context, original, rewritten),
+    ]
     inputs = [interface.padded(model, each.feeds) for _, each in runs]
     samples, largest = {}, 0.0
     for (words, comparator), got in zip(runs, reference.run_each(model, inputs), strict=True):
@@ -263,6 +266,19 @@ def _runs(request: Request, context: Context, model: Model, rewritten: Rewritten
         error = next(iter(refusals.values()))
         node = None if error.node is None else model.origin(error.node)
         raise _refused(f"the reference cannot run the original at any size that was tried ({error})", node)
+
+
+def _own_runs(
+    request: Request, context: Context, model: Model, rewritten: Rewritten
+) -> Iterator[tuple[str, Comparator]]:
+    """The original on the user's other samples."""
+    for number, feeds in request.more_samples().items():
+        true_sizes = (feeds[name].shape[axis] for name, axis in (each.places[0] for each in _free(request)))
+        point = dict(zip(rewritten.variables.values(), true_sizes, strict=True))
+        (outputs,) = context.reference.run_each(model, [feeds])
+        if not isinstance(outputs, CannotRun) and points.is_allowed(point, rewritten.domain):
+            words = f"{points.words(point) or 'its own sizes'} (your sample {number})"
+            yield words, Comparator(context.reference, context.tolerance, model, feeds, outputs)
 
 
 def _sample(request: Request, point: points.Point, seed: int = 0, *, gentle: bool = False) -> Feeds:

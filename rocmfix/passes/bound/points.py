@@ -40,5 +40,14 @@ def _point(domain: Domain, fractions: Mapping[Variable, float], wanted: Point) -
     return {each: point[each] for each in fractions}
 
 
+def is_allowed(point: Point, domain: Domain) -> bool:
+    earlier: Point = {}
+    for variable, size in point.items():
+        if size not in domain.values(variable, earlier):
+            return False
+        earlier[variable] = size
+    return True
+
+
 def words(point: Point) -> str:
     return ", ".join(f"{variable.name}={value}" for variable, value in point.items())
