@@ -70,10 +70,11 @@ def deploy(
 ) -> None:
     """Write a package that runs, with the most on the GPU.
 
-    It freezes or bounds the model and repairs it. What MIGraphX still cannot do runs on ONNX Runtime.
+    It chooses the sizes that you leave open, and repairs the model. What MIGraphX still cannot do runs on ONNX Runtime.
 
     \b
     Examples:
+      rocmfix deploy model.onnx -o package
       rocmfix deploy model.onnx --shape x=1,3,640,640 -o package
       rocmfix deploy model.onnx --dim batch=1 --dim sequence_length=1..64 -o package
       rocmfix deploy model.onnx --dim batch=1,4,16 -o package

@@ -66,7 +66,7 @@ def parse_shapes(texts: Sequence[str], inputs: Sequence[str]) -> Table:
     """Every `--shape`. Unknown names, and sizes of 0 or less, come back as written."""
     shapes: Table = {}
     for written in texts:
-        text = written.strip()
+        text = _trimmed(written, inputs)
         scanner = _Scanner(text, inputs, _SHAPE_JOINT, f"--shape {excerpt(text)}", _SHAPE_FORM)
         if text in inputs and scanner.bare() is None:
             raise scanner.error("it names an input but gives no sizes")
@@ -81,7 +81,7 @@ def parse_dims(texts: Sequence[str], names: Sequence[str] = ()) -> Table:
     """Every `--dim`: each name with its sizes, of which there are several in `batch=1,4,8`."""
     dims: Table = {}
     for text in texts:
-        scanner = _Scanner(text.strip(), names, _LIST_JOINT, f"--dim {excerpt(text)}", _DIM_FORM)
+        scanner = _Scanner(_trimmed(text, names), names, _LIST_JOINT, f"--dim {excerpt(text)}", _DIM_FORM)
         if scanner.bare() is not None:
             raise scanner.error("it names no dimension")
         for name, sizes in scanner.entries():
@@ -89,6 +89,11 @@ def parse_dims(texts: Sequence[str], names: Sequence[str] = ()) -> Table:
                 raise scanner.error(f"{excerpt(name)} has no size")
             _record(dims, name, tuple(dict.fromkeys(sizes)), "--dim")
     return dims
+
+
+def _trimmed(text: str, names: Sequence[str]) -> str:
+    """A name may itself begin with a space."""
+    return text.rstrip() if any(text.startswith(f"{name}=") for name in names) else text.strip()
 
 
 def read_shapes_file(path: str | os.PathLike[str], inputs: Sequence[str]) -> tuple[Table, Table]:

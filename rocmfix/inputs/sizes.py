@@ -253,7 +253,7 @@ def _check_dims(model: Model, dims: Mapping[str, Extent]) -> None:
     names = dict.fromkeys(size for shape in shapes for size in shape if isinstance(size, str))
     for name, size in dims.items():
         if name not in names:
-            known = f"Its named dimensions: {', '.join(names) or 'none; use --shape'}"
+            known = f"Its named dimensions: {some_of(map(repr, names), 8) or 'none; use --shape'}"
             if any(re.search(r"\.size\d+$", each) for each in model.inputs):
                 known = "It is bounded already, so give the original. `deploy` has --fp16 too"
             raise InputError(f"--dim: the model has no dimension '{name}'. {known}. {describe_inputs(model)}")

@@ -1,5 +1,6 @@
 """Passes about the shapes of a static model's outputs."""
 
+import shlex
 from dataclasses import replace
 
 import numpy as np
@@ -60,7 +61,7 @@ def flag_open_outputs(draft: Draft) -> Draft:
         if model.origin(index) in blamed:
             continue
         cause = data_dependence.analyse(model, static).roots[index][0]
-        cut_at = " ".join(model.computed_inputs(index)) or "TENSOR"
+        cut_at = shlex.join(model.computed_inputs(index)) or "TENSOR"
         findings.append(
             Finding(
                 code=data_dependent_shape.RULE.code,

@@ -1,5 +1,6 @@
 """A plain ONNX file cannot fall back to the host, so its integers must be proven to fit a GPU's arithmetic."""
 
+import shlex
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -70,7 +71,7 @@ def _advice(offered: dict[str, Interval]) -> str:
     deploy = "`rocmfix deploy` tests the values in each run, and uses the host for those that are too large."
     if not offered:
         return f"If the inputs have a narrower range, give it with --value NAME=LO..HI. {deploy}"
-    flags = " ".join(f"--value {name}={each}" for name, each in offered.items())
+    flags = " ".join(shlex.join(["--value", f"{name}={each}"]) for name, each in offered.items())
     return f"If the inputs stay within a range, say so: with {flags} the integers fit. Otherwise {deploy}"
 
 

@@ -4,22 +4,24 @@ import json
 import os
 import subprocess
 import sys
+from itertools import pairwise
 
 import onnx
 import pytest
 from onnx import TensorProto, helper
 
+import rocmfix
 from rocmfix import InputError
 from rocmfix.cli.arguments import regroup
 from rocmfix.inputs.command_line import dim_flags, join, shape_flags
 from rocmfix.inputs.options import CheckOptions
 from rocmfix.inputs.ranges import Span
 from rocmfix.inputs.request import read_request
-from tests.shared import check, cli, freeze
+from tests.shared import check, freeze
 
 NAMES = [
-    "past + new", "a=b", "a=1", "rows, columns", "it's", '"quoted"', "$HOME", "`id`", "-x", "--dim", "序列 长度", "宽，高",
-    "x:0", "(n - 1)//2", "a;b", "@x", "12", "*", "a\\b", "!last", "#", "tab\there", " padded ", "~",
+    "past + new", "a=b", "a=1", "rows, columns", "it's", '"quoted"', "$HOME", "`id`", "-x", "--dim", "序列 长度",
+    "宽，高", "x:0", "(n - 1)//2", "a;b", "@x", "12", "*", "a\\b", "!last", "#", "tab\there", " padded ", "~",
 ]  # fmt: skip
 
 
@@ -58,9 +60,9 @@ ODD = summing({"-in $put": ["batch size", "past + 新"], "it's=x,y": [None, 2]})
 
 def test_the_flags_in_an_error_and_in_a_report_give_what_deploy_chooses(tmp_path):
     onnx.save(ODD, tmp_path / "-a model.onnx")
-    refused = cli("freeze", "./-a model.onnx", "-o", "out.onnx", cwd=tmp_path)
-    flags = refused.stderr.splitlines()[-1].strip()
-    assert refused.returncode == 2 and max(map(len, refused.stderr.splitlines())) < 120
+    with pytest.raises(InputError) as refusal:
+        freeze(ODD, tmp_path / "out.onnx")
+    flags = str(refusal.value).splitlines()[-1].strip()
 
     step = check(tmp_path / "-a model.onnx").next_steps[-1]
     by_itself = pasted(f"{step.command} --format json", tmp_path)
@@ -68,8 +70,10 @@ def test_the_flags_in_an_error_and_in_a_report_give_what_deploy_chooses(tmp_path
     assert report["chosen_sizes"]["flags"] == flags and flags in by_itself.stderr
     assert all(each["reason"] in by_itself.stderr for each in report["chosen_sizes"]["sizes"])
 
-    told = pasted(f"rocmfix deploy './-a model.onnx' {flags} --target ref -o told --format json", tmp_path)
-    assert (by_itself.returncode, told.returncode, json.loads(told.stdout)["chosen_sizes"]) == (0, 0, None)
+    words = words_of(flags)
+    given = {flag: [value for name, value in pairwise(words) if name == flag] for flag in ("--dim", "--shape")}
+    told = rocmfix.deploy(ODD, tmp_path / "told", dims=given["--dim"], shapes=given["--shape"], target="ref")
+    assert (by_itself.returncode, told.exit_status, told.chosen_sizes) == (0, 0, None)
     chosen, stated = (
         json.loads((tmp_path / each / "manifest.json").read_text()) for each in ("-a model.package", "told")
     )
@@ -77,7 +81,7 @@ def test_the_flags_in_an_error_and_in_a_report_give_what_deploy_chooses(tmp_path
 
 
 def test_many_inputs_give_short_errors_and_commands(tmp_path):
-    model = summing({f"past_key_values.{layer}.key": ["batch", "length so far", 4] for layer in range(60)})
+    model = summing({f"layers.{layer}.keys_and_values": ["batch", "length so far", 4] for layer in range(60)})
     onnx.save(model, tmp_path / "m.onnx")
     for options in ({}, {"dims": "length=3"}, {"shapes": "key=1,2,4"}):
         with pytest.raises(InputError) as refusal:

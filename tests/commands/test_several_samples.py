@@ -51,14 +51,16 @@ def test_the_first_sample_that_fits_gives_the_sizes():
 
 
 def test_a_fault_that_only_a_later_sample_shows_is_found():
-    """`ref` takes the wrong remainder of a negative number, which only this value makes."""
+    """MIGraphX's Softplus overflows on a large number, which only the key lets through."""
     model = text_model(
-        """g (float[4] x) => (int64[4] y) <float key = {12345}, float[4] low = {-1,-1,-1,-1}, float[4] high = {1,1,1,1}> {
-        hit = Equal(x, key)  picked = Where(hit, low, high)  y = Cast<to = 7>(picked) }"""
+        """g (float[4] x) => (float[4] y) <float key = {12345}, float large = {500}, float small = {1}> {
+        hit = Equal(x, key)  picked = Where(hit, large, small)  y = Softplus(picked) }"""
     )
     np.savez("1.npz", x=normal(4))
     np.savez("2.npz", x=np.float32([12345] * 4))
-    assert check(model, inputs=["1.npz", "2.npz"]).exit_status == 0
+    assert check(model, inputs="1.npz").exit_status == 0
+    report = check(model, inputs=["1.npz", "2.npz"])
+    assert report.exit_status == 1 and "on your sample 2" in report.errors[0].message
 
 
 def test_a_bounded_model_is_verified_on_each_sample_in_its_range(out):

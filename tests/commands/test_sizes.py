@@ -41,7 +41,7 @@ def test_a_guess_fits_the_weights():
         ({"shapes": "x=1,4,8,8"}, "axis 1 of 'x' is fixed at 3"),
         ({"shapes": "x=1,3,-1,8"}, "-1 cannot be a size"),
         ({"shapes": "x=0,3,8,8"}, "size of 0"),
-        ({"dims": "height=8"}, "no dimension 'height'.*batch, h, w"),
+        ({"dims": "height=8"}, "no dimension 'height'.*'batch', 'h', 'w'"),
         ({"shapes": "x=1,3,100000,100000"}, "no tensor over 4 GiB"),
         ({"dims": ["batch=1,2", "h=4", "w=4"]}, "takes only one"),
         ({"rocm": "4.0"}, "not a ROCm release; choose one of 5.2"),

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
-from fixtures.genai_decoder import HEAD_SIZE, genai_decoder
+from fixtures.genai_decoder import HEAD_SIZE, POSITIONS, genai_decoder
 from rocmfix.inputs.choice import extents
 from rocmfix.inputs.choice.choosing import choose_sizes
 from rocmfix.inputs.options import DeployOptions
@@ -47,12 +47,14 @@ def decoder(positions):
         <int64[1] rows = {0}, int64[1] steps = {1}> {
         y, present = If(cached) <
           then_branch = later () => (float[] a, float[] a_keys) {
-            start = Shape<start = 1, end = 2>(past_keys)  end = Add(start, steps)  place = Slice(table, start, end, rows)
+            start = Shape<start = 1, end = 2>(past_keys)  end = Add(start, steps)
+            place = Slice(table, start, end, rows)
             word = Gather(vocabulary, ids)  key = Add(word, place)  a_keys = Concat<axis = 1>(past_keys, key)
             heard = ReduceMean<axes = [1]>(past_encoder_keys)  a = Add(key, heard) },
           else_branch = first () => (float[] b, float[] b_keys) {
             count = Shape<start = 1>(ids)  places = Slice(table, rows, count, rows)  words = Gather(vocabulary, ids)
-            b_keys = Add(words, places)  mean = ReduceMean<axes = [1]>(encoder_hidden_states)  b = Add(b_keys, mean) }> }""",
+            b_keys = Add(words, places)  mean = ReduceMean<axes = [1]>(encoder_hidden_states)
+            b = Add(b_keys, mean) }> }""",
         vocabulary=(50, 8),
         table=(positions, 8),
     )
@@ -65,13 +67,15 @@ PATCHES = weighted(
     table=(4, 37 * 37),
 )
 SPEECH = weighted(
-    "g (float[b,?,?] x) => (float[b,4,?] y) { half = Conv<strides = [2], pads = [1,1]>(x, kernel)  y = Add(half, table) }",
+    """g (float[b,?,?] x) => (float[b,4,?] y) {
+    half = Conv<strides = [2], pads = [1,1]>(x, kernel)  y = Add(half, table) }""",
     kernel=(4, 40, 3),
     table=(4, 750),
 )
 U_NET = text_model(
     """g (float[1,1,h,w] x) => (float[1,1,h,w] y) <float[4] scales = {1,1,16,16}> {
-    small = MaxPool<kernel_shape = [16,16], strides = [16,16]>(x)  large = Resize(small, , scales)  y = Add(x, large) }"""
+    small = MaxPool<kernel_shape = [16,16], strides = [16,16]>(x)  large = Resize(small, , scales)
+    y = Add(x, large) }"""
 )
 CLASSIFIER = text_model("g (float[n,h,w,3] x) => (float[n,3] y) { y = ReduceMean<axes = [1,2], keepdims = 0>(x) }")
 SPEAKER = weighted(
@@ -116,12 +120,10 @@ def test_the_graph_and_the_roles_are_enough(model, flags):
 
 def test_a_decoder_gets_its_context_and_the_size_of_its_heads():
     flags = chosen(genai_decoder(open_head_size=True)).split()[1::2]
-    rows = next(each.dims[0] for each in genai_decoder().graph.initializer if "cos" in each.name)
-    context = min(rows, 2048)
     assert set(flags) == {
         "batch_size=1",
-        f"sequence_length=1..{context}",
-        f"past_sequence_length=0..{context}",
+        f"sequence_length=1..{POSITIONS}",
+        f"past_sequence_length=0..{POSITIONS}",
         f"kv_cache_dim={HEAD_SIZE}",
     }
 

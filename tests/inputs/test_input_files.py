@@ -137,13 +137,14 @@ def test_raw_byte_counts_are_explained(array, wanted, words):
         (["x=gone.npy"], "does not exist"),
         (["x.npy", "x=x.npy"], "2 samples, and this command takes only one"),
         (["cat.jpg"], "preprocess it"),
-        (["."], "holds no input_0.pb"),
+        (["empty"], "holds no input_0.pb and no .npz"),
     ],
 )
 def test_wrong_sources_are_explained(sources, words):
     np.savez("in.npz", images=IMAGE)
     np.save("x.npy", IMAGE)
     Path("cat.jpg").write_bytes(b"\xff\xd8")
+    Path("empty").mkdir()
     with refused(words):
         read_inputs(sources, ONLY)
 

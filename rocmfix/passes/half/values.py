@@ -1,6 +1,7 @@
 """The input values that a conversion holds for. Whether float16 is enough depends on their size."""
 
 import math
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -85,5 +86,5 @@ def _unranged_floats(model: Model) -> list[str]:
 
 
 def _remedy(names: list[str]) -> str:
-    flags = " ".join(f"--value {name}=LO..HI" for name in names[:_MOST_NAMED])
+    flags = " ".join(shlex.join(["--value", f"{name}=LO..HI"]) for name in names[:_MOST_NAMED])
     return f"Give a real sample with --inputs FILE.npz, or the range of the values with {flags} (0..255 for pixels)"

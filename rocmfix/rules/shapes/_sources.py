@@ -1,5 +1,6 @@
 """Where a run-time size comes from: a setting that the caller feeds, or the data that the network computes on."""
 
+import shlex
 from dataclasses import dataclass
 
 from rocmfix.graph import data_dependence, protos, tensors
@@ -25,7 +26,7 @@ class Sources:
 
     @property
     def pins(self) -> str:
-        return " ".join(f"--pin {name}=VALUE" for name in self.inputs) or "--pin"
+        return " ".join(shlex.join(["--pin", f"{name}=VALUE"]) for name in self.inputs) or "--pin"
 
 
 def is_about_size(symptom: Symptom) -> bool:

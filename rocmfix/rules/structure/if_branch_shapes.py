@@ -1,3 +1,5 @@
+import shlex
+
 from onnx import numpy_helper
 
 from rocmfix.graph import tensors
@@ -33,7 +35,10 @@ def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> 
             condition = site.node.input[0]
             upstream = site.model.ancestors([site.model.producer[condition]] if site.producer(site.input(0)) else [])
             read = {condition, *(name for index in upstream for name in site.model.reads[index])}
-            pins = " ".join(f"--pin {name}=VALUE" for name in site.model.inputs if name in read) or "--pin"
+            pins = (
+                " ".join(shlex.join(["--pin", f"{name}=VALUE"]) for name in site.model.inputs if name in read)
+                or "--pin"
+            )
             return f"its branches return {first.spec} and {second.spec}; if one is always taken, choose it with {pins}"
     return None
 
