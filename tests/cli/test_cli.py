@@ -80,7 +80,7 @@ def test_a_folder_is_checked_past_a_bad_file_and_the_worst_result_counts(case, t
         (["check", "m.onnx", "--target", "tpu"], "--target must be one of"),
         (["check", "m.onnx", "--timeout", "0"], "--timeout must be"),
         (["check", "m.onnx", "--migraphx", "/nowhere"], "--migraphx names /nowhere"),
-        (["freeze", "m.onnx", "-o", "o.onnx"], "--dim n=N"),
+        (["freeze", "m.onnx", "-o", "o.onnx"], "--dim n=1..8"),
         (["explain", "empty-concat"], "Did you mean empty-concat-input"),
     ],
 )

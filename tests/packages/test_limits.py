@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rocmfix
-from rocmfix.commands import deploy as deploy_command
+from rocmfix.plan.profiles import profiles
 from tests.packages.support import DENSE, deployed, manifest, shares, weighted
 from tests.shared import cli, normal
 
@@ -25,11 +25,11 @@ def limited(tmp_path, monkeypatch):
             found = real(*arguments)
             return replace(found, limits=limits, flags={**found.flags, **dict(flags)})
 
-        monkeypatch.setattr(deploy_command, "plan", plan)
+        monkeypatch.setattr(profiles, "plan", plan)
         deployed(model, tmp_path / "package", **options)
         return tmp_path / "package"
 
-    real = deploy_command.plan
+    real = profiles.plan
     return make
 
 

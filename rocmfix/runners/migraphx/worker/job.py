@@ -62,7 +62,7 @@ class _Stages:
         samples, memory = self._job["samples"], memory_for(offload_copy=self._job["offload_copy"])
         for count, places in enumerate(samples, 1):
             with self._stage("run"):
-                feeds = {name: blobs[index] for name, index in places.items()}
+                feeds = {name: _input(place, blobs) for name, place in places.items()}
                 outputs = run_on_bytes(self._backend, memory, self._program, feeds)
                 if count == len(samples):
                     self._release()
