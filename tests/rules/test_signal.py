@@ -112,7 +112,7 @@ def test_detection(model, code):
         (DFT, node_model("DFT", normal(1, 4, 1), scalar(1 << 30)), "points"),
         (STFT, node_model("STFT", normal(1, 8, 1), np.int64(2), None, scalar(4)), "--pin"),
         (TABLE, node_model("HannWindow", np.int64(4)), "--pin"),
-        (TABLE, node_model("HannWindow", scalar(1 << 40)), "entries"),
+        (TABLE, node_model("HannWindow", scalar(1 << 40)), "would add .* MB"),
     ],
 )
 def test_refusals(repair, model, reason):

@@ -303,7 +303,7 @@ def test_refusals():
 )
 def test_detection(code, model):
     seen = symptom(*model)
-    assert next((rule.code for rule in family("vendor") if rule.detect(seen)), None) == code
+    assert next((rule.code for rule in family("vendor") if rule.detect and rule.detect(seen)), None) == code
 
 
 def bnb4(rows, depth, block, dtype=np.float32):
