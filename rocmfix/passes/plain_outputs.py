@@ -84,20 +84,28 @@ def _after_strided_convolutions(draft: Draft, context: Context, outputs: Sequenc
 
 
 def _copied(draft: Draft, context: Context, outputs: Sequence[str]) -> Draft:
-    for name in outputs:
-        facts = draft.facts(context.reference.trace(draft.model, draft.sample))
-        index, repair = facts.model.producer[name], strided_output.plain_copy(name)
+    """A node gets one patch at a time, so its other outputs wait for the next round."""
+    if not outputs:
+        return draft
+    facts = draft.facts(context.reference.trace(draft.model, draft.sample))
+    one_for_each_node = {facts.model.producer[name]: name for name in reversed(outputs)}
+    patches, changes = [], []
+    for index, name in sorted(one_for_each_node.items()):
+        repair = strided_output.plain_copy(name)
         with contextlib.suppress(Refusal):
-            drafted = patch.draft(repair, facts, index)
-            change = Change(
-                node=facts.model.origin(index),
-                rule=strided_output.RULE.code,
-                description=repair.description,
-                exactness="exact",
-                nodes_added=len(drafted.nodes) - 1,
+            patches.append(drafted := patch.draft(repair, facts, index))
+            changes.append(
+                Change(
+                    node=facts.model.origin(index),
+                    rule=strided_output.RULE.code,
+                    description=repair.description,
+                    exactness="exact",
+                    nodes_added=len(drafted.nodes) - 1,
+                )
             )
-            draft = replace(draft, model=patch.apply(facts.model, [drafted])).adding(changes=[change])
-    return draft
+    if patches:
+        draft = replace(draft, model=patch.apply(facts.model, patches)).adding(changes=changes)
+    return _copied(draft, context, [name for name in outputs if name not in one_for_each_node.values()])
 
 
 def _still_holds(draft: Draft, context: Context) -> bool:
