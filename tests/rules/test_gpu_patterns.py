@@ -125,6 +125,16 @@ WRONG = {
         "int8[2,4] a, uint8[2,4] b",
         f"p = DequantizeLinear(a, s, off) {SHIFTED} y = Concat <axis = 1> (p, q)",
     ),
+    "one token's rotation": (
+        "concat-of-transposes",
+        "float[1,8,1] a",
+        "p = Transpose <perm = [0, 2, 1]> (a) q = Concat <axis = -1> (p, p) y = Cos(q)",
+    ),
+    "two idle Transposes": (
+        "concat-of-transposes",
+        "float[2,1,4] a, float[3,1,4] b",
+        "p = Transpose <perm = [1, 0, 2]> (a) q = Transpose <perm = [1, 0, 2]> (b) y = Concat <axis = 1> (p, q)",
+    ),
     "two Reshapes": (
         "product-of-reshapes",
         "float[1,6,4] a, float[1,4,10] b",
@@ -151,6 +161,7 @@ RIGHT = {
     "quantized again": (BYTES, f"{PLAIN} {SHIFTED} r = Concat <axis = 1> (p, q) y = QuantizeLinear(r, t, mid)"),
     "slices in order": ("float[2,4] a, float[2,4] b", f"{HALVES} y = Concat <axis = 1> (p, q, b)"),
     "slices twice over": ("float[2,4] a", f"{HALVES} y = Concat <axis = 1> (p, q, p, q)"),
+    "real Transposes": ("float[1,8,2] a", "p = Transpose <perm = [0, 2, 1]> (a) y = Concat <axis = -1> (p, p)"),
     "rolled": ("float[2,4] a", f"{HALVES} y = Concat <axis = 1> (q, p)"),
     "along another axis": ("float[2,4] a", f"{HALVES} y = Concat <axis = 0> (p, p, q, q)"),
     "integer product": (

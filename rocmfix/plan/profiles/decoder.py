@@ -17,7 +17,7 @@ from rocmfix.passes.accuracy_level import at_full_accuracy
 from rocmfix.passes.draft import Draft
 from rocmfix.runners.reference.reference import CannotRun
 
-_LONGEST_TRIAL = 512
+_LONGEST_TRIAL = 256
 """Tokens in one run of the original. Its memory grows with their square."""
 
 
