@@ -32,6 +32,7 @@ from rocmfix.runners.migraphx.outcome import Failure
 
 _MOST_SUSPECTS = 5
 _ON_CARD = "To test the model, run this on the machine that failed"
+_VIA_PROVIDER = "To see what the provider does with the model, run this in your application's environment"
 _IF_IT_PASSES = "If that passes, try the GPU compiler on a simulated card"
 
 
@@ -101,6 +102,8 @@ def _steps_without_model(log: CrashLog) -> tuple[NextStep, ...]:
     words = ["rocmfix", "check", name, *shape_flags(_logged_shapes(log))]
     on_card = NextStep(reason=_ON_CARD, command=join([*words, "--target", "gpu"]))
     simulated = NextStep(reason=_simulate(log), command=join([*words, "--arch", nearest_card(log.arch)]))
+    if place == "provider":
+        return (*steps, NextStep(reason=_VIA_PROVIDER, command=join([*words, "--via", "onnxruntime"])))
     if place == "gpu":
         return (*steps, on_card)
     if log.stage in ("compile", "run") and log.kind.shows_on != "ref":
@@ -128,6 +131,8 @@ def _retrial_steps(log: CrashLog, request: Request, report: Report) -> list[Next
     def step(reason: str, *flags: str) -> list[NextStep]:
         return next_steps.step(replace(request, settings=settings), reason, "check", shapes, flags)
 
+    if place == "provider":
+        return step(_VIA_PROVIDER, "--via", "onnxruntime")
     steps = step(_ON_CARD, "--target", "gpu") if place == "gpu" or (place == "sim" and target in ("sim", "gpu")) else []
     if place in ("sim", "gpu") and (target not in ("sim", "gpu") or is_other_card(log, report)):
         reason = _simulate(log) if place == "sim" else "With no card, the simulator tests the rest of the GPU compiler"

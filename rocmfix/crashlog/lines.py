@@ -30,7 +30,7 @@ _LOST_BREAK = re.compile(
 )
 # Loggers that wrap a message indent the rest of it past their own columns.
 _WRAPPED = re.compile(r"\n {20,200}(?=[^\s^~])")
-_UNFINISHED = re.compile(r"(rror:|what\(\):|pp:[0-9]{1,7}: \w{1,60}:) ?\n")
+_UNFINISHED = re.compile(r"(rror:|Status Message:|what\(\):|pp:[0-9]{1,7}: \w{1,60}:) ?\n")
 # Only a whole one: a crash can print its message into the middle of the dump's last line.
 _INSTRUCTION = re.compile(r"(?:Run instruction: )?\S{0,200}(?:@[0-9]{1,9} = | = @param:).*(?:\}|target_id=[0-9])$")
 _IS_TELLING = re.compile(
@@ -92,6 +92,8 @@ def most_telling(lines: list[str]) -> tuple[str, ...]:
 
 
 def quote(line: str, at: int) -> str:
-    """The line, cut to what is near one place in it."""
-    start, end = max(0, at - _QUOTE_REACH), at + _QUOTE_REACH
-    return f"{'… ' if start else ''}{line[start:end]}{' …' if end < len(line) else ''}"
+    """The line from a little before one place in it. Its end stays, since a message comes after its long preamble."""
+    rest = line if at <= _QUOTE_REACH else f"… {line[at - _QUOTE_REACH :]}"
+    if len(rest) <= 4 * _QUOTE_REACH:
+        return rest
+    return f"{rest[: 2 * _QUOTE_REACH]} … {rest[-2 * _QUOTE_REACH :]}"

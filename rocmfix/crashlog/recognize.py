@@ -42,13 +42,21 @@ class Sighting:
 def sightings(lines: Sequence[str]) -> list[Sighting]:
     """The first line of each row of the table, with the one that explains the log first."""
     found: dict[int, Sighting] = {}
+    text = "\n".join(lines)
+    possible = [(row, pattern) for row, pattern in enumerate(_patterns()) if _fits(KINDS[row], text)]
     for line in lines:
         plain = line.replace("\\", "/")
-        for row, pattern in enumerate(_patterns()):
+        for row, pattern in possible:
             if (match := pattern.search(plain)) and (line is lines[-1] or not KINDS[row].is_last):
                 found.setdefault(row, Sighting(KINDS[row], line, match.start()))
                 break
     return [found[row] for row in sorted(found, key=lambda row: (KINDS[row].is_weak, row))]
+
+
+def _fits(kind: Kind, text: str) -> bool:
+    if kind.unless and re.search(kind.unless, text):
+        return False
+    return kind.needs is None or re.search(kind.needs, text) is not None
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import re
 
 from rocmfix.crashlog.kinds.kind import Place
+from rocmfix.crashlog.kinds.program import MISMATCH
 from rocmfix.crashlog.reader import CrashLog
 from rocmfix.crashlog.recognize import nearest_card
 from rocmfix.findings import Finding, Report
@@ -24,6 +25,8 @@ def not_tried(log: CrashLog, report: Report) -> str | None:
     needed, migraphx = place_needed(log), report.migraphx
     if needed is None:
         return "the failure in the log does not come from the model"
+    if needed == "provider":
+        return "the failure in the log is in ONNX Runtime's provider, which was not used here"
     if migraphx is None:
         return "there is no MIGraphX here"
     if needed != "ref" and migraphx.target not in ("gpu", "sim"):
@@ -46,6 +49,8 @@ def is_other_card(log: CrashLog, report: Report) -> bool:
 
 def reproductions(log: CrashLog, report: Report) -> list[Finding]:
     """The findings that fail in the log's words."""
+    if log.kind.name == MISMATCH.name:
+        return [each for each in report.errors if each.node and each.difference]
     words = _without_sizes(log.check.message) if log.check else log.signal
     # A compiler's message starts with a temporary folder, and MIGraphX's words after it vary.
     compiler = _without_sizes((log.quote or "").partition(" error: ")[2])

@@ -18,7 +18,13 @@ from rocmfix.report.wording import Row
 from rocmfix.rules.registry import BY_CODE
 
 _OWNERS = {"model": "the model", "migraphx": "MIGraphX", "installation": "the installation", "machine": "the machine"}
-_STAGES = {"load": "loading", "parse": "reading the model", "compile": "compiling", "run": "running"}
+_STAGES = {
+    "load": "loading",
+    "parse": "reading the model",
+    "compile": "compiling",
+    "run": "running",
+    "exit": "exiting",
+}
 
 
 def write_log(

@@ -36,6 +36,8 @@ OPTION = (
 )
 CACHE_MISS = f"migraphx_load: Error: {SRC}/file_buffer.cpp:38: generic_read_file: Failure opening file: /cache/a.mxr\n"
 NO_LIBRARY = traceback("import migraphx", "ImportError: libMIOpen.so.1: cannot open shared object file: No such file")
+COMPILED = "[W:onnxruntime:, migraphx_execution_provider.cc:9 f] Model Compile: Complete\n"
+ON_CPU = f"{COMPILED}[W:onnxruntime:] Some nodes were not assigned to the preferred execution providers\n"
 
 
 def tuning(kernel, version="2_14_0"):
@@ -189,6 +191,83 @@ LOGS = [
         thrown(f"{GPU}/kernel.cpp:110: launch_kernel: Failed to launch kernel: invalid configuration argument"),
     ),
     ("crash", "migraphx", "Segmentation fault", "$ migraphx-driver perf m.onnx\nSegmentation fault (core dumped)\n"),
+    (
+        "output-buffer",
+        "model",
+        "main:#output_0",
+        thrown(
+            f"{SRC}/program.cpp:497: operator(): Incorrect shape {{float_type, {{1, 4, 6}}, {{24, 6, 1}}}} "
+            "for parameter: main:#output_0 should be: float_type, {1, 4, 6}, {24, 1, 4}"
+        ),
+    ),
+    (
+        "output-buffer",
+        "model",
+        "not found",
+        api("program_run", f"{SRC}/program.cpp:9: Parameter not found: main:#output_2"),
+    ),
+    (
+        "verify-mismatch",
+        "migraphx",
+        "RMS Error",
+        "FAILED: m.onnx\nRMS Error: 0.4\nMax diff: 2\nMismatch at 1: 2 != 4\n",
+    ),
+    ("verify-mismatch", "migraphx", "Max diff", "FAILED: m.onnx\nerror: 0.4\nMax diff: 2\n"),
+    (
+        "verify-mismatch",
+        "migraphx",
+        "Shape mismatch",
+        "FAILED: m\nShape mismatch {float_type, {2}} != {float_type, {3}}\n",
+    ),
+    (
+        "provider-outputs",
+        "installation",
+        "conversion to integer",
+        ORT.replace(
+            "Failed to call function", "utils.h:9 int onnxruntime::f() invalid input for conversion to integer"
+        ),
+    ),
+    ("provider-outputs", "installation", "stoi", ORT.replace("Failed to call function", "stoi")),
+    ("provider-on-cpu", "model", "Some nodes", ON_CPU),
+    (
+        "provider-on-cpu",
+        "model",
+        "All nodes",
+        f"{COMPILED}[V:onnxruntime:] All nodes placed on [CPUExecutionProvider].\n",
+    ),
+    (
+        "provider-on-cpu",
+        "model",
+        "explicitly disabled",
+        traceback(
+            "InferenceSession(path, options, ['MIGraphXExecutionProvider'])",
+            "RuntimeError: nodes are on the CPU EP, but fallback to CPU EP has been explicitly disabled",
+        ),
+    ),
+    (
+        "crash-at-exit",
+        "migraphx",
+        "free(): invalid",
+        f"{COMPILED}free(): invalid pointer\n#9 0x1 in __run_exit_handlers ()\n",
+    ),
+    (
+        "crash-at-exit",
+        "migraphx",
+        "Segmentation fault",
+        "[ MIGraphX Version: 2.15.0 ] Complete: migraphx-driver perf m.onnx\nSegmentation fault (core dumped)\n",
+    ),
+    (
+        "hip-call",
+        "machine",
+        "available memory",
+        thrown(f"{GPU}/hip.cpp:64: get_available_gpu_memory: Failed getting available memory: invalid argument"),
+    ),
+    (
+        "hip-call",
+        "machine",
+        "HIP failure 999",
+        "[E:onnxruntime:, migraphx_call.cc:9 RocmCall] HIP failure 999: unknown error",
+    ),
     ("compiler-option", "installation", "-Wfuture", OPTION),
     ("hidden-error", "migraphx", "Failed to call function", f"{ORT}\n"),
     ("saved-program-missing", "machine", "/cache/a.mxr", CACHE_MISS),

@@ -90,6 +90,36 @@ def test_an_often_harmless_error_hides_no_other(harmless):
     assert "a new complaint" in read_log(harmless + api("program_run", "a new complaint")).quote
 
 
+def test_a_warning_about_the_cpu_hides_no_error(said):
+    assert said(logs.ON_CPU).endswith("rocmfix check model.onnx --via onnxruntime\n")
+    assert read_log(logs.ON_CPU + logs.ORT).kind.name == "hidden-error"
+    assert read_log(logs.ON_CPU + "FrobError: the frob is bent").kind is UNKNOWN
+    with pytest.raises(InputError, match="not recognized"):
+        read_log(logs.ON_CPU.replace("migraphx", "cuda"))
+
+
+@pytest.mark.parametrize(
+    ("before", "kind"),
+    [("Done.", "crash-at-exit"), ("finished in 3 s", "crash-at-exit"), ("Done loading", "crash"), ("", "crash")],
+)
+def test_a_crash_is_at_exit_only_after_the_programs_last_words(before, kind):
+    assert read_log(f"{logs.COMPILED}{before}\nSegmentation fault").kind.name == kind
+
+
+@pytest.mark.parametrize("name", ["images", "main:#output_1"])
+def test_a_callers_wrong_buffer_is_not_blamed_on_a_loop(name):
+    assert read_log(thrown(f"Incorrect shape {{float_type, {{2}}, {{1}}}} for parameter: {name}")).rule is None
+
+
+@pytest.mark.parametrize("length", [500, 5000])
+def test_a_quote_keeps_the_message_after_a_long_preamble(length):
+    line = f"RuntimeError: MIGraphX node {'x' * length} Status Message: the frob is bent"
+    (quoted,) = read_log(line).other_lines
+    assert quoted.startswith("RuntimeError: ")
+    assert quoted.endswith("the frob is bent")
+    assert len(quoted) < 2000
+
+
 def test_a_second_failure_is_shown_too(said):
     assert re.search(r"> ImportError.*also +Memory access fault", said(logs.FAULT + logs.NO_LIBRARY), re.S)
 

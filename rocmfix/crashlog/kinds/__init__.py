@@ -7,6 +7,6 @@ stand above their consequences. A weak row explains a log only if no other row d
 Every repeat in a pattern is bounded, to keep the time linear. Backslashes in the line are read as slashes.
 """
 
-from rocmfix.crashlog.kinds import device, program, setup, traces
+from rocmfix.crashlog.kinds import device, program, provider, setup, traces
 
-KINDS = (*setup.KINDS, *device.KINDS, *program.KINDS, *traces.KINDS)
+KINDS = (*setup.KINDS, *device.KINDS, *provider.KINDS, *program.KINDS, *traces.KINDS, *provider.FALLBACKS)

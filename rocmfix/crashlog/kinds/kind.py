@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Owner = Literal["model", "migraphx", "installation", "machine"]
-LogStage = Literal["load", "parse", "compile", "run"]
-Place = Literal["ref", "sim", "gpu"]
+LogStage = Literal["load", "parse", "compile", "run", "exit"]
+Place = Literal["ref", "sim", "gpu", "provider"]
 DOCTOR = ("See what is installed and what is missing", "rocmfix doctor")
 
 
@@ -16,6 +16,10 @@ class Kind:
     title: str
     meaning: str
     signs: tuple[str, ...]
+    needs: str | None = None
+    """Words that must stand somewhere in the log too."""
+    unless: str | None = None
+    """Words that must stand nowhere in the log."""
     stage: LogStage | None = None
     """None where it can happen at several stages. Then the log has to tell."""
     shows_on: Place | None = None

@@ -40,6 +40,48 @@ OPERATOR_CHECK = Kind(
     shows_on="ref",
     rules={"empty-tensor": r"\{(?:[0-9]{1,18}, ){0,8}0(?:, [0-9]{1,18}){0,8}\}.{0,80}(?:broadcast|mismatch)"},
 )
+MISMATCH = Kind(
+    name="verify-mismatch",
+    owner="migraphx",
+    is_certain=False,
+    title="the GPU's results differ from those of its own `ref` target",
+    meaning="""The driver's `verify` runs both on random inputs, and can exit 0 after a mismatch. A kernel or a pass may
+        be wrong. But float16 rounding, or ties in a TopK or an ArgMax, also exceed its fixed tolerance. `ref` has
+        faults of its own. rocmfix compares with ONNX Runtime, allows for rounding, and names the node.""",
+    signs=(
+        r"RMS Error: |Max diff: |Mismatch at [0-9]{1,18}: |Shape mismatch \{.{0,300}\} != \{|Failure starts at: ",
+        r"FAILED: MIGraphX is not within tolerance",
+    ),
+    stage="run",
+    shows_on="sim",
+)
+CRASH = Kind(
+    name="crash",
+    owner="migraphx",
+    is_certain=False,
+    is_weak=True,
+    title="the process crashed in native code",
+    meaning="""The log does not say where. If it happens with one model only, rocmfix can find the node. If it
+        happens with every model, the installation is at fault, and `rocmfix doctor` shows how.""",
+    signs=(
+        r"double free or corruption|corrupted (?:size|double-linked)|pure virtual method called",
+        r"(?:free|malloc|malloc_consolidate|munmap_chunk)\(\): ",
+        r"[Ss]egmentation fault|segfault at|[Ff]loating point exception|Bus error|Illegal instruction",
+        r"段错误|浮点数例外|总线错误|非法指令|SIG(?:SEGV|FPE|BUS|ILL)\b|(?:code|status):? (?:139|-11|136|132)\b",
+        r"0x[Cc]0000005|-1073741819|3221225477|signal 11\b",
+    ),
+    shows_on="sim",
+    probes=("MIGRAPHX_TIME_PASSES=1", "MIGRAPHX_TRACE_EVAL=1"),
+)
+_EXIT_FRAMES = (
+    r"_dl_fini|__run_exit_handlers|__cxa_finalize|__do_global_dtors|\b(?:in |__GI_)exit \(|\(exit\+0x"
+    r"|Py_Finalize|runtime state: finalizing|__call_tls_dtors|__nptl_deallocate_tsd|OrtEnv::(?:~|Release)|ReleaseEnv"
+)
+# The last words of the driver, of pytest, or of a program that says no more than that it is done.
+_LAST_WORDS = (
+    r"\] Complete[(:]|verification passed successfully|\b[0-9]{1,6} passed.{0,60} in [0-9]"
+    r"|(?im:^(?:all )?(?:done|finished|exiting|shutting down)(?: in [0-9].{0,20}|[.!]{0,3})$)"
+)
 KINDS = (
     Kind(
         name="unreadable-model",
@@ -52,16 +94,30 @@ KINDS = (
         shows_on="ref",
     ),
     Kind(
+        name="output-buffer",
+        owner="model",
+        is_certain=False,
+        title="an output buffer is missing, or is not laid out as the compiled program wants it",
+        meaning="""Without `offload_copy`, the caller gives a GPU buffer for each of the outputs, under a name such as
+            `main:#output_0`. Make each from the program's own parameter shape, with its strides: MIGraphX can leave an
+            output as a slice or a transpose of a larger tensor. `rocmfix fix` gives every output plain strides.""",
+        signs=(r"(?:Parameter not found|Incorrect shape \{.{0,300}for parameter): (?:main:)?#output_",),
+        stage="run",
+        shows_on="sim",
+    ),
+    Kind(
         name="wrong-inputs",
         owner="model",
         is_certain=False,
         title="the inputs do not fit the compiled model",
         meaning="""A compiled program takes exactly the names, types and shapes that it was compiled for. Without
-            `offload_copy`, it takes GPU buffers, and also wants one for each output (`main:#output_0`).""",
+            `offload_copy`, it takes GPU buffers. If the name is none of the model's inputs and outputs, it may belong
+            to the body of a Loop, whose state must keep one shape.""",
         signs=(
             r"Parameter not found: |Incorrect shape \{.{0,300}for parameter: |Gpu register failed",
             r"Got invalid dimensions for input|Invalid rank for input|Unexpected input data type",
-            r"MIGRAPHX PYTHON: Unsupported data type",
+            r"MIGRAPHX PYTHON: Unsupported data type|MIGraphX: param type mismatch",
+            r"(?i:Invalid (?:feed )?(?:input|output) name): ?\S",
         ),
         stage="run",
         shows_on="ref",
@@ -107,21 +163,20 @@ KINDS = (
         ),
         shows_on="sim",
     ),
+    MISMATCH,
     Kind(
-        name="crash",
+        name="crash-at-exit",
         owner="migraphx",
         is_certain=False,
         is_weak=True,
-        title="the process crashed in native code",
-        meaning="""The log does not say where. If it happens with one model only, rocmfix can find the node. If it
-            happens with every model, the installation is at fault, and `rocmfix doctor` shows how.""",
-        signs=(
-            r"double free or corruption|corrupted (?:size|double-linked)|(?:free|malloc|munmap_chunk)\(\): ",
-            r"[Ss]egmentation fault|segfault at|[Ff]loating point exception|Bus error|Illegal instruction",
-            r"段错误|浮点数例外|总线错误|非法指令|SIG(?:SEGV|FPE|BUS|ILL)\b|(?:code|status):? (?:139|-11|136|132)\b",
-            r"0x[Cc]0000005|-1073741819|3221225477|signal 11\b",
-        ),
-        shows_on="sim",
-        probes=("MIGRAPHX_TIME_PASSES=1", "MIGRAPHX_TRACE_EVAL=1"),
+        title="the process crashed at exit, after its work was done",
+        meaning="""MIGraphX, HIP and ONNX Runtime free their state as the process ends, and the order can be wrong.
+            Release each session and program before `main` returns. If that does not help, flush your files and leave
+            with `_exit`, which skips that step. Libraries from different ROCm releases can cause it too.""",
+        signs=(*CRASH.signs, r"Aborted|SIGABRT|已放弃|已中止|terminate called without an active exception"),
+        needs=rf"{_EXIT_FRAMES}|(?:{_LAST_WORDS}).{{0,300}}\s.{{0,80}}(?:{'|'.join(CRASH.signs)})",
+        stage="exit",
+        command=("See whether the libraries come from one release", "rocmfix doctor"),
     ),
+    CRASH,
 )

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from rocmfix.crashlog.kinds.device import HOST_MEMORY, KERNEL, VENDOR
 from rocmfix.crashlog.kinds.kind import Kind
+from rocmfix.crashlog.kinds.program import MISMATCH
 from rocmfix.crashlog.kinds.setup import STALE
 
 UNKNOWN = Kind(
@@ -14,7 +15,23 @@ UNKNOWN = Kind(
     signs=(r"MIGraphX Error: |migraphx_\w{1,60}: Error: |what\(\): |(?i:migraphx)\S{0,200}\.[ch]pp:[0-9]{1,7}: ",),
     shows_on="sim",
 )
+_HIP_CALL = Kind(
+    name="hip-call",
+    owner="machine",
+    is_certain=False,
+    title="a call to HIP, the GPU's runtime, failed",
+    meaning="""Such a call does not depend on the model. The driver may not fit this ROCm, the libraries may come from
+        different releases, or the card may be out of reach. A process that forks after its first use of the GPU fails
+        like this too.""",
+    signs=(
+        r"/gpu/(?:hip|kernel|device_name|context)\.[ch]pp:[0-9]{1,7}: |HIP failure [0-9]{1,4}: |HIP error: ",
+        r"Failed getting (?:available memory|device pointer)|hip device synchronization failed|Failed hip[A-Z]",
+        r"(?:Gpu (?:copy|fill)|Copy (?:to|from) gpu) failed: |Failed to (?:allocate stream|(?:create|sync) event)",
+    ),
+    command=("Test the driver, the libraries and the card", "rocmfix doctor"),
+)
 KINDS = (
+    _HIP_CALL,
     Kind(
         name="compiler-option",
         owner="installation",
@@ -38,6 +55,10 @@ KINDS = (
     replace(HOST_MEMORY, is_weak=True, signs=(r"std::bad_alloc|bad allocation|\bMemoryError\b",)),
     replace(STALE, is_weak=True, is_certain=False, signs=(r"MXR File was created using MIGraphX version",)),
     replace(HOST_MEMORY, is_weak=True, signs=(r"\bKilled\b|已杀死|SIGKILL|(?:code|status):? (?:137|-9)\b",)),
+    replace(
+        _HIP_CALL, is_weak=True, signs=(r"hipError(?!NotReady|NotFound|_t)[A-Z]\w|\bhip[A-Z]\w{2,40}\S{0,80} failed",)
+    ),
+    replace(MISMATCH, is_weak=True, signs=(r"Non finite number found in target|^FAILED: \S{1,300}\.onnx",)),
     Kind(
         name="hidden-error",
         owner="migraphx",

@@ -62,7 +62,6 @@ RULE = Rule(
     with_rocmfix=f"""`rocmfix fix` declares the shapes where they stay the same. Otherwise it unrolls a loop whose
         number of trips is known, up to {MOST_NODES:,} nodes.""",
     detect=detector(("Loop",), detect),
-    log_pattern=r"Incorrect shape .{0,120} for parameter: ",
     repairs=(
         Repair(("Loop",), declare_and_pack, "declare the body's shapes and give its results plain strides"),
         Repair(("Loop",), flatten, "unroll the loop"),
