@@ -106,7 +106,9 @@ class Finding:
     group: tuple[NodeRef, ...] = ()
     """For a fault that takes several nodes: the fewest that were found to show it, this one included."""
     compiler_pass: str | None = None
-    """The MIGraphX pass that failed. Only the simulator tells."""
+    """The MIGraphX pass that failed. The simulator tells, and so does a card from ROCm 7.2."""
+    mended_in: str | None = None
+    """With --rocm: the first release without this fault, if the named one is that or later."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -127,9 +127,8 @@ def _quoting(log: CrashLog, others: Sequence[str]) -> CrashLog:
 
 
 def _with_switches(log: CrashLog, seen: list[Sighting]) -> CrashLog:
-    avoiding = (switches.switch(each, log.build.rocm) for each in _settings(log.kind, seen, log.compiler_pass))
-    probing = (switches.switch(each, log.build.rocm) for each in log.kind.probes)
-    return replace(log, switches=tuple(avoiding), probes=tuple(probing))
+    avoiding = switches.offered(_settings(log.kind, seen, log.compiler_pass), log.build.rocm)
+    return replace(log, switches=avoiding, probes=switches.offered(log.kind.probes, log.build.rocm))
 
 
 def _model_path(text: str) -> str | None:

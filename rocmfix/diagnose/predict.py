@@ -12,9 +12,18 @@ from rocmfix.rules.general import gpu_precision
 from rocmfix.rules.integers._stretch import has_moved
 from rocmfix.rules.ranges.bodies import facts_of_bodies
 from rocmfix.rules.rule import Deployment, Rule
-from rocmfix.rules.site import GraphFacts
+from rocmfix.rules.site import GraphFacts, Site
+from rocmfix.runners.migraphx import releases
 
 Prediction = tuple[GraphFacts, int, Rule, str]
+
+
+def mended_in(rule: Rule, site: Site, release: str | None) -> str | None:
+    """The first release without the rule's fault at this node, if `release` is that one or later."""
+    mend = rule.mend
+    if mend is None or release is None or not releases.is_at_least(release, mend.release):
+        return None
+    return ask_rule(rule, site, lambda: mend.release if mend.covers(site) else None)
 
 
 def predictions(
@@ -26,7 +35,9 @@ def predictions(
         site = facts.site(index)
         # What was moved to int32 keeps arithmetic for the values that do not fit, and that is not meant for a GPU.
         for rule in [each for each in rules if not each.precautions] if has_moved(site) else rules:
-            if message := ask_rule(rule, site, rule.predict, site, deployment):
+            message = ask_rule(rule, site, rule.predict, site, deployment)
+            # A precaution is made for every release: it costs little, and the file may go elsewhere.
+            if message and (rule.precautions or not mended_in(rule, site, deployment.release)):
                 yield facts, index, rule, message
         if any(protos.subgraphs(model.nodes[index])):
             for body in facts_of_bodies(facts, index):
@@ -41,6 +52,8 @@ def predicted_findings(
     for where, index, rule, message in predictions(facts, deployment, among=among):
         if rule.code in warned or (is_repaired and rule is gpu_precision.INTEGERS):
             continue  # the ranges were proven before the repairs, whose own arithmetic needs no proof
+        if not is_repaired and mended_in(rule, where.site(index), deployment.release or deployment.release_here):
+            continue
         is_refused = rule.predicted_severity == "error" and deployment.release is not None
         is_error = is_refused or rule.certain_headline is not None or (is_repaired and rule.must_be_prevented)
         stage, headline = "run", rule.certain_headline or "may give other results when deployed"

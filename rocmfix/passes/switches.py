@@ -11,7 +11,7 @@ from rocmfix.diagnose.reproducer import Reproducer
 from rocmfix.errors import SimulatorGapError
 from rocmfix.graph.cut import cut, with_support
 from rocmfix.passes.draft import Draft
-from rocmfix.runners.migraphx import switches
+from rocmfix.runners.migraphx import releases, switches
 from rocmfix.search.bisect import OutOfTime
 
 _MOST_KINDS = 4
@@ -23,6 +23,7 @@ def advise_switches(draft: Draft, context: Context) -> Draft:
     if context.engine is None or not context.engine.target.is_gpu_pipeline:
         return draft
     harness, kinds = context.harness(), set[object]()
+    release = draft.request.release or releases.of_version(context.engine.info.version)
 
     def advised(located: Located) -> Located:
         finding, fault = located.finding, located.fault
@@ -33,7 +34,7 @@ def advise_switches(draft: Draft, context: Context) -> Draft:
             return located
         kinds.add(kind)
         harness.progress("trying MIGraphX's switches")
-        if not (switch := _that_avoids(harness, fault)):
+        if not (switch := _that_avoids(harness, fault, release)):
             return located
         advice = f"`{switch}` in the environment avoids it in these nodes, and may make the whole model slower."
         return replace(located, finding=replace(finding, advice=" ".join(filter(None, [finding.advice, advice]))))
@@ -41,7 +42,7 @@ def advise_switches(draft: Draft, context: Context) -> Draft:
     return draft.recording(located=tuple(map(advised, draft.record.located)))
 
 
-def _that_avoids(harness: Harness, fault: Fault) -> str | None:
+def _that_avoids(harness: Harness, fault: Fault, release: str | None) -> str | None:
     assert fault.index is not None
     model, group = fault.model, fault.group or [fault.index]
     if len(group) > _MOST_NODES:
@@ -54,6 +55,7 @@ def _that_avoids(harness: Harness, fault: Fault) -> str | None:
         if fault.stage == "compare" and reproducer.is_right():
             return None
         likely = switches.likeliest_first(op_types, failed_pass, is_card=harness.target.is_card)
+        likely = [(name, value) for name, value in likely if switches.is_read_by(name, release)]
         is_hang = fault.failure and fault.failure.kind == "hang"  # then each try that fails has to be waited out
         for name, value in likely[:1] if is_hang else likely:
             with contextlib.suppress(SimulatorGapError):

@@ -43,15 +43,25 @@ def decide(draft: Draft, context: Context) -> Decision:
         return unknown(str(context.unavailable), f"{counted} predicted. " if errors else "")
     if why := draft.record.inconclusive:
         return unknown(why)
-    if not _is_accepted(draft.diagnosis):
+    if _fails_only_where_mended(draft):
+        accepted = f"ROCm {draft.request.release} has mended what fails here, by its source. That release was not run."
+    elif _is_accepted(draft.diagnosis):
+        accepted = _accepted(draft.diagnosis)
+    else:
         return unknown("an ignored problem stops MIGraphX")
-    sentences = [_accepted(draft.diagnosis), context.engine.target.disclaimer, _what_may_go_wrong(findings)]
+    sentences = [accepted, context.engine.target.disclaimer, _what_may_go_wrong(findings)]
     return Decision("pass", " ".join(filter(None, sentences)), findings)
 
 
 def _needs_more_time(draft: Draft) -> bool:
     refusals = draft.repairs.refusals.values() if draft.repairs else ()
     return any(each.remedy is Remedy.MORE_TIME for reasons in refusals for each in reasons)
+
+
+def _fails_only_where_mended(draft: Draft) -> bool:
+    located = draft.record.located
+    failures = [each for each in located if each.fault and each.fault.failure]
+    return any(each.finding.mended_in for each in located) and all(each.finding.mended_in for each in failures)
 
 
 def _is_accepted(diagnosis: Diagnosis | None) -> TypeGuard[Diagnosis]:
@@ -70,7 +80,8 @@ def _accepted(diagnosis: Diagnosis) -> str:
 
 
 def _what_may_go_wrong(warnings: tuple[Finding, ...]) -> str | None:
-    found = dict.fromkeys(each.code for each in warnings if each.node and each.cause == "migraphx")
+    left = [each for each in warnings if not each.mended_in]
+    found = dict.fromkeys(each.code for each in left if each.node and each.cause == "migraphx")
     codes = [code for code in found if not registry.BY_CODE[code].only_slows]
     if not codes:
         return None

@@ -88,8 +88,8 @@ def _deployment(request: Request, context: Context) -> Deployment:
     engine = context.engine
     if engine is None:
         return Deployment(request.release or releases.newest())
-    is_asked = releases.of_version(engine.info.version) == request.release
-    return Deployment(None if is_asked else request.release, gpu_pipeline_seen=engine.target.is_gpu_pipeline)
+    here = releases.of_version(engine.info.version)
+    return Deployment(None if here == request.release else request.release, engine.target.is_gpu_pipeline, here)
 
 
 def _not_yet_known(predicted: Iterable[Located], known: Sequence[Located]) -> Iterator[Located]:

@@ -29,6 +29,7 @@ from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.plan import hosting
 from rocmfix.plan.decide import decide
 from rocmfix.plan.diagnose import MIGRAPHX_STAGES, diagnose
+from rocmfix.plan.mended import excuse_mended
 from rocmfix.plan.open_sizes import diagnose_open
 from rocmfix.plan.policy import Goal, Policy
 from rocmfix.plan.repairing import repaired, simplified
@@ -111,10 +112,17 @@ def _examine_as_it_is(done: Plan, context: Context) -> Plan:
     draft = flag_strided_outputs(examine(done.draft, context, done.policy.depth), context)
     if done.policy.fp16:
         draft = check_half(draft, context)
-    if done.policy.strict:
-        located = (replace(each, finding=replace(each.finding, severity="error")) for each in draft.record.located)
-        draft = draft.recording(located=tuple(located))
     return replace(done, draft=draft)
+
+
+def _count_warnings(done: Plan, _context: Context) -> Plan:
+    if not done.policy.strict:
+        return done
+    located = (
+        each if each.finding.mended_in else replace(each, finding=replace(each.finding, severity="error"))
+        for each in done.draft.record.located
+    )
+    return replace(done, draft=done.draft.recording(located=tuple(located)))
 
 
 def _examine_static(done: Plan, context: Context) -> Plan:
@@ -129,8 +137,8 @@ def _examine_static(done: Plan, context: Context) -> Plan:
 
 
 STEPS: dict[Goal, tuple[Step, ...]] = {
-    Goal.AS_IT_IS: (_prepare, _bound, _real_values, _examine_as_it_is),
-    Goal.STATIC: (_prepare, _bound, _real_values, _freeze, _examine_static),
+    Goal.AS_IT_IS: (_prepare, _bound, _real_values, _examine_as_it_is, excuse_mended, _count_warnings),
+    Goal.STATIC: (_prepare, _bound, _real_values, _freeze, _examine_static, excuse_mended),
     Goal.REPAIRED: (_prepare, _bound, _real_values, _freeze, _prove, _repair),
     Goal.PACKAGE: (_prepare, hosting.bound_what_can_be, _real_values, _freeze, hosting.guard, hosting.partition),
 }

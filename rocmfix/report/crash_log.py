@@ -107,13 +107,8 @@ def _write_switches(lead: str, switches: Sequence[Switch], out: Terminal) -> Non
     if switches:
         out.gap()
         out.paragraph(lead.format("this" if len(switches) == 1 else "one of these"))
-        out.table([(f"{each.name}={each.value}", f"{each.effect} ({_since(each)})") for each in switches], {})
-
-
-def _since(switch: Switch) -> str:
-    return (
-        f"needs ROCm {switch.since}, so update first" if switch.available is False else f"ROCm {switch.since} or later"
-    )
+        rows = [(f"{each.name}={each.value}", f"{each.effect} (ROCm {each.since} or later)") for each in switches]
+        out.table(rows, {})
 
 
 def _is_quoted(log: CrashLog) -> bool:

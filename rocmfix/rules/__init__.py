@@ -2,13 +2,14 @@
 
 from rocmfix.rules.builder import Builder, Refusal, Remedy, Value
 from rocmfix.rules.operators import detector, is_op, precaution, repair, saying, unknown, unknown_pattern
-from rocmfix.rules.rule import Deployment, Detector, Repair, Replacement, Rewrite, Rule, Symptom
+from rocmfix.rules.rule import Deployment, Detector, Mend, Repair, Replacement, Rewrite, Rule, Symptom
 from rocmfix.rules.site import Site
 
 __all__ = [
     "Builder",
     "Deployment",
     "Detector",
+    "Mend",
     "Refusal",
     "Remedy",
     "Repair",

@@ -7,6 +7,7 @@ from functools import cached_property
 from rocmfix.findings import Difference, Severity
 from rocmfix.rules.builder import Builder, Value
 from rocmfix.rules.site import Site
+from rocmfix.runners.migraphx import releases
 from rocmfix.runners.migraphx.outcome import Failure
 
 Replacement = Value | Sequence[Value | None] | Mapping[str, Value]
@@ -49,11 +50,22 @@ class Deployment:
     """A ROCm release such as "6.2", when the user names one."""
     gpu_pipeline_seen: bool = False
     """The model was tried in the GPU pipeline, so what that does needs no predicting."""
+    release_here: str | None = None
+    """That of the MIGraphX that is asked."""
 
-    def is_before(self, major: int, minor: int) -> bool:
-        """False where the user names no numbered release."""
-        parts = (self.release or "").split(".")[:2]
-        return all(part.isdecimal() for part in parts) and tuple(map(int, parts)) < (major, minor)
+    def is_before(self, first: str) -> bool:
+        """False where the user names no release."""
+        return self.release is not None and not releases.is_at_least(self.release, first)
+
+
+@dataclass(frozen=True)
+class Mend:
+    """A ROCm release whose source no longer has the fault, or one form of it."""
+
+    release: str
+    what: str = "it"
+    """For the rule's page: "cubic mode"."""
+    covers: Callable[[Site], bool] = lambda _site: True
 
 
 @dataclass(frozen=True)
@@ -80,6 +92,7 @@ class Rule:
     what: str
     why: str
     releases: str
+    mend: Mend | None = None
     at_export: str
     """How to mend it at export. Also the advice for a node that `fix` leaves."""
     with_rocmfix: str
@@ -117,10 +130,11 @@ class Rule:
 
     @property
     def sections(self) -> dict[str, str]:
+        mended = f"ROCm {self.mend.release} mends {self.mend.what}." if self.mend else ""
         sections = {
             "What happens": self.what,
             "Why": self.why,
-            "Releases": self.releases,
+            "Releases": f"{self.releases} {mended}",
             "At export": self.at_export,
             "With rocmfix": self.with_rocmfix,
         }

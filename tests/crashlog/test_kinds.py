@@ -48,9 +48,11 @@ def test_every_kind_has_a_log_and_a_row_in_the_manual():
 
 
 def test_every_switch_has_its_release_in_the_manual():
-    assert {each.partition("=")[0] for kind in KINDS for each in (*kind.switches, *kind.probes)} <= set(switches.KNOWN)
+    assert {each.partition("=")[0] for kind in KINDS for each in (*kind.switches, *kind.probes)} <= set(
+        switches.EFFECTS
+    )
     listed = dict(re.findall(r"^\| `(MIGRAPHX_\w+)\S*` \| ([0-9.]+) ", PAGE, re.M))
-    assert listed == {name: since for name, (since, _) in switches.KNOWN.items()}
+    assert listed == {name: switches.FIRST_RELEASE[name] for name in switches.EFFECTS}
 
 
 @EACH_LOG
@@ -151,7 +153,7 @@ def test_the_switch_fits_the_failure(text, expected):
 
 
 def test_a_switch_that_the_logs_release_lacks(said):
-    assert "(needs ROCm 6.4, so update first)" in said(tuning("concat", "2_10_0"))
+    assert "MIGRAPHX_DISABLE_PASSES" not in said(tuning("concat", "2_10_0"))
     assert "(ROCm 6.4 or later)" in said(tuning("concat", "2_18_0"))
 
 

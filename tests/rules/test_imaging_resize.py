@@ -208,5 +208,5 @@ def test_huge_index_tables_get_a_warning():
 
 def test_prediction_needs_a_named_release():
     site = facts_of(*resize(X, scales=[1, 1, 2, 2], mode="cubic")).site(0)
-    predicted = [bool(resize_mode.RULE.predict(site, Deployment(each))) for each in ("6.2", "develop", None)]
-    assert predicted == [True, False, False]
+    predicted = [bool(resize_mode.RULE.predict(site, Deployment(each))) for each in ("6.2", None)]
+    assert predicted == [True, False]

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from rocmfix.runners.migraphx.outcome import read_failure
+from rocmfix.runners.migraphx.worker.dumps import leaving_no_dump
 
 BAD_ALLOC = "migraphx_program_compile: Error: std::bad_alloc\n"
 FAULT = "Memory access fault by GPU node-2 (Agent handle: 0x55d0) on address 0x7f00. Reason: Page not present."
@@ -25,6 +26,35 @@ def test_a_cards_kernel_compiler_is_quoted(ending, number):
     found = failure(f"{log}1 error generated.\n{ending}", number=number)
     assert (found.kind, found.signal, found.is_kernel_error) == ("exception", None, True)
     assert found.text == "migraphx/kernels/a.hpp:7:3: error: no such type"
+
+
+def logged(text, level="ERROR"):
+    """As MIGraphX 2.16 prints it."""
+    mark = f"\x1b[31m2026-05-01 10:00:00.000001 [{level}] [/w/src/targets/gpu/compile_hip.cpp:175]"
+    return "".join(f"{mark} {line}\x1b[0m\n" for line in text.splitlines())
+
+
+@pytest.mark.parametrize("printed", [str, logged])
+def test_a_card_names_the_innermost_pass(printed):
+    said = "src/a.cpp:3: apply: no"
+    passes = f'Error fuse_reduce: {said}\nDump: "/t/a.mxr"\nError fuse_pointwise_reduce: {said}\nDump: "/t/b.mxr"\n'
+    found = failure(printed(passes) + f"migraphx_program_compile: Error: {said}\n")
+    assert (found.compiler_pass, found.text) == ("fuse_reduce", said)
+
+
+def test_the_kernel_compiler_is_read_behind_the_loggers_prefix():
+    found = failure(logged("main.cpp:7:3: error: no such type\n1 error generated.", "WARN") + BAD_ALLOC)
+    assert (found.is_kernel_error, found.text) == (True, "main.cpp:7:3: error: no such type")
+
+
+def test_a_failed_compile_leaves_no_dump_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    (folder := tmp_path / "migraphx").mkdir()
+    (folder / "earlier1.mxr").touch()
+    with pytest.raises(RuntimeError), leaving_no_dump():
+        (folder / "fuse_reduce2.mxr").touch()
+        raise RuntimeError
+    assert [each.name for each in folder.iterdir()] == ["earlier1.mxr"]
 
 
 def test_a_candidate_that_tuning_passed_over_is_not_the_cause():

@@ -9,7 +9,7 @@ import onnx
 import pytest
 
 from rocmfix.errors import InputError
-from rocmfix.runners.migraphx import releases
+from rocmfix.runners.migraphx import releases, switches
 from tests.machine.support import write
 from tests.shared import check, cli, text_model
 
@@ -43,6 +43,16 @@ def test_a_release_takes_the_nearest_table_and_says_so(text, release, table):
 def test_what_is_no_rocm_release_is_refused(text, words):
     with pytest.raises(InputError, match=words):
         releases.parse(text)
+
+
+def test_operators_that_came_after_the_tables():
+    assert ["FusedMatMul" in releases.operators(each) for each in ("7.2", "7.14", "10.1")] == [False, True, True]
+    assert releases.support_sentence("FusedMatMul") == "ROCm 7.14 is the first to have it."
+
+
+def test_a_switch_is_read_only_by_its_releases():
+    read = [switches.is_read_by("MIGRAPHX_DISABLE_MIOPEN_POOLING", each) for each in ("6.2", "7.2", "10.1", None)]
+    assert read == [False, True, False, True]
 
 
 def test_versions_lead_to_releases():
@@ -88,6 +98,7 @@ def test_the_script_reads_each_releases_last_tag(tmp_path, monkeypatch):
         ("develop", {"migraphx": "2.20", "adds": ["Det"]}),
     ]
     monkeypatch.setattr(releases, "_table", lambda: tables)
+    monkeypatch.setattr(releases, "_ADDED_AFTER_THE_TABLES", {})
     assert releases.operators.__wrapped__("10.1") == {"Abs", "Mish"}
 
 

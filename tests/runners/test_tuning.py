@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rocmfix.runners.migraphx.installs import cache_folder
-from rocmfix.runners.migraphx.tuning import TuningCache
+from rocmfix.runners.migraphx.tuning import TuningCache, is_kept_by_user, variables_for
 
 pytestmark = pytest.mark.usefixtures("machine")
 ONE, TWO = [{"name": "op", "problem": "one"}, 1], [{"name": "op", "problem": "two"}, 0]
@@ -21,6 +21,22 @@ def test_runs_add_to_each_other_on_one_build_and_card_only():
     second.add(dumps([TWO]))
     assert sorted(json.loads(first.read()), key=str) == [ONE, TWO]
     assert TuningCache(["build", "other card"]).read() == b"[]"
+
+
+def test_newer_releases_list_the_results_under_their_device():
+    cache, device = TuningCache([]), {"gfx_name": "gfx1201", "cu_count": 32}
+    cache.add(dumps([[device, [ONE, [TWO[0], None]]]]))
+    assert json.loads(cache.read()) == [[device, [ONE]]]
+    cache.add(dumps([[device, [TWO]]]))
+    assert json.loads(cache.read()) == [[device, [TWO, ONE]]]
+
+
+@pytest.mark.parametrize(("own", "kept"), [("", {}), ("{ }", {}), ('{"layout": "last"}', {"layout": "last"})])
+def test_the_file_joins_the_users_gpu_options(own, kept):
+    variables = variables_for("/a b", {"MIGRAPHX_GPU_OPTIONS": own})
+    assert json.loads(variables["MIGRAPHX_GPU_OPTIONS"]) == {**kept, "problem_cache_files": ["/a b"]}
+    assert not is_kept_by_user({"MIGRAPHX_GPU_OPTIONS": own})
+    assert all(is_kept_by_user({name: value}) for name, value in variables.items())
 
 
 @pytest.mark.parametrize("text", [b"", b"null", b"{}", b"[[1, 2]]", dumps([ONE])[:-3], dumps([[ONE[0], None]])])

@@ -66,7 +66,7 @@ def spell_defaults(site: Site, b: Builder) -> list[Value]:
     schema = protos.find_schema(site.node, site.model.opsets)
     defaults = {name: each.default_value for name, each in (schema.attributes if schema else {}).items()}
     missing = [value for name, value in defaults.items() if value.type and name not in site.given]
-    if not missing or site.op_type not in releases.operators(releases.UNRELEASED) or any(protos.subgraphs(site.node)):
+    if not missing or site.op_type not in releases.operators(releases.newest()) or any(protos.subgraphs(site.node)):
         raise Refusal("")
     return maths.restated(site, b, site.inputs, *missing)
 
@@ -76,7 +76,7 @@ def widen(site: Site, b: Builder) -> list[Value | None]:
     narrow = [each for each in site.inputs if each and each.spec and each.dtype.name in ("float16", "bfloat16")]
     if not narrow or site.op_type in ("Cast", "CastLike", "BitCast") or any(protos.subgraphs(site.node)):
         raise Refusal("")
-    if site.op_type not in releases.operators(releases.UNRELEASED):
+    if site.op_type not in releases.operators(releases.newest()):
         raise Refusal("")
     inputs = [b.cast(each, "float32") if each and each in narrow else each for each in site.inputs]
     return [

@@ -1,7 +1,7 @@
 import math
 from dataclasses import replace
 
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
+from rocmfix.rules import Builder, Deployment, Mend, Refusal, Rule, Site, Symptom, Value, detector, is_op, repair
 from rocmfix.rules.imaging._axes import pad
 from rocmfix.rules.imaging._windows import Window, is_same_padded, overlap_add, stated, with_bias
 
@@ -20,8 +20,18 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
     return None
 
 
+def _has_only_auto_pad(site: Site) -> bool:
+    """The new parser still has the other faults, and pads nothing where the kernel is smaller than the stride."""
+    weights = site.input(1)
+    if site.op_type != "ConvTranspose" or site.attr("auto_pad") == "NOTSET" or weights.rank != 4:
+        return False
+    if site.given.keys() & {"pads", "output_shape"} or any(site.attr("output_padding", ())):
+        return False
+    return all(size >= stride for size, stride in zip(weights.shape[2:], site.attr("strides", (1, 1)), strict=True))
+
+
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, *_OPS) and deployment.is_before(7, 3) and site.attr("auto_pad") != "NOTSET":
+    if is_op(site, *_OPS) and deployment.release and site.attr("auto_pad") != "NOTSET":
         return f"ConvTranspose in ROCm {deployment.release} does not support auto_pad."
     return None
 
@@ -83,6 +93,7 @@ RULE = Rule(
         result.""",
     why="The parser crops by `pads` first, and then meets `output_padding` and `output_shape` by appending zeros.",
     releases="`auto_pad` is refused from ROCm 5.7 to 7.2. The rest was seen on 7.1.1.",
+    mend=Mend("7.14", "`auto_pad`", _has_only_auto_pad),
     at_export="Give explicit pads and no `output_padding`: stride 2, kernel 4 and pads of 1 double the size.",
     with_rocmfix="""`fix` computes the uncropped result and slices it. If that is wrong too, it uses a MatMul and adds
         the overlapping windows.""",

@@ -37,7 +37,7 @@ def _predict(site: Site, deployment: Deployment) -> str | None:
     if not is_op(site, "Pad"):
         return None
     mode = site.attr("mode")
-    if (mode == "edge" and deployment.is_before(7, 0)) or (mode == "wrap" and deployment.is_before(7, 3)):
+    if (mode == "edge" and deployment.is_before("7.0")) or (mode == "wrap" and deployment.release):
         return f"Pad in ROCm {deployment.release} has no {mode} mode."
     return None
 
@@ -96,7 +96,7 @@ RULE = Rule(
         Negative pads fail or corrupt memory. An infinite value, or one that float32 cannot hold, is changed
         silently.""",
     why="MIGraphX's Pad only adds elements, and holds its value as a float32 attribute.",
-    releases="""No release from ROCm 5.7 to 7.2 has `wrap`, and `edge` came in 7.0. A run-time value is refused from
+    releases="""No release from ROCm 5.7 to 7.14 has `wrap`, and `edge` came in 7.0. A run-time value is refused from
         6.0 to 7.2. The rest was seen on 7.1.1.""",
     at_export="Crop by slicing, wrap by concatenating slices, and pad with a constant.",
     with_rocmfix="""`fix` slices for negative pads, gathers the borders for the repeating modes, and fills in a run-time

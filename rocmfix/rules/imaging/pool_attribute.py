@@ -27,7 +27,7 @@ def _detect(site: Site, symptom: Symptom) -> str | None:
 
 
 def _predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, *POOLS) and deployment.is_before(6, 1) and max(site.attr("dilations") or [1]) > 1:
+    if is_op(site, *POOLS) and deployment.is_before("6.1") and max(site.attr("dilations") or [1]) > 1:
         return f"Pooling in ROCm {deployment.release} ignores dilations."
     return None
 

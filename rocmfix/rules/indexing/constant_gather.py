@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.operator_classes import RESHAPES
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, is_op, precaution
+from rocmfix.rules import Builder, Mend, Rule, Site, Symptom, Value, detector, is_op, precaution
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import numbered, packed
 
@@ -89,6 +89,7 @@ RULE = Rule(
         a broadcast. It looks at the shape of the indices, and not at where they point. A second pattern takes a gather
         from two concatenated tensors for a choice between them.""",
     releases="Seen on 7.1.1, on the simulator (gfx90a). `ref` does not run the optimizer.",
+    mend=Mend("7.2.3"),
     at_export="Index with a flat list, and reshape the result: `x.flatten()[i.flatten()].reshape(i.shape)`.",
     with_rocmfix="""`fix` gives the indices one more axis, so that neither pattern matches, and reshapes the result. It
         does so on `ref` too.""",

@@ -1,7 +1,7 @@
 import math
 
 from rocmfix.graph.operator_classes import BROADCASTING, RESHAPES, UNARY, VIEWS
-from rocmfix.rules import Builder, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, precaution
+from rocmfix.rules import Builder, Mend, Refusal, Rule, Site, Symptom, Value, detector, is_op, origins, precaution
 from rocmfix.rules.barriers import gathered, with_inputs
 from rocmfix.rules.hazard import predictor
 from rocmfix.rules.shapes.layout import sizes
@@ -78,6 +78,7 @@ RULE = Rule(
     why="""A Transpose or a Slice only changes a tensor's strides, and pointwise operators keep their order. The two
         kernels ignore the strides of their indices.""",
     releases="The kernels read them this way from ROCm 5.2 to 7.2. Seen on 7.1.1, on the simulator.",
+    mend=Mend("7.14", "ScatterND", lambda site: site.op_type == "ScatterND"),
     at_export="Stack the coordinates along the last axis, for example with `torch.stack(coordinates, -1)`.",
     with_rocmfix="""`rocmfix fix` copies the indices into plain order. It does so wherever such strides can reach them,
         on `ref` too.""",

@@ -1,4 +1,4 @@
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules import Builder, Mend, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.shapes.layout import packed
 
 
@@ -28,6 +28,7 @@ RULE = Rule(
     what="Compiling takes minutes or runs out of memory, with no message.",
     why="MIGraphX expands Tile into a chain of one Concat for each repeat, and each copies all that came before.",
     releases="The chain is in the source from ROCm 5.2 to 7.2. Seen on 7.1.1.",
+    mend=Mend("7.14"),
     at_export="Use `expand` instead of `repeat`, with a `reshape` where the axis is longer than 1.",
     with_rocmfix="`rocmfix fix` broadcasts with Expand and reshapes.",
     detect=detector(("Tile",), detect),

@@ -1,5 +1,5 @@
 from rocmfix.graph.operator_classes import BITWISE, CASTS
-from rocmfix.rules import Builder, Deployment, Refusal, Rule, Site, Symptom, Value, detector, precaution
+from rocmfix.rules import Builder, Deployment, Mend, Refusal, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.evidence import reaches
 from rocmfix.rules.integers import _stretch as nodes
 from rocmfix.rules.integers._int32 import SCATTER_ADDS_SINCE, in_int32
@@ -50,6 +50,11 @@ def predict(site: Site, _deployment: Deployment) -> str | None:
     return None
 
 
+def _fits_int32(site: Site) -> bool:
+    values = [*nodes.operands(site), *nodes.results(site)]
+    return all(each.dtype.name == "int64" and site.range_of(each).fits_int32 for each in values)
+
+
 def rewrite(site: Site, b: Builder, *, may_round_outputs: bool = False) -> dict[str, Value]:
     # The sample only saves a trial that cannot pass. It shapes no rewrite.
     is_limited = site.op_type in ("Div", "Mod") and not nodes.divides_a_word(site, site.facts.ranges)
@@ -75,6 +80,7 @@ RULE = Rule(
     why="""The GPU target converts int16, uint16, uint32, int64 and uint64 to float32 before nearly every operator, and
         back after it. Its optimizer then deletes the conversions between two operators.""",
     releases="The conversion is in the source from ROCm 5.2 to 7.2. Seen on 7.1.1, on a simulated gfx90a.",
+    mend=Mend("7.14", "int64 values that are proven to fit in int32, in which it then computes", _fits_int32),
     at_export="Cast indices and other integers to int32 before you compute with them.",
     with_rocmfix="""`fix` moves the connected integer nodes to int32, on every target, wherever one of these faults can
         occur. Inputs and outputs keep their types. A GPU is then right within ±2^31, and a uint32, such as a hash, is

@@ -3,7 +3,7 @@ import math
 import numpy as np
 
 from rocmfix.graph.interval import Interval
-from rocmfix.rules import Builder, Rule, Site, Symptom, Value, detector, precaution
+from rocmfix.rules import Builder, Mend, Rule, Site, Symptom, Value, detector, precaution
 from rocmfix.rules.hazard import predictor
 
 _ONE_BOUND = "MIGraphX reads Clip's attributes only when both min and max are given, so here it clips nothing."
@@ -48,6 +48,7 @@ RULE = Rule(
     what="A Clip with only `min` or only `max` passes its input through. With both, a float16 input comes out float32.",
     why="The parser looks for the two attributes together, and makes float32 constants of them.",
     releases="The parser wants both attributes from ROCm 5.7 or earlier to 7.2. Both faults were seen on 7.1.1.",
+    mend=Mend("7.14", "both"),
     at_export="Export at opset 11 or later, where the bounds are inputs.",
     with_rocmfix="""`fix` spells out both bounds, or uses Max and Min. It does so wherever a value can pass the one
         bound.""",

@@ -18,7 +18,7 @@ def rewrite(site: Site, b: Builder) -> Value:
 
 
 def predict(site: Site, deployment: Deployment) -> str | None:
-    if is_op(site, *_OPS) and deployment.is_before(6, 0) and site.attr("select_last_index"):
+    if is_op(site, *_OPS) and deployment.is_before("6.0") and site.attr("select_last_index"):
         return f"The MIGraphX of ROCm {deployment.release} ignores select_last_index."
     return None
 

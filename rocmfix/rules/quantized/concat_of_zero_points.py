@@ -1,6 +1,6 @@
 import numpy as np
 
-from rocmfix.rules import Builder, Rule, Site, Value, is_op, precaution
+from rocmfix.rules import Builder, Mend, Rule, Site, Value, is_op, precaution
 from rocmfix.rules.barriers import lightest, with_inputs
 from rocmfix.rules.fusion._neighbours import clashing_inputs, maker, only_reader
 from rocmfix.rules.hazard import pattern_detector, predictor
@@ -69,6 +69,7 @@ RULE = Rule(
     why="""MIGraphX drops a zero point of 0. It then joins neighbouring DequantizeLinear nodes before a Concat or
         after a Split, and takes only as many inputs from each as the first one has.""",
     releases="For a Concat, ROCm 6.2 to 7.2.2. Seen on 7.1.1, on the simulator.",
+    mend=Mend("7.2.3", "it for a Concat", lambda site: is_op(site, "Concat")),
     at_export="Quantize symmetrically, or give the inputs of a Concat one scale and one zero point.",
     with_rocmfix="`rocmfix fix` puts a barrier between the two kinds of input, or writes the arithmetic out.",
     detect=pattern_detector(("Concat", "DequantizeLinear"), _fault),

@@ -62,7 +62,8 @@ RULE = Rule(
         dynamic if the network computes its size. The duration in a text-to-speech model is such a size.""",
     why="""MIGraphX plans all memory while compiling, so each tensor has one shape. Here the shape differs between two
         inputs of the same size, and freezing the inputs cannot fix it.""",
-    releases="NonZero and NonMaxSuppression are padded from ROCm 5.4 to 7.2. No release up to 7.2 has Compress.",
+    releases="""NonZero and NonMaxSuppression are padded from ROCm 5.4 to 7.2. No release up to 7.2 has Compress.
+        From 10.1, NonZero and a TopK with a run-time k get a dynamic shape.""",
     at_export="""Export the model without its post-processing, or as two models that meet where the length is decided.
         Replace `x[mask]` with `torch.where`, or compute a fixed maximum length and return the true length too.""",
     with_rocmfix="""`rocmfix deploy` keeps the model's inputs and outputs, and runs the node on the host or bounds it.

@@ -93,7 +93,8 @@ RULE = Rule(
         node: for ConstantOfShape it says `Gpu allocation failed`.""",
     why="""MIGraphX fixes every shape while parsing. It evaluates whatever follows from constants and input shapes,
         but this argument follows from the value of a model input.""",
-    releases="""Range needs constants from ROCm 5.2 to 7.2. Reshape accepts a run-time shape from 6.0, with a dynamic
+    releases="""Range needs constants from ROCm 5.2 to 7.2, and then gets a dynamic shape.
+        Reshape accepts a run-time shape from 6.0, with a dynamic
         result. The other operators were seen on 7.1.1, on `ref`; ConstantOfShape also on the simulator.""",
     at_export="""Pass the value as a Python number instead of a tensor, so that it is exported as a constant. For a
         window of fixed length, index with `start + torch.arange(length)`.""",

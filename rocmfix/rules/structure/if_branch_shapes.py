@@ -5,7 +5,7 @@ from onnx import numpy_helper
 from rocmfix.graph import tensors
 from rocmfix.graph.branches import BRANCHES, inlined
 from rocmfix.graph.protos import bodies
-from rocmfix.rules import Builder, Refusal, Repair, Rule, Site, Symptom, Value, detector
+from rocmfix.rules import Builder, Mend, Refusal, Repair, Rule, Site, Symptom, Value, detector
 from rocmfix.rules.barriers import gathered
 from rocmfix.rules.shapes.layout import packed, sizes
 from rocmfix.rules.structure._rebuild import BodyBuilder, rebuilt_if
@@ -27,6 +27,12 @@ def detect(site: Site, symptom: Symptom) -> str | None:
 
 def _mismatch(site: Site) -> str | None:
     return describe_mismatch(site, *(BodyBuilder(site).play(bodies(site.node)[name], []) for name in BRANCHES))
+
+
+def _differs_only_in_strides(site: Site) -> bool:
+    then, otherwise = (BodyBuilder(site).play(bodies(site.node)[name], []) for name in BRANCHES)
+    shapes = [sizes(each) for each in then]
+    return None not in shapes and shapes == [sizes(each) for each in otherwise]
 
 
 def describe_mismatch(site: Site, then: list[Value], otherwise: list[Value]) -> str | None:
@@ -75,6 +81,7 @@ RULE = Rule(
         Transpose, Slice or Expand can differ from the other though ONNX sees the same shape.""",
     releases="""From ROCm 5.2 to 7.2. In 5.6 and later, an If with a constant condition is replaced by the branch taken.
         Seen on 7.1.1, on `ref` and on the simulator (gfx90a).""",
+    mend=Mend("7.2", "branches that differ only in their strides", _differs_only_in_strides),
     at_export="Export one model for each branch, or pad both results to one shape.",
     with_rocmfix="""`rocmfix fix` copies both results to plain strides, and inlines the branch that a constant condition
         takes. Where the shapes truly differ, `--pin` the input that decides the condition.""",

@@ -150,8 +150,7 @@ class Reports:
             raise UnavailableError(self.said["unavailable"])
         if stage != "save" and (cause := target.gap(ending["status"], log)):
             raise SimulatorGapError(f"the simulator has a gap, so this says nothing about the model: {cause}")
-        return replace(
-            read_failure(stage, log, timeout=ending["timed_out"], signal_number=ending["signal"]),
-            compiler_pass=running_pass if stage == "compile" else None,
-            cpu_seconds=ending["cpu_seconds"] - self.said["cpu_seconds"],
+        failure = read_failure(
+            stage, log, timeout=ending["timed_out"], signal_number=ending["signal"], running_pass=running_pass
         )
+        return replace(failure, cpu_seconds=ending["cpu_seconds"] - self.said["cpu_seconds"])

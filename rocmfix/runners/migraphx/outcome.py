@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import signal
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from rocmfix.graph import shelf
@@ -37,6 +37,10 @@ _MACHINES_TROUBLE = re.compile(
     r"|[Oo]ut of memory|Cannot allocate memory|Failure opening file|Error (?:reading|writing) file|Killed"
     r"|Dynamic loading|No device|hipError|/hip\.cpp:|/context\.hpp:|HSA_STATUS_ERROR|HW Exception"
 )
+# From MIGraphX 2.16, each line of its own and of the kernel compiler's log has a colour, a time, a level and a place.
+_LOGGER_MARKS = re.compile(r"\x1b\[[0-9;]*m|[0-9-]{10} [0-9:.]{15} \[[A-Z]{4,5}\] \[[^\]\n]*:[0-9]+\] ")
+# From ROCm 7.2. Each pass around the one that failed repeats it.
+_FAILED_PASS = re.compile(r"^Error ((?:gpu::)?\w+): ", re.MULTILINE)
 _COMPILER_FOLDER = re.compile(r"\S*/comgr-[^/\s]+/(?:include/|input/)?(?:\./)?")
 
 
@@ -49,7 +53,7 @@ class Failure:
     signal: str | None = None
     log: str = ""
     compiler_pass: str | None = None
-    """The innermost MIGraphX pass that was running. Only the simulator tells."""
+    """The innermost MIGraphX pass that was running."""
     cpu_seconds: float = field(default=0.0, compare=False)
     """What the stage had used when it ended."""
     is_kernel_error: bool = False
@@ -142,8 +146,19 @@ class Outcome:
     """How many a GPU program launches."""
 
 
-def read_failure(stage: str, log: str, *, timeout: float | None, signal_number: int | None) -> Failure:
-    """Name a failure from how its process ended and what it printed."""
+def read_failure(
+    stage: str, log: str, *, timeout: float | None, signal_number: int | None, running_pass: str | None = None
+) -> Failure:
+    """Name a failure from how its process ended and what it printed. Only the simulator tells the running pass."""
+    log = _LOGGER_MARKS.sub("", log)
+    failure = _failure_in(stage, log, timeout, signal_number)
+    if stage != "compile":
+        return failure
+    printed = _FAILED_PASS.search(log)
+    return replace(failure, compiler_pass=running_pass or (printed[1] if printed else None))
+
+
+def _failure_in(stage: str, log: str, timeout: float | None, signal_number: int | None) -> Failure:
     if timeout is not None:
         return Failure(stage, "hang", f"no answer in {timeout:g} s", log=log)
     if stage == "compile" and (rejection := _kernel_error(log)):

@@ -87,7 +87,7 @@ class Worker:
             if tuned:
                 with contextlib.suppress(OSError):
                     solutions.write(tuned.read())
-                    variables[tuning.VARIABLE] = path_of(solutions)
+                    variables |= tuning.variables_for(path_of(solutions), self.environment)
             answer = self._exchange(job, variables, partial(_running_pass, passes), on_outcome)
             if tuned:
                 solutions.seek(0)
@@ -155,7 +155,7 @@ class Worker:
 
     def _tuning_cache(self, job: Job) -> tuning.TuningCache | None:
         """None where nothing is tuned, or where the user keeps the results."""
-        if not job.target.is_gpu_pipeline or job.action != "compile" or tuning.VARIABLE in self.environment:
+        if not job.target.is_gpu_pipeline or job.action != "compile" or tuning.is_kept_by_user(self.environment):
             return None
         built = os.path.getmtime(self.path) if os.path.exists(self.path) else None
         build = (os.path.realpath(self.path), self.version, built, self.install.library_path)

@@ -14,6 +14,8 @@ from rocmfix.errors import InputError
 UNRELEASED = "develop"
 _DOCUMENTED = {"7.14": "2.16", "10.0": "2.17", "10.1": "2.18", "10.2": "2.19"}
 """The MIGraphX of the releases that are known from AMD's documentation, with or without a table."""
+_ADDED_AFTER_THE_TABLES = {"ArrayFeatureExtractor": "7.14", "FusedMatMul": "7.14"}
+"""Operators that MIGraphX's changelog lists, each with its first release."""
 
 
 @functools.cache
@@ -30,6 +32,11 @@ def _versions() -> dict[str, str]:
 
 def _number(version: str) -> tuple[int, ...]:
     return tuple(map(int, version.split(".")))
+
+
+def is_at_least(release: str, first: str) -> bool:
+    """A release with no patch number, such as 7.2, counts as its first patch."""
+    return release == UNRELEASED or _number(release) >= _number(first)
 
 
 def newest() -> str:
@@ -102,11 +109,12 @@ def operators(release: str) -> frozenset[str]:
     tables, found = list(_table()), frozenset[str]()
     for each in tables[: tables.index(table_for(release)) + 1]:
         found = found.union(_table()[each]["adds"]).difference(_table()[each].get("removes", ()))
-    return found
+    return found.union(name for name, first in _ADDED_AFTER_THE_TABLES.items() if is_at_least(release, first))
 
 
 def first_support(op_type: str) -> str | None:
-    return next((release for release, entry in _table().items() if op_type in entry["adds"]), None)
+    listed = (release for release, entry in _table().items() if op_type in entry["adds"])
+    return next(listed, _ADDED_AFTER_THE_TABLES.get(op_type))
 
 
 def support_sentence(op_type: str) -> str:

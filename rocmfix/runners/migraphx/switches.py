@@ -3,6 +3,24 @@
 import os
 from collections.abc import Collection, Iterator
 
+from rocmfix.runners.migraphx import releases
+
+FIRST_RELEASE = {
+    "MIGRAPHX_DISABLE_MLIR": "6.0",
+    "MIGRAPHX_DISABLE_REDUCE_FUSION": "5.6",
+    "MIGRAPHX_DISABLE_POINTWISE_FUSION": "5.2",
+    "MIGRAPHX_DISABLE_MULTI_OUTPUT_FUSION": "7.0",
+    "MIGRAPHX_DISABLE_MIOPEN_FUSION": "5.2",
+    "MIGRAPHX_DISABLE_MIOPEN_POOLING": "6.3",
+    "MIGRAPHX_DISABLE_PASSES": "6.4",
+    "MIGRAPHX_SET_GEMM_PROVIDER": "6.4",
+    "MIGRAPHX_GPU_COMPILE_PARALLEL": "5.2",
+    "MIGRAPHX_TRACE_BENCHMARKING": "6.1",
+    "MIGRAPHX_TRACE_EVAL": "5.2",
+    "MIGRAPHX_TIME_PASSES": "5.6",
+}
+"""The first ROCm release whose source reads each."""
+_GONE_FROM = {"MIGRAPHX_DISABLE_MIOPEN_POOLING": "7.14"}
 _PREFIX = "MIGRAPHX_DISABLE_"
 _PASSES = f"{_PREFIX}PASSES"
 _PRODUCTS = ("MatMul", "Gemm", "Einsum", "Conv", "QLinear", "Attention")
@@ -20,8 +38,16 @@ def in_use() -> dict[str, str]:
     return {name: value for name, value in sorted(os.environ.items()) if name.startswith(_PREFIX) and value}
 
 
+def is_read_by(name: str, release: str | None) -> bool:
+    """An unknown release may read any."""
+    if release is None:
+        return True
+    is_gone = name in _GONE_FROM and releases.is_at_least(release, _GONE_FROM[name])
+    return releases.is_at_least(release, FIRST_RELEASE[name]) and not is_gone
+
+
 def likeliest_first(op_types: Collection[str], failed_pass: str | None, *, is_card: bool) -> list[tuple[str, str]]:
-    """For a fault of these operators. `failed_pass` is known only on the simulator, and only for a failed compile."""
+    """For a fault of these operators. `failed_pass` is known only for a failed compile."""
     found = _for_pass(failed_pass) if failed_pass and not failed_pass.startswith("gpu::") else []
     return list(dict.fromkeys(found or _for_operators(op_types, is_card=is_card)))
 

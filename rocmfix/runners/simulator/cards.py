@@ -44,6 +44,8 @@ CARDS: dict[str, dict[str, int]] = {
     "gfx1103": {"780M": 12},
     "gfx1150": {"890M": 16, "Strix Point": 16},
     "gfx1151": {"8060S": 40, "Strix Halo": 40},
+    "gfx1152": {"860M": 8, "Krackan Point": 8},
+    "gfx1153": {"820M": 2},
     "gfx1200": {"RX 9060 XT": 32},
     "gfx1201": {"RX 9070 XT": 64, "RX 9070": 56, "R9700": 64},
 }

@@ -10,6 +10,7 @@ from typing import IO, Any, Mapping, Optional, Sequence, Tuple
 
 from .backend import Backend, Buffer, RawOutput, Shape
 from .build import build_and_card, compile_variables
+from .dumps import leaving_no_dump
 from .memory import Rows, memory_for
 from .runs import run_on_bytes, running
 from .store import Store, path_of
@@ -86,7 +87,8 @@ class Programs:
         """Compiles the model, and runs it once."""
         self._end_trial()
         self._on_trial = self._backend.parse(model, {})
-        self._backend.compile(self._on_trial, self._target, offload_copy=self._offload_copy)
+        with leaving_no_dump():
+            self._backend.compile(self._on_trial, self._target, offload_copy=self._offload_copy)
         return run_on_bytes(self._backend, self._memory, self._on_trial, feeds)
 
     def try_out_saved(self, file: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:

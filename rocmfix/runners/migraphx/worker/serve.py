@@ -56,7 +56,7 @@ def main() -> None:
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             job, blobs = wire.receive(sys.stdin.buffer)
-            with _scratch_folder(job["is_gpu_pipeline"]) as scratch:
+            with _scratch_folder(job["is_gpu_pipeline"] or job["action"] == "compile") as scratch:
                 ending, printed = _supervise(backend, job, blobs, replies, {"TMPDIR": scratch} if scratch else {})
             wire.send(replies, {"ending": ending}, [printed])
 
@@ -67,7 +67,7 @@ def _leave(_number: int, _frame: object) -> None:
 
 
 def _scratch_folder(is_needed: bool) -> ContextManager[str | None]:
-    """A GPU compile works in temporary folders, which a crash or a time-out would leave behind."""
+    """A crash would leave a GPU compile's temporary folders behind, and a failed pass leaves the whole program."""
     if not is_needed:
         return contextlib.nullcontext()
     try:
