@@ -2,7 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
-NATIVE := $(wildcard rocmfix/runners/simulator/native/*/*.[ch]pp)
+NATIVE := $(wildcard rocmfix/runners/simulator/native/*/*.[ch]pp examples/*.cpp)
+# The C++ example needs it, and a simulator that rocmfix 0.1.0 installed lacks it.
+API_HEADER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocmfix/runtime/simulator/usr/include/migraphx/migraphx.h
 
 .PHONY: demo test test-all lint gpu-test bench docs runtime
 
@@ -16,6 +18,7 @@ runtime: $(VENV)/.installed
 	command -v gpgv >/dev/null || command -v sqv >/dev/null || tools/install-system-packages gpgv
 	$(BIN)/python -m compileall -q rocmfix
 	$(BIN)/rocmfix runtime install --simulator
+	test -e "$(API_HEADER)" || $(BIN)/rocmfix runtime install --simulator --force
 
 # Two models. One aborts in MIGraphX's parser: check it, run the command that the check prints, then deploy and run it.
 # The other passes on ref, and gives wrong labels only in the GPU pipeline.

@@ -14,7 +14,14 @@ from rocmfix.findings import ModelInfo, Report
 from rocmfix.graph.load import ModelSource
 from rocmfix.inputs.flags import StrPath
 from rocmfix.inputs.given import read_values
-from rocmfix.inputs.options import BundleOptions, CheckOptions, FixOptions, FreezeOptions, RewriteOptions
+from rocmfix.inputs.options import (
+    BundleOptions,
+    CheckOptions,
+    FixOptions,
+    FreezeOptions,
+    ProgramOptions,
+    RewriteOptions,
+)
 from rocmfix.inputs.request import Request
 from rocmfix.inputs.variants import Variant, in_words, named_for, read_variants
 from rocmfix.outputs.report import new_report
@@ -46,8 +53,9 @@ def write_each_size(
     jobs = []
     for variant, request in read_variants(source, options):
         path, own = named_for(output, variant), _for_variant(options, variant)
-        beside = (own.tail_file(path), own.program_file(path)) if isinstance(own, FreezeOptions) else ()
-        Destination(path, own.force, *beside).check(request)
+        tail = own.tail_file(path) if isinstance(own, FreezeOptions) else None
+        program = own.program_file(path) if isinstance(own, ProgramOptions) else None
+        Destination(path, own.force, tail, program).check(request)
         if isinstance(own, RewriteOptions):
             read_values(request.model, own.pin, request.sizes.specs, "--pin")
         jobs.append((variant, partial(command, context, request, path, own)))
@@ -55,7 +63,7 @@ def write_each_size(
 
 
 def _for_variant(options: Writing, variant: Variant) -> Writing:
-    if isinstance(options, FreezeOptions) and options.save_mxr and Path(options.save_mxr).name:
+    if isinstance(options, ProgramOptions) and options.save_mxr and Path(options.save_mxr).name:
         return cast(Writing, replace(options, save_mxr=named_for(Path(options.save_mxr), variant)))
     return options
 

@@ -55,20 +55,10 @@ class CheckOptions(Settings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FreezeOptions(RewriteOptions, PrecisionOptions):
-    outputs: Annotated[
-        Texts, Flag("--outputs TENSOR...", "End the model at these; the tail goes in a second file.")
-    ] = ()
-    compare: Annotated[
-        bool | None,
-        Flag("--compare/--no-compare", "Compare the numbers on MIGraphX. By default only where that is quick."),
-    ] = None
+class ProgramOptions(Options):
     save_mxr: Annotated[
         StrPath | None, Flag("--save-mxr [FILE]", "Also save the compiled program, by default beside the output.")
     ] = None
-
-    def tail_file(self, output: Path) -> Path | None:
-        return output.with_name(f"{output.stem}.tail{output.suffix}") if self.outputs else None
 
     def program_file(self, output: Path) -> Path | None:
         if self.save_mxr is None:
@@ -77,7 +67,21 @@ class FreezeOptions(RewriteOptions, PrecisionOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class FixOptions(RewriteOptions, PrecisionOptions):
+class FreezeOptions(RewriteOptions, ProgramOptions, PrecisionOptions):
+    outputs: Annotated[
+        Texts, Flag("--outputs TENSOR...", "End the model at these; the tail goes in a second file.")
+    ] = ()
+    compare: Annotated[
+        bool | None,
+        Flag("--compare/--no-compare", "Compare the numbers on MIGraphX. By default only where that is quick."),
+    ] = None
+
+    def tail_file(self, output: Path) -> Path | None:
+        return output.with_name(f"{output.stem}.tail{output.suffix}") if self.outputs else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixOptions(RewriteOptions, ProgramOptions, PrecisionOptions):
     allow_approximate: Annotated[
         bool, Flag("--allow-approximate", "Also use repairs that hold in a range or change precision.")
     ] = False
@@ -90,6 +94,8 @@ class FixOptions(RewriteOptions, PrecisionOptions):
         super().__post_init__()
         if self.fp16 and self.keep_partial:
             raise InputError("--fp16 converts only a model with no errors left, so it does not go with --keep-partial")
+        if self.save_mxr and self.keep_dynamic:
+            raise InputError("--save-mxr compiles for fixed sizes, so it does not go with --keep-dynamic")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,12 +4,28 @@ import math
 from collections.abc import Sequence
 
 from rocmfix.context import Context
+from rocmfix.errors import UnavailableError
 from rocmfix.findings import Finding, Stage
 from rocmfix.passes.draft import Draft
 from rocmfix.passes.verify import departure_from_original
 from rocmfix.rules.general import unexplained
 from rocmfix.rules.rule import Rule
 from rocmfix.runners.migraphx.outcome import Output
+
+
+def require_mxr_target(context: Context) -> None:
+    """A program for `ref` is useless on a GPU, so `auto` must not fall back to one."""
+    engine = context.engine
+    if engine is None:
+        raise UnavailableError(f"--save-mxr needs MIGraphX: {context.unavailable}")
+    if engine.target.is_simulated:
+        raise UnavailableError(
+            "--save-mxr needs the card itself: a program that was compiled on the simulator does not run on a GPU. "
+            "Write the model here, and give it to the same command with --save-mxr on the machine that has the card"
+        )
+    if context.settings.target == "auto" and not engine.target.is_card:
+        reason = engine.info.target_reason
+        raise UnavailableError(f"--save-mxr compiles for the GPU, and {reason}. --target ref saves a CPU program")
 
 
 def build(draft: Draft, context: Context) -> tuple[Draft, bytes | None]:

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rocmfix.errors import InputError
 from rocmfix.rules import registry
 from rocmfix.rules.general import local_function, unknown_operator
 from rocmfix.rules.general._function_body import expand_definition
@@ -157,3 +158,12 @@ def test_half_precision_is_widened_where_it_overflows(op_type):
     assert_repairs(
         WIDEN, *node_model(op_type, np.float16([[30, 40], [1, 2]]) * (1 if op_type == "Softplus" else 20)), rtol=1e-2
     )
+
+
+def test_the_saved_program_is_that_of_the_repaired_model(out):
+    report = fix(MISH, out, dims={"n": 2}, save_mxr=".")
+    assert (report.verdict, len(report.changes)) == ("pass", 1)
+    assert (report.stages[-1].name, report.stages[-1].status) == ("mxr", "passed")
+    assert out.with_suffix(".mxr").stat().st_size > 100
+    with pytest.raises(InputError, match="--keep-dynamic"):
+        fix(MISH, out, keep_dynamic=True, save_mxr=".")

@@ -19,6 +19,7 @@ from tests.machine.test_runtime import runtime_command as rocmfix
 PROVE = simulator._prove
 HEADERS = ["migraphx-dev", "libamdhip64-dev", "libmiopen-dev", "librocblas-dev", "libhipblaslt-dev"]
 HEADERS += ["libhipblas-common-dev", "linux-libc-dev", "libstdc++-20-dev", "libgcc-20-dev", "libc6-dev"]
+HEADERS += ["libmigraphx-c-dev"]
 UNWANTED = {"libamdhip64-8", "binutils", "clang-31"}
 
 
@@ -80,6 +81,12 @@ def test_takes_each_package_once_and_no_gpu_library(repo):
     assert (root() / LIB / "libc.so.6").samefile(runtime_folder() / LIB / "libc.so.6")
     assert cache() == ["runtime"]
     assert rocmfix("install", "--simulator").stdout.count("is already in") == 2
+
+
+def test_it_installs_without_the_header_for_cpp_programs(tmp_path):
+    debs = [each for each in with_simulator() if each.name != "libmigraphx-c-dev"]
+    rocmfix("install", "--simulator", "--mirror", publish(tmp_path / "debian", debs))
+    assert root().exists()
 
 
 def test_an_older_runtime_is_extended_and_left_as_it_is(repo, tmp_path):

@@ -5,11 +5,12 @@ Each version is read from the package or the library that needs it, since Debian
 
 from __future__ import annotations
 
+import contextlib
 import re
 from pathlib import Path, PurePosixPath
 
 from rocmfix.machine.runtime.index import Package
-from rocmfix.machine.runtime.resolve import Unpacker, policy_name
+from rocmfix.machine.runtime.resolve import Unpacker, UnsuitableError, policy_name
 from rocmfix.machine.runtime.sources import Source
 from rocmfix.runners.simulator.elf import needed_libraries
 from rocmfix.runners.simulator.libraries import LIBRARIES
@@ -19,6 +20,8 @@ _HEADERS = (
     "migraphx-dev", "libamdhip64-dev", "libmiopen-dev", "librocblas-dev", "libhipblaslt-dev", "libhipblas-common-dev",
     "linux-libc-dev",
 )  # fmt: skip
+_API_HEADER = "libmigraphx-c-dev"
+"""For building a C++ program, such as the example, against the simulator."""
 _BLAS = "libopenblas0-serial"
 _COMPILER_NEEDS = r"libclang-common-.*-dev|libstdc\+\+-.*-dev|libgcc-.*-dev|libc[\d.]+-dev"
 _WANTED = re.compile(
@@ -66,6 +69,8 @@ def _take_compilers(tree: Unpacker, root: Path) -> None:
     for_compiler = [name for name in clang.depends if re.fullmatch(_COMPILER_NEEDS, name)]
     for name in (f"lld-{llvm}", *for_compiler, *_HEADERS, _BLAS):
         tree.take_named(name)
+    with contextlib.suppress(UnsuitableError):  # the simulator itself works without it
+        tree.take_named(_API_HEADER)
     programs = [_one(root, f"llvm-{llvm}/bin/{name}") for name in ("clang", "lld")]
     for_programs = [soname for program in programs for soname in needed_libraries(program)]
     tree.take_libraries([comgr, _one(root, "libopenblas.so.*").name, *for_programs])

@@ -17,7 +17,7 @@ _PACKAGES = {
     "libprotobuf32t64": "3.21.12", "librocblas-dev": "6.4.4", "libsqlite3-0": "3.53.4", "libstdc++-16-dev": "16.2.0",
     "libstdc++6": "16.2.0", "libtinfo6": "6.6+20260608", "libxml2-16": "2.15.4+dfsg", "libz3-4": "4.13.3",
     "libzstd1": "1.5.7+dfsg", "linux-libc-dev": "7.2.13", "lld-21": "21.1.8", "migraphx-dev": "7.1.1",
-    "migraphx-tools": "7.1.1", "zlib1g": "1.3.dfsg+really1.3.2",
+    "libmigraphx-c-dev": "7.1.1", "migraphx-tools": "7.1.1", "zlib1g": "1.3.dfsg+really1.3.2",
 }  # fmt: skip
 HOW_TO_GO_BACK = (
     "To get an earlier day's packages, pass --mirror with a snapshot of Debian and --allow-expired, "
