@@ -57,5 +57,5 @@ bench: runtime
 	$(BIN)/python -m benchmarks
 
 docs: $(VENV)/.installed
-	$(BIN)/python -m rocmfix.report.rules >docs/rules.md
+	$(BIN)/python -m tools.reference
 	$(BIN)/python -m tests.report.schema

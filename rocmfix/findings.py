@@ -177,6 +177,9 @@ class Float32Node:
 
     node: NodeRef
     reason: Float32Reason
+    """Its values do not fit (overflow, underflow), it reads a constant that does not, it counts (integers), it moves
+    the outputs too far (rounding), it has no float16 form (operator), no input reaches it (untested), MIGraphX got it
+    wrong (target), or it saves casts (region)."""
     detail: str
 
 
@@ -202,6 +205,8 @@ class HostNode:
 
     node: NodeRef
     cause: HostCause
+    """It has no exact repair (fault), data decides a size, it cannot be padded (unbounded), it is random, MIGraphX
+    lacks a type, or the copies would cost more than the node."""
     detail: str
     code: str | None = None
     """The rule that explains MIGraphX's fault."""

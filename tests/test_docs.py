@@ -1,52 +1,74 @@
 """The manual says what the product does."""
 
+import contextlib
 import re
 import shlex
-import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
+import typer.main
 
-from rocmfix.report.rules import manual
-from tests.shared import cli, normal
-from tests.test_contract import surface
+import rocmfix
+from rocmfix.cli.app import app
+from rocmfix.cli.arguments import regroup
+from tools import reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+EACH_PAGE = pytest.mark.parametrize("page", sorted(PAGES), ids=lambda page: page.name)
+# rocmfix sets these for its own child processes.
+INTERNAL = {"ROCMFIX_PASS_FILE", "ORT_DISABLE_TELEMETRY", "OPENBLAS_NUM_THREADS"}
+INTERNAL |= {f"ROCMFIX_SIM_{name}" for name in ("ARCH", "CACHE", "COMPUTE_UNITS", "LINKER", "LOADER", "WAVE_SIZE")}
 
 
-@pytest.mark.sampled(2)
-@pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md", "docs/dcu.zh-CN.md"])
-def test_the_readmes_commands_run_and_print_what_it_shows(readme, case, real, tmp_path):
-    case("torch_slice_assign_concat")[0].rename(tmp_path / "model.onnx")
-    np.savez(tmp_path / "inputs.npz", x=normal(1, 640, 84))
-    case("topk_labels_int64")[0].rename(tmp_path / "detector.onnx")
-    shutil.copy(ROOT / "fixtures" / "dcu-concat-abort.log", tmp_path / "crash.log")
-    text = (ROOT / readme).read_text(encoding="utf-8")
-    sessions = re.findall(r"^\$ rocmfix (.*)\n((?:(?!\$ |```).*\n)*)", text, re.MULTILINE)
-    listed = [(each, None) for each in re.findall(r"^rocmfix (.*)", text, re.MULTILINE)]
-    assert len(sessions) >= 4
-    for command, shown in (*sessions, *listed):
-        # Naming the plain library hides the simulator, which is slow, from the commands that do not ask for it.
-        variables = {"ROCMFIX_CACHE": str(tmp_path)} | ({} if "--arch" in command else {"ROCMFIX_MIGRAPHX": real.path})
-        done = cli(*shlex.split(command, comments=True), cwd=tmp_path, env=variables)
-        assert done.returncode == (1 if command.startswith("check") else 0), (command, done.stderr)
-        for line in (shown or "").splitlines():
-            assert all(" ".join(part.split()) in " ".join(done.stdout.split()) for part in line.split("…"))
+def read(path):
+    return path.read_text(encoding="utf-8")
 
 
-def test_the_rules_page_is_generated_from_the_rules():
-    assert (ROOT / "docs" / "rules.md").read_text(encoding="utf-8") == manual(), "run `make docs`"
+def commands_in(text):
+    """The words of each rocmfix command that starts a line, without a redirection."""
+    lines = re.findall(r"^(?:\$ )?rocmfix (.*)", "\n".join(re.findall(r"```\w+\n(.*?)```", text, re.S)), re.M)
+    return [shlex.split(line.partition(" >")[0], comments=True) for line in lines]
 
 
-def test_every_flag_is_documented():
-    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    flags = {flag for command, each in surface().items() if command.startswith("rocmfix") for flag in each}
-    assert not {flag for flag in flags if not re.search(rf"{flag}(?![\w-])", text)}
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", read(page), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_generated_pages_are_current():
+    assert not [name for name, text in reference.pages().items() if read(ROOT / "docs" / name) != text], "make docs"
+
+
+@EACH_PAGE
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert not [each for each in targets if not (page.parent / each).exists()]
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", read(page)):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
+
+
+@EACH_PAGE
+def test_every_command_line_is_one_that_rocmfix_takes(page):
+    """The guides' commands are also run, in test_guides.py."""
+    root = typer.main.get_command(app)
+    for words in commands_in(read(page)):
+        command, rest = root, regroup(words)
+        while hasattr(command, "commands"):
+            command, rest = command.commands[rest[0]], rest[1:]
+        with contextlib.closing(command.make_context("rocmfix", rest)) as parsed:
+            assert not parsed.args
+
+
+def test_the_list_of_environment_variables_is_the_sources():
+    files = [file for suffix in ("py", "cpp", "hpp") for file in ROOT.glob(f"rocmfix/**/*.{suffix}")]
+    source = "\n".join(map(read, files))
+    own = set(re.findall(r'"(ROCMFIX_\w*[A-Z])"', source))
+    others = set(re.findall(r'(?:environ\.get|getenv|\b_variable)\("([A-Z]\w+)"', source))
+    listed = set(re.findall(r"`([A-Z][A-Z_]+)`", read(ROOT / "docs" / "environment.md")))
+    assert (own | others) - INTERNAL <= listed
+    assert not [name for name in listed if f'"{name}"' not in source]
+
+
+def test_the_changelog_starts_with_this_version():
+    assert re.search(r"^## (.*)", read(ROOT / "CHANGELOG.md"), re.M)[1] == rocmfix.__version__

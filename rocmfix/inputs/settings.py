@@ -41,7 +41,7 @@ class SizeOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ReleaseOptions(Options):
-    rocm: Annotated[str | None, Flag("--rocm X.Y", "Also predict for this ROCm release.", JUDGING)] = None
+    rocm: Annotated[str | None, Flag("--rocm X.Y", "The ROCm release that you deploy to.", JUDGING)] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from tests.runners import jobs
 from tests.runners.simulator.handwritten import client
 from tests.shared import check, cli, fix, freeze, normal, on_onnxruntime, text_model
 
-PAGE = (Path(rocmfix.__file__).parents[1] / "docs" / "bounded-shapes.md").read_text(encoding="utf-8")
+PAGE = (Path(rocmfix.__file__).parents[1] / "docs" / "static-models.md").read_text(encoding="utf-8")
 MEAN = """g (float[batch,n] x) => (float[batch,n] y, float[batch,1] mean) {
     y = Softmax(x)  mean = ReduceMean <axes = [1]> (x) }"""
 ENCODER = """g (int64[batch,length] ids) => (float[batch,length,8] states) {

@@ -1,11 +1,9 @@
 import io
 import json
 import re
-from pathlib import Path
 
 import pytest
 
-import rocmfix
 from rocmfix.commands.explain import explain
 from rocmfix.crashlog import switches
 from rocmfix.crashlog.kinds import KINDS
@@ -19,7 +17,6 @@ from tests.crashlog import logs
 from tests.crashlog.logs import LOGS, WRAPPINGS, api, thrown, tuning
 from tests.inputs.mutation import mutants, survivors
 
-PAGE = (Path(rocmfix.__file__).parents[1] / "docs" / "logs.md").read_text(encoding="utf-8")
 EACH_LOG = pytest.mark.parametrize(("kind", "owner", "words", "text"), LOGS, ids=[each[0] for each in LOGS])
 
 
@@ -38,21 +35,17 @@ def settings(text):
     return [f"{each.name}={each.value}" for each in read_log(text).switches]
 
 
-def test_every_kind_has_a_log_and_a_row_in_the_manual():
+def test_every_kind_has_a_log():
     kinds = {(kind.name, kind.owner) for kind in KINDS if kind is not UNKNOWN}
     assert kinds == {each[:2] for each in LOGS}
-    assert {code for code, _ in kinds} == set(
-        re.findall(r"^\| `([a-z-]+)` \| [A-Z]", PAGE.partition("## JSON")[0], re.M)
-    )
     assert {code for kind in KINDS for code in kind.rules} <= set(BY_CODE)
 
 
-def test_every_switch_has_its_release_in_the_manual():
+def test_every_switch_has_its_effect_and_its_release():
     assert {each.partition("=")[0] for kind in KINDS for each in (*kind.switches, *kind.probes)} <= set(
         switches.EFFECTS
     )
-    listed = dict(re.findall(r"^\| `(MIGRAPHX_\w+)\S*` \| ([0-9.]+) ", PAGE, re.M))
-    assert listed == {name: switches.FIRST_RELEASE[name] for name in switches.EFFECTS}
+    assert set(switches.EFFECTS) <= set(switches.FIRST_RELEASE)
 
 
 @EACH_LOG

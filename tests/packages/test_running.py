@@ -3,7 +3,6 @@
 import ast
 import json
 import os
-import re
 import subprocess
 import sys
 import threading
@@ -12,7 +11,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
 import rocmfix
@@ -54,19 +52,6 @@ def test_a_package_runs_with_no_rocmfix(stored, alone, tmp_path, runner):
     assert done.returncode == 0 and float(done.stdout.split()[0]) > 0.9, done.stderr
     assert runner == "stored" or "parse_onnx" not in done.stderr
     assert_same_numbers(list(np.load(tmp_path / "out.npz").values()), on_onnxruntime(weighted(STORED_MODEL), FEEDS))
-
-
-def test_the_manuals_example(tmp_path, monkeypatch):
-    page = (Path(rocmfix.__file__).parents[1] / "docs" / "deploying.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    onnx.save(model := weighted(STORED_MODEL), "detector.onnx")
-    np.savez("inputs.npz", **FEEDS)
-    for command in re.findall(r"^rocmfix (.*)", page, re.MULTILINE):
-        assert cli(*command.split(), "--target", "ref").returncode == 0
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names := {"feeds": FEEDS})
-    names["session"].close()
-    for outputs in (names["outputs"], list(np.load("outputs.npz").values())):
-        assert_same_numbers(outputs, on_onnxruntime(model, FEEDS))
 
 
 def test_onnx_runtime_is_needed_only_for_the_host(alone, tmp_path):

@@ -50,7 +50,7 @@ CARDS: dict[str, dict[str, int]] = {
     "gfx1201": {"RX 9070 XT": 64, "RX 9070": 56, "R9700": 64},
 }
 # AMD's compiler does not know Hygon's architectures. Each has the nearest of AMD's, and its cards' names.
-_HYGON = {
+HYGON = {
     "gfx906": ("Z100", "Z100L", "gfx926", "K100"),
     "gfx908": ("gfx928", "K100 AI", "DCU"),
     "gfx90a": ("gfx936", "BW", "BW100", "BW200", "BW1000"),
@@ -67,7 +67,7 @@ def find_card(name: str) -> Card:
         for known, units in {arch: usual, **cards}.items():
             if _key(known) == wanted:
                 return Card(arch, units)
-        if wanted in map(_key, _HYGON.get(arch, ())):
+        if wanted in map(_key, HYGON.get(arch, ())):
             note = (
                 f"{name.strip()} is a Hygon DCU, simulated as AMD's {arch}, the nearest architecture. "
                 "Hygon's own MIGraphX and compiler were not tested."
@@ -84,7 +84,7 @@ def _key(name: str) -> str:
 def _unknown(name: str) -> str:
     import difflib
 
-    names = [*CARDS, *(card for cards in (*CARDS.values(), *_HYGON.values()) for card in cards)]
+    names = [*CARDS, *(card for cards in (*CARDS.values(), *HYGON.values()) for card in cards)]
     spellings = {_key(each): each for each in names}
     close = [spellings[key] for key in difflib.get_close_matches(_key(name), spellings, cutoff=0.7)]
     guess = f" Did you mean {' or '.join(close)}?" if close else ""
