@@ -37,9 +37,7 @@ def follow(real, tmp_path, monkeypatch):
             if language == "python" and "from runner import" not in block:
                 exec(block, names)
             elif language in ("sh", "console"):
-                for line, shown in re.findall(
-                    r"^((?:\$ )?rocmfix (?!runtime).*)\n((?:(?!\$ |rocmfix ).*\n)*)", block, re.M
-                ):
+                for line, shown in COMMAND_AND_OUTPUT.findall(block):
                     run_line(line, shown if language == "console" else "")
         return names
 

@@ -69,6 +69,7 @@ def _finding(finding: Finding, failure: Distinct | None, names: Names) -> Findin
         cause=finding.cause,
         group=tuple(map(names.node, finding.group)),
         compiler_pass=finding.compiler_pass,
+        mended_in=finding.mended_in,
         inputs=tuple(_tensor(each, names) for each in finding.inputs),
         difference=difference
         and Difference(tensor=names.of("tensor", difference.tensor), kind=difference.kind, summary="it differs"),

@@ -13,7 +13,7 @@ from rocmfix.graph.describe import node_details, node_label
 from rocmfix.rules import registry
 from rocmfix.rules.general import input_sizes, unexplained
 from rocmfix.rules.rule import Rule, Symptom
-from rocmfix.rules.site import GraphFacts
+from rocmfix.rules.site import GraphFacts, Site
 from rocmfix.runners.migraphx.outcome import Failure
 
 _THROWS = {"parse": "does not parse", "optimize": "breaks the optimizer", "run": "fails when it runs"}
@@ -107,15 +107,19 @@ def classify(fault: Fault, facts: GraphFacts, *, sizes_given: bool = False) -> C
 
 
 def _detections(fault: Fault, facts: GraphFacts, index: int) -> Iterator[tuple[Rule, str]]:
+    for rule in registry.RULES:
+        if rule.spans_nodes or not fault.is_fused:
+            yield from ((rule, message) for _, message in sites_detected(rule, fault, facts, index))
+
+
+def sites_detected(rule: Rule, fault: Fault, facts: GraphFacts, index: int) -> Iterator[tuple[Site, str]]:
+    """The nodes of the fault at which the rule sees its problem, each with the message."""
     group = tuple(map(facts.site, fault.group))
     others = [each for each in group if each.index != index]
-    for rule in registry.RULES:
-        if fault.is_fused and not rule.spans_nodes:
-            continue
-        for site in [facts.site(index), *others] if rule.spans_nodes else [facts.site(index)]:
-            symptom = Symptom(site, fault.failure, fault.difference, group, fault.in_gpu_pipeline)
-            if message := ask_rule(rule, site, rule.detect, symptom):
-                yield rule, message
+    for site in [facts.site(index), *others] if rule.spans_nodes else [facts.site(index)]:
+        symptom = Symptom(site, fault.failure, fault.difference, group, fault.in_gpu_pipeline)
+        if message := ask_rule(rule, site, rule.detect, symptom):
+            yield site, message
 
 
 def detect(

@@ -18,12 +18,12 @@ from rocmfix.runners.migraphx import releases
 Prediction = tuple[GraphFacts, int, Rule, str]
 
 
-def mended_in(rule: Rule, site: Site, release: str | None) -> str | None:
-    """The first release without the rule's fault at this node, if `release` is that one or later."""
+def is_mended(rule: Rule, site: Site, release: str | None) -> bool:
+    """Whether that release no longer has the rule's fault at this node."""
     mend = rule.mend
     if mend is None or release is None or not releases.is_at_least(release, mend.release):
-        return None
-    return ask_rule(rule, site, lambda: mend.release if mend.covers(site) else None)
+        return False
+    return ask_rule(rule, site, lambda: mend.release if mend.covers(site) else None) is not None
 
 
 def predictions(
@@ -37,7 +37,7 @@ def predictions(
         for rule in [each for each in rules if not each.precautions] if has_moved(site) else rules:
             message = ask_rule(rule, site, rule.predict, site, deployment)
             # A precaution is made for every release: it costs little, and the file may go elsewhere.
-            if message and (rule.precautions or not mended_in(rule, site, deployment.release)):
+            if message and (rule.precautions or not is_mended(rule, site, deployment.release)):
                 yield facts, index, rule, message
         if any(protos.subgraphs(model.nodes[index])):
             for body in facts_of_bodies(facts, index):
@@ -52,7 +52,7 @@ def predicted_findings(
     for where, index, rule, message in predictions(facts, deployment, among=among):
         if rule.code in warned or (is_repaired and rule is gpu_precision.INTEGERS):
             continue  # the ranges were proven before the repairs, whose own arithmetic needs no proof
-        if not is_repaired and mended_in(rule, where.site(index), deployment.release or deployment.release_here):
+        if not is_repaired and is_mended(rule, where.site(index), deployment.release or deployment.release_here):
             continue
         is_refused = rule.predicted_severity == "error" and deployment.release is not None
         is_error = is_refused or rule.certain_headline is not None or (is_repaired and rule.must_be_prevented)

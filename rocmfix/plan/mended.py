@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from rocmfix.context import Context
-from rocmfix.diagnose.explain import Located
-from rocmfix.diagnose.predict import mended_in
+from rocmfix.diagnose.explain import Located, sites_detected
+from rocmfix.diagnose.predict import is_mended
 from rocmfix.passes.draft import Draft
 from rocmfix.plan.result import Plan
 from rocmfix.rules import registry
@@ -28,11 +28,13 @@ def _excused(located: Located, wanted: str, here: str | None) -> Located:
     finding = located.finding
     if located.fault is None or located.facts is None or located.index is None:
         return located
-    rule, site = registry.BY_CODE[finding.code], located.facts.site(located.index)
-    first = mended_in(rule, site, wanted)
-    # Where the release that should have mended it shows it, the rule is wrong.
-    if first is None or mended_in(rule, site, here):
+    rule = registry.BY_CODE[finding.code]
+    sites = [site for site, _ in sites_detected(rule, located.fault, located.facts, located.index)]
+    if not (rule.mend and sites and all(is_mended(rule, site, wanted) for site in sites)):
         return located
+    first = rule.mend.release
+    if here and releases.is_at_least(here, first):
+        return located  # the release that should have mended it shows it, so the rule is wrong
     finding = replace(
         finding,
         severity="warning",

@@ -33,7 +33,8 @@ def manual() -> str:
     rules = sorted(RULES, key=lambda rule: rule.code)
     introduction = (
         "# Rules\n\nEach finding has the code of one rule. `rocmfix explain CODE` prints its page, and `--ignore CODE` "
-        "leaves its findings out.\n\n<!-- Generated from the rules by `make docs`. -->\n"
+        "leaves its findings out. Releases are ROCm's, and 7.1.1 has the tested MIGraphX 2.14.0.\n\n"
+        "<!-- Generated from the rules by `make docs`. -->\n"
     )
     table = ["| Code | Problem |", "| --- | --- |", *(f"| [{r.code}](#{r.code}) | {r.title} |" for r in rules), ""]
     return "\n".join([introduction, *table, *(rule.page for rule in rules)])

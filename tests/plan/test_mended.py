@@ -1,5 +1,6 @@
 """--rocm, for faults that a later release has mended."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -71,3 +72,15 @@ def test_a_mended_fault_is_not_predicted():
     )
     assert "gpu-integers-as-floats" in shared.codes(check(model, rocm="7.2", try_steps=False))
     assert "gpu-integers-as-floats" not in shared.codes(check(model, rocm="10.1", try_steps=False))
+
+
+def test_int64_is_mended_only_where_it_is_proven_to_fit(case):
+    model, sample = case("topk_labels_int64")
+    report = check(model, inputs=sample, rocm="10.1", arch="gfx90a", try_steps=False)
+    assert (report.verdict, [each.code for each in report.findings if each.mended_in]) == (
+        "pass",
+        ["gpu-integers-as-floats"],
+    )
+    unbounded = text_model("g (int64[4] i) => (int64[4] y) <int64 n = {80}> { q = Div(i, n)  y = Mul(q, n) }")
+    sample = {"i": np.int64([1, 90, 170, 399])}
+    assert check(unbounded, inputs=sample, rocm="10.1", arch="gfx90a", try_steps=False).verdict == "fail"
