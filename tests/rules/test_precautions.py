@@ -270,7 +270,7 @@ def facts_of(model, ranges=None):
 
 def predicted(facts, deployment=None):
     sites = map(facts.site, range(len(facts.model.nodes)))
-    rules = [rule for rule in registry.RULES if rule.precautions]
+    rules = [rule for rule in registry.RULES if rule.precautions and rule.predict]
     return {rule.code for site in sites for rule in rules if rule.predict(site, deployment or Deployment())}
 
 
