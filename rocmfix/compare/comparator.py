@@ -173,7 +173,9 @@ class Comparator:
         wrong = self._differences(pairs)
         agreement = Agreement.EQUAL if not wrong else None if same_runtime else self._operator_freedom(pairs)
         if agreement is None:
-            is_noise = self.tolerance.is_automatic and not self._differences(pairs, self._noise)
+            names = {each.tensor for each in wrong}
+            doubtful = (each for each in pairs if each.name in names)
+            is_noise = self.tolerance.is_automatic and all(map(self._is_rounding, doubtful))
             agreement = Agreement.ROUNDING if is_noise else Agreement.DIFFERENT
         return Comparison(agreement, wrong, tuple(pairs))
 
@@ -193,12 +195,13 @@ class Comparator:
         is_tie = noise.is_tie(self.model, self.feeds, [each.got for each in pairs], [each.expected for each in pairs])
         return Agreement.TIE if is_tie else None
 
-    def _differences(self, pairs: list[_Pair], slack: Sequence[Array | None] = ()) -> tuple[Difference, ...]:
-        found = (
-            value_difference(name, got, expected, self._tolerance_for(name), slack[at] if slack else None)
-            for at, name, got, expected in pairs
-        )
+    def _differences(self, pairs: list[_Pair]) -> tuple[Difference, ...]:
+        found = (value_difference(name, got, expected, self._tolerance_for(name)) for _, name, got, expected in pairs)
         return tuple(filter(None, found))
+
+    def _is_rounding(self, pair: _Pair) -> bool:
+        slack = noise.slack(pair.expected, (each[pair.position] for each in self._trials))
+        return not value_difference(pair.name, pair.got, pair.expected, self._tolerance_for(pair.name), slack)
 
     def _tolerance_for(self, name: str) -> Tolerance:
         """A float32 output that comes from float16 layers has no more digits than they have."""
@@ -216,8 +219,8 @@ class Comparator:
         return [each for each in results if not isinstance(each, CannotRun)]
 
     @cached_property
-    def _noise(self) -> list[Array | None]:
-        return noise.noise(self.reference, self.model, self.feeds, list(self.expected))
+    def _trials(self) -> list[list[Any]]:
+        return list(noise.trials(self.reference, self.model, self.feeds))
 
 
 def _malformed(name: str, output: Output | None, expected: Array, *, is_inner: bool) -> Difference | None:

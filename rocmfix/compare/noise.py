@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _SMALL_WEIGHT_BYTES = 1 << 16
 _FAR = 6e4
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _MARGIN = 4
+_LEAST_ROW = 64
 _ROUNDING_STEPS = 4
 _STEP = float(np.finfo(np.float32).eps)
 _ROUNDED_NEAR_ONE = {
@@ -34,24 +35,34 @@ _DECIDES_EXACTLY = CASTS | COMPARISONS | RANKINGS | ROUNDINGS | {
 }  # fmt: skip
 
 
-def noise(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]) -> list[Array | None]:
-    """For each output, how far it moves when the inputs move by a few rounding steps or the graph is optimized."""
+def trials(reference: Reference, model: Model, feeds: Feeds) -> Iterator[list[Any]]:
+    """The outputs when the inputs move by a few rounding steps, or the graph is optimized."""
     if len(model.nodes) == 1 and model.nodes[0].op_type in _DECIDES_EXACTLY:
-        return [None] * len(expected)
+        return
     rng = np.random.default_rng(0)
-    spreads = [np.zeros(each.shape) if _is_numeric(each) else None for each in expected]
-    models = [*[model] * _TRIALS, *_with_rounded_functions(model)]
-    for trial, tried in enumerate(models):
-        try:
-            results = reference.run(tried, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 0)
-        except CannotRun:
-            continue
-        for spread, got, want in zip(spreads, results, expected, strict=True):
-            if spread is not None and isinstance(got, np.ndarray) and got.shape == want.shape:
-                with np.errstate(all="ignore"):
-                    moved = np.abs(got.astype(np.float64) - want.astype(np.float64))
-                np.maximum(spread, np.where(np.isfinite(moved), moved, 0), out=spread)
-    return [_slack(spread, want) for spread, want in zip(spreads, expected, strict=True)]
+    for trial, tried in enumerate([*[model] * _TRIALS, *_with_rounded_functions(model)]):
+        with contextlib.suppress(CannotRun):
+            yield reference.run(tried, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 0)
+
+
+def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
+    """How far each element of one output may move, by its values in the `trials`."""
+    if not _is_numeric(expected):
+        return None
+    spread, exact = np.zeros(expected.shape), expected.astype(np.float64)
+    for got in tried:
+        if isinstance(got, np.ndarray) and got.shape == expected.shape:
+            with np.errstate(all="ignore"):
+                moved = np.abs(got.astype(np.float64) - exact)
+            np.maximum(spread, np.where(np.isfinite(moved), moved, 0), out=spread)
+    if not is_float(expected.dtype):
+        return spread
+    # A few trials miss some elements' worst case, so the typical movement counts for all.
+    typical = np.median(spread)
+    if spread.ndim and spread.shape[-1] >= _LEAST_ROW:
+        # A row, such as one token's scores, has a sensitivity of its own.
+        typical = np.maximum(typical, np.median(spread, axis=-1, keepdims=True))
+    return np.asarray(_MARGIN * np.maximum(spread, typical * 2))
 
 
 def _with_rounded_functions(model: Model) -> Iterator[Model]:
@@ -173,11 +184,3 @@ def _nudged(array: Array, rng: np.random.Generator, is_half: bool = False) -> Ar
     step, steps = (np.finfo(np.float16).eps, 1) if is_half else (np.finfo(array.dtype).eps, _ROUNDING_STEPS)
     with np.errstate(all="ignore"):
         return np.asarray(array * (1 + step * rng.integers(-steps, steps + 1, array.shape))).astype(array.dtype)
-
-
-def _slack(spread: Array | None, expected: Array) -> Array | None:
-    if spread is None or not is_float(expected.dtype):
-        return spread
-    # A few trials miss some elements' worst case, so the typical movement counts for all.
-    slack: Array = _MARGIN * np.maximum(spread, np.median(spread) * 2)
-    return slack

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rocmfix.compare.comparator import Agreement, Comparator
-from rocmfix.compare.noise import is_requantization_rounding, is_tie
+from rocmfix.compare.noise import is_requantization_rounding, is_tie, slack
 from rocmfix.compare.tolerance import Tolerance, value_difference
 from rocmfix.graph.load import load
 from rocmfix.runners.migraphx.outcome import Output
@@ -68,3 +68,11 @@ def test_one_comparator_says_equal_rounding_tie_or_different(reference):
     # At this size, one rounding step in the input moves the sine by hundredths.
     far = np.float32([1e6, 2e6, 3e6, 4e6])
     assert agreement(reference, *node_model("Sin", far), np.sin(far) + np.float32(0.01)) is Agreement.ROUNDING
+
+
+def test_rounding_passes_in_each_of_a_million_elements_and_a_calm_row_stays_strict():
+    rng, expected = np.random.default_rng(0), np.zeros((10, 100_000), np.float32)
+    sensitivity = np.float32([1e-2, *[1e-5] * 9])[:, None]
+    *tried, got = (rng.standard_normal(expected.shape, np.float32) * sensitivity for _ in range(5))
+    allowed = slack(expected, tried)
+    assert (np.abs(got) < allowed).all() and allowed[1:].max() < 1e-3

@@ -180,7 +180,7 @@ def test_drift_beyond_the_noise_floor_is_an_error(monkeypatch):
     feeds, erf = {"x": normal(999)}, text_model("g (float[999] x) => (float[999] y) { y = Erf(x) }")
     model = text_model("g (float[999] x) => (float[999] y) { s = Erf(x) d = Sub(s, e) y = Sign(d) }")
     with_weights(model, e=shared.on_onnxruntime(erf, feeds)[0])
-    monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
+    monkeypatch.setattr("rocmfix.compare.noise.trials", lambda *_given: [])
     report = check(model, inputs=feeds, values="x=-9..9")
     assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
     monkeypatch.setattr("rocmfix.compare.noise.floors", lambda *given: [[1e-9] * len(given[-1])])
@@ -193,7 +193,7 @@ def test_a_topk_of_many_rows_hides_no_drift(monkeypatch, ranked, more_outputs):
     model = text_model(f"""g (float[64,16] x) => (float[64,2] v{more_outputs}) <int64[1] k = {{2}}> {{
         s = Erf(x) d = Sub(s, e) [step] y = Sign(d) v, i = TopK({ranked}, k) }}""")
     with_weights(model, e=shared.on_onnxruntime(erf, feeds)[0])
-    monkeypatch.setattr("rocmfix.compare.noise.noise", lambda *given: [None] * len(given[-1]))
+    monkeypatch.setattr("rocmfix.compare.noise.trials", lambda *_given: [])
     report = check(model, inputs=feeds, values="x=-9..9")
     assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
     monkeypatch.setattr("rocmfix.compare.noise.floors", lambda *given: [[1e-9] * len(given[-1])])
