@@ -137,7 +137,7 @@ def chaotic(choice):
 
 def test_a_difference_within_the_models_own_noise_starts_no_search(asked, monkeypatch):
     """The test of each element would excuse it too, which in a deep model it does not."""
-    monkeypatch.setattr(noise, "noise", lambda *given: [None] * len(given[-1]))
+    monkeypatch.setattr(noise, "trials", lambda *_given: [])
     assert check(chaotic("ArgMax <axis = 1>"), **SIM).verdict == "pass"
     assert asked() == {54: 1, 1: 1}
 
@@ -153,7 +153,7 @@ def test_noise_does_not_hide_a_wrong_choice_among_equal_values(monkeypatch):
         return run(harness, model.derive(proto), *more, **options)
 
     monkeypatch.setattr(Harness, "run", forgetful)
-    monkeypatch.setattr(noise, "noise", lambda *given: [None] * len(given[-1]))
+    monkeypatch.setattr(noise, "trials", lambda *_given: [])
     monkeypatch.setattr(noise, "is_tie", lambda *_: False)
     assert blamed(check(chaotic("ArgMax <axis = 1, select_last_index = 1>"), fail_fast=True, **SIM)) == ["choice"]
 

@@ -12,7 +12,7 @@ from rocmfix.inputs.choice.limits import Freedom, free_dimensions, longest
 from rocmfix.inputs.choice.probes import Attempt, SizeProber
 from rocmfix.inputs.ranges import Extent, span, upper
 
-MOST_WORK = 32e9
+MOST_WORK = 64e9
 """At the upper end, as `Attempt.work` counts it. ViT base does 21e9 on one image."""
 MOST_OUTPUT_BYTES = 64 << 20
 MOST_CONTEXT = 2048

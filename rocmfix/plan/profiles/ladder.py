@@ -15,7 +15,7 @@ Uppers = dict[Range, int]
 _MOST_RUNGS = 2
 _SAVING = 8
 """Each profile costs a compile, so it has to do this many times less arithmetic than the next."""
-_LEAST_OPERATIONS = 1e9
+_LEAST_OPERATIONS = 1e10
 """Below this, a card spends its time on starting kernels, and padding costs little."""
 _SHORTEST_LENGTH = 16
 _MOST_COPIED_BYTES = 1 << 30
