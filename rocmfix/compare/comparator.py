@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import copy
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
@@ -21,6 +23,7 @@ from rocmfix.compare.tolerance import (
     relative_error,
     value_difference,
     without_extra_rank,
+    wrong_elements,
 )
 from rocmfix.findings import Difference
 from rocmfix.graph.model import Model
@@ -200,8 +203,13 @@ class Comparator:
         return tuple(filter(None, found))
 
     def _is_rounding(self, pair: _Pair) -> bool:
-        slack = noise.slack(pair.expected, (each[pair.position] for each in self._trials))
-        return not value_difference(pair.name, pair.got, pair.expected, self._tolerance_for(pair.name), slack)
+        """The slack only grows with each trial, so the first that suffices spares the others."""
+        tried, tolerance = [], self._tolerance_for(pair.name)
+        for outputs in copy.copy(self._trials):
+            tried.append(outputs[pair.position])
+            if not wrong_elements(pair.got, pair.expected, tolerance, noise.slack(pair.expected, tried)).any():
+                return True
+        return False
 
     def _tolerance_for(self, name: str) -> Tolerance:
         """A float32 output that comes from float16 layers has no more digits than they have."""
@@ -219,8 +227,9 @@ class Comparator:
         return [each for each in results if not isinstance(each, CannotRun)]
 
     @cached_property
-    def _trials(self) -> list[list[Any]]:
-        return list(noise.trials(self.reference, self.model, self.feeds))
+    def _trials(self) -> Iterator[list[Any]]:
+        """Each copy starts at the first, and each trial is run once, when a copy first comes to it."""
+        return itertools.tee(noise.trials(self.reference, self.model, self.feeds), 1)[0]
 
 
 def _malformed(name: str, output: Output | None, expected: Array, *, is_inner: bool) -> Difference | None:

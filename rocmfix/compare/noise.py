@@ -42,7 +42,7 @@ def trials(reference: Reference, model: Model, feeds: Feeds) -> Iterator[list[An
     rng = np.random.default_rng(0)
     for trial, tried in enumerate([*[model] * _TRIALS, *_with_rounded_functions(model)]):
         with contextlib.suppress(CannotRun):
-            yield reference.run(tried, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 0)
+            yield reference.run(tried, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 1)
 
 
 def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
