@@ -71,7 +71,8 @@ def _report(built: Built, context: Context, output: Path) -> Report:
     assert context.engine
     profiles = tuple(profile_summary(number, built.plans) for number in range(len(built.plans)))
     share = min(each.migraphx_share for each in profiles)
-    shown = f"at least {percent(share)}" if len(profiles) > 1 else percent(share)
+    is_uneven = any(each.migraphx_share > share for each in profiles)
+    shown = f"at least {percent(share)}" if is_uneven else percent(share)
     waste = max(each.waste for each in profiles)
     sentences = (
         f"The package gives the original's outputs on {count(built.compared, 'input')}, with {shown} of the "

@@ -100,6 +100,14 @@ def test_a_known_pattern_is_repaired_before_the_first_compile(layers, asked, out
     assert (report.verdict, len(report.changes), asked().total()) == ("pass", 3, 1)
 
 
+def test_the_precautions_of_three_equal_layers_stand_for_the_others(out):
+    model, feeds = uncompiled(5), {"t0": normal(1, 3, 4, 4), "narrow": normal(4, 3)}
+    changes = fix(model, out, inputs=feeds).changes
+    compared = [(each.node.name, each.max_abs_difference is not None) for each in changes]
+    assert compared == [(f"s{i}", i < 3) for i in range(5)]
+    shared.assert_same_numbers(shared.on_onnxruntime(out, feeds), shared.on_onnxruntime(model, feeds))
+
+
 def test_each_further_layer_costs_one_small_job_and_no_repair_of_its_own(asked, out, monkeypatch):
     monkeypatch.setattr(registry, "RULES", tuple(replace(rule, predict=None) for rule in registry.RULES))
     report = fix(uncompiled(5), out, **SIM)

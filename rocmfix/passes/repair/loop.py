@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -14,10 +15,10 @@ from rocmfix.graph.describe import node_label
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.passes.repair.barriers import BARRIERS
-from rocmfix.passes.repair.candidates import Proposal, precautions
+from rocmfix.passes.repair.candidates import Proposal, as_model, precautions
 from rocmfix.passes.repair.choice import RepairChoice
 from rocmfix.passes.repair.defects import Defect, find_defects, is_dead_end, without_excuses
-from rocmfix.passes.repair.precedents import Precedents
+from rocmfix.passes.repair.precedents import Precedents, blueprint
 from rocmfix.passes.repair.subject import OpenShapes, Subject
 from rocmfix.passes.repair.transaction import Transaction, VerifiedPatch
 from rocmfix.rules.builder import Refusal
@@ -27,6 +28,7 @@ from rocmfix.verify.sample import Sample
 _MAX_ROUNDS = 12
 _HASTY_ROUNDS = 4
 _MAX_PRECAUTION_ROUNDS = 6
+_VERIFIED_LAYERS = 3
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class _Loop:
         self._applied: list[VerifiedPatch] = []
         self._refusals: dict[str, list[Refusal]] = {}
         self._obstacles: dict[str, Refusal] = {}
+        self._precautions_alike: dict[Hashable, list[VerifiedPatch]] = defaultdict(list)
 
     def run(self) -> Repaired:
         """The first rounds repair a fault as soon as it is found, so parse failures cost no compile of the model."""
@@ -136,9 +139,19 @@ class _Loop:
             if not patch.caveat and touched.isdisjoint(patch.replaced):
                 proposal = Proposal(patch, repair.description, exposes=True)
                 with contextlib.suppress(Refusal):
-                    taken.append(Transaction(self._repairer, self._subject, Defect(index, rule), proposal).verified())
+                    taken.append(self._verified_precaution(Defect(index, rule), proposal))
                     touched.update(patch.replaced)
         return taken
+
+    def _verified_precaution(self, defect: Defect, proposal: Proposal) -> VerifiedPatch:
+        """The first few of equal layers stand for the others. The whole model is still held against the original."""
+        subject = self._subject
+        alike = self._precautions_alike[defect.rule.code, blueprint(as_model(subject.facts, proposal.patch))]
+        if len(alike) < _VERIFIED_LAYERS:
+            alike.append(Transaction(self._repairer, subject, defect, proposal).verified())
+            return alike[-1]
+        change = replace(alike[0].changes[0], node=subject.model.origin(defect.index), max_abs_difference=None)
+        return VerifiedPatch(proposal.patch, [change], [])
 
     def _diagnose(self, *, is_hasty: bool) -> Diagnosis:
         subject, harness = self._subject, replace(self._harness, is_hasty=is_hasty)
