@@ -26,6 +26,7 @@ from rocmfix.plan.result import Plan
 from rocmfix.runners.migraphx import switches
 from rocmfix.runners.migraphx.job import CompileOptions
 from rocmfix.runners.migraphx.outcome import Failure
+from rocmfix.runners.migraphx.worker.limits import return_freed_memory
 from rocmfix.runners.migraphx.worker.store import path_of
 from rocmfix.runners.reference.child import Child, ChildFailed
 from rocmfix.runners.reference.reference import CannotRun
@@ -222,6 +223,7 @@ class Verifier:
 
     def _call(self, function: str, *arguments: Any, samples: Sequence[Feeds]) -> list[Any]:
         arguments = self._folder, self._options, *arguments
+        return_freed_memory()  # loading a program takes several times its size
         try:
             return self._child.call_each(function, *arguments, items=samples, timeout=4 * self._engine.timeout)
         except ChildFailed as failure:
