@@ -28,7 +28,7 @@ def step_after(past: int) -> dict[str, np.ndarray]:
     """The first profile has one token, so its axes of that length are the caches and the mask."""
     feeds = {}
     for name, shape in profile["shapes"].items():
-        length = past if name in profile["caches"].values() else past + 1
+        length = past if name in profile["appends"].values() else past + 1
         sizes = [length if size == full + 1 else size for size in shape]
         feeds[name] = np.ones(sizes, original.input_specs[name].dtype)
     return feeds
@@ -48,6 +48,6 @@ with tempfile.NamedTemporaryFile("r") as log:
         for past in (16, full - 2):
             outputs = dict(zip(names, session.run(None, step_after(past)), strict=True))
             log.read()
-            session.run(None, step_after(past + 1) | {to: outputs[name] for name, to in profile["caches"].items()})
+            session.run(None, step_after(past + 1) | {to: outputs[name] for name, to in profile["appends"].items()})
             copied = sum(map(int, log.read().split()))
             print(f"Bytes copied with a cache of {past + 1:,}: {copied:,}; on MIGraphX: {session.migraphx_share:.0%}")
