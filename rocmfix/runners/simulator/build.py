@@ -51,6 +51,9 @@ def build(
         else:
             inputs += [ours.get(stem) or toolchain.library(stem) for stem in library.links]
             _link(toolchain, library, inputs, ours[library.stem])
+        for link in (folder / name for name in library.other_sonames):
+            if not link.exists():
+                link.symlink_to(ours[library.stem].name)
 
 
 def sources_of(library: Library) -> list[Path]:

@@ -27,6 +27,8 @@ class Library:
     """A program is named by its stem alone, and links only Debian's libraries."""
     only_for: str | None = None
     """The soname of the one MIGraphX whose source it was written against. It is not built for another."""
+    other_sonames: tuple[str, ...] = ()
+    """Those by which ONNX Runtime's provider asks for it."""
 
 
 LIBRARIES: tuple[Library, ...] = (
@@ -41,7 +43,13 @@ LIBRARIES: tuple[Library, ...] = (
     Library(BLAS_LOCK, ("blas/buffer_lock.cpp",)),
     Library("librocmfix_kernel", ("kernel/*.cpp",)),
     Library("rocmfix-kernel-compiler", ("compiler/*.cpp",), links=("libhiprtc", "libLLVM"), is_program=True),
-    Library("libamdhip64", ("hip/*.cpp",), "hip/exports.map", ("librocmfix_kernel",)),
+    Library(
+        "libamdhip64",
+        ("hip/*.cpp",),
+        "hip/exports.map",
+        ("librocmfix_kernel",),
+        other_sonames=("libamdhip64.so.6", "libamdhip64.so.7"),
+    ),
     Library("libhiprtc", ("hiprtc/*.cpp",)),
     Library("libMIOpen", ("miopen/*.cpp", "maths/*.cpp"), "miopen/exports.map", ("libopenblas",)),
     Library("librocblas", ("blas/rocblas.cpp", "blas/gemm.cpp", "maths/*.cpp"), "blas/exports.map", ("libopenblas",)),

@@ -8,6 +8,14 @@ hipError_t hipGetDevice(int* device) {
     return hipSuccess;
 }
 
+hipError_t hipGetDeviceCount(int* count) {
+    *count = 1;
+    return hipSuccess;
+}
+
+// Each call returns its own error, and none is left for later.
+hipError_t hipGetLastError() { return hipSuccess; }
+
 hipError_t hipSetDevice(int device) { return device == 0 ? hipSuccess : hipErrorInvalidDevice; }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {

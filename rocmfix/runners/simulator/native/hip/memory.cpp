@@ -55,6 +55,8 @@ hipError_t hipFree(void* pointer) {
     return pointer == nullptr || sim::release(pointer) ? hipSuccess : hipErrorInvalidValue;
 }
 
+hipError_t hipHostFree(void* pointer) { return hipFree(pointer); }
+
 hipError_t hipHostRegister(void* pointer, std::size_t size, unsigned) {
     log_crossing(size);
     return pointer != nullptr && size > 0 ? hipSuccess : hipErrorInvalidValue;
@@ -99,6 +101,11 @@ hipError_t hipMemcpy(void* destination, const void* source, std::size_t size, hi
 }
 
 hipError_t hipMemcpyAsync(void* destination, const void* source, std::size_t size, hipMemcpyKind kind, hipStream_t) {
+    return hipMemcpy(destination, source, size, kind);
+}
+
+hipError_t hipMemcpyWithStream(void* destination, const void* source, std::size_t size, hipMemcpyKind kind,
+                               hipStream_t) {
     return hipMemcpy(destination, source, size, kind);
 }
 

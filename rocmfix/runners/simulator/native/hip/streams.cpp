@@ -52,7 +52,13 @@ hipError_t hipEventElapsedTime(float* milliseconds, hipEvent_t start, hipEvent_t
     return hipSuccess;
 }
 
+hipError_t hipLaunchHostFunc(hipStream_t, hipHostFn_t function, void* argument) {
+    function(argument);
+    return hipSuccess;
+}
+
 hipError_t hipDeviceSynchronize() { return hipSuccess; }
+hipError_t hipStreamQuery(hipStream_t) { return hipSuccess; }
 hipError_t hipStreamSynchronize(hipStream_t) { return hipSuccess; }
 hipError_t hipEventSynchronize(hipEvent_t) { return hipSuccess; }
 hipError_t hipStreamWaitEvent(hipStream_t, hipEvent_t, unsigned) { return hipSuccess; }
