@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
+PROVIDER := .venv-provider
 NATIVE := $(wildcard rocmfix/runners/simulator/native/*/*.[ch]pp examples/*.cpp)
 # The C++ example needs it, and a simulator that rocmfix 0.1.0 installed lacks it.
 API_HEADER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocmfix/runtime/simulator/usr/include/migraphx/migraphx.h
@@ -11,6 +12,13 @@ API_HEADER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rocmfix/runtime/simulator/u
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV) || { tools/install-system-packages python3-venv && $(PYTHON) -m venv $(VENV); }
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+# ONNX Runtime with the MIGraphX provider would overwrite the plain one, so it has an environment of its own.
+$(PROVIDER)/.installed: tests/provider/requirements.txt | $(VENV)/.installed
+	$(PYTHON) -m venv $(PROVIDER)
+	$(PROVIDER)/bin/pip install --quiet numpy flatbuffers packaging
+	$(PROVIDER)/bin/pip install --quiet --no-deps --require-hashes --requirement $<
 	touch $@
 
 # The tests need the simulator, so the flag makes it an error to go without.
@@ -34,10 +42,10 @@ demo: runtime
 	cd $(DEMO) && $(abspath $(BIN))/rocmfix check detector.onnx --target ref
 	cd $(DEMO) && { $(abspath $(BIN))/rocmfix check detector.onnx --arch MI210; test $$? = 1; }
 
-test: runtime
+test: runtime $(PROVIDER)/.installed
 	$(BIN)/pytest -n auto --dist worksteal -q -rs
 
-test-all: runtime
+test-all: runtime $(PROVIDER)/.installed
 	$(BIN)/pytest -n auto --dist worksteal -q -rs --all
 
 # The C++ is checked by the compiler that builds it, which comes with the simulator.

@@ -31,6 +31,7 @@ from rocmfix.inputs.options import (
 )
 from rocmfix.inputs.phrases import did_you_mean
 from rocmfix.inputs.settings import InstallOptions, TargetOptions
+from rocmfix.runners.provider.engine import OptimizingEngine, ProviderEngine
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -110,11 +111,19 @@ def check(model: Source | Sequence[StrPath], *, options: CheckOptions) -> Report
 
 def _check_one(model: Source, options: CheckOptions) -> Report:
     if isinstance(model, str | os.PathLike) and os.fspath(model).lower().endswith(".zip"):
+        if options.via:
+            raise InputError("a bundle is replayed on MIGraphX itself, so it does not go with --via")
         if options.fp16:
             raise InputError("--fp16 compares a model's numbers, so it does not go with a bundle")
         from rocmfix.commands.replay import replay
 
         return replay(Path(model), options)
+    if options.via:
+        with Context(options, reference=True, engine=ProviderEngine) as context:
+            from rocmfix.commands import batch
+            from rocmfix.commands.check_provider import check_provider
+
+            return batch.check_each_size(check_provider, context, model, options)
     with Context(options, reference=options.compare or options.fail_fast) as context:
         from rocmfix.commands import batch
         from rocmfix.commands.check import check
@@ -144,7 +153,16 @@ def fix(model: Source, output: StrPath, *, options: FixOptions) -> Report:
 
 @_writes(DeployOptions)
 def deploy(model: Source, output: StrPath, *, options: DeployOptions) -> Report:
-    """Write a package that gives the model's outputs, with as much as possible on MIGraphX and the rest on the host."""
+    """Write a package that gives the model's outputs, with as much as possible on MIGraphX and the rest on the host.
+
+    With `via="onnxruntime"`, write one ONNX file for ONNX Runtime's MIGraphX provider instead.
+    """
+    if options.via:
+        with Context(options, reference=True, simplifier=True, engine=OptimizingEngine) as context:
+            from rocmfix.commands.deploy_provider import deploy_provider
+            from rocmfix.inputs.variants import read_profiles
+
+            return deploy_provider(context, read_profiles(model, options), Path(output), options)
     with Context(options, reference=True, simplifier=True) as context:
         from rocmfix.commands.deploy import deploy
         from rocmfix.inputs.variants import read_profiles

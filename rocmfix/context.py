@@ -26,7 +26,9 @@ if TYPE_CHECKING:
 
 
 class Context:
-    def __init__(self, settings: Settings, *, reference: bool = False, simplifier: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, *, reference: bool = False, simplifier: bool = False, engine: type[Engine] = Engine
+    ) -> None:
         """The flags name the children that are sure to be needed."""
         self.settings = replace(settings, progress=log.noting_steps(settings.progress))
         self.simplifier = Child("rocmfix.runners.reference.simplify")
@@ -36,7 +38,7 @@ class Context:
                 child.start()
         # The kernel ends a worker with the thread that started it, so this one lasts as long as the context.
         self._thread = ThreadPoolExecutor(1)
-        self._engine = self._thread.submit(Engine, settings.engine)
+        self._engine = self._thread.submit(engine, settings.engine)
         self._prefetched: dict[Hashable, Future[Any]] = {}
         self._folders = contextlib.ExitStack()
 

@@ -37,6 +37,10 @@ class NoSimulatorError(NoMigraphxError):
     """The simulated GPU was asked for, and is not installed."""
 
 
+class NoProviderError(UnavailableError):
+    """The Python that was named has no ONNX Runtime with the MIGraphX provider."""
+
+
 class NoVerdictError(UnavailableError):
     """The work on a model cannot be finished here. The report says why, with all that was found so far."""
 

@@ -19,7 +19,7 @@ Cause = Literal["migraphx", "model", "sizes", "unknown"]
 Float32Reason = Literal[
     "overflow", "underflow", "constant", "integers", "rounding", "operator", "untested", "target", "region"
 ]
-HostCause = Literal["fault", "size", "unbounded", "random", "type", "copies"]
+HostCause = Literal["fault", "size", "unbounded", "random", "type", "copies", "rejected", "dropped"]
 Dim = int | str | None
 """A size, the name of an open dimension, or None for an open one with no name."""
 
@@ -131,6 +131,9 @@ class MigraphxInfo:
     gpu_tested: bool = False
     arch: str | None = None
     """The architecture that was simulated."""
+    provider: str | None = None
+    """With `--via onnxruntime`: the package that has the provider, and its version."""
+    provider_python: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -210,6 +213,8 @@ class HostNode:
     detail: str
     code: str | None = None
     """The rule that explains MIGraphX's fault."""
+    because_of: NodeRef | None = None
+    """For a node that ONNX Runtime's provider drops: the rejected node that made it do so."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -237,6 +242,16 @@ class Profile:
     """How many times the arithmetic that its input needs a run does at worst, because of padding. An estimate."""
     worst_at: str | None = None
     """The sizes of that run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProviderUse:
+    """What ONNX Runtime's MIGraphX provider did in one session."""
+
+    partitions: int
+    compiles: int
+    compiles_again: bool | None
+    """Whether an input of another size starts a compile. None where no other size was run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -306,6 +321,8 @@ class Report:
     """The sizes that it is about, such as "batch=4", when it is one of several for a list in --dim."""
     chosen_sizes: ChosenSizes | None = None
     """For the sizes that were left open: what `deploy` chose, or after `check`, what it would choose."""
+    provider: ProviderUse | None = None
+    """With `--via onnxruntime`. For `deploy`, it is about the file that was written."""
 
     @property
     def errors(self) -> tuple[Finding, ...]:

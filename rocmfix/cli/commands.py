@@ -29,7 +29,9 @@ def _format_option(*allowed: str) -> Any:
 
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="An ONNX file.", readable=False)]
 OutputFile = Annotated[Path, option(Flag("--output -o FILE", "The file to write.", COMMON), readable=False)]
-OutputFolder = Annotated[Path, option(Flag("--output -o DIR", "The folder to write.", COMMON), readable=False)]
+OutputFolder = Annotated[
+    Path, option(Flag("--output -o DIR", "The folder to write; with --via, the file.", COMMON), readable=False)
+]
 ReportFormat = Annotated[str, _format_option("text", "json", "markdown", "sarif", "html")]
 PlainFormat = Annotated[str, _format_option("text", "json")]
 Verbose = Annotated[bool, option(Flag("--verbose -v", "Print a line on stderr for each compile and run.", COMMON))]
@@ -78,6 +80,7 @@ def deploy(
       rocmfix deploy model.onnx --shape x=1,3,640,640 -o package
       rocmfix deploy model.onnx --dim batch=1 --dim sequence_length=1..64 -o package
       rocmfix deploy model.onnx --dim batch=1,4,16 -o package
+      rocmfix deploy model.onnx --via onnxruntime --python app/bin/python -o model.rocm.onnx
     """
     _report(partial(rocmfix.deploy, model, output, **keywords), form, verbose)
 

@@ -39,7 +39,21 @@ class PrecisionOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CheckOptions(Settings):
+class RouteOptions(Settings):
+    via: Annotated[
+        str | None, Flag("--via onnxruntime", "Go through ONNX Runtime's MIGraphX provider, which --python has.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.via not in (None, "onnxruntime"):
+            raise InputError(f"--via must be onnxruntime, not {self.via!r}")
+        if self.via and self.backend != "auto":
+            raise InputError("the provider brings its own MIGraphX, so --via does not go with --backend")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions(RouteOptions):
     compare: Annotated[
         bool, Flag("--compare/--no-compare", "Compare the numbers. Without that, a run of over 1 s is skipped too.")
     ] = True
@@ -52,6 +66,8 @@ class CheckOptions(Settings):
         super().__post_init__()
         if self.fp16 and not self.compare:
             raise InputError("--fp16 compares a model's numbers, so it does not go with --no-compare")
+        if self.via and (self.fp16 or not self.compare):
+            raise InputError("--via runs the model as it is, and compares it, so it takes no --fp16 or --no-compare")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +115,7 @@ class FixOptions(RewriteOptions, ProgramOptions, PrecisionOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DeployOptions(RewriteOptions, PrecisionOptions):
+class DeployOptions(RouteOptions, RewriteOptions, PrecisionOptions):
     offload_copy = False  # a package has device buffers of its own
     covers_samples = True
 

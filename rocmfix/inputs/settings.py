@@ -54,7 +54,9 @@ class InstallOptions(Options):
         StrPath | None, Flag("--migraphx PATH", "The install to use: a prefix, library or module.", TARGET)
     ] = None
     backend: Annotated[str, Flag("--backend auto|c|python", "MIGraphX's C API, or its Python module.", TARGET)] = "auto"
-    python: Annotated[str | None, Flag("--python PATH", "The interpreter that has that module.", TARGET)] = None
+    python: Annotated[
+        str | None, Flag("--python PATH", "The interpreter with that module, or the provider.", TARGET)
+    ] = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,7 @@ INSTALL_SIMULATOR = NextStep(
 )
 DOCTOR = NextStep(reason="See what this machine has and lacks:", command="rocmfix doctor")
 MACHINE = ("optimize", "target", "arch", "device", "timeout", "migraphx", "backend", "python", "rocm", "rtol", "atol")
-_CARRIED = ("max_length", "keep_outputs", "inputs", "values", *MACHINE, "ignore", "budget")
+_CARRIED = ("max_length", "keep_outputs", "inputs", "values", "via", *MACHINE, "ignore", "budget")
 """The options that a suggested command repeats, if it has them."""
 _COMMANDS: dict[str, tuple[type[Options], str | None]] = {
     "inspect": (options.InspectOptions, None),
@@ -58,9 +58,10 @@ def step(request: Request, reason: str, command: str, shapes: Extents, extra: Se
         return []
     path, settings = Path(request.info.path), request.settings
     kind, suffix = _COMMANDS[command]
-    carried = [
-        name for name in _CARRIED if name in kind.declared() and not isinstance(getattr(settings, name), Mapping)
-    ]
+    shared = kind.declared().keys() & settings.declared().keys()
+    carried = [name for name in _CARRIED if name in shared and not isinstance(getattr(settings, name), Mapping)]
+    if suffix and "via" in carried and settings.flags("via"):
+        suffix = ".rocm.onnx"
     sizes = [] if command == "inspect" else _size_flags(request, shapes)
     words = ["rocmfix", command, argument(path), *sizes, *settings.flags(*carried), *extra]
     if suffix:

@@ -26,6 +26,8 @@ class Policy:
     keep_dynamic: bool = False
     strict: bool = False
     """Whether warnings count as errors."""
+    keeps_layers_on_device: bool = False
+    """Whether convolutions and products, or else the heaviest node, stay on MIGraphX, whatever their copies cost."""
     cut_at: Sequence[str] = ()
     """The tensors that end the model. The rest becomes its tail."""
     depth: Depth = "full"

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from rocmfix.machine.doctor.checkup import Checkup
 from rocmfix.machine.doctor.devices import FoundGpu
 from rocmfix.machine.doctor.environment import Environment
+from rocmfix.machine.doctor.provider import ListedRuntime
 from rocmfix.machine.doctor.trials import TriedInstall
 from rocmfix.report.escape import printable
 from rocmfix.runners.registry import AUTO
@@ -20,6 +21,8 @@ def as_json(checkup: Checkup) -> str:
 
 def as_text(checkup: Checkup) -> str:
     blocks = [environment_lines(checkup.environment), _search_lines(checkup), *map(_install_lines, checkup.installs)]
+    if checkup.onnxruntime:
+        blocks.append(_runtime_lines(checkup.onnxruntime))
     blocks += [iter([f"{each.severity}[{each.code}]: {each.message}", f"  {each.remedy}"]) for each in checkup.faults]
     blocks.append(iter([_conclusion(checkup)]))
     return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
@@ -65,6 +68,17 @@ def _install_lines(install: TriedInstall) -> Iterator[str]:
     card = f" as {install.arch}" if install.arch else ""
     for trial in install.targets:
         yield f"  {trial.name}  works{card}" if trial.works else f"  {trial.name}  no: {trial.problem}"
+
+
+def _runtime_lines(runtime: ListedRuntime) -> Iterator[str]:
+    packages = ", ".join(f"{name} {version}" for name, version in runtime.packages.items())
+    yield f"ONNX Runtime {runtime.version or '(not usable)'} · {packages or 'not from pip'} · in {runtime.python}"
+    if not runtime.has_provider:
+        yield "  MIGraphX provider  no. To see an application's own ONNX Runtime, pass its Python with --python"
+    elif runtime.problem:
+        yield f"  MIGraphX provider  built in, but it does not start on a card: {runtime.problem}"
+    else:
+        yield f"  MIGraphX provider  loads {runtime.migraphx}"
 
 
 def _conclusion(checkup: Checkup) -> str:

@@ -1,6 +1,6 @@
 """What the formats for people say about a package's parts."""
 
-from rocmfix.findings import HostNode, Part, Profile
+from rocmfix.findings import HostNode, Part, Profile, ProviderUse
 from rocmfix.inputs.phrases import some_of
 from rocmfix.report.wording import Row, count, node_name, operator, percent
 
@@ -13,6 +13,8 @@ _CAUSES = {
     "random": "draws random numbers",
     "type": "not a plain tensor",
     "copies": "not worth the copies",
+    "rejected": "the provider rejects it",
+    "dropped": "the provider drops it with a rejected node",
 }
 
 
@@ -26,6 +28,13 @@ def waste_sentence(waste: float, run: str) -> str:
         return ""
     factor = f"{waste:.1f}" if waste < 10 else f"{waste:,.0f}"
     return f"With its padding, {run} does about {factor} times the arithmetic that the input needs."
+
+
+def provider_sentence(use: ProviderUse) -> str:
+    again = {None: "", True: ", and compiles again at each new size", False: ", and no new size compiles again"}
+    return (
+        f"It makes {count(use.partitions, 'partition')} in {count(use.compiles, 'compile')}{again[use.compiles_again]}."
+    )
 
 
 def device(part: Part) -> str:

@@ -71,9 +71,11 @@ def _target(migraphx: MigraphxInfo | None) -> str:
 
 def install_lines(migraphx: MigraphxInfo | None) -> list[str]:
     lines = []
+    if migraphx and migraphx.provider:
+        lines.append(f"Through the built-in MIGraphX provider of {migraphx.provider}, in {migraphx.provider_python}")
     if migraphx and migraphx.path:
         found = f", found by {migraphx.found_by}" if migraphx.found_by else ""
-        lines.append(f"Using {migraphx.path} ({'C API' if migraphx.backend == 'c' else 'Python module'}{found})")
+        lines.append(f"Using {migraphx.path} ({'Python module' if migraphx.backend == 'python' else 'C API'}{found})")
     if migraphx and migraphx.target_reason:
         lines.append(f"Not on the GPU: {migraphx.target_reason}")
     return lines

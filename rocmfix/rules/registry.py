@@ -5,8 +5,11 @@ from importlib import import_module
 
 from rocmfix.rules.rule import Repair, Rule
 
-_MISREADINGS = ("local-function", "operator-domain-ignored", "foreign-opset-version")
-"""Before all others: MIGraphX takes the node for something else, so no rule about the operator itself applies."""
+_MISREADINGS = (
+    *("provider-control-flow", "provider-rejects"),
+    *("local-function", "operator-domain-ignored", "foreign-opset-version"),
+)
+"""Before all others: MIGraphX misreads the node or never gets it, so no rule about the operator itself applies."""
 
 _FAMILIES = {
     "structure": (

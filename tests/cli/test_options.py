@@ -23,6 +23,8 @@ def unusual(field):
     """A value other than the default."""
     if field.default == ():
         return ["a=1", "b c"]
+    if field.name == "via":
+        return "onnxruntime"
     kind = str(field.type.__origin__)
     return not field.default if "bool" in kind else 3 if "int" in kind else 0.123456789 if "float" in kind else "text"
 

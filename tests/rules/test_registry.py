@@ -23,6 +23,6 @@ def test_a_new_file_is_a_new_rule(tmp_path, monkeypatch):
 
 
 def test_the_rules_named_to_come_first_do():
-    assert tuple(rule.code for rule in registry.RULES[:3]) == registry._MISREADINGS
+    assert tuple(rule.code for rule in registry.RULES[: len(registry._MISREADINGS)]) == registry._MISREADINGS
     for name, first in registry._FAMILIES.items():
         assert tuple(rule.code for rule in registry.family(name)[: len(first)]) == first

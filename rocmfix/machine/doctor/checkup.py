@@ -8,9 +8,11 @@ from pathlib import Path
 from rocmfix.errors import InputError, NoMigraphxError, UnavailableError
 from rocmfix.machine.doctor.environment import Environment, read_environment, without_names
 from rocmfix.machine.doctor.faults import SetupProblem, find_faults, migraphx_package
+from rocmfix.machine.doctor.provider import ListedRuntime, listed, runtime_faults
 from rocmfix.machine.doctor.trials import TriedInstall, try_install, try_own_install
 from rocmfix.runners.migraphx.engine import EngineOptions, wanted_targets
 from rocmfix.runners.migraphx.installs import candidates, discovered, named_place, searched
+from rocmfix.runners.provider.finding import find_runtime
 from rocmfix.runners.target import Target
 
 
@@ -30,6 +32,7 @@ class Checkup:
     faults: tuple[SetupProblem, ...]
     searched: tuple[Searched, ...] = ()
     migraphx_package: str | None = None
+    onnxruntime: ListedRuntime | None = None
 
 
 def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
@@ -53,12 +56,15 @@ def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
     found = [*tried.values(), *_simulators(targets, options.migraphx, faults)]
     environment, installs = read_environment(root), _with_one_in_use(found, targets)
     faults += find_faults(root, environment, installs)
+    runtime = find_runtime(options.python)
+    faults += runtime_faults(runtime)
     return Checkup(
         environment=environment,
         installs=installs,
         faults=tuple(faults),
         searched=tuple(_searched(options, installs)),
         migraphx_package=migraphx_package(environment),
+        onnxruntime=listed(runtime),
     )
 
 

@@ -23,9 +23,13 @@ class Piece:
     is_on_device: bool
 
 
-def pieces(facts: GraphFacts, refused: Collection[str]) -> list[Piece]:
+def pieces(facts: GraphFacts, refused: Collection[str], *, keeps_layers: bool = False) -> list[Piece]:
     """`refused` are node names. Each piece computes the constants that it needs, so those are never copied."""
     model, graph = facts.model, _Graph(facts, refused)
+    if keeps_layers:
+        taken = {index: work for index, work in graph.work.items() if model.nodes[index].name not in refused}
+        heaviest = sorted(taken, key=taken.__getitem__)[-1:]
+        graph.work |= dict.fromkeys(taken.keys() & graph.layers or heaviest, _NOT_FOR_THE_HOST)
     parts = partition(graph.work, graph.edges, lambda index: model.nodes[index].name not in refused)
     return graph.cut(parts)
 
@@ -73,6 +77,7 @@ class _Graph:
         costs = {at: node_cost(model, facts.values, at) for at in range(len(model.nodes)) if at not in self._constant}
         # The host takes longer for a pointwise node than its arithmetic says, since memory sets the pace.
         self.work = {index: cost.operations + cost.elements for index, cost in costs.items()}
+        self.layers = [index for index, cost in costs.items() if cost.convolution or cost.product]
         if isinstance(facts.values, Trace):
             self.work |= dict.fromkeys(facts.values.evaluation.without_onnxruntime & costs.keys(), _NOT_FOR_THE_HOST)
         names = [*model.inputs, *(name for index in costs for name in model.writes[index])]

@@ -115,7 +115,8 @@ class Placer:
         self._context.settings.progress("dividing the model between MIGraphX and the host")
         model = fold_constants(self._facts(model, samples))
         model = self._with_own_names(cutting.with_free_noise(self._facts(model, samples)))
-        return self._each(cutting.pieces(self._facts(model, samples), unfit), samples, unfit, may_bound, rounds)
+        pieces = cutting.pieces(self._facts(model, samples), unfit, keeps_layers=self._policy.keeps_layers_on_device)
+        return self._each(pieces, samples, unfit, may_bound, rounds)
 
     def _halve(self, model: Model, samples: Samples, reason: Reason, rounds: int) -> list[Placed]:
         """No node has the blame, or there is no end to them."""

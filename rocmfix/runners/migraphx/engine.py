@@ -50,10 +50,9 @@ class Engine(Runner[CompileOptions, Outcome]):
     """MIGraphX as a runner. Raises UnavailableError where no install, or not the requested target, works."""
 
     def __init__(self, options: EngineOptions) -> None:
-        targets = wanted_targets(options)
         self.cache = ProgramCache()
         self.passed_over: list[str] = []
-        self.worker, self.target, reason = _choose(targets, options, self.passed_over)
+        self.worker, self.target, reason = self._start(options)
         self.notes = [*self.passed_over, *self.target.notes]
         """What a report has to say of the install and the target."""
         self.timeout = options.timeout or self.target.call_seconds
@@ -71,6 +70,9 @@ class Engine(Runner[CompileOptions, Outcome]):
             gpu_tested=self.target.is_card,
             arch=self.target.arch,
         )
+
+    def _start(self, options: EngineOptions) -> tuple[Worker, Target, str | None]:
+        return _choose(wanted_targets(options), options, self.passed_over)
 
     def compile(self, model: Model, options: CompileOptions) -> MigraphxProgram:
         from rocmfix.runners.migraphx.program import MigraphxProgram  # the engine starts while onnx is being imported

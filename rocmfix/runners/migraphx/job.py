@@ -39,7 +39,7 @@ class Job:
     """A model, or the saved program to load."""
     target: Target
     options: CompileOptions
-    action: Literal["describe", "parse", "compile", "load"] = "compile"
+    action: Literal["describe", "parse", "compile", "load", "session"] = "compile"
     folder: Path = Path()
     """Where a model given as bytes keeps its external data."""
     samples: Sequence[Mapping[str, Any]] = ()

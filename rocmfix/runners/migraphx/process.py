@@ -155,7 +155,8 @@ class Worker:
 
     def _tuning_cache(self, job: Job) -> tuning.TuningCache | None:
         """None where nothing is tuned, or where the user keeps the results."""
-        if not job.target.is_gpu_pipeline or job.action != "compile" or tuning.is_kept_by_user(self.environment):
+        compiles = job.action in ("compile", "session")
+        if not job.target.is_gpu_pipeline or not compiles or tuning.is_kept_by_user(self.environment):
             return None
         built = os.path.getmtime(self.path) if os.path.exists(self.path) else None
         build = (os.path.realpath(self.path), self.version, built, self.install.library_path)

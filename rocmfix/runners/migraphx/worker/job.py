@@ -48,6 +48,11 @@ class _Stages:
         backend, job = self._backend, self._job
         if job["action"] == "describe":
             wire.send(self._replies, {"build": build_and_card(backend, job["target"])})
+        elif job["action"] == "session":
+            from .provider import watch_session
+
+            with self._stage("session"):
+                watch_session(job["folder"])
         elif job["action"] == "load":
             with self._stage("load"):
                 self._program = backend.load(job["path"])

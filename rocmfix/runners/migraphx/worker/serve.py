@@ -85,7 +85,12 @@ def _load(settings: dict[str, Any]) -> Backend:
         return PythonApi(settings["module_path"])
     from .c_api import CApi
 
-    api = CApi(settings["library"])
+    if settings["backend"] == "onnxruntime":
+        from .provider import ProviderApi
+
+        api: CApi = ProviderApi(settings["library"], settings["module_path"])
+    else:
+        api = CApi(settings["library"])
     api.learn_newer_types()  # now, so that its errors are in no job's log
     return api
 

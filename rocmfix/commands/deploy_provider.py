@@ -1,0 +1,80 @@
+"""`deploy --via onnxruntime`: one ONNX file that takes the original's place in an application."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from rocmfix import files
+from rocmfix.context import Context
+from rocmfix.errors import UnavailableError
+from rocmfix.findings import Profile, Report, WrittenFile
+from rocmfix.graph import save
+from rocmfix.inputs.options import DeployOptions
+from rocmfix.inputs.request import Request
+from rocmfix.outputs.report import report_of, report_on
+from rocmfix.packages.summary import profile_summary
+from rocmfix.passes.draft import Draft, Refused
+from rocmfix.plan.advice import Advice
+from rocmfix.plan.decide import Decision, decide
+from rocmfix.plan.policy import Goal, Policy
+from rocmfix.plan.profiles.profiles import Unplanned
+from rocmfix.provider.building import BuiltFile, build_file
+from rocmfix.report.package_wording import provider_sentence, waste_sentence
+from rocmfix.report.wording import count, percent
+from rocmfix.runners.reference.reference import CannotRun
+
+_ONE_PROFILE = (
+    "A file has one program for all its sizes, so a list in --dim counts as the range up to its largest size."
+)
+_PLUGIN = "The file is also meant to suit AMD's plugin provider, but rocmfix has never run that one."
+
+
+def deploy_provider(context: Context, request: Request, output: Path, options: DeployOptions) -> Report:
+    files.check_writable(output, force=options.force, protected=request.protected)
+    if len(request.profiles) > 1:
+        request = replace(request, profiles=({},), notes=(*request.notes, _ONE_PROFILE))
+    draft = Draft(request=request, model=request.model)
+    if context.unavailable:
+        return _unwritten(draft, context)
+    try:
+        built = build_file(context, request, options)
+    except Unplanned as failed:
+        return _unwritten(failed.plan.draft.recording(changes=()), context)
+    except Refused as refused:
+        return _unwritten(draft.refused(refused.finding), context)
+    except (CannotRun, UnavailableError) as error:
+        return _unwritten(draft.without_verdict(str(error)), context)
+    context.settings.progress(f"writing {output}")
+    main, *weights = save.save(built.draft.model, output, force=options.force, protected=request.protected)
+    written = [WrittenFile(path=str(main), role="model"), *(WrittenFile(path=str(w), role="weights") for w in weights)]
+    return replace(_report(built, context), written=tuple(written))
+
+
+def _unwritten(draft: Draft, context: Context) -> Report:
+    return replace(report_on(Advice(draft, Policy(Goal.PACKAGE)), context, ()), result=None)
+
+
+def _report(built: BuiltFile, context: Context) -> Report:
+    assert context.engine
+    profile, verified = _profile(built), built.verified
+    sentences = (
+        f"Through the provider, the file gives the original's outputs on {count(verified.served, 'input')}, with "
+        f"{percent(profile.migraphx_share)} of the arithmetic on MIGraphX.",
+        provider_sentence(verified.use),
+        waste_sentence(profile.waste, "the worst run"),
+        context.engine.target.disclaimer,
+        "Give it to your application in place of the original.",
+    )
+    draft = built.draft.adding(notes=[_PLUGIN])
+    decision = Decision("pass", " ".join(filter(None, sentences)), decide(draft, context).findings)
+    return replace(
+        report_of("deploy", draft, context, decision),
+        profiles=(profile,),
+        migraphx_share=profile.migraphx_share,
+        waste=profile.waste,
+        provider=verified.use,
+    )
+
+
+def _profile(built: BuiltFile) -> Profile:
+    profile = profile_summary(0, [built.plan])
+    return replace(profile, parts=tuple(replace(each, file=f"part {n}") for n, each in enumerate(profile.parts, 1)))
