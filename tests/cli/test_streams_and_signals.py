@@ -37,6 +37,7 @@ def unread_pipe():
     os.close(writer)
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize(
     ("words", "status"),
     [

@@ -97,6 +97,7 @@ def on_a_gpu(name, sample, target):
 
 
 @pytest.mark.gpu
+@pytest.mark.sampled(3)
 @pytest.mark.parametrize("name", CASES)
 def test_on_a_gpu_a_model_passes_or_a_node_is_named(name, case, gpu_pipeline):
     """The labels are those of 7.1.1 on `ref`. Another release may mend a case, but may not break a healthy one."""

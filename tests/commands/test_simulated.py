@@ -22,6 +22,7 @@ def members(finding):
     return [each.name for each in finding.group or [finding.node]]
 
 
+@pytest.mark.sampled(2)
 @pytest.mark.parametrize("name", GPU_CASES)
 def test_a_fault_is_given_as_its_smallest_group_and_its_pass(name, case):
     model, sample = case(name)

@@ -43,7 +43,10 @@ def test_a_smaller_profile_ends_on_a_size_that_the_model_takes(heavy, tmp_path):
     assert uppers(tmp_path / "package") == [[1, 48], [1, 480]]
 
 
-@pytest.mark.parametrize(("dims", "expected"), [(["length=1..4"], [[1, 4]]), (["length=64,256"], [[1, 64], [1, 256]])])
+@pytest.mark.parametrize(
+    ("dims", "expected"),
+    [(["length=1..4"], [[1, 4]]), (["length=64,256"], [[1, 64], [1, 256]]), (["length=1..256,256"], [[1, 256]])],
+)
 def test_a_narrow_range_and_the_users_own_list_get_no_more(heavy, tmp_path, dims, expected):
     deployed(weighted(ENCODER), tmp_path / "package", dims=["batch=1", *dims])
     assert uppers(tmp_path / "package") == expected
