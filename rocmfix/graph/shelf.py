@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from rocmfix.graph.tensors import Array, Feeds
 
-LEAST_BYTES = 1 << 18
+LEAST_BYTES = 1 << 16
 _FILE_BYTES = 256 << 20
 _ALIGNMENT = 64
 _DISK_PER_MEMORY = 8
