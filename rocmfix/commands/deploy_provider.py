@@ -6,7 +6,7 @@ from pathlib import Path
 from rocmfix import files
 from rocmfix.context import Context
 from rocmfix.errors import UnavailableError
-from rocmfix.findings import Profile, Report, WrittenFile
+from rocmfix.findings import HostNode, Profile, Report, WrittenFile
 from rocmfix.graph import save
 from rocmfix.inputs.options import DeployOptions
 from rocmfix.inputs.request import Request
@@ -20,6 +20,7 @@ from rocmfix.plan.profiles.profiles import Unplanned
 from rocmfix.provider.building import BuiltFile, build_file
 from rocmfix.report.package_wording import provider_sentence, waste_sentence
 from rocmfix.report.wording import count, percent
+from rocmfix.rules.general import provider
 from rocmfix.runners.reference.reference import CannotRun
 
 _ONE_PROFILE = (
@@ -77,4 +78,14 @@ def _report(built: BuiltFile, context: Context) -> Report:
 
 def _profile(built: BuiltFile) -> Profile:
     profile = profile_summary(0, [built.plan])
-    return replace(profile, parts=tuple(replace(each, file=f"part {n}") for n, each in enumerate(profile.parts, 1)))
+    parts = (
+        replace(each, file=f"part {number}", host_nodes=tuple(map(_in_the_providers_terms, each.host_nodes)))
+        for number, each in enumerate(profile.parts, 1)
+    )
+    return replace(profile, parts=tuple(parts))
+
+
+def _in_the_providers_terms(node: HostNode) -> HostNode:
+    """The plan took a rejection for a failure to parse."""
+    is_rejected = node.code in (provider.REJECTS.code, provider.BODIES.code)
+    return replace(node, cause="rejected", detail="the provider rejects it") if is_rejected else node

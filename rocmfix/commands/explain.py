@@ -32,7 +32,9 @@ from rocmfix.runners.migraphx.outcome import Failure
 
 _MOST_SUSPECTS = 5
 _ON_CARD = "To test the model, run this on the machine that failed"
-_VIA_PROVIDER = "To see what the provider does with the model, run this in your application's environment"
+_VIA_PROVIDER = (
+    "To see what the provider does with the model, run this, and name your application's Python with --python"
+)
 _IF_IT_PASSES = "If that passes, try the GPU compiler on a simulated card"
 
 

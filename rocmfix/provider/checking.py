@@ -10,6 +10,7 @@ from onnx import GraphProto
 from rocmfix.compare.layout import Layout
 from rocmfix.context import Context
 from rocmfix.diagnose.explain import Located
+from rocmfix.diagnose.limits import stage_timeouts
 from rocmfix.errors import NoVerdictError
 from rocmfix.findings import Finding, Profile, ProviderUse, Severity, Stage
 from rocmfix.graph import protos
@@ -31,14 +32,15 @@ from rocmfix.passes.validate import record_baseline, refuse_invalid
 from rocmfix.plan.diagnose import diagnose
 from rocmfix.provider.placement import LeftOver, Partition, Placement
 from rocmfix.provider.resizing import larger_input
-from rocmfix.provider.verifying import first_difference
+from rocmfix.provider.verifying import first_difference, require_finished
 from rocmfix.report.wording import percent
 from rocmfix.rules import Rule
 from rocmfix.rules.general import input_sizes, provider
 from rocmfix.rules.shapes import strided_output
 from rocmfix.rules.site import GraphFacts
+from rocmfix.runners.migraphx.job import CompileOptions
 from rocmfix.runners.provider.handing import holds_a_partition
-from rocmfix.runners.provider.session import ProviderSession, run_session
+from rocmfix.runners.provider.session import ProviderSession, run_session, write_as_it_is
 from rocmfix.runners.reference.reference import Trace
 from rocmfix.verify.baseline import Baseline
 from rocmfix.verify.sample import Sample, Samples
@@ -60,20 +62,25 @@ def check_through_provider(context: Context, draft: Draft) -> Checked:
     draft = record_baseline(refuse_invalid(draft, context), context)
     if draft.baseline is None:
         raise NoVerdictError("the reference cannot run the model")
-    model, folder, start = steady(draft.request.model), context.scratch(), time.perf_counter()
+    model, start = steady(draft.request.model), time.perf_counter()
     asked = [Sample.first(draft.sample), *draft.inputs.true_sizes]
     baseline = Baseline(context.reference, model, asked, context.tolerance)
     resized = larger_input(context.reference, model, draft.sample, draft.request.sizes.known)
     context.settings.progress("running the model through the provider")
-    session = run_session(context.engine, model, folder, [each.feeds for each in baseline.samples], resized=resized)
+    limits = CompileOptions(stage_timeouts=stage_timeouts(context.engine, draft.model))
+    feeds = [each.feeds for each in baseline.samples]
+    session = run_session(
+        context.engine, model, context.scratch(), feeds, resized=resized, options=limits, write=write_as_it_is
+    )
     difference = None if session.failure else first_difference(baseline, session.outputs)
     is_right = not session.failure and not difference
     draft = draft.adding(Stage(name="provider", status="passed" if is_right else "failed", seconds=since(start)))
-    placement = Placement(context, draft.request.model, draft.sample, session, folder)
+    placement = Placement(context, draft.request.model, draft.sample, session)
     for number, partition in enumerate(placement.partitions, 1):
         with context.working_on("partition", number, len(placement.partitions)):
             draft = _with_faults(draft, context, partition, placement.trace, session, is_right=is_right)
     if not is_right and not any(each.finding.severity == "error" for each in draft.record.located):
+        require_finished(session)
         draft = draft.adding(findings=[_unlocated(placement.trace, session, difference)])
     if session.is_made:
         draft = draft.adding(findings=_slow_findings(placement, session))

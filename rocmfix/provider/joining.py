@@ -161,7 +161,7 @@ class _Joiner:
         first = [_scalar(main, mark.dtype), *given, *(_scalar(main, each.dtype) for each in unread)]
         results = {name: Value(main, main.name(name), each.spec) for name, each in handed.items()}
         names = [*(main.name("unread") for _ in range(1 + len(given))), *(each.name for each in results.values())]
-        reads = [main.const(1, np.int64).name, "", *(each.name for each in first)]
+        reads = [each.name for each in (main.const(1, np.int64), main.const(True), *first)]
         main.nodes.append(helper.make_node("Loop", reads, names, main.name("on the CPU"), body=graph))
         self._value_info += declared(list(results.values()))
         return results

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from onnx import GraphProto, ModelProto
 
@@ -50,10 +49,9 @@ class LeftOver:
 class Placement:
     """Of the optimized model, whose nodes lead back to the user's. A body counts only if the sample runs it."""
 
-    def __init__(self, context: Context, model: Model, feeds: Feeds, session: ProviderSession, folder: Path) -> None:
-        self._context, self._session, self._users = context, session, model
-        source, self._unclaimed = Model(model.proto, folder, model.origins), dict(session.partitions)
-        self._source = replace(source, value_ranges=model.value_ranges)
+    def __init__(self, context: Context, model: Model, feeds: Feeds, session: ProviderSession) -> None:
+        self._context, self._session, self._unclaimed = context, session, dict(session.partitions)
+        self._source = replace(model, folder=session.data_folder, parking=None)
         self._verdicts: dict[object, bool] = {}
         self.partitions: list[Partition] = []
         self.left_over: list[LeftOver] = []

@@ -7,6 +7,7 @@ from typing import Any
 from onnx import ValueInfoProto
 
 from rocmfix.context import Context
+from rocmfix.errors import NoVerdictError
 from rocmfix.findings import ProviderUse
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import CONVOLUTIONS, PRODUCTS, RECURRENT
@@ -19,6 +20,7 @@ from rocmfix.plan.result import Plan
 from rocmfix.provider.joining import Joined
 from rocmfix.provider.resizing import larger_input
 from rocmfix.runners.migraphx import switches
+from rocmfix.runners.migraphx.job import CompileOptions
 from rocmfix.runners.provider.hiding import may_crash
 from rocmfix.runners.provider.session import ProviderSession, run_session
 from rocmfix.runners.reference.reference import CannotRun
@@ -46,6 +48,14 @@ def first_difference(baseline: Baseline, results: Sequence[Sequence[Any] | None]
     return None
 
 
+def require_finished(session: ProviderSession) -> None:
+    """A limit of this machine says nothing about the model."""
+    if session.failure and session.failure.is_timeout:
+        raise NoVerdictError(f"the provider gave {session.failure.text}; raise --timeout")
+    if session.failure and session.failure.kind == "memory":
+        raise NoVerdictError(f"the provider's session ran out of memory ({session.failure.brief})")
+
+
 def verify(context: Context, joined: Joined, original: Model, pinned: Feeds, plan: Plan) -> Verified:
     """Raises Differs, Inaccurate and NoVerdictError."""
     assert context.engine
@@ -67,8 +77,12 @@ def verify(context: Context, joined: Joined, original: Model, pinned: Feeds, pla
 
     compare(on_cpu, "on the CPU")
     context.settings.progress("running the file through the provider")
-    feeds, off = [each.feeds for each in baseline.samples], dict.fromkeys(switches.in_use(), "")
-    session = run_session(context.engine, steady(joined.model), context.scratch(), feeds, switches=off)
+    feeds, off = (
+        [each.feeds for each in baseline.samples],
+        CompileOptions(switches=dict.fromkeys(switches.in_use(), "")),
+    )
+    session = run_session(context.engine, steady(joined.model), context.scratch(), feeds, options=off)
+    require_finished(session)
     if session.failure:
         raise Differs(f"the provider's session fails: {session.failure.brief}")
     deviations = compare(session.outputs, "through the provider")

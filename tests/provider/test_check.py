@@ -73,6 +73,17 @@ def test_a_fault_that_the_optimizer_removes_is_not_reported(case):
     assert (report.exit_status, report.findings) == (0, ())
 
 
+def test_the_file_is_run_as_it_is_spelled(case):
+    model, sample = case("external_data_key_order")
+    assert codes(check(model, inputs=sample)) == ["external-data-key-order"]
+
+
+def test_a_session_that_does_not_end_is_no_pass(monkeypatch):
+    monkeypatch.setattr("rocmfix.provider.checking.stage_timeouts", lambda *_: {"compile": 1e-9})
+    report = check(model_of(LAYER), inputs=rows(8))
+    assert report.exit_status == 3 and "--timeout" in report.summary
+
+
 def test_dimensions_with_no_name_are_compiled_as_one():
     graph = "g (float[1,3,?,?] x) => (float[1,4,?,?] y) { [conv] c = Conv(x, k)  y = Reshape(c, shape) }"
     model = with_weights(model_of(graph), k=normal(4, 3, 3, 3), shape=np.array([1, 4, 2, 8]))

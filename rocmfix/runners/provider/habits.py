@@ -14,9 +14,10 @@ TELLING = {"ORT_MIGRAPHX_DUMP_MODEL_OPS": "1"}
 """It then writes each graph that it is offered, and each partition, into the working folder as NAME.onnx."""
 PARTITION_PREFIX = "MGXKernel_"
 """Of a partition's name, which is also the operator of the node that takes its place."""
-COMPILE_BEGINS = "Model Compile: Begin"
+PARSE_BEGINS = f"dumped to .*{PARTITION_PREFIX}"
+COMPILE_BEGINS, COMPILE_ENDS = "Model Compile: Begin", "Model Compile: Complete"
 _REJECTIONS_END = r"\*+ Unsupported nodes \*+"
-HAS_CHOSEN = f"{_REJECTIONS_END}|dumped to .*{PARTITION_PREFIX}|{COMPILE_BEGINS}"
+HAS_CHOSEN = f"{_REJECTIONS_END}|{PARSE_BEGINS}|{COMPILE_BEGINS}"
 """After a line like this, one more graph and its rejected operators are known."""
 
 

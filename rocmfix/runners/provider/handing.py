@@ -10,6 +10,7 @@ from typing import IO
 
 from onnx import GraphProto
 
+from rocmfix.errors import NoVerdictError
 from rocmfix.graph import protos
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
@@ -47,17 +48,19 @@ def handed_over(engine: Engine, model: Model) -> Model | Failure:
     with contextlib.ExitStack() as unless_used:
         unless_used.callback(shutil.rmtree, folder)
         offers = [habits.HAS_CHOSEN for _ in protos.all_graphs(hidden.proto.graph)]
-        handed = _offered(run_session(engine, hidden, folder, stop_after=offers), model, folder)
+        handed = _offered(run_session(engine, hidden, folder, stop_after=offers), model)
         if isinstance(handed, Model):
             weakref.finalize(handed, unless_used.pop_all().close)  # its external data is in the folder
     return model if handed is None else handed
 
 
-def _offered(session: ProviderSession, model: Model, folder: Path) -> Model | Failure | None:
+def _offered(session: ProviderSession, model: Model) -> Model | Failure | None:
     """None where the optimizer has left no node to offer."""
+    if session.failure and session.failure.is_timeout:
+        raise NoVerdictError(f"ONNX Runtime's optimizer gave {session.failure.text}; raise --timeout")
     outside_bodies = [each for each in session.rejected if each.count(habits.REJECTED_OPERATOR) <= habits.MOST_REJECTED]
     holder = next((node.op_type for node in model.nodes if any(protos.subgraphs(node))), None)
-    handed = Model(session.graphs[session.main], folder) if session.main in session.graphs else None
+    handed = Model(session.graphs[session.main], session.data_folder) if session.main in session.graphs else None
     if outside_bodies and (handed or not holder):
         return Rejection("parse", "exception", f"the provider rejects {outside_bodies[-1][0]}")
     if holder and session.graphs and (handed is None or may_crash(handed) or holds_a_partition(handed.proto.graph)):

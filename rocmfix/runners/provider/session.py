@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import pickle
 import re
+import shutil
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,7 @@ from onnx import ModelProto
 
 from rocmfix.errors import NoVerdictError, SimulatorGapError
 from rocmfix.graph import digest, protos, save
+from rocmfix.graph.load import external_files, inlined
 from rocmfix.graph.model import Model
 from rocmfix.graph.tensors import Feeds
 from rocmfix.runners import log
@@ -28,10 +32,15 @@ from rocmfix.runners.provider import habits
 from rocmfix.runners.provider.finding import complaint_in
 
 _OLDEST_IR, _PORTABLE_IR = 7, 10
-_CALLS_IN_A_SESSION = 4
+_save = partial(save.save, force=True)
+_STAGES = {
+    "parse": habits.PARSE_BEGINS,
+    "compile": habits.COMPILE_BEGINS,
+    "session": f"{habits.COMPILE_ENDS}|{provider.READY}",
+}
 _USER_DEFINED = 2
 """NumPy's mark on types such as bfloat16."""
-_CHATTER = re.compile(f":onnxruntime:|{habits.SETTINGS_PREFIX}|{provider.CREATED}")
+_CHATTER = re.compile(f":onnxruntime:|{habits.SETTINGS_PREFIX}|{provider.READY}")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +50,10 @@ class ProviderSession:
     outputs: list[list[Any]]
     """For each sample, up to the first that failed."""
     graphs: dict[str, ModelProto]
-    """By name: what the provider was offered, after ONNX Runtime's optimizer. Their external data is in the folder."""
+    """By name: what the provider was offered, after ONNX Runtime's optimizer."""
     partitions: dict[str, ModelProto]
+    data_folder: Path
+    """Where both have their external data."""
     rejected: list[list[str]]
     """The operators, for each graph that has any."""
     compiles: int
@@ -71,30 +82,41 @@ def run_session(
     *,
     resized: Feeds | None = None,
     stop_after: Sequence[str] = (),
-    switches: Mapping[str, str] | None = None,
+    write: Callable[[Model, Path], object] = _save,
+    options: CompileOptions = CompileOptions(),  # noqa: B008 - it never changes
 ) -> ProviderSession:
     """`resized` comes last, and is given up when it starts a compile. Raises NoVerdictError."""
     if odd := [name for feeds in samples for name, array in feeds.items() if array.dtype.isbuiltin == _USER_DEFINED]:
         raise NoVerdictError(f"ONNX Runtime's Python interface takes no array of the type of '{odd[0]}'")
-    save.save(_with_numbered_graphs(model), folder / provider.MODEL, force=True)
+    write(_with_numbered_graphs(model), folder / provider.MODEL)
     request = {
         "samples": provider.packed(list(samples)),
         "resized": provider.packed(resized),
         "stop_after": list(stop_after) if resized is None else [provider.ANOTHER_SIZE, habits.COMPILE_BEGINS],
+        "stages": _STAGES,
         "settings_prefix": habits.SETTINGS_PREFIX,
         "variables": habits.TELLING,
     }
     (folder / provider.REQUEST).write_bytes(pickle.dumps(request, wire.PICKLE_PROTOCOL))
-    timeout, start = engine.timeout * (1 if engine.has_own_timeout else _CALLS_IN_A_SESSION), time.perf_counter()
-    options = CompileOptions(timeout=timeout, switches=switches or {})
-    if broken := engine.worker.run(Job(b"", engine.target, options, "session", folder)).built.failure:
-        advice = "; raise --timeout" if broken.is_timeout else ""
-        raise NoVerdictError(f"the provider's session could not be followed to its end ({broken.brief}){advice}")
-    session = _read(engine, folder)
+    job = Job(b"", engine.target, replace(options, timeout=engine.timeout), "session", folder)
+    start, unfinished = time.perf_counter(), engine.worker.run(job).built.failure
+    if unfinished and not unfinished.is_timeout:
+        raise NoVerdictError(f"the provider's session could not be followed to its end ({unfinished.brief})")
+    session = _read(engine, folder, unfinished)
     ending = f"{session.failure.kind} in {session.failure.stage}" if session.failure else "ok"
     action, subject = "optimize" if stop_after else "session", log.subject(model, "the provider")
     log.Line(action, digest.of_arithmetic(model), subject, time.perf_counter() - start, ending).write()
     return session
+
+
+def write_as_it_is(model: Model, path: Path) -> None:
+    """`save` would spell the places of external data anew, and so hide that MIGraphX misreads the user's spelling."""
+    path.parent.mkdir()
+    path.write_bytes(inlined(model).proto.SerializeToString())
+    for file in external_files(model):
+        copy = path.parent / os.path.relpath(file, model.folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
 
 
 def _with_numbered_graphs(model: Model) -> Model:
@@ -105,8 +127,9 @@ def _with_numbered_graphs(model: Model) -> Model:
     return model.derive(proto)
 
 
-def _read(engine: Engine, folder: Path) -> ProviderSession:
-    status, text = int((folder / provider.STATUS).read_text()), (folder / provider.LOG).read_text(errors="replace")
+def _read(engine: Engine, folder: Path, timeout: Failure | None) -> ProviderSession:
+    status = 1 if timeout else int((folder / provider.STATUS).read_text())
+    text = (folder / provider.LOG).read_text(encoding="utf-8", errors="replace")
     if status == provider.NOT_LOADED_STATUS:
         raise NoVerdictError(f"the provider does not load on the {engine.target.name} target: {complaint_in(text)}")
     if cause := engine.target.gap(status, text):
@@ -117,10 +140,11 @@ def _read(engine: Engine, folder: Path) -> ProviderSession:
     if not graphs and habits.COMPILE_BEGINS in text:
         raise NoVerdictError("this build of the provider does not tell what it hands to MIGraphX")
     return ProviderSession(
-        failure=_failure(status, asked) if status and not has_resized else None,
+        failure=_failure(status, asked, timeout) if status and not has_resized else None,
         outputs=list(_results(folder)),
         graphs={name: each for name, each in graphs.items() if name not in partitions},
         partitions=partitions,
+        data_folder=(folder / provider.MODEL).parent,
         rejected=habits.rejected_operators(asked),
         compiles=asked.count(habits.COMPILE_BEGINS),
         compiles_again=(bool(status) or habits.COMPILE_BEGINS in later) if has_resized else None,
@@ -140,13 +164,14 @@ def _results(folder: Path) -> Iterator[list[Any]]:
             yield provider.unpacked(pickle.load(file))
 
 
-def _failure(status: int, text: str) -> Failure:
+def _failure(status: int, text: str, timeout: Failure | None) -> Failure:
     """MIGraphX's own words come first, since ONNX Runtime says only that a call failed."""
     before, _, raised = text.partition(provider.FAILED)
     own = "\n".join(line for line in before.splitlines() if not _CHATTER.search(line))
-    stage, signal_number = "run" if provider.CREATED in text else "parse", -status if status < 0 else None
+    stage, signal_number = "run" if provider.READY in text else "parse", -status if status < 0 else None
+    if timeout:
+        return replace(timeout, stage=stage)
     said = own if "Error: " in own or signal_number else f"onnxruntime: Error: {raised}"
-    failure = read_failure(stage, said, timeout=None, signal_number=signal_number)
-    if failure.kind == "memory":
-        raise NoVerdictError(f"the provider's session ran out of memory ({failure.brief})")
-    return replace(failure, log=text)
+    is_compiling = text.count(habits.COMPILE_BEGINS) > text.count(habits.COMPILE_ENDS)
+    failure = read_failure("compile" if is_compiling else stage, said, timeout=None, signal_number=signal_number)
+    return replace(failure, stage=stage, log=text)

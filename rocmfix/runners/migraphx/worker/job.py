@@ -51,8 +51,7 @@ class _Stages:
         elif job["action"] == "session":
             from .provider import watch_session
 
-            with self._stage("session"):
-                watch_session(job["folder"])
+            watch_session(job["folder"], self._stage)
         elif job["action"] == "load":
             with self._stage("load"):
                 self._program = backend.load(job["path"])

@@ -7,9 +7,10 @@ import pickle
 import re
 import signal
 import sys
+from contextlib import ExitStack
 from ctypes import c_bool, c_void_p
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, ContextManager
 
 from . import limits, wire
 from .c_api import CApi
@@ -17,9 +18,9 @@ from .c_api import CApi
 BACKEND = "onnxruntime"
 PROVIDER = "MIGraphXExecutionProvider"
 # The files of a session's folder.
-MODEL, REQUEST, LOG, RESULTS, STATUS = "model", "request", "log", "results", "status"
+MODEL, REQUEST, LOG, RESULTS, STATUS = "model/model.onnx", "request", "log", "results", "status"
 # Lines of its log.
-CREATED, ANOTHER_SIZE, FAILED = "rocmfix: the session is made", "rocmfix: another size", "rocmfix: it failed: "
+READY, ANOTHER_SIZE, FAILED = "rocmfix: the session is ready", "rocmfix: another size", "rocmfix: it failed: "
 NOT_LOADED_STATUS = 87
 
 
@@ -39,8 +40,8 @@ class ProviderApi(CApi):
         self._call("program_compile", program, self.target(target), options)
 
 
-def watch_session(folder: str) -> None:
-    """Ends the session once its log has shown each line of `stop_after`, since nothing else stops a compile."""
+def watch_session(folder: str, stage: Callable[[str], ContextManager[None]]) -> None:
+    """The session runs in a child, so that its log can be followed. Nothing else could stop it before a compile."""
     os.chdir(folder)
     request = pickle.loads(Path(REQUEST).read_bytes())
     (reading, writing), watcher = os.pipe(), os.getpid()
@@ -57,18 +58,29 @@ def watch_session(folder: str) -> None:
         finally:
             os._exit(0)
     os.close(writing)
-    awaited, is_stopped = list(request["stop_after"]), False
-    with open(reading, "rb") as lines, open(LOG, "wb") as log:
-        for line in lines:
-            log.write(line)
-            if awaited and re.search(awaited[0], line.decode(errors="replace")):
-                awaited.pop(0)
-                if is_stopped := not awaited:
-                    os.kill(child, signal.SIGKILL)
-                    break
+    if is_stopped := _follow(reading, request, stage):
+        os.kill(child, signal.SIGKILL)
     status = os.waitpid(child, 0)[1]
     code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
     Path(STATUS).write_text(str(0 if is_stopped else code))
+
+
+def _follow(reading: int, request: dict[str, Any], stage: Callable[[str], ContextManager[None]]) -> bool:
+    """Whether the log has shown each line of `stop_after`. Some other lines begin a stage, with its own time limit."""
+    awaited = list(request["stop_after"])
+    with open(reading, encoding="utf-8", errors="replace") as lines, open(
+        LOG, "w", buffering=1, encoding="utf-8"
+    ) as log, ExitStack() as current:
+        for line in lines:
+            log.write(line)
+            if awaited and re.search(awaited[0], line):
+                awaited.pop(0)
+                if not awaited:
+                    return True
+            for name in (name for name, sign in request["stages"].items() if re.search(sign, line)):
+                current.close()
+                current.enter_context(stage(name))
+    return False
 
 
 def _use_session(request: dict[str, Any]) -> None:
@@ -85,10 +97,11 @@ def _use_session(request: dict[str, Any]) -> None:
     if PROVIDER not in session.get_providers():
         os._exit(NOT_LOADED_STATUS)
     session.disable_fallback()
-    _say(CREATED)
+    _say(READY)
     with open(RESULTS, "wb", buffering=0) as results:
         for feeds in request["samples"]:
             results.write(pickle.dumps(packed(session.run(None, unpacked(feeds))), wire.PICKLE_PROTOCOL))
+            _say(READY)
     if request["resized"] is not None:
         _say(ANOTHER_SIZE)
         session.run(None, unpacked(request["resized"]))
