@@ -40,7 +40,7 @@ def rows(count):
 def _context(engine):
     started = Context(CheckOptions(**VIA), reference=True, engine=engine)
     atexit.register(started.__exit__)
-    assert not started.unavailable
+    assert not started.unavailable, started.unavailable
     return started
 
 

@@ -84,7 +84,8 @@ def test_on_a_card_the_providers_own_library_is_used(tmp_path):
     asked = [PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]
     packages, install = subprocess.check_output(asked, text=True).strip(), Simulator().own_install(None)
     python = Path(launcher(tmp_path / "python", install, PYTHON))
-    python.write_text(python.read_text().replace("exec env", f"exec env PYTHONPATH={packages}"))
+    variables = f"PYTHONPATH={packages} GLIBC_TUNABLES=glibc.rtld.execstack=2"
+    python.write_text(python.read_text().replace(f" {install.loader}", f" {variables} {install.loader}", 1))
     report = rocmfix.check(MODEL, via="onnxruntime", python=str(python), dims={"length": 8})
     assert (report.exit_status, report.migraphx.target, report.migraphx.found_by) == (0, "gpu", "the provider")
 

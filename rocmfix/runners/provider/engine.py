@@ -57,7 +57,7 @@ class ProviderEngine(Engine):
     def _started(self, target: Target, options: EngineOptions) -> Worker:
         runtime = self.runtime
         if target.is_simulated:
-            install = replace(target.own_install(options.migraphx), python=runtime.executable)
+            install = replace(_allowing_old_builds(target.own_install(options.migraphx)), python=runtime.executable)
         elif runtime.migraphx:
             install = Install(path=runtime.migraphx, found_by="the provider", python=runtime.python)
         else:
@@ -78,6 +78,13 @@ class ProviderEngine(Engine):
                 raise UnavailableError(problem)
             unless_ready.pop_all()
             return worker
+
+
+def _allowing_old_builds(simulator: Install) -> Install:
+    """Builds before 1.27 ask for an executable stack, which the simulator's new C library refuses by default."""
+    environment = dict(simulator.environment)
+    tunables = filter(None, [environment.get("GLIBC_TUNABLES"), "glibc.rtld.execstack=2"])
+    return replace(simulator, environment=tuple({**environment, "GLIBC_TUNABLES": ":".join(tunables)}.items()))
 
 
 class OptimizingEngine(ProviderEngine):
