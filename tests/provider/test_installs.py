@@ -73,8 +73,9 @@ def test_packages_that_have_damaged_each_other(files, words, tmp_path):
     assert [(each.code, words in each.message) for each in faults] == ([("onnxruntime-damaged", True)] if words else [])
 
 
-def test_doctor_lists_the_provider(machine):
-    checkup = examine(EngineOptions(python=PYTHON), machine)
+def test_doctor_lists_the_provider_and_the_migraphx_that_it_would_get(tmp_path):
+    checkup = examine(EngineOptions(python=PYTHON), tmp_path)
+    assert "rocmfix will check models on" in as_text(checkup)
     assert checkup.onnxruntime.has_provider and list(checkup.onnxruntime.packages) == ["onnxruntime-migraphx"]
     assert "MIGraphX provider  " in as_text(checkup)
 

@@ -36,6 +36,14 @@ class Checkup:
 
 
 def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
+    """An application's Python has the provider and no MIGraphX module, and then it does not narrow the search."""
+    checkup, runtime = _examine_migraphx(options, root), find_runtime(options.python)
+    if options.python and runtime.has_provider and not checkup.installs:
+        checkup = _examine_migraphx(replace(options, python=None), root)
+    return replace(checkup, faults=(*checkup.faults, *runtime_faults(runtime)), onnxruntime=listed(runtime))
+
+
+def _examine_migraphx(options: EngineOptions, root: Path) -> Checkup:
     """--migraphx narrows the search to one place. ROCMFIX_MIGRAPHX does not, since it is easily forgotten."""
     targets = wanted_targets(options)
     others = [] if options.migraphx else list(discovered(options.backend, options.python))
@@ -56,15 +64,12 @@ def examine(options: EngineOptions, root: Path = Path("/")) -> Checkup:
     found = [*tried.values(), *_simulators(targets, options.migraphx, faults)]
     environment, installs = read_environment(root), _with_one_in_use(found, targets)
     faults += find_faults(root, environment, installs)
-    runtime = find_runtime(options.python)
-    faults += runtime_faults(runtime)
     return Checkup(
         environment=environment,
         installs=installs,
         faults=tuple(faults),
         searched=tuple(_searched(options, installs)),
         migraphx_package=migraphx_package(environment),
-        onnxruntime=listed(runtime),
     )
 
 
