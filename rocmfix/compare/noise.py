@@ -49,7 +49,8 @@ def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
     """How far each element of one output may move, by its values in the `trials`."""
     if not _is_numeric(expected):
         return None
-    spread, exact = np.zeros(expected.shape), expected.astype(np.float64)
+    spread: Array = np.zeros(expected.shape)
+    exact = expected.astype(np.float64)
     for got in tried:
         if isinstance(got, np.ndarray) and got.shape == expected.shape:
             with np.errstate(all="ignore"):
@@ -58,7 +59,7 @@ def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
     if not is_float(expected.dtype):
         return spread
     # A few trials miss some elements' worst case, so the typical movement counts for all.
-    typical = np.median(spread)
+    typical: Array = np.asarray(np.median(spread))
     if spread.ndim and spread.shape[-1] >= _LEAST_ROW:
         # A row, such as one token's scores, has a sensitivity of its own.
         typical = np.maximum(typical, np.median(spread, axis=-1, keepdims=True))

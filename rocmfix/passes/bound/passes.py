@@ -73,6 +73,8 @@ def _bound(
     notes = [f"The bounded model gives the original's outputs at {'; '.join(samples)}."] if request.ranges else []
     if too_long and request.ranges:
         notes.append(f"The samples at {'; '.join(too_long)} need a larger --max-length, and the model's sizes say so.")
+    if rewritten.caches and hosted is None:  # only the caller of a plain file sees the padding
+        notes.append(_feeding_back(rewritten.caches))
     draft = draft.adding(
         Stage(name="bound", status="passed", seconds=since(start)), notes=[*notes, *_limits(rewritten)]
     )
@@ -290,14 +292,16 @@ def _free(request: Request) -> list[Range]:
     return [each for each in request.ranges if not each.sum_of]
 
 
+def _feeding_back(caches: Mapping[str, str]) -> str:
+    output, source = next(iter(caches.items()))
+    more = f", and so do {len(caches) - 1} more" if len(caches) > 1 else ""
+    return (
+        f"The cache '{output}' has the shape of '{source}'{more}. Feed it straight back, with its size. "
+        "The range's upper end counts the new positions too."
+    )
+
+
 def _limits(rewritten: Rewritten) -> Iterator[str]:
-    if caches := rewritten.caches:
-        output, source = next(iter(caches.items()))
-        more = f", and so do {len(caches) - 1} more" if len(caches) > 1 else ""
-        yield (
-            f"The cache '{output}' has the shape of '{source}'{more}. Feed it straight back, with its size. "
-            "The range's upper end counts the new positions too."
-        )
     for each in rewritten.variables.values():
         allowed = rewritten.domain.values(each)
         if allowed.size < len(each.steps):
