@@ -11,7 +11,7 @@ from rocmfix.inputs.choice.completing import with_chosen_sizes
 from rocmfix.inputs.command_line import argument, join
 from rocmfix.inputs.options import DeployOptions
 from rocmfix.inputs.request import Request
-from rocmfix.outputs.report import report_of, report_on
+from rocmfix.outputs.report import report_of, report_undeployed
 from rocmfix.packages import folder
 from rocmfix.packages.building import Built, build_package
 from rocmfix.packages.summary import profile_summary
@@ -19,7 +19,6 @@ from rocmfix.passes import sizes
 from rocmfix.passes.accuracy_level import at_full_accuracy
 from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.keep_outputs import keep_outputs
-from rocmfix.plan.advice import Advice
 from rocmfix.plan.decide import Decision, decide
 from rocmfix.plan.policy import Goal, Policy
 from rocmfix.plan.profiles.profiles import Unplanned, plan_profiles
@@ -36,7 +35,7 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
     draft = Draft(request=request, model=request.model)
     prepared = keep_outputs(sizes.pin(draft, options.pin)).request
     if context.unavailable:
-        return _unwritten(draft, context)
+        return report_undeployed(draft, context)
     complete = with_chosen_sizes(prepared, context.reference)
     draft = replace(draft, request=replace(request, chosen_sizes=complete.chosen_sizes))
     try:
@@ -46,11 +45,11 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
         pinned = {name: value for name in original.inputs if (value := complete.model.stored_array(name)) is not None}
         built = build_package(context, draft, original, pinned, plans, output, force=options.force)
     except Unplanned as profile:
-        return _unwritten(profile.plan.draft.recording(changes=()), context)
+        return report_undeployed(profile.plan.draft.recording(changes=()), context)
     except Refused as refused:
-        return _unwritten(draft.refused(refused.finding), context)
+        return report_undeployed(draft.refused(refused.finding), context)
     except (CannotRun, UnavailableError) as error:
-        return _unwritten(draft.without_verdict(str(error)), context)
+        return report_undeployed(draft.without_verdict(str(error)), context)
     return _report(built, context, output)
 
 
@@ -61,10 +60,6 @@ def _with_records(draft: Draft, plans: Sequence[Plan]) -> Draft:
     notes = dict.fromkeys(note for each in records for note in each.notes)
     located = [found for each in records for found in each.located]
     return draft.adding(*records[-1].stages, located=located, changes=changes.values(), notes=notes)
-
-
-def _unwritten(draft: Draft, context: Context) -> Report:
-    return replace(report_on(Advice(draft, _POLICY), context, ()), result=None)
 
 
 def _report(built: Built, context: Context, output: Path) -> Report:

@@ -10,12 +10,10 @@ from rocmfix.findings import HostNode, Profile, Report, WrittenFile
 from rocmfix.graph import save
 from rocmfix.inputs.options import DeployOptions
 from rocmfix.inputs.request import Request
-from rocmfix.outputs.report import report_of, report_on
+from rocmfix.outputs.report import report_of, report_undeployed
 from rocmfix.packages.summary import profile_summary
 from rocmfix.passes.draft import Draft, Refused
-from rocmfix.plan.advice import Advice
 from rocmfix.plan.decide import Decision, decide
-from rocmfix.plan.policy import Goal, Policy
 from rocmfix.plan.profiles.profiles import Unplanned
 from rocmfix.provider.building import BuiltFile, build_file
 from rocmfix.report.package_wording import provider_sentence, waste_sentence
@@ -35,23 +33,19 @@ def deploy_provider(context: Context, request: Request, output: Path, options: D
         request = replace(request, profiles=({},), notes=(*request.notes, _ONE_PROFILE))
     draft = Draft(request=request, model=request.model)
     if context.unavailable:
-        return _unwritten(draft, context)
+        return report_undeployed(draft, context)
     try:
         built = build_file(context, request, options)
     except Unplanned as failed:
-        return _unwritten(failed.plan.draft.recording(changes=()), context)
+        return report_undeployed(failed.plan.draft.recording(changes=()), context)
     except Refused as refused:
-        return _unwritten(draft.refused(refused.finding), context)
+        return report_undeployed(draft.refused(refused.finding), context)
     except (CannotRun, UnavailableError) as error:
-        return _unwritten(draft.without_verdict(str(error)), context)
+        return report_undeployed(draft.without_verdict(str(error)), context)
     context.settings.progress(f"writing {output}")
     main, *weights = save.save(built.draft.model, output, force=options.force, protected=request.protected)
     written = [WrittenFile(path=str(main), role="model"), *(WrittenFile(path=str(w), role="weights") for w in weights)]
     return replace(_report(built, context), written=tuple(written))
-
-
-def _unwritten(draft: Draft, context: Context) -> Report:
-    return replace(report_on(Advice(draft, Policy(Goal.PACKAGE)), context, ()), result=None)
 
 
 def _report(built: BuiltFile, context: Context) -> Report:

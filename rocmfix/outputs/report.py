@@ -16,7 +16,7 @@ from rocmfix.passes.switches import note_switches
 from rocmfix.plan.advice import Advice, advise
 from rocmfix.plan.decide import Decision, decide
 from rocmfix.plan.planning import plan
-from rocmfix.plan.policy import Policy
+from rocmfix.plan.policy import Goal, Policy
 
 _EXIT_STATUS = {"pass": Exit.OK, "fail": Exit.FAILED, "unknown": Exit.NO_VERDICT}
 
@@ -76,3 +76,8 @@ def check_report(context: Context, request: Request, policy: Policy) -> tuple[Re
 def result_info(draft: Draft, written: Sequence[WrittenFile]) -> ModelInfo:
     own = [each.path for each in written[:2] if each.role in ("model", "weights")]
     return model_info(draft.model, own[0], sum(map(os.path.getsize, own))) if own else model_info(draft.model, "")
+
+
+def report_undeployed(draft: Draft, context: Context) -> Report:
+    """For a `deploy` that writes nothing."""
+    return replace(report_on(Advice(draft, Policy(Goal.PACKAGE)), context, ()), result=None)

@@ -172,7 +172,8 @@ def _cost(group: list[Change]) -> str:
     ratios = [change.arithmetic_ratio for change in group if change.arithmetic_ratio is not None]
     parts: list[str] = [group[0].exactness]
     if differences:
-        parts.append(f"largest difference {max(differences):.3g}")
+        among = f" in the {len(differences):,} compared alone" if len(differences) < len(group) else ""
+        parts.append(f"largest difference {max(differences):.3g}{among}")
     parts += _growth(group)
     if ratios:
         parts.append(f"{'up to ' if len(set(ratios)) > 1 else ''}{max(ratios):.3g}× the replaced nodes' arithmetic")

@@ -14,6 +14,7 @@ from rocmfix.diagnose.harness import Harness
 from rocmfix.diagnose.limits import machine_limit, stage_timeouts
 from rocmfix.graph import protos
 from rocmfix.graph.load import load
+from rocmfix.report import wording
 from rocmfix.rules import registry
 from rocmfix.runners.migraphx.outcome import Failure, Outcome
 from rocmfix.search.twins import Twins
@@ -102,8 +103,9 @@ def test_a_known_pattern_is_repaired_before_the_first_compile(layers, asked, out
 
 def test_the_precautions_of_three_equal_layers_stand_for_the_others(out):
     model, feeds = uncompiled(5), {"t0": normal(1, 3, 4, 4), "narrow": normal(4, 3)}
-    changes = fix(model, out, inputs=feeds).changes
-    compared = [(each.node.name, each.max_abs_difference is not None) for each in changes]
+    report = fix(model, out, inputs=feeds)
+    compared = [(each.node.name, each.max_abs_difference is not None) for each in report.changes]
+    assert "in the 3 compared alone" in wording._cost(list(report.changes))
     assert compared == [(f"s{i}", i < 3) for i in range(5)]
     shared.assert_same_numbers(shared.on_onnxruntime(out, feeds), shared.on_onnxruntime(model, feeds))
 
