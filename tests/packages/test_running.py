@@ -197,3 +197,15 @@ def test_the_command_warns_once_outside_the_range_and_loses_nothing(stored, tmp_
     for output, flags, words in ((tmp_path / "out.npz", [], "--force"), (given, ["--force"], "never replaced")):
         done = cli("run", stored, "--inputs", given, "-o", output, *flags)
         assert done.returncode == 2 and words in done.stderr
+
+
+def test_a_loop_is_right_in_each_later_session_although_migraphx_loads_it_wrongly(tmp_path):
+    model = weighted(
+        """g (float[4,32] x) => (float[4,32] y, float[4,32] z) <int64 n = {2}, bool yes = {1}> {
+        a = MatMul(x, w1)
+        y, z = Loop(n, yes, x, a) <body = step (int64 i, bool go, float[4,32] p, float[4,32] q) =>
+            (bool on, float[4,32] r, float[4,32] s) { on = Identity(go)  r = MatMul(p, w2)  s = Sub(q, p) }> }"""
+    )
+    deployed(model, tmp_path / "package", target="ref")
+    for _session in range(2):
+        assert shares(model, tmp_path / "package", {"x": normal(4, 32)}) == [1]

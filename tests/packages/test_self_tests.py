@@ -81,14 +81,14 @@ def test_a_program_that_does_not_compile_goes_to_the_host(dense, tmp_path, alone
     assert done.stdout.split()[0] == "0.0" and "MIGraphX fails on profile1-part1" in done.stderr
 
 
-def test_only_a_new_compile_is_tested(dense, tmp_path, monkeypatch):
+def test_each_session_tests_a_program_once_also_from_the_cache(dense, tmp_path, monkeypatch):
     read = []
     monkeypatch.setattr(
         "rocmfix.packages.runner.device.read_self_test", lambda path: read.append(path) or read_self_test(path)
     )
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     (tmp_path / "in the way").touch()
-    for cache, tests_so_far in (("kept", 1), ("kept", 1), ("in the way", 2), ("in the way", 3)):
+    for tests_so_far, cache in enumerate(["kept", "kept", "in the way", "in the way"], 1):
         with rocmfix.load(dense, target="ref", cache=tmp_path / cache) as session:
             for _ in range(2):
                 session.run(None, FEEDS)

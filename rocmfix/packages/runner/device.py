@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Callable
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from rocmfix.packages.runner.assumed import NotServed
 from rocmfix.packages.runner.manifest import Package, Port, ProgramFile
 from rocmfix.packages.runner.on_device import Device, DeviceArray, DeviceBuffer, DeviceTensors, bytes_of
 from rocmfix.packages.runner.run_values import RunValues
-from rocmfix.packages.runner.self_test import read_self_test
+from rocmfix.packages.runner.self_test import SelfTest, read_self_test
 from rocmfix.runners.migraphx.worker.backend import Backend, Buffer, RawOutput, Shape
 from rocmfix.runners.migraphx.worker.memory import all_of
 from rocmfix.runners.migraphx.worker.programs import Caches, Programs
@@ -46,8 +46,8 @@ class DevicePrograms:
         digest = self._package.digest(program)
         with self._tensors.using() as device:
             self.refuse_failed(program)
-            if not device.load(digest):
-                self._compile(device, program, values)
+            if not device.has(digest):
+                self._bring_up(device, program, values)
         inputs = {name: values.on_device(name, self._tensors) for name in program.inputs}
         with self._tensors.using() as device:
             addresses = {name: each.buffer.address for name, each in inputs.items()}
@@ -71,23 +71,32 @@ class DevicePrograms:
             return DeviceArray(buffer, buffer.shape)
         return _array(port, shape, device.read(address, all_of(size)))
 
-    def _compile(self, device: Device, program: ProgramFile, values: RunValues) -> None:
-        """A program with no test is tried out on the run's own values."""
-        package, failure = self._package, None
+    def _bring_up(self, device: Device, program: ProgramFile, values: RunValues) -> None:
+        """From the cache, or else compiled. A program with no test is tried out on the run's own values."""
+        package, digest = self._package, self._package.digest(program)
         with package.reading(program):
             test = read_self_test(package.folder / program.self_test) if program.self_test else None
             arrays = test.feeds() if test else values
             feeds = {name: bytes_of(arrays[name]) for name in program.inputs}
-            try:
-                outputs = as_arrays(program, device.try_out(package.path(program), feeds))
-            except Exception as error:
-                failure = _failure_text(program, error), isinstance(error, UnavailableError)
-        if test and not failure and (fault := test.fault(dict(zip((each.name for each in program.outputs), outputs)))):
-            failure = f"{program.file} gives wrong outputs here, and fails its self-test ({fault})", False
+            failure = _tried(program, test, lambda: device.try_out_cached(digest, feeds))
+            failure = failure and _tried(program, test, lambda: device.try_out(package.path(program), feeds))
         if failure:
             self._failures[program.file] = failure
             self.refuse_failed(program)
-        device.keep(package.digest(program))
+        device.keep(digest)
+
+
+def _tried(
+    program: ProgramFile, test: SelfTest | None, try_out: Callable[[], list[tuple[Shape, Buffer]] | None]
+) -> tuple[str, bool] | None:
+    """None if it passes. Otherwise why not, and whether that is because MIGraphX is unavailable."""
+    try:
+        outputs = as_arrays(program, try_out() or [])
+    except Exception as error:
+        return _failure_text(program, error), isinstance(error, UnavailableError)
+    if test and (fault := test.fault(dict(zip((each.name for each in program.outputs), outputs)))):
+        return f"{program.file} gives wrong outputs here, and fails its self-test ({fault})", False
+    return None
 
 
 def _failure_text(program: ProgramFile, error: Exception) -> str:

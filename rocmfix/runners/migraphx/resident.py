@@ -20,7 +20,7 @@ from rocmfix.runners.migraphx.worker.memory import Rows
 from rocmfix.runners.migraphx.worker.programs import Caches
 from rocmfix.runners.target import Target
 
-_ACTIONS = {"try_out": "compile", "try_out_saved": "load", "run": "run"}
+_ACTIONS = {"try_out": "compile", "try_out_saved": "load", "try_out_cached": "load", "run": "run"}
 
 
 class ResidentPrograms:
@@ -37,8 +37,8 @@ class ResidentPrograms:
     def generation(self) -> int:
         return self._thread.submit(self._worker.generation).result()
 
-    def load(self, digest: str) -> bool:
-        return bool(self._ask("load", digest))
+    def has(self, digest: str) -> bool:
+        return bool(self._ask("has", digest))
 
     def run(self, digest: str, inputs: Mapping[str, int]) -> list[RawOutput]:
         return list(self._ask("run", digest, inputs))
@@ -53,11 +53,15 @@ class ResidentPrograms:
         self._ask("free", addresses)
 
     def try_out(self, model: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        buffers = {name: pickle.PickleBuffer(data) for name, data in feeds.items()}
         if saved := self.saved.get(os.path.basename(model)):
             with contextlib.suppress(RocmfixError):  # only the program itself can fail, not its copy
-                return list(self._ask("try_out_saved", saved, buffers))
-        return list(self._ask("try_out", model, buffers))
+                if (results := self._ask("try_out_saved", saved, _uncopied(feeds))) is not None:
+                    return list(results)
+        return list(self._ask("try_out", model, _uncopied(feeds)))
+
+    def try_out_cached(self, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
+        results = self._ask("try_out_cached", digest, _uncopied(feeds))
+        return None if results is None else list(results)
 
     def keep(self, digest: str) -> None:
         self._ask("keep", digest)
@@ -74,10 +78,14 @@ class ResidentPrograms:
         except (KeyboardInterrupt, SystemExit):
             self._worker.interrupt()
             raise
-        if call in _ACTIONS:
+        if call in _ACTIONS and result is not None:
             key = hashlib.sha256(ascii(arguments[0]).encode()).hexdigest()
             log.Line(_ACTIONS[call], key, self._subject, time.perf_counter() - start).write()
         return result
+
+
+def _uncopied(feeds: Mapping[str, Buffer]) -> dict[str, pickle.PickleBuffer]:
+    return {name: pickle.PickleBuffer(data) for name, data in feeds.items()}
 
 
 class _Resident(Worker):

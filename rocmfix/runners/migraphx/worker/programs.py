@@ -20,7 +20,7 @@ Caches = Sequence[Tuple[str, Optional[int]]]
 
 
 class Programs:
-    """A new program is on trial, and nothing else can run it or find it until it has passed. So each entry has passed.
+    """A new program is on trial, and nothing else can run it until it has passed. So is one from the cache.
 
     A `digest` stands for the contents of a model's file, of its weights and of its test. A buffer is known by its
     address, and never changes until it is freed. The caller makes one call at a time.
@@ -36,15 +36,13 @@ class Programs:
         """For each program that has run: the inputs in which an output lay."""
         self._on_trial: Any = None
         self._trial_file: str | None = None
+        self._is_trial_cached = False
 
     def generation(self) -> int:
         """It changes when all buffers are lost. In one process they never are."""
         return 0
 
-    def load(self, digest: str) -> bool:
-        """False if the program has to be compiled first."""
-        if digest not in self._loaded and (program := self._cached(self._key(digest))) is not None:
-            self._loaded[digest] = program
+    def has(self, digest: str) -> bool:
         return digest in self._loaded
 
     def run(self, digest: str, inputs: Mapping[str, int]) -> list[RawOutput]:
@@ -91,20 +89,29 @@ class Programs:
             self._backend.compile(self._on_trial, self._target, offload_copy=self._offload_copy)
         return run_on_bytes(self._backend, self._memory, self._on_trial, feeds)
 
-    def try_out_saved(self, file: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]]:
-        """As `try_out`, for a program that is compiled already."""
+    def try_out_saved(self, file: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
+        """None if this copy does not load or run. Loading loses the order of the values that a Loop carries."""
         self._end_trial()
-        self._on_trial, self._trial_file = self._backend.load(file), file
-        return run_on_bytes(self._backend, self._memory, self._on_trial, feeds)
+        with contextlib.suppress(Exception):
+            self._on_trial, self._trial_file = self._backend.load(file), file
+            return run_on_bytes(self._backend, self._memory, self._on_trial, feeds)
+        return None
+
+    def try_out_cached(self, digest: str, feeds: Mapping[str, Buffer]) -> list[tuple[Shape, Buffer]] | None:
+        for file in filter(None, (store.open(self._key(digest), ".mxr") for store in self._stores)):
+            with file:
+                results = self.try_out_saved(path_of(file), feeds)
+            if results is not None:
+                self._is_trial_cached = True
+                return results
+        return None
 
     def keep(self, digest: str) -> None:
         """The program that was just tried out has passed."""
         if self._on_trial is None:  # this worker is new, since the one that compiled it has died
             return
-        for store in self._stores:
-            with contextlib.suppress(Exception):  # a program that cannot be saved costs the next start its time
-                if store.put(self._key(digest), ".mxr", self._save_trial):
-                    break
+        if not self._is_trial_cached:
+            self._store_trial(self._key(digest))
         self._loaded[digest], self._on_trial = self._on_trial, None
 
     def close(self) -> None:
@@ -114,9 +121,16 @@ class Programs:
         self._memory.close()
 
     def _end_trial(self) -> None:
-        program, self._on_trial, self._trial_file = self._on_trial, None, None
+        program, self._on_trial = self._on_trial, None
+        self._trial_file, self._is_trial_cached = None, False
         if program is not None:
             self._backend.release(program)
+
+    def _store_trial(self, key: str) -> None:
+        for store in self._stores:
+            with contextlib.suppress(Exception):  # a program that cannot be saved costs the next start its time
+                if store.put(key, ".mxr", self._save_trial):
+                    return
 
     def _save_trial(self, entry: IO[bytes]) -> None:
         if self._trial_file:
@@ -126,9 +140,3 @@ class Programs:
 
     def _key(self, digest: str) -> str:
         return hashlib.sha256(ascii((digest, self._build)).encode()).hexdigest()[:32]
-
-    def _cached(self, key: str) -> Any:
-        for file in filter(None, (store.open(key, ".mxr") for store in self._stores)):
-            with contextlib.suppress(Exception), file:
-                return self._backend.load(path_of(file))
-        return None
