@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import importlib
 from typing import Any, Callable, Mapping
 
@@ -35,12 +36,15 @@ def on_host(path: str, inputs: list[str], need: str) -> PartFunction:
         session = runtime.InferenceSession(path, options, [CPU_PROVIDER])
     except Exception as error:
         raise UnavailableError(f"{need}, and ONNX Runtime {runtime.__version__} cannot load it: {error}") from None
+    outputs = [each.name for each in session.get_outputs()]
 
     def step(values: Mapping[str, Any]) -> list[Any]:
         feeds = {name: for_host(values[name]) for name in inputs}
         try:
-            return list(session.run(None, feeds))
+            results = session.run(None, feeds)
         except Exception as error:
             raise InputError(f"the model cannot take these inputs: {error}") from None
+        # ONNX Runtime 1.23 hands back an input as a view, and does not keep the input alive.
+        return [copy.deepcopy(each) if name in feeds else each for name, each in zip(outputs, results)]
 
     return step
