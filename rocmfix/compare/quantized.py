@@ -8,13 +8,15 @@ from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 from rocmfix.graph import edit, protos
 from rocmfix.graph.load import sort_nodes
 from rocmfix.graph.model import Model
-from rocmfix.graph.quantization import ROUNDING_STEPS, Pair, PairScope
+from rocmfix.graph.quantization import QUANTIZING, ROUNDING_STEPS, Pair, PairScope
 from rocmfix.graph.tensors import Array
 
 _QUANTIZERS = ("QuantizeLinear", "DynamicQuantizeLinear")
 # What a sum before a quantizer may be off by, as a share of the tensor's largest value.
 _SUM_ERROR = {"float32": 2.0**-18, "float16": 2.0**-11}
 _LEVELS = 256
+# DynamicQuantizeLinear's range is the tensor's. What a Round gets is divided already.
+_IMPLIED_SCALES = {"DynamicQuantizeLinear": np.array(np.inf, np.float32), "Round": np.array(1, np.float32)}
 
 
 class _Nodes:
@@ -44,9 +46,8 @@ def tipped(model: Model) -> Iterator[Model]:
         fresh = edit.Namer.for_graph(proto.graph)
         for scope in list(PairScope(proto.graph, model.folder).with_bodies()):
             op = _Nodes(scope, fresh)
-            for node in [each for each in scope.graph.node if each.op_type in _QUANTIZERS]:
-                # DynamicQuantizeLinear has no scale, and its range is the tensor's.
-                scale = scope.stored(node.input[1]) if len(node.input) > 1 else np.array(np.inf, np.float32)
+            for node in [each for each in scope.graph.node if _is_quantizer(model, each)]:
+                scale = scope.stored(node.input[1]) if len(node.input) > 1 else _IMPLIED_SCALES[node.op_type]
                 if scale is not None and scale.size and scale.dtype.name in _SUM_ERROR:
                     peak = op("ReduceMax", op("Abs", node.input[0]), keepdims=0)
                     # A value far outside the range, such as a mask's, must not move the others by whole steps.
@@ -97,4 +98,11 @@ def _sorted(model: Model, proto: ModelProto) -> Model:
 
 
 def _quantizes(model: Model) -> bool:
-    return any(node.op_type in _QUANTIZERS for node in protos.all_nodes(model.proto.graph))
+    return any(_is_quantizer(model, node) for node in protos.all_nodes(model.proto.graph))
+
+
+def _is_quantizer(model: Model, node: NodeProto) -> bool:
+    """A repair may have written one out, with a Round. The user's own Round gets no such excuse."""
+    if node.op_type == "Round" and (origin := model.origins.get(node.name)):
+        return origin.op_type in QUANTIZING or origin.op_type.startswith("DynamicQuantize")
+    return node.op_type in _QUANTIZERS
