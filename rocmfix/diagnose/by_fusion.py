@@ -42,6 +42,9 @@ class ByFusion:
     def find_hidden_by_equal_values(self) -> None:
         """Not here: each node that selects would cost a compile."""
 
+    def expect(self, samples: Sequence[Sample]) -> None:
+        """The whole model has been run on them already."""
+
     def try_input(self, prober: Prober, sample: Sample) -> SeenOnInput:
         wrong = wrong_outputs(prober, sample)
         if wrong is None:

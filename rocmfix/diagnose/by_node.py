@@ -22,6 +22,7 @@ from rocmfix.search.bisect import OutOfTime
 from rocmfix.verify.sample import Sample
 
 _SHARE_FOR_AN_INPUT = 1 / 8
+_JOB_SECONDS = 0.05
 _MOVES_ONLY = (MOVES - GATHERS) | {"Concat"}
 """No value can change what these do. An index can."""
 
@@ -53,12 +54,20 @@ class ByNode:
     def find_hidden_by_equal_values(self) -> None:
         self._ledger.merge(hidden_selection(self._ledger.prober))
 
+    def expect(self, samples: Sequence[Sample]) -> None:
+        """For a small model, starting a job costs more than the run. So one job does all of these inputs."""
+        if self._harness.run_seconds(self._ledger.trace) > _JOB_SECONDS or not self._is_small(self._ledger.trace):
+            return
+        traces = self._harness.reference.traces(self._ledger.trace.model, [each.feeds for each in samples])
+        if valid := [each for each in traces if not each.errors]:
+            prober = Prober(self._harness, valid[0], ahead=[each.feeds for each in valid[1:]])
+            prober.observe(prober.active(), "run")
+
     def try_input(self, prober: Prober, sample: Sample) -> SeenOnInput:
         if prober.trace.errors:
             return SeenOnInput([])
         budget = self._harness.budget * _SHARE_FOR_AN_INPUT
-        is_cheap = self._harness.run_seconds(prober.trace) <= budget
-        is_small = is_cheap and len(prober.model.nodes) <= WINDOW_NODES
+        is_cheap, is_small = self._is_cheap(prober.trace), self._is_small(prober.trace)
         if not is_small:
             prober = replace(prober, layouts=self._layouts).with_layouts()
             self._layouts = prober.layouts
@@ -70,6 +79,12 @@ class ByNode:
         if pieces.has_timed_out and not errors(found):
             raise OutOfTime
         return SeenOnInput(found)
+
+    def _is_cheap(self, trace: Trace) -> bool:
+        return self._harness.run_seconds(trace) <= self._harness.budget * _SHARE_FOR_AN_INPUT
+
+    def _is_small(self, trace: Trace) -> bool:
+        return len(trace.model.nodes) <= WINDOW_NODES and self._is_cheap(trace)
 
 
 def _one_of_each_kind(prober: Prober) -> list[int]:

@@ -184,6 +184,7 @@ class _Examination:
         if not ledger.is_right_so_far:
             return
         if self._depth == "full" or self._outputs is not None:
+            self._strategy.expect(self._others)
             whole = Prober(self._harness, self._trace)
             ledger.merge(latent_faults(whole, self._others, self._strategy.try_input))
         if self._depth == "full":

@@ -61,7 +61,7 @@ def wrong_outputs(prober: Prober, sample: Sample) -> WrongOutputs | None:
     """Inputs that the model refuses, or on which it overflows, say nothing of MIGraphX."""
     model, feeds, harness = prober.model, prober.trace.feeds, prober.harness
     try:
-        expected = harness.reference.run(model, feeds)
+        expected = (prober.trace.is_evaluated and prober.trace.outputs) or harness.reference.run(model, feeds)
     except CannotRun:
         return None
     if model.is_random or not all(isinstance(each, np.ndarray) for each in expected):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from rocmfix.diagnose.fault import Fault
 from rocmfix.diagnose.harness import Harness
 from rocmfix.graph.cut import can_stand_in, cut, with_support
 from rocmfix.graph.model import Model
+from rocmfix.graph.tensors import Feeds
 from rocmfix.runners.migraphx.outcome import Failure, Outcome, Output
 from rocmfix.runners.migraphx.process import Until
 from rocmfix.runners.reference.reference import Trace
@@ -36,6 +37,8 @@ class Prober:
     """The nodes that the reference's values stand in for."""
     layouts: Mapping[str, Layout] | None = None
     """Where they are known, a piece's inputs get the layouts that they have in the whole model."""
+    ahead: Sequence[Feeds] = ()
+    """The whole model's inputs that will be asked about next. They are run in the same job."""
 
     @property
     def model(self) -> Model:
@@ -71,7 +74,8 @@ class Prober:
         feeds = self.trace.feeds_for(piece) if until == "run" else {}
         if feeds and self.layouts:
             piece, feeds = laid_out(piece, feeds, self.layouts)
-        return self.harness.run(piece, feeds or {}, "compile" if feeds is None else until, timeout)
+        ahead = ({name: each[name] for name in piece.inputs} for each in self.ahead)
+        return self.harness.run(piece, feeds or {}, "compile" if feeds is None else until, timeout, ahead)
 
     def observe(self, nodes: list[int], until: Until, timeout: float | None = None) -> Observation:
         """Every tensor that these nodes make and something reads."""

@@ -113,11 +113,11 @@ def parse_takes_about_the_limit(monkeypatch):
     """The first job runs out of time in the parser, and so does each with a shorter limit. The others are real."""
     run, jobs = Harness.run, []
 
-    def slow(harness, model, feeds, until, timeout=None, **job):
+    def slow(harness, model, feeds, until, timeout=None, others=(), **job):
         jobs.append(job)
         if timeout or len(jobs) == 1:
             return Outcome(Failure("parse", "hang", "no answer in 2 s", cpu_seconds=2))
-        return run(harness, model, feeds, until, **job)
+        return run(harness, model, feeds, until, None, others, **job)
 
     monkeypatch.setattr(Harness, "run", slow)
 

@@ -39,6 +39,11 @@ class Reference(Runner[EvaluateOptions, Evaluation]):
         """Every tensor of the main graph, computed when first asked for."""
         return Trace(self, model, feeds, _KEPT_BYTES if keep_large else 0)
 
+    def traces(self, model: Model, samples: Sequence[Feeds]) -> list[Trace]:
+        """They are evaluated at once, in one job."""
+        self.compile(model, EvaluateOptions(every_tensor=True)).run_each(samples)
+        return [self.trace(model, each) for each in samples]
+
     def run(self, model: Model, feeds: Feeds, *, optimized: bool = False) -> list[Any]:
         """The model's outputs. Raises CannotRun."""
         result = _outputs(model, feeds, self.compile(model, EvaluateOptions(optimized=optimized)).run(feeds))
