@@ -11,6 +11,7 @@ from unittest import mock
 
 import numpy as np
 import onnx
+import pytest
 from onnx import helper, numpy_helper
 
 from rocmfix.commands import check as check_command
@@ -48,6 +49,10 @@ def text_model(graph, opset=17, **domains):
 
 HAS_OLD_REFERENCE = tuple(map(int, importlib.metadata.version("onnxruntime").split(".")[:2])) <= (1, 23)
 """Python 3.10 gets older releases of onnx and ONNX Runtime, which lack or miscompute a few forms."""
+
+
+def needs_new_reference(because):
+    return pytest.mark.skipif(HAS_OLD_REFERENCE, reason=f"the older reference {because}")
 
 
 class Const:

@@ -11,6 +11,7 @@ from rocmfix.passes.bound import interface
 from rocmfix.rules import Refusal
 from tests.packages.support import deployed
 from tests.passes.bounding import assert_bounds, bound, runner
+from tests.shared import HAS_OLD_REFERENCE, needs_new_reference
 
 FLAG = st.integers(0, 1)
 PAST = "float[b,2,p,16] past_k, float[b,2,p,16] past_v"
@@ -29,7 +30,8 @@ def attributes(**given):
 
 
 def mostly_ones(rng, shape, *_point):
-    return rng.random(shape) < rng.choice([0.7, 1])
+    """The older ONNX Runtime tests no length, and gives other numbers in a row's padding."""
+    return rng.random(shape) < (1 if HAS_OLD_REFERENCE else rng.choice([0.7, 1]))
 
 
 def below(limit):
@@ -59,7 +61,7 @@ def test_grouped_attention(is_packed, rotation, interleaved, window, data):
         ", ".join(operands).rstrip('", '),
         do_rotary=int(rotation != "none"),
         rotary_interleaved=interleaved,
-        local_window_size=window,
+        local_window_size=-1 if HAS_OLD_REFERENCE else window,  # its window is one longer
         softcap=data.draw(st.sampled_from([0.0, 1.5])),
         scale=data.draw(st.sampled_from([0.0, 0.4])),
         smooth_softmax=data.draw(FLAG),
@@ -84,6 +86,7 @@ def test_grouped_attention_without_a_past():
     assert_bounds("float[m,n,128] q, int64[m,n] mask", body, values={"mask": mostly_ones})
 
 
+@needs_new_reference("does not refuse a mask that is too short")
 def test_grouped_attention_that_fills_a_fixed_cache():
     inputs = "float[1,s,128] q, float[1,2,7,16] past_k, float[1,2,7,16] past_v, int64[1,t] mask"
     assert_bounds(inputs, grouped(PACKED), values={"mask": mostly_ones}, s="1..3", t="1..7")
@@ -112,7 +115,12 @@ def test_lengths_that_the_original_refuses_are_flagged(mask, is_valid):
     assert (interface.cropped(model, outputs, 3) is not None) == is_valid
 
 
-MASKS = {"int32[b] mask": below(4), "int32[b,t] mask": mostly_ones, "int32[b,s,t] mask": mostly_ones}
+def lengths(rng, shape, *_point):
+    """The older ONNX Runtime rounds away the scores of a row that sees nothing."""
+    return rng.integers(1 if HAS_OLD_REFERENCE else 0, 4, shape)
+
+
+MASKS = {"int32[b] mask": lengths, "int32[b,t] mask": mostly_ones, "int32[b,s,t] mask": mostly_ones}
 
 
 @given(st.sampled_from([None, *MASKS]), st.booleans(), st.booleans(), FLAG)

@@ -5,7 +5,16 @@ import onnx
 import pytest
 
 from tests.runners import jobs
-from tests.shared import assert_same_numbers, check, codes, fix, on_onnxruntime, text_model, warm_context
+from tests.shared import (
+    assert_same_numbers,
+    check,
+    codes,
+    fix,
+    needs_new_reference,
+    on_onnxruntime,
+    text_model,
+    warm_context,
+)
 
 CONSTANTS = """float s = {0.02}, float t = {0.05}, uint8 low = {0}, uint8 mid = {128}, int8 z = {0}, int8 off = {9},
     int16 wide = {5}, uint16 top = {32768}, float16 nil = {0}, float16 fine = {8192}, float16 one = {15360},
@@ -197,7 +206,11 @@ def is_right_on_gpu(model, feeds, expected):
     return not outcome.failure and np.allclose(outcome.outputs[0].array(), expected, rtol=1e-3, atol=slack)
 
 
-@pytest.mark.parametrize("name", WRONG)
+_ROUNDS_EARLY = needs_new_reference("quantizes float16 as MIGraphX does")
+REPAIRED = [pytest.param(name, marks=[_ROUNDS_EARLY] if "fine, mid) q =" in WRONG[name][2] else []) for name in WRONG]
+
+
+@pytest.mark.parametrize("name", REPAIRED)
 def test_fix_on_ref_repairs_the_pattern(name, out):
     code, *text = WRONG[name]
     model, feeds = model_of(*text)
@@ -208,7 +221,7 @@ def test_fix_on_ref_repairs_the_pattern(name, out):
 
 
 @pytest.mark.sampled(4)
-@pytest.mark.parametrize("name", WRONG)
+@pytest.mark.parametrize("name", REPAIRED)
 def test_the_gpu_pipeline_needs_that_repair(name, out):
     model, feeds = model_of(*WRONG[name][1:])
     (expected,) = on_onnxruntime(model, feeds)

@@ -9,7 +9,7 @@ from rocmfix.rules.numeric.half_overflow import RULE
 from rocmfix.rules.site import GraphFacts
 from tests import shared
 from tests.rules.harness import on_migraphx
-from tests.shared import normal, on_onnxruntime, text_model
+from tests.shared import needs_new_reference, normal, on_onnxruntime, text_model
 
 SIM = {"arch": "gfx90a", "timeout": 300}
 CONSTANTS = {
@@ -103,6 +103,7 @@ def test_an_overflow_is_repaired_though_no_sample_shows_it(name, out):
     assert not at_risk(onnx.load(out))
 
 
+@needs_new_reference("comes with an onnxsim that joins these products with their neighbours")
 def test_the_products_before_and_after_attention_stay_in_float16(out):
     shared.fix(model(VISIBLE["attention"][0]), out, inputs={"x": NOISE.astype(np.float16)})
     written = load(out)

@@ -25,7 +25,7 @@ from rocmfix.rules.rule import Deployment
 from tests.rules import imaging_support as support
 from tests.rules.harness import assert_repairs, facts_of
 from tests.rules.imaging_support import assert_gives, explained_by, ints, pick
-from tests.shared import HAS_OLD_REFERENCE, Const, node_model, normal
+from tests.shared import Const, needs_new_reference, node_model, normal
 
 (PAD,), (INDICES,) = pad_mode.RULE.repairs, maxpool_indices.RULE.repairs
 X = normal(1, 2, 5, 5)
@@ -139,7 +139,7 @@ def test_pooling(repair, op_type, data):
     assert_repairs(repair, *node_model(op_type, x, opset=22, **attributes, **own.get(op_type, {})))
 
 
-@pytest.mark.skipif(HAS_OLD_REFERENCE, reason="the older onnx leaves the overhang out of the count")
+@needs_new_reference("leaves the overhang out of the count")
 @pytest.mark.parametrize("repair", pool_attribute.RULE.repairs, ids=["pad", "gather"])
 def test_a_dilated_average_counts_its_overhang(repair):
     window = {"kernel_shape": [2, 3], "dilations": [2, 1], "strides": [2, 2], "ceil_mode": 1, "count_include_pad": 1}

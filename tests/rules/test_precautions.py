@@ -14,7 +14,7 @@ from rocmfix.rules.patch import apply
 from rocmfix.rules.site import GraphFacts
 from tests import shared
 from tests.runners import jobs
-from tests.shared import normal, text_model
+from tests.shared import needs_new_reference, normal, text_model
 
 INF = np.inf
 X = normal(2, 8)
@@ -371,7 +371,10 @@ def test_check_warns_of_what_it_cannot_see():
     assert [(each.code, each.severity) for each in findings] == [("infinite-scores", "warning")]
 
 
-@pytest.mark.parametrize("name", ["GatherElements", "LayerNormalization", "TopK"])
+@pytest.mark.parametrize(
+    "name",
+    ["GatherElements", pytest.param("LayerNormalization", marks=needs_new_reference("loses the variance too")), "TopK"],
+)
 def test_a_precaution_keeps_a_size_open(name, out):
     case = CASES[name]
     opened = replace(case, text=case.text.replace("[2,8]", "[n,8]").replace("[2,3]", "[n,3]"))

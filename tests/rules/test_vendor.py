@@ -182,12 +182,12 @@ def test_multi_head_attention(form, unidirectional, data):
 @given(st.sampled_from(["prompt", "step", "piece", "in place"]), FLAG, st.sampled_from([-1, 2]), st.data())
 def test_grouped_attention(form, do_rotary, window, data):
     new, past, total, lengths = {
-        "prompt": (3, 0, 3, [3, 1]),
+        "prompt": (3, 0, 3, [3, 3 if HAS_OLD_REFERENCE else 1]),  # it gives other numbers in a row's padding
         "step": (1, 3, 4, [4, 2]),
         "piece": (2, 3, 5, [4]),
         "in place": (1, 6, 4, [2, 4]),
     }[form]
-    batch = len(lengths)
+    batch, window = len(lengths), -1 if HAS_OLD_REFERENCE else window  # its window is one longer
     caches = [normal(batch, 1, past, 16, seed=seed) if past else None for seed in (1, 2)]
     inputs = normal(batch, new, 64), None, None, *caches, np.int32(lengths) - 1, Const(total, np.int32)
     tables = [weight(6, 8, seed=seed) if do_rotary else None for seed in (3, 4)]

@@ -51,6 +51,7 @@ class _Evaluator:
         self._announce, self._task, self._options = announce, task, task.options
         self._model = Model(ModelProto.FromString(task.model), Path(task.folder))
         self._outputs = set(self._model.outputs)
+        task.isolate.update(index for index, node in enumerate(self._model.nodes) if known_faults.may_hang(node))
         self._stored = functools.cache(self._model.stored_array)
 
     def run(self, feeds: Feeds) -> Evaluation:
@@ -106,8 +107,8 @@ class _Evaluator:
 
     def _try_runners(self, index: int) -> NodeError | None:
         first, node = None, self._model.nodes[index]
-        if node.op_type in ("Div", "Mod") and _has_integer_zero(self._value(node.input[-1])):
-            return NodeError("an integer is divided by zero", rejected=True)
+        if problem := known_faults.fatal_input(node, self._value):
+            return NodeError(problem, rejected=True)
         if index not in self._task.no_onnxruntime:
             try:
                 self._run([index], self._onnxruntime)
@@ -214,10 +215,6 @@ class _Evaluator:
         elif self._options.every_tensor and value.nbytes <= self._room:
             self._room -= value.nbytes
             self._result.arrays[name] = value
-
-
-def _has_integer_zero(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.dtype.kind in "iu" and not value.all()
 
 
 def _embeds(value: Any) -> bool:

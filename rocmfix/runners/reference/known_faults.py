@@ -42,6 +42,26 @@ def is_unreliable(node: NodeProto) -> bool:
     return _is_unreliable_pool(given)
 
 
+def may_hang(node: NodeProto) -> bool:
+    """Whether its inputs have to be tested before each run. Old releases take an attention's lengths on trust."""
+    return _IS_OLD and node.op_type == "GroupQueryAttention"
+
+
+def fatal_input(node: NodeProto, value_of: Callable[[str], Any]) -> str | None:
+    """What is wrong with the node's inputs, where ONNX Runtime may crash or hang in place of saying so."""
+    if node.op_type in ("Div", "Mod"):
+        divisor = value_of(node.input[-1])
+        if isinstance(divisor, np.ndarray) and divisor.dtype.kind in "iu" and not divisor.all():
+            return "an integer is divided by zero"
+    if may_hang(node) and len(node.input) > 6:
+        query, past, last, total = (value_of(node.input[at]) for at in (0, 3, 5, 6))
+        new, room = query.shape[1], max(total.max(), 0 if past is None else past.shape[2])
+        least = 0 if total.max() == new else new - 1
+        if last.min() < least or last.max() >= room:
+            return "seqlens_k is out of range for the new tokens and the cache"
+    return None
+
+
 def _is_unreliable_pool(given: dict[str, Any]) -> bool:
     is_same = str(given.get("auto_pad")).startswith("SAME")
     if _IS_OLD and is_same and given.get("count_include_pad"):

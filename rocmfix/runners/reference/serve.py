@@ -19,7 +19,6 @@ def main() -> None:
     gc.set_threshold(100_000)
     module_name, parent, megabytes = sys.argv[2:]
     die_with_parent(int(parent))
-    limit_memory(int(megabytes))
     # Both libraries print to stdout, so the replies move to a descriptor of their own.
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
@@ -43,6 +42,7 @@ def main() -> None:
     log.LOGGER.addFilter(pass_on)
 
     module = importlib.import_module(module_name)
+    limit_memory(int(megabytes))  # only now, since OpenBLAS tries for ever to get the memory that it starts with
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
             call = pickle.load(sys.stdin.buffer)

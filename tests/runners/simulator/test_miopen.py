@@ -6,6 +6,7 @@ import pytest
 from rocmfix.errors import SimulatorGapError
 from tests.runners import jobs
 from tests.runners.simulator.forms import BFLOAT16, Forms, assert_agrees
+from tests.shared import needs_new_reference
 
 # The input's shape, the weights' shape and the attributes.
 CONVOLUTIONS = {
@@ -55,6 +56,7 @@ def test_convolutions(simulate, dtype, arch):
     assert_agrees(simulate, convolutions, dtype, arch)
 
 
+@needs_new_reference("has no ConvInteger for int8")
 def test_int8_convolutions_are_exact(simulate):
     def build(forms):
         for label, (shape, weights, attributes) in CONVOLUTIONS.items():
