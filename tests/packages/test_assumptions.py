@@ -5,7 +5,7 @@ import pytest
 
 import rocmfix
 from tests.packages.support import deployed, host_causes, manifest, shares, weighted
-from tests.shared import normal, text_model
+from tests.shared import needs_new_reference, normal, text_model
 
 GPU = {"arch": "gfx90a"}
 ON_GPU = {"target": "sim", **GPU}
@@ -44,7 +44,10 @@ def test_an_integer_from_a_float_is_tested_too(tmp_path):
         ("y = Gather(w1, i)", [[0, -32], [31, 5]], [[0, 32], [1, 1]]),
         ("j = Mul(i, i) y = Gather(w1, j)", [[0, -5], [3, 5]], [[0, 1], [1, 60000]]),
         ("t = Reshape(w1, shape) y = GatherND(t, i)", [[1, 15], [0, 3]], [[2, 1], [0, 0]]),
-        ("y = Div(nine, i)", [[2, -4], [1, 100]], [[3, 0], [1, 1]]),
+        pytest.param(
+            *("y = Div(nine, i)", [[2, -4], [1, 100]], [[3, 0], [1, 1]]),
+            marks=needs_new_reference("ends the process"),
+        ),
     ],
 )
 def test_a_bad_index_or_divisor_is_refused_as_onnx_runtime_does(body, good, bad, tmp_path):
@@ -97,3 +100,10 @@ def test_the_guards_of_any_rank_need_no_repair(shape, tmp_path):
         rows = Gather(w1, k) y = ReduceSum <keepdims = 0> (rows) }}""")
     report = deployed(model, tmp_path / "p", values={"i": 3, "d": 1}, **GPU)
     assert (report.migraphx_share, report.changes) == (1, ())
+
+
+def test_the_end_of_a_slice_that_a_branch_reads_from_outside_is_no_large_integer(tmp_path):
+    model = weighted("""g (float[4,32] x, bool c) => (y) <int64[1] one = {1}, int64[1] end = {9223372036854775807}> {
+        y = If(c) <then_branch = a () => (float[3,32] u) { p = Slice(x, one, end)  u = MatMul(p, w1) },
+                   else_branch = b () => (float[3,32] v) { q = Slice(x, one, end)  v = MatMul(q, w2) }> }""")
+    assert deployed(model, tmp_path / "p", target="ref").migraphx_share == 1

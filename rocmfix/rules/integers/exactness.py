@@ -133,7 +133,8 @@ def _reads_as_data(reader: Site, value: Value) -> bool:
     if reader.op_type in nodes.OPERATORS:
         return any(inputs[position] == value.name for position in nodes.data_positions(reader))
     if any(protos.subgraphs(reader.node)):
-        return reader.op_type != "Loop" or value.name != inputs[0]
+        is_judged_in_the_body = value.name not in inputs and value.constant is not None
+        return not is_judged_in_the_body and (reader.op_type != "Loop" or value.name != inputs[0])
     return reader.domain == "ai.onnx.ml" or (
         bool(nodes.results(reader)) and value.name not in sizing_inputs(reader.node)
     )
