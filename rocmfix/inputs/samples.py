@@ -62,6 +62,8 @@ def _floats(model: Model, name: str, shape: tuple[int, ...], rng: np.random.Gene
         return np.ones(shape)
     if math.isfinite(stated.peak):
         return rng.uniform(stated.low, stated.high, shape)
+    if "speed" in name.lower() and math.prod(shape) == 1:
+        return rng.uniform(0.9, 1.1, shape)  # it divides a length, so a small one asks for far too much memory
     if gentle or _reaches(model, name, _SIGN_SENSITIVE) or re.search("scale|speed|temp", name.lower()):
         return rng.random(shape, np.float32) * 0.8 + 0.1
     return rng.standard_normal(shape, np.float32)

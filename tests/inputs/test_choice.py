@@ -190,3 +190,10 @@ def test_the_metadata_can_ask_for_a_larger_image():
     model = onnx.ModelProto.FromString(CLASSIFIER.SerializeToString())
     model.metadata_props.add(key="imgsz", value="[480, 640]")
     assert chosen(model, dims="n=1") == "--shape x=1,32..480,32..640,3"
+
+
+def test_a_recurrent_layer_in_a_branch_gets_few_steps():
+    graph = """g (float[1,frames,4] x, bool c) => (y) { t = Transpose <perm = [1, 0, 2]> (x)  y = If(c) <
+        then_branch = a () => (u) { u = RNN <hidden_size = 4> (t, w, w) },
+        else_branch = b () => (v) { v = RNN <hidden_size = 4> (t, w, w) }> }"""
+    assert chosen(weighted(graph, w=(1, 4, 4))) == "--dim frames=1..128"

@@ -37,9 +37,7 @@ def with_asked_sizes(request: Request, reference: Reference) -> Request:
 
 
 def _may_need_max_length(request: Request) -> bool:
-    if not request.ranges or request.settings.max_length:
-        return False
-    return bool(data_lengths.unbounded_ranges(sizes.bind(request.model, request.sizes.filled())))
+    return bool(request.ranges) and not request.settings.max_length and data_lengths.predicts_lengths(request)
 
 
 def _asking(request: Request, choice: Choice | None) -> Request:

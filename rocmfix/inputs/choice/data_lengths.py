@@ -4,6 +4,8 @@ from rocmfix.graph import data_dependence, infer
 from rocmfix.graph.model import Model
 from rocmfix.graph.operator_classes import CONVOLUTIONS, PRODUCTS, RECURRENT
 from rocmfix.inputs.choice.probes import Attempt
+from rocmfix.inputs.request import Request
+from rocmfix.inputs.sizes import bind
 
 _FRAMES_A_TOKEN = 4
 _LAYERS = {*CONVOLUTIONS, *PRODUCTS, *RECURRENT}
@@ -28,7 +30,11 @@ def headroom(attempt: Attempt) -> float:
     return 1 if bound is None else bound / max(_lengths(attempt).values())
 
 
-def unbounded_ranges(model: Model) -> list[int]:
+def predicts_lengths(request: Request) -> bool:
+    return bool(_unbounded_ranges(bind(request.model, request.sizes.filled())))
+
+
+def _unbounded_ranges(model: Model) -> list[int]:
     """Each Range that data ends and that layers follow."""
     layers = [index for index, node in enumerate(model.nodes) if node.op_type in _LAYERS]
     ranges = [index for index in model.ancestors(layers) if model.nodes[index].op_type == "Range"]
@@ -38,4 +44,4 @@ def unbounded_ranges(model: Model) -> list[int]:
 
 def _lengths(attempt: Attempt) -> dict[int, int]:
     model = attempt.model
-    return {index: max((1, *attempt.shape_of(model.writes[index][0]))) for index in unbounded_ranges(model)}
+    return {index: max((1, *attempt.shape_of(model.writes[index][0]))) for index in _unbounded_ranges(model)}

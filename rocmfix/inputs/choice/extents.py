@@ -17,6 +17,7 @@ MOST_WORK = 64e9
 MOST_OUTPUT_BYTES = 64 << 20
 MOST_CONTEXT = 2048
 MOST_BATCH = 8
+_MOST_STEPS = 64
 
 _WANTED = {
     Role.HEIGHT: 1280,
@@ -128,7 +129,8 @@ def _growth(usual: Attempt, point: AxisSizes) -> float:
 
 def _load(attempt: Attempt) -> float:
     """1 is the most that may be chosen."""
-    return max(attempt.work / MOST_WORK, attempt.output_bytes / MOST_OUTPUT_BYTES) * data_lengths.headroom(attempt)
+    loads = attempt.work / MOST_WORK, attempt.output_bytes / MOST_OUTPUT_BYTES, attempt.steps_in_bodies / _MOST_STEPS
+    return max(loads) * data_lengths.headroom(attempt)
 
 
 def _batch(prober: SizeProber, usual: Attempt, largest: Attempt, batch: Dimension) -> Reasoned:

@@ -1,14 +1,16 @@
 """Asks whether the model runs at some sizes, and what that costs. Shape inference goes first, since it is quicker."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from rocmfix.graph import cost, infer, protos
+from rocmfix.graph.bodies import bodies
 from rocmfix.graph.model import Model
-from rocmfix.graph.operator_classes import CONTROL_FLOW, SELECTORS
+from rocmfix.graph.operator_classes import CONTROL_FLOW, RECURRENT, SELECTORS
 from rocmfix.graph.tensors import Feeds, Spec
 from rocmfix.inputs.choice.dimensions import AxisSizes, Dimension, Role, find_dimensions, resized
 from rocmfix.inputs.request import Request
@@ -45,6 +47,11 @@ class Attempt:
         total = cost.model_cost(self.model, self.values)
         return total.operations + _WORK_OF_AN_ELEMENT * total.elements
 
+    @cached_property
+    def steps_in_bodies(self) -> float:
+        """Of the recurrent layers in an If or a loop. MIGraphX writes out each, and there no Loop can replace them."""
+        return sum(_inner_steps(self.values)) if isinstance(self.values, Trace) else 0
+
     @property
     def outputs(self) -> list[Spec]:
         return [spec for spec in map(self.values.spec, self.model.outputs) if spec]
@@ -57,6 +64,17 @@ class Attempt:
         """With 1 for a size that is not known."""
         spec = self.values.spec(name) if name else None
         return tuple(size if isinstance(size, int) else 1 for size in spec.shape or ()) if spec else ()
+
+
+def _inner_steps(trace: Trace) -> Iterator[float]:
+    """Each body is run, because inference seldom knows its shapes."""
+    for index, node in enumerate(trace.model.nodes):
+        if node.op_type in CONTROL_FLOW and any(each.op_type in RECURRENT for each in protos.all_nodes_of(node)):
+            for body in (each for each in bodies(trace.model, trace, index) if each.runs):
+                inner = trace.reference.trace(body.model, body.feeds, keep_large=False)
+                layers = (at for at, each in enumerate(body.model.nodes) if each.op_type in RECURRENT)
+                yield from (cost.node_cost(body.model, inner, at).steps for at in layers)
+                yield from _inner_steps(inner)
 
 
 class SizeProber:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 from rocmfix.graph import protos
 from rocmfix.graph.operator_classes import POOLS
+from rocmfix.inputs.choice.data_lengths import predicts_lengths
 from rocmfix.inputs.choice.dimensions import AxisSizes, Dimension, Role, resized
 from rocmfix.inputs.choice.hints import Hint
 from rocmfix.inputs.choice.probes import Attempt, SizeProber
@@ -36,6 +37,8 @@ _TEXT_LINE_HEIGHTS = (48, 32, 64)
 _TEXT_LINE_WIDTH = 320
 _EXTRA_TOKENS = (0, 1, 2, 5)
 """A vision transformer has these beside its patches."""
+_FEW_TOKENS = 16
+"""For a model that predicts how many frames each token takes. With made-up values, those can be very many."""
 _MOST_RUNS = 32
 _MOST_GUESSES = 128
 
@@ -89,7 +92,7 @@ def _first_size(prober: SizeProber, dimension: Dimension) -> int:
     if stated is None and dimension.role in (Role.BATCH, Role.SOURCE, Role.CACHE, Role.TOKENS):
         stated = next((each.stated for each in prober.having(dimension.role) if each.stated is not None), None)
     if stated is None:
-        return usual
+        return _FEW_TOKENS if dimension.role is Role.LENGTH and predicts_lengths(prober.request) else usual
     if isinstance(stated, Span) and prober.having(Role.CACHE):
         return max(stated.low, min(usual, stated.high - 1))
     return upper(stated)
