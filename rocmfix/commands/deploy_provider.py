@@ -5,21 +5,18 @@ from pathlib import Path
 
 from rocmfix import files
 from rocmfix.context import Context
-from rocmfix.errors import UnavailableError
 from rocmfix.findings import HostNode, Profile, Report, WrittenFile
 from rocmfix.graph import save
 from rocmfix.inputs.options import DeployOptions
 from rocmfix.inputs.request import Request
-from rocmfix.outputs.report import report_of, report_undeployed
+from rocmfix.outputs.report import OBSTACLES, report_of, report_undeployed
 from rocmfix.packages.summary import profile_summary
-from rocmfix.passes.draft import Draft, Refused
+from rocmfix.passes.draft import Draft
 from rocmfix.plan.decide import Decision, decide
-from rocmfix.plan.profiles.profiles import Unplanned
 from rocmfix.provider.building import BuiltFile, build_file
 from rocmfix.report.package_wording import provider_sentence, waste_sentence
 from rocmfix.report.wording import count, percent
 from rocmfix.rules.general import provider
-from rocmfix.runners.reference.reference import CannotRun
 
 _ONE_PROFILE = (
     "A file has one program for all its sizes, so a list in --dim counts as the range up to its largest size."
@@ -36,12 +33,8 @@ def deploy_provider(context: Context, request: Request, output: Path, options: D
         return report_undeployed(draft, context)
     try:
         built = build_file(context, request, options)
-    except Unplanned as failed:
-        return report_undeployed(failed.plan.draft.recording(changes=()), context)
-    except Refused as refused:
-        return report_undeployed(draft.refused(refused.finding), context)
-    except (CannotRun, UnavailableError) as error:
-        return report_undeployed(draft.without_verdict(str(error)), context)
+    except OBSTACLES as obstacle:
+        return report_undeployed(draft, context, obstacle)
     context.settings.progress(f"writing {output}")
     main, *weights = save.save(built.draft.model, output, force=options.force, protected=request.protected)
     written = [WrittenFile(path=str(main), role="model"), *(WrittenFile(path=str(w), role="weights") for w in weights)]

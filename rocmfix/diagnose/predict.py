@@ -56,11 +56,7 @@ def predicted_findings(
             continue
         is_refused = rule.predicted_severity == "error" and deployment.release is not None
         is_error = is_refused or rule.certain_headline is not None or (is_repaired and rule.must_be_prevented)
-        stage, headline = "run", rule.certain_headline or "may give other results when deployed"
-        if is_refused:
-            stage, headline = "parse", f"will fail on ROCm {deployment.release}"
-        elif rule.only_slows:
-            stage, headline = "compile", "makes the compile for a GPU slow"
+        stage, headline = ("parse", f"will fail on ROCm {deployment.release}") if is_refused else _harm(rule)
         if not is_error:
             warned.add(rule.code)
         finding = Finding(
@@ -74,3 +70,10 @@ def predicted_findings(
             **node_details(where.model, where.values, index),
         )
         yield Located(finding, where, index)
+
+
+def _harm(rule: Rule) -> tuple[str, str]:
+    """The stage and the headline."""
+    if rule.only_slows:
+        return "compile", "makes the compile for a GPU slow"
+    return "run", rule.certain_headline or "may give other results when deployed"

@@ -6,17 +6,22 @@ from dataclasses import replace
 from typing import Any
 
 from rocmfix.context import Context
-from rocmfix.errors import Exit
+from rocmfix.errors import Exit, UnavailableError
 from rocmfix.findings import ModelInfo, Report, WrittenFile
 from rocmfix.graph.describe import model_info
 from rocmfix.inputs.request import Request
 from rocmfix.outputs.suggestions import suggestions
-from rocmfix.passes.draft import Draft
+from rocmfix.passes.draft import Draft, Refused
 from rocmfix.passes.switches import note_switches
 from rocmfix.plan.advice import Advice, advise
 from rocmfix.plan.decide import Decision, decide
 from rocmfix.plan.planning import plan
 from rocmfix.plan.policy import Goal, Policy
+from rocmfix.plan.profiles.profiles import Unplanned
+from rocmfix.runners.reference.reference import CannotRun
+
+OBSTACLES = (Unplanned, Refused, CannotRun, UnavailableError)
+"""What ends a `deploy` with a report."""
 
 _EXIT_STATUS = {"pass": Exit.OK, "fail": Exit.FAILED, "unknown": Exit.NO_VERDICT}
 
@@ -78,6 +83,12 @@ def result_info(draft: Draft, written: Sequence[WrittenFile]) -> ModelInfo:
     return model_info(draft.model, own[0], sum(map(os.path.getsize, own))) if own else model_info(draft.model, "")
 
 
-def report_undeployed(draft: Draft, context: Context) -> Report:
+def report_undeployed(draft: Draft, context: Context, obstacle: Exception | None = None) -> Report:
     """For a `deploy` that writes nothing."""
+    if isinstance(obstacle, Unplanned):
+        draft = obstacle.plan.draft.recording(changes=())
+    elif isinstance(obstacle, Refused):
+        draft = draft.refused(obstacle.finding)
+    elif obstacle:
+        draft = draft.without_verdict(str(obstacle))
     return replace(report_on(Advice(draft, Policy(Goal.PACKAGE)), context, ()), result=None)
