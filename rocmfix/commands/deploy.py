@@ -5,29 +5,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from rocmfix.context import Context
-from rocmfix.errors import UnavailableError
 from rocmfix.findings import NextStep, Report, WrittenFile
 from rocmfix.inputs.choice.completing import with_chosen_sizes
 from rocmfix.inputs.command_line import argument, join
 from rocmfix.inputs.options import DeployOptions
 from rocmfix.inputs.request import Request
-from rocmfix.outputs.report import report_of, report_undeployed
+from rocmfix.outputs.report import OBSTACLES, report_of, report_undeployed
 from rocmfix.packages import folder
 from rocmfix.packages.building import Built, build_package
 from rocmfix.packages.summary import profile_summary
 from rocmfix.passes import sizes
 from rocmfix.passes.accuracy_level import at_full_accuracy
-from rocmfix.passes.draft import Draft, Refused
+from rocmfix.passes.draft import Draft
 from rocmfix.passes.keep_outputs import keep_outputs
 from rocmfix.plan.decide import Decision, decide
 from rocmfix.plan.policy import Goal, Policy
-from rocmfix.plan.profiles.profiles import Unplanned, plan_profiles
+from rocmfix.plan.profiles.profiles import plan_profiles
 from rocmfix.plan.result import Plan
 from rocmfix.report.package_wording import waste_sentence
 from rocmfix.report.wording import count, percent
-from rocmfix.runners.reference.reference import CannotRun
 
-_POLICY = Policy(Goal.PACKAGE)
+_POLICY = Policy(Goal.PACKAGE, prefers_loops=True)
 
 
 def deploy(context: Context, request: Request, output: Path, options: DeployOptions) -> Report:
@@ -44,12 +42,8 @@ def deploy(context: Context, request: Request, output: Path, options: DeployOpti
         original = at_full_accuracy(keep_outputs(draft)).model
         pinned = {name: value for name in original.inputs if (value := complete.model.stored_array(name)) is not None}
         built = build_package(context, draft, original, pinned, plans, output, force=options.force)
-    except Unplanned as profile:
-        return report_undeployed(profile.plan.draft.recording(changes=()), context)
-    except Refused as refused:
-        return report_undeployed(draft.refused(refused.finding), context)
-    except (CannotRun, UnavailableError) as error:
-        return report_undeployed(draft.without_verdict(str(error)), context)
+    except OBSTACLES as obstacle:
+        return report_undeployed(draft, context, obstacle)
     return _report(built, context, output)
 
 

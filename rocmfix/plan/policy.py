@@ -28,6 +28,8 @@ class Policy:
     """Whether warnings count as errors."""
     keeps_layers_on_device: bool = False
     """Whether convolutions and products, or else the heaviest node, stay on MIGraphX, whatever their copies cost."""
+    prefers_loops: bool = False
+    """Whether a long recurrent layer becomes a Loop."""
     cut_at: Sequence[str] = ()
     """The tensors that end the model. The rest becomes its tail."""
     depth: Depth = "full"

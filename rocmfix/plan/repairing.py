@@ -7,6 +7,7 @@ from rocmfix.passes.functions import inline_functions
 from rocmfix.passes.half.halve import halve_at_once, halve_repaired
 from rocmfix.passes.output_shapes import flag_open_outputs
 from rocmfix.passes.plain_outputs import copy_strided_outputs, require_plain_outputs
+from rocmfix.passes.repair.loop import RepairScope
 from rocmfix.passes.repair.passes import explain_refusals, repair
 from rocmfix.passes.simplify import simplify
 from rocmfix.passes.verify import verify
@@ -28,7 +29,8 @@ def repaired(draft: Draft, context: Context, policy: Policy) -> Draft:
     draft = copy_strided_outputs(draft, context)
     if policy.fp16 and (halved := halve_at_once(draft, context)):
         return concluded(halved, context)
-    draft = verify(repair(draft, context, allow_approximate=policy.allow_approximate), context)
+    scope = RepairScope(policy.allow_approximate, draft.request.release, policy.prefers_loops)
+    draft = verify(repair(draft, context, scope), context)
     return concluded(halve_repaired(draft, context) if policy.fp16 else draft, context)
 
 

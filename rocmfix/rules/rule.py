@@ -52,6 +52,8 @@ class Deployment:
     """The model was tried in the GPU pipeline, so what that does needs no predicting."""
     release_here: str | None = None
     """That of the MIGraphX that is asked."""
+    prefers_loops: bool = False
+    """For a package. MIGraphX loads a saved Loop wrongly and the provider takes none, so a plain file avoids them."""
 
     def is_before(self, first: str) -> bool:
         """False where the user names no release."""

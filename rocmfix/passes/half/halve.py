@@ -75,7 +75,8 @@ def _one_run_can_prove(draft: Draft, context: Context) -> bool:
     if not context.harness().target.optimizes or has_bodies or draft.request.release or draft.model.is_random:
         return False
     facts = GraphFacts(draft.model, context.reference.trace(draft.model, draft.sample, keep_large=False))
-    return not any(precautions(facts, Deployment(gpu_pipeline_seen=context.harness().target.is_gpu_pipeline), ()))
+    deployment = Deployment(gpu_pipeline_seen=context.harness().target.is_gpu_pipeline, prefers_loops=True)
+    return not any(precautions(facts, deployment, ()))
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class RepairScope:
     allow_approximate: bool = False
     release: str | None = None
     """Also repair what is predicted to fail on this ROCm release."""
+    prefers_loops: bool = False
 
 
 @dataclass
@@ -87,7 +88,8 @@ class _Loop:
     def __init__(self, repairer: Repairer, subject: Subject) -> None:
         self._repairer, self._harness, self._subject = repairer, repairer.harness, subject
         self._is_nested = repairer.depth > 0
-        self._deployment = Deployment(repairer.scope.release, self._harness.target.is_gpu_pipeline)
+        scope, target = repairer.scope, self._harness.target
+        self._deployment = Deployment(scope.release, target.is_gpu_pipeline, prefers_loops=scope.prefers_loops)
         self._applied: list[VerifiedPatch] = []
         self._refusals: dict[str, list[Refusal]] = {}
         self._obstacles: dict[str, Refusal] = {}

@@ -18,16 +18,14 @@ from rocmfix.verify.baseline import Baseline
 _SAMPLES = 4
 
 
-def repair(draft: Draft, context: Context, *, allow_approximate: bool) -> Draft:
+def repair(draft: Draft, context: Context, scope: RepairScope) -> Draft:
     baseline, start = draft.baseline, time.perf_counter()
     if context.engine is None or baseline is None:
         why = str(context.unavailable or "the reference cannot run the original, so no repair could be verified")
         draft = replace(draft, repairs=Repairs(is_clean=False, skipped=why))
         draft = draft.adding(Stage(name="repair", status="skipped", reason=why))
         return draft.without_verdict("the reference cannot run the model")
-    repairer = Repairer(
-        replace(context.harness(), certifies=True), RepairScope(allow_approximate, draft.request.release)
-    )
+    repairer = Repairer(replace(context.harness(), certifies=True), scope)
     samples = [each.feeds for each in baseline.samples[:_SAMPLES] if not each.is_extreme]
 
     def repair_all(model: Model) -> Repaired:

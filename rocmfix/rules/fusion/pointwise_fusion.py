@@ -41,12 +41,12 @@ def wait_for_copies(site: Site, b: Builder) -> list[Value]:
     if is_count_or_condition or is_decided or b.opset < 11:
         raise Refusal
     copies = {name: gathered(b, site.value(name)) for name in _movable(site)}
-    inputs = [*site.inputs[:-1], _after(b, last, list(copies.values()))]
+    last = _after(b, last, list(copies.values()))
     node = b.copy(site.node)
-    node.input[-1] = inputs[-1].name
+    node.input[-1] = last.name
     for body in protos.subgraphs(node):
         edit.rename_in_graph(body, {name: copy.name for name, copy in copies.items()})
-    return b.emit(node, inputs)
+    return b.emit(node, [*site.inputs[:-1], last])
 
 
 def _after(b: Builder, x: Value, others: list[Value]) -> Value:
