@@ -118,13 +118,15 @@ class Comparator:
                 pairs.append(_Pair(position, name, np.reshape(np.asarray(output.array()), expected.shape), expected))
         if malformed:
             return Comparison(Agreement.DIFFERENT, (*malformed, *self._differences(pairs)))
-        comparison = self._decide(pairs, same_runtime=False)
-        if comparison.is_different and self.tolerance.is_automatic:
-            is_noise = self._is_tipped(comparison) or self._is_only_unrounded(comparison, outputs, is_inner)
-            return replace(comparison, agreement=Agreement.ROUNDING) if is_noise else comparison
+        comparison = self._decide(pairs, same_runtime=False, may_tip=True)
+        may_be_noise = comparison.is_different and self.tolerance.is_automatic
+        if may_be_noise and self._is_only_unrounded(comparison, outputs, is_inner):
+            return replace(comparison, agreement=Agreement.ROUNDING)
         return comparison
 
-    def compare_rewritten(self, results: Sequence[Any], *, is_made_up: bool = False) -> Comparison:
+    def compare_rewritten(
+        self, results: Sequence[Any], *, is_made_up: bool = False, may_tip: bool = False
+    ) -> Comparison:
         """For the reference's results on a changed model. One runtime has no freedom in forms or ties."""
         pairs = []
         for position, (name, ours, theirs) in enumerate(zip(self.model.outputs, results, self.expected, strict=True)):
@@ -136,14 +138,11 @@ class Comparator:
                     # A made-up sample can leave an operator's domain, where any answer will do.
                     got = np.where(np.isfinite(expected.astype(np.float64)), got, expected)
                 pairs.append(_Pair(position, name, got, expected))
-        return self._decide(pairs, same_runtime=True)
+        return self._decide(pairs, same_runtime=True, may_tip=may_tip)
 
     def compare_package(self, results: Sequence[Any]) -> Comparison:
         """For a package's results. They have the original's forms, and MIGraphX's rounding."""
-        comparison = self.compare_rewritten(results)
-        if comparison.is_different and comparison.pairs and self.tolerance.is_automatic and self._is_tipped(comparison):
-            return replace(comparison, agreement=Agreement.ROUNDING)
-        return comparison
+        return self.compare_rewritten(results, may_tip=True)
 
     def is_within_noise_floor(self, comparison: Comparison) -> bool:
         """Whether rounding, tipped over a tie or a step, can move the model's outputs this far."""
@@ -153,9 +152,9 @@ class Comparator:
         floors = noise.floors(self.reference, self.model, self.feeds, list(self.expected))
         return any(all(error <= floor[position] for position, error in errors.items()) for floor in floors)
 
-    def _is_tipped(self, comparison: Comparison) -> bool:
+    def _is_tipped(self, wrong: list[_Pair]) -> bool:
         """A value halfway between two levels may round either way, and each that does tips more in later layers."""
-        for at, _, got, expected in comparison.wrong_pairs:
+        for at, _, got, expected in wrong:
             trials = [each[at] for each in self._tipped if np.shape(each[at]) == expected.shape]
             for measure in (relative_error, largest_gap):
                 limit = _TIPPED_MARGIN * max((measure(each, expected) for each in trials), default=0)
@@ -172,15 +171,20 @@ class Comparator:
                 return not unrounded.compare(outputs, is_inner=is_inner).is_different
         return False
 
-    def _decide(self, pairs: list[_Pair], *, same_runtime: bool) -> Comparison:
+    def _decide(self, pairs: list[_Pair], *, same_runtime: bool, may_tip: bool) -> Comparison:
         wrong = self._differences(pairs)
         agreement = Agreement.EQUAL if not wrong else None if same_runtime else self._operator_freedom(pairs)
         if agreement is None:
             names = {each.tensor for each in wrong}
-            doubtful = (each for each in pairs if each.name in names)
-            is_noise = self.tolerance.is_automatic and all(map(self._is_rounding, doubtful))
+            is_noise = self._is_noise([each for each in pairs if each.name in names], may_tip)
             agreement = Agreement.ROUNDING if is_noise else Agreement.DIFFERENT
         return Comparison(agreement, wrong, tuple(pairs))
+
+    def _is_noise(self, wrong: list[_Pair], may_tip: bool) -> bool:
+        """In a quantized model, tipping is the usual cause, and takes the fewest runs to show."""
+        if not self.tolerance.is_automatic:
+            return False
+        return (may_tip and self._is_tipped(wrong)) or all(map(self._is_rounding, wrong))
 
     def _operator_freedom(self, pairs: list[_Pair]) -> Agreement | None:
         """What ONNX leaves to each runtime. It can be judged only for one node at a time."""
