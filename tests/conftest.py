@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import tempfile
@@ -15,6 +16,9 @@ from tests.machine.support import REAL_PLACE, launcher
 from tests.runners import jobs
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# As the command line does.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(100_000)
 # No test reads or fills the user's own programs. The simulator's kernels are shared, since each takes seconds.
 _programs = tempfile.TemporaryDirectory(prefix="rocmfix-tests-")
 os.environ["ROCMFIX_CACHE"] = _programs.name
