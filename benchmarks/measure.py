@@ -47,7 +47,8 @@ class Run:
 
 
 def run(command: Command, expect: int = 0, cwd: Path | None = None) -> Run:
-    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1"}
+    """It keeps no program, since a repeat would otherwise time the cache."""
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", "ROCMFIX_CACHE_MB": "0"}
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=out, stderr=errors, cwd=cwd, env=environment)
@@ -77,7 +78,8 @@ def only_kernels_cached(parent: Path, source: Path | None = None) -> Command:
     kernels.mkdir(parents=True, exist_ok=True)
     (home / "rocmfix").mkdir()
     (home / "rocmfix" / KERNEL_CACHE).symlink_to(kernels)
-    return ["env", f"XDG_CACHE_HOME={home}", f"ROCMFIX_MIGRAPHX={runtime_folder()}"]
+    usual_cache = ["-u", "ROCMFIX_CACHE", "-u", "ROCMFIX_CACHE_MB"]
+    return ["env", *usual_cache, f"XDG_CACHE_HOME={home}", f"ROCMFIX_MIGRAPHX={runtime_folder()}"]
 
 
 def own_peak_mb(*words: object, expect: int = 0) -> tuple[float, Run]:
