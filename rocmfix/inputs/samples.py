@@ -9,7 +9,7 @@ import numpy as np
 from rocmfix.graph import protos, tensors
 from rocmfix.graph.interval import UNBOUNDED, Interval
 from rocmfix.graph.model import Model
-from rocmfix.graph.operator_classes import RESHAPES, VIEWS
+from rocmfix.graph.operator_classes import PRODUCTS, RESHAPES, VIEWS
 from rocmfix.graph.tensors import Array, Feeds, Spec
 
 _PASS_THROUGH = {*RESHAPES, *VIEWS, "Abs", "Cast"}
@@ -66,6 +66,8 @@ def _floats(model: Model, name: str, shape: tuple[int, ...], rng: np.random.Gene
         return rng.uniform(0.9, 1.1, shape)  # it divides a length, so a small one asks for far too much memory
     if gentle or _reaches(model, name, _SIGN_SENSITIVE) or re.search("scale|speed|temp", name.lower()):
         return rng.random(shape, np.float32) * 0.8 + 0.1
+    if _steers_a_predicted_length(model, name):
+        return rng.standard_normal(shape, np.float32) / 10  # larger ones predict far too many frames
     return rng.standard_normal(shape, np.float32)
 
 
@@ -117,6 +119,16 @@ def _carriers(model: Model, name: str, through: set[str]) -> list[str]:
 def _reaches(model: Model, name: str, op_types: set[str]) -> bool:
     users = (index for each in _carriers(model, name, _PASS_THROUGH) for index in model.consumers.get(each, ()))
     return any(model.nodes[index].op_type in op_types for index in users)
+
+
+def _steers_a_predicted_length(model: Model, name: str) -> bool:
+    """Whether the input's values go through a layer to the end of a Range, as a voice's style does."""
+    ranges = [index for index, node in enumerate(model.nodes) if node.op_type == "Range"]
+    if not ranges:
+        return False
+    measures = {index for index, node in enumerate(model.nodes) if node.op_type in ("Shape", "Size")}
+    layers = [index for index in model.ancestors(ranges, measures) if model.nodes[index].op_type in PRODUCTS]
+    return any(name in model.reads[index] for index in model.ancestors(layers, measures))
 
 
 def _table_rows(model: Model, name: str) -> int | None:

@@ -8,6 +8,8 @@ import pytest
 from onnx import numpy_helper
 
 from fixtures.genai_decoder import HEAD_SIZE, POSITIONS, genai_decoder
+from rocmfix.graph.load import load
+from rocmfix.inputs import samples
 from rocmfix.inputs.choice import extents
 from rocmfix.inputs.choice.choosing import choose_sizes
 from rocmfix.inputs.options import DeployOptions
@@ -197,3 +199,16 @@ def test_a_recurrent_layer_in_a_branch_gets_few_steps():
         then_branch = a () => (u) { u = RNN <hidden_size = 4> (t, w, w) },
         else_branch = b () => (v) { v = RNN <hidden_size = 4> (t, w, w) }> }"""
     assert chosen(weighted(graph, w=(1, 4, 4))) == "--dim frames=1..128"
+
+
+def test_a_style_is_made_up_small_because_it_steers_the_predicted_length():
+    model = weighted(
+        """g (float[1,64] style, float[1,64] sound) => (int64[?] frames, float[1,1] level, int64[?] places)
+        <int64 zero = {0}, int64 one = {1}> {
+        score = MatMul(style, table)  duration = Exp(score)  total = ReduceSum <keepdims = 0> (duration)
+        end = Cast <to = 7> (total)  frames = Range(zero, end, one)
+        level = MatMul(sound, table)  count = Size(level)  places = Range(zero, count, one) }""",
+        table=(64, 1),
+    )
+    feeds = samples.generate(load(model), {"style": (1, 64), "sound": (1, 64)})
+    assert feeds["style"].std() < 0.15 and feeds["sound"].std() > 0.7
