@@ -58,7 +58,8 @@ class SelfTests:
     def candidates(self, position: int) -> Iterator[ProposedTest]:
         """The tests for one part, the best first. The reference runs each of them."""
         model = self._plan.parts[position].model
-        dull, unserved = [], []
+        dull: list[tuple[SelfTest, Feeds, Feeds | None]] = []
+        unserved = []
         for values, sample in self._inputs(position):
             untested = SelfTest({name: _recipe(values[name]) for name in model.inputs}, {})
             feeds = untested.feeds()
@@ -70,11 +71,15 @@ class SelfTests:
                 continue
             if not self._is_served(outputs):
                 unserved.append((untested, outputs))
-            elif _is_telling(test := self._with_bands(model, untested, outputs), outputs):
+                continue
+            # After one dull test the next is likely dull too, and the first variant often shows that.
+            may_tell = not dull or _is_telling(self._with_bands(model, untested, outputs, variants=1), outputs)
+            if may_tell and _is_telling(test := self._with_bands(model, untested, outputs), outputs):
                 yield ProposedTest(test, sample)
             else:
-                dull.append(ProposedTest(test, sample))
-        yield from dull
+                dull.append((untested, outputs, sample))
+        for untested, outputs, sample in dull:
+            yield ProposedTest(self._with_bands(model, untested, outputs), sample)
         for untested, outputs in unserved:
             yield ProposedTest(self._with_bands(model, untested, outputs), None)
 
@@ -137,21 +142,21 @@ class SelfTests:
             return False
         return all(_is_within(values[name], *plan.limits[name]) for name in limited)
 
-    def _with_bands(self, model: Model, untested: SelfTest, outputs: Feeds) -> SelfTest:
+    def _with_bands(self, model: Model, untested: SelfTest, outputs: Feeds, variants: int = _VARIANTS) -> SelfTest:
         """It takes many runs and holds nothing private, so it is kept beside the compiled programs."""
         given = digest.of_arithmetic(model), digest.of_feeds(untested.feeds()), digest.of_feeds(outputs)
-        key, store = digest.of_values(VERSION, *given, self._context.tolerance), Store(*users_cache())
+        key, store = digest.of_values(VERSION, *given, self._context.tolerance, variants), Store(*users_cache())
         if kept := store.read(key, ".npz"):
             return SelfTest(untested.inputs, read_self_test(io.BytesIO(kept)).outputs)
-        test = self._with_new_bands(model, untested, outputs)
+        test = self._with_new_bands(model, untested, outputs, variants)
         store.put(key, ".npz", lambda file: write_self_test(file, SelfTest({}, test.outputs)))
         return test
 
-    def _with_new_bands(self, model: Model, untested: SelfTest, outputs: Feeds) -> SelfTest:
+    def _with_new_bands(self, model: Model, untested: SelfTest, outputs: Feeds, variants: int) -> SelfTest:
         large = sum(each.size > _LEAST_TESTED_VALUES for each in outputs.values())
         count = max(_TESTED_VALUES // max(large, 1), _LEAST_TESTED_VALUES)
         tested = {name: (output, _places(output, count)) for name, output in outputs.items() if output.size}
-        moved = leeway.movements(self._context.reference, model, untested.feeds(), tested, _VARIANTS)
+        moved = leeway.movements(self._context.reference, model, untested.feeds(), tested, variants)
         tolerance = self._context.tolerance
         if any(part.half and part.model is model for part in self._plan.parts):
             tolerance = HalfTolerance(tolerance.rtol, tolerance.atol)

@@ -152,6 +152,15 @@ def test_a_self_test_is_made_once_for_each_model_and_tolerance(tmp_path, monkeyp
     assert highs[0] == highs[1] != highs[2]
 
 
+def test_after_a_dull_test_the_others_are_judged_by_one_variant(tmp_path, monkeypatch):
+    monkeypatch.setenv("ROCMFIX_CACHE", str(tmp_path / "cache"))
+    variants, real = [], self_tests.leeway.movements
+    monkeypatch.setattr(self_tests.leeway, "movements", lambda *given: variants.append(given[-1]) or real(*given))
+    always_zero = "g (float[8,32] x) => (float[8,32] y) { a = MatMul(x, w1)  b = Abs(a)  c = Neg(b)  y = Relu(c) }"
+    deployed(weighted(always_zero), tmp_path / "package")
+    assert variants[0] == 6 and set(variants[1:]) == {1}
+
+
 def test_a_top_k_elsewhere_excuses_nothing(tmp_path, monkeypatch):
     model = weighted("""g (float[1,32] x, int64[1] k) => (float[1,?] top, float[1,32] y) {
         y = MatMul(x, w1)  top, places = TopK(y, k) }""")
