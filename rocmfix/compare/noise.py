@@ -21,7 +21,7 @@ _FLOOR_TRIALS = 8
 _SMALL_WEIGHT_BYTES = 1 << 16
 _FAR = 6e4
 _HALVES = (TensorProto.FLOAT16, TensorProto.BFLOAT16)
-_MARGIN = 4
+MARGIN = 4
 _LEAST_ROW = 64
 _ROUNDING_STEPS = 4
 _STEP = float(np.finfo(np.float32).eps)
@@ -42,12 +42,12 @@ def trials(reference: Reference, model: Model, feeds: Feeds) -> Iterator[list[An
     rng = np.random.default_rng(0)
     for trial, tried in enumerate([*[model] * _TRIALS, *_with_rounded_functions(model)]):
         with contextlib.suppress(CannotRun):
-            yield reference.run(tried, {n: _nudged(a, rng) for n, a in feeds.items()}, optimized=trial == 1)
+            yield reference.run(tried, nudged_feeds(feeds, rng), optimized=trial == 1)
 
 
 def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
     """How far each element of one output may move, by its values in the `trials`."""
-    if not _is_numeric(expected):
+    if not is_numeric(expected):
         return None
     spread: Array = np.zeros(expected.shape)
     exact = expected.astype(np.float64)
@@ -63,7 +63,7 @@ def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
     if spread.ndim and spread.shape[-1] >= _LEAST_ROW:
         # A row, such as one token's scores, has a sensitivity of its own.
         typical = np.maximum(typical, np.median(spread, axis=-1, keepdims=True))
-    return np.asarray(_MARGIN * np.maximum(spread, typical * 2))
+    return np.asarray(MARGIN * np.maximum(spread, typical * 2))
 
 
 def _with_rounded_functions(model: Model) -> Iterator[Model]:
@@ -97,10 +97,9 @@ def floors(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]
     for trial in range(_FLOOR_TRIALS):
         tried = _with_nudged_weights(model, rng, is_half) if trial % 2 else model
         with contextlib.suppress(CannotRun):
-            nudged = {name: _nudged(array, rng, is_half) for name, array in feeds.items()}
-            for at, got in enumerate(reference.run(tried, nudged, optimized=trial == 0)):
-                if _is_numeric(got) and got.shape == expected[at].shape:
-                    largest[at] = max(largest[at], _MARGIN * relative_error(got, expected[at]))
+            for at, got in enumerate(reference.run(tried, nudged_feeds(feeds, rng, is_half), optimized=trial == 0)):
+                if is_numeric(got) and got.shape == expected[at].shape:
+                    largest[at] = max(largest[at], MARGIN * relative_error(got, expected[at]))
         yield largest
 
 
@@ -174,8 +173,12 @@ def is_undefined_for_nan(op_type: str, feeds: Feeds) -> bool:
     return bool(decides) and any(each.dtype.kind == "f" and np.isnan(each).any() for each in feeds.values())
 
 
-def _is_numeric(value: Any) -> bool:
+def is_numeric(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind not in "OSUc" and value.size > 0
+
+
+def nudged_feeds(feeds: Feeds, rng: np.random.Generator, is_half: bool = False) -> Feeds:
+    return {name: _nudged(array, rng, is_half) for name, array in feeds.items()}
 
 
 def _nudged(array: Array, rng: np.random.Generator, is_half: bool = False) -> Array:

@@ -39,7 +39,7 @@ class _Nodes:
 
 def tipped(model: Model) -> Iterator[Model]:
     """Each quantizer rounds up, and then down, the values that are all but halfway between two levels."""
-    if not _quantizes(model):
+    if not quantizes(model):
         return
     for sign in (1, -1):
         proto = model.copy_proto()
@@ -78,7 +78,7 @@ def _only_clipped(op: _Nodes, pair: Pair, kept: str) -> str:
 
 
 def _with_pairs_as(model: Model, result: Callable[[_Nodes, Pair, str], str]) -> Model | None:
-    if not _quantizes(model):
+    if not quantizes(model):
         return None
     proto = model.copy_proto()
     fresh, scopes = edit.Namer.for_graph(proto.graph), PairScope(proto.graph, model.folder).with_bodies()
@@ -97,7 +97,7 @@ def _sorted(model: Model, proto: ModelProto) -> Model:
     return model.derive(proto)
 
 
-def _quantizes(model: Model) -> bool:
+def quantizes(model: Model) -> bool:
     return any(_is_quantizer(model, node) for node in protos.all_nodes(model.proto.graph))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import onnx
 
 from rocmfix.compare.comparator import Comparator, Comparison
+from rocmfix.compare.instability import require_verifiable
 from rocmfix.context import Context
 from rocmfix.errors import RocmfixError, UnavailableError
 from rocmfix.graph import infer
@@ -143,6 +144,8 @@ class Verifier:
         def judge(sample: Sample, comparator: Comparator, outputs: Sequence[Any]) -> Comparison | None:
             if runs[sample].outputs is None:
                 return None  # the host serves it
+            if not sample.is_extreme:
+                require_verifiable(comparator, outputs)
             comparison = comparator.compare_package(outputs)
             # Outputs of other lengths have no figure.
             if way == "tested" and comparison.pairs is not None and not sample.is_extreme:

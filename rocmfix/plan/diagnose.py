@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from rocmfix.compare.instability import why_unverifiable
 from rocmfix.context import Context
 from rocmfix.diagnose import explain
 from rocmfix.diagnose.attempt import Depth
@@ -27,7 +28,7 @@ MIGRAPHX_STAGES = ("parse", "compile", "run", "compare")
 def diagnose(draft: Draft, context: Context, depth: Depth) -> Draft:
     """A pass that has examined the model already leaves its diagnosis in the draft."""
     if draft.diagnosis:
-        return _with_predictions(_with_faults(draft, draft.diagnosis), context, draft.diagnosis.trace)
+        return _with_predictions(_with_faults(draft, context, draft.diagnosis), context, draft.diagnosis.trace)
     trace = context.reference.trace(draft.model, draft.sample, keep_large=depth not in ("quick", "compile"))
     start = time.perf_counter()
     objected = objections(draft.model)
@@ -41,7 +42,7 @@ def diagnose(draft: Draft, context: Context, depth: Depth) -> Draft:
     draft = draft.adding_missing(Stage(name="validate", status="passed" if is_valid else "failed", seconds=seconds))
     if is_examined:
         draft = draft.with_suite(trace) if depth == "full" else draft
-        draft = _with_faults(draft, examine(trace, context.harness(), depth, draft.inputs.others))
+        draft = _with_faults(draft, context, examine(trace, context.harness(), depth, draft.inputs.others))
     else:
         reason = "MIGraphX is not available" if is_wired else "the graph is not wired up"
         draft = draft.adding(*(Stage(name=name, status="skipped", reason=reason) for name in MIGRAPHX_STAGES))
@@ -55,10 +56,22 @@ def _with_objections(draft: Draft, invalid: list[Finding]) -> Draft:
     return draft.adding(findings=[each for each in invalid if each.node not in blamed])
 
 
-def _with_faults(draft: Draft, diagnosis: Diagnosis) -> Draft:
+def _with_faults(draft: Draft, context: Context, diagnosis: Diagnosis) -> Draft:
     gaps = filter(None, [explain.unexamined(diagnosis)])
     draft = draft.adding(*diagnosis.stages, located=_located(draft, diagnosis), findings=gaps)
-    return replace(draft, diagnosis=diagnosis).without_verdict(diagnosis.unfinished)
+    return replace(draft, diagnosis=diagnosis).without_verdict(diagnosis.unfinished or _why_unsure(context, diagnosis))
+
+
+def _why_unsure(context: Context, diagnosis: Diagnosis) -> str | None:
+    """Where nothing is fused, each node was compared on its own inputs, and an unstable model hides no fault."""
+    trace, coverage = diagnosis.trace, diagnosis.coverage
+    if diagnosis.errors or not (coverage and coverage.whole_model and diagnosis.outputs):
+        return None
+    harness = context.harness()
+    if not harness.target.optimizes or (expected := trace.outputs) is None:
+        return None
+    comparator = harness.comparator(trace.model, trace.feeds, expected)
+    return why_unverifiable(comparator, [each.array() for each in diagnosis.outputs])
 
 
 def _located(draft: Draft, diagnosis: Diagnosis) -> Iterator[Located]:

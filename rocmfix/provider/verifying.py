@@ -6,6 +6,7 @@ from typing import Any
 
 from onnx import ValueInfoProto
 
+from rocmfix.compare.instability import require_verifiable
 from rocmfix.context import Context
 from rocmfix.errors import NoVerdictError
 from rocmfix.findings import ProviderUse
@@ -43,7 +44,11 @@ class Verified:
 def first_difference(baseline: Baseline, results: Sequence[Sequence[Any] | None]) -> str | None:
     """Where and how they depart from the original's by more than rounding or a tie explains. None is passed over."""
     for sample, comparator, outputs in zip(baseline.samples, baseline.comparators, results, strict=True):
-        if outputs is not None and not excuses.is_right(comparator, outputs, allows_a_few=True):
+        if outputs is None:
+            continue
+        if not sample.is_extreme:
+            require_verifiable(comparator, outputs)
+        if not excuses.is_right(comparator, outputs, allows_a_few=True):
             return f"{sample.words}: {comparator.compare_package(outputs).summary}"
     return None
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from rocmfix.compare.comparator import Comparator, Comparison
+from rocmfix.compare.instability import require_verifiable
 from rocmfix.context import Context
 from rocmfix.diagnose.validate import objections
 from rocmfix.findings import Finding, NodeRef, Stage
@@ -192,6 +193,7 @@ def _verified(draft: Draft, context: Context, rewritten: Rewritten) -> tuple[dic
             if not rewritten.hosted and not _is_too_long(context, draft.request, comparator, rewritten.limited):
                 raise _refused(f"the bounded model overflows{at}, where the original needs no longer tensor")
             continue
+        require_verifiable(comparator, outputs)
         comparison = comparator.compare_rewritten(outputs)
         if comparison.is_different:
             raise _refused(f"the bounded model differs from the original{at}: {comparison.summary}")
