@@ -1,8 +1,10 @@
 """The reference is right where ONNX Runtime is not."""
 
 import numpy as np
+import pytest
 
 from rocmfix.graph.load import load
+from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.runners.remembered import Remembered
 from tests import shared
 
@@ -12,6 +14,17 @@ def test_an_average_counts_the_padding_that_auto_pad_adds_at_the_end():
     model = shared.text_model(f"g (float[1,1,3,3] x) => (float[1,1,2,1] y) {{ y = {pool} (x) }}", 19)
     (y,) = shared.reference().run(load(model), {"x": np.ones((1, 1, 3, 3), np.float32)})
     np.testing.assert_allclose(y.ravel(), [2 / 3, 2 / 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("operator", "gates"), [("LSTM", 4), ("GRU", 3), ("RNN", 1)])
+def test_a_sequence_length_past_the_sequence_is_refused(operator, gates, reference):
+    weights = f"float[1,{gates},1] w = {{{', '.join(['0.5'] * gates)}}}"
+    text = f"""g (float[3,1,1] x, int32[1] length) => (float[3,1,1,1] y) <{weights}>
+        {{ y = {operator} <hidden_size = 1> (x, w, w, "", length) }}"""
+    model, x = load(shared.text_model(text)), np.ones((3, 1, 1), np.float32)
+    assert reference.run(model, {"x": x, "length": np.int32([3])})[0].all()
+    with pytest.raises(CannotRun, match=r"sequence.len"):
+        reference.run(model, {"x": x, "length": np.int32([4])})
 
 
 def test_traces_share_their_room_and_still_give_every_tensor(reference, monkeypatch):

@@ -25,7 +25,7 @@ from rocmfix.runners.reference.runners import lacking, on_onnx_reference, on_onn
 from rocmfix.runners.remembered import Remembered
 
 # Only its words tell a bad index from a form that it lacks: the index may be read in a body, or in a fused operator.
-_BAD_INDEX = re.compile("out of (data )?(bounds|range)|invalid indice", re.IGNORECASE)
+_BAD_INDEX = re.compile("out of (data )?(bounds|range)|invalid (indice|.*sequence.len)", re.IGNORECASE)
 _STRETCH_NODES = 256
 _STRETCH_BYTES = 128 << 20
 _MADE_UP_BYTES = 512 << 20
