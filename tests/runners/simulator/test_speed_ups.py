@@ -126,6 +126,21 @@ def test_constants_fold_to_the_same_values(tmp_path, dtype, rounding):
     assert_same_results(forms, tmp_path, dtype, rounding)
 
 
+def test_a_zero_points_share_folds_to_the_same_values(tmp_path):
+    forms = Forms()
+
+    def dequantized(levels, zero):
+        return forms.node("DequantizeLinear", levels, forms.constant(np.float32(0.5)), forms.constant(np.int8(zero)))
+
+    def operands(data, weights):
+        stored = forms.constant(forms.random.integers(-128, 128, weights, np.int8))
+        return dequantized(forms.integers(np.int8, *data), -128), dequantized(stored, 0)
+
+    forms.add("image", "Conv", *operands((2, 4, 6, 7), (6, 2, 3, 3)), group=2, pads=[1, 1, 1, 1], strides=[1, 2])
+    forms.add("product", "MatMul", *operands((2, 5, 8), (8, 4)))
+    assert_same_results(forms, tmp_path, rounding=0)
+
+
 def test_each_finder_still_finds_its_pattern(tmp_path):
     forms = Forms()
     add_patterns(forms)

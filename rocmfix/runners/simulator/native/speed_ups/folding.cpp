@@ -26,8 +26,11 @@ bool is_floating(sim::Type type) {
     return type == float16 || type == bfloat16 || type == float32 || type == float64;
 }
 
-bool fold_dot(const operation&, const Tensors& inputs, const Tensor& result) {
-    if (!is_floating(result.type))
+// Products of bytes are exact in float64.
+bool is_quantized(const operation& op) { return op.name().starts_with("quant_"); }
+
+bool fold_dot(const operation& op, const Tensors& inputs, const Tensor& result) {
+    if (!is_floating(result.type) && !is_quantized(op))
         return false;
     sim::folding::multiply_matrices(inputs[0], inputs[1], result);
     return true;
@@ -37,7 +40,7 @@ bool fold_convolution(const operation& op, const Tensors& inputs, const Tensor& 
     const value settings = op.to_value();
     const auto list = [&](const char* name) { return settings.at(name).to_vector<sim::Index>(); };
     const bool has_given_padding = settings.at("padding_mode").to<int>() == 0;
-    return is_floating(result.type) && has_given_padding &&
+    return (is_floating(result.type) || is_quantized(op)) && has_given_padding &&
            sim::folding::convolve(
                inputs[0], inputs[1],
                {list("padding"), list("stride"), list("dilation"), settings.at("group").to<sim::Index>()}, result);
@@ -69,9 +72,17 @@ bool fold_concat(const operation& op, const Tensors& inputs, const Tensor& resul
 
 Fold* fold_for(const instruction& each) {
     static const std::map<std::string, Fold*> folds{
-        {"dot", fold_dot},        {"convolution", fold_convolution}, {"add", fold_arithmetic},
-        {"sub", fold_arithmetic}, {"mul", fold_arithmetic},          {"div", fold_arithmetic},
-        {"reshape", fold_copy},   {"contiguous", fold_copy},         {"concat", fold_concat},
+        {"dot", fold_dot},
+        {"convolution", fold_convolution},
+        {"add", fold_arithmetic},
+        {"sub", fold_arithmetic},
+        {"mul", fold_arithmetic},
+        {"div", fold_arithmetic},
+        {"reshape", fold_copy},
+        {"contiguous", fold_copy},
+        {"concat", fold_concat},
+        {"quant_dot", fold_dot},
+        {"quant_convolution", fold_convolution},
     };
     const auto found = folds.find(each.name());
     const shape& result = each.get_shape();
@@ -97,9 +108,10 @@ argument instruction::eval(bool check_eval) const {
         return {};
     std::vector<argument> given;
     Tensors tensors;
+    const shape::type_t operand_type = is_quantized(get_operator()) ? shape::int8_type : result.type();
     for (const instruction_ref input : inputs()) {
         given.push_back(input->eval(false));
-        if (is_as_declared(given.back(), input, result.type()))
+        if (is_as_declared(given.back(), input, operand_type))
             tensors.push_back(sim::view(given.back()));
     }
     const operation normal = normalized_operator();
