@@ -18,7 +18,7 @@ def plain_copy(output: str) -> Repair:
         results[position] = gathered(b, Value(b, results[position].name, spec))
         return results
 
-    return Repair(None, rewrite, f"copy the output '{output}' into plain order")
+    return Repair(None, rewrite, "copy its output into plain order")
 
 
 RULE = Rule(
