@@ -34,6 +34,10 @@ from rocmfix.runners.reference.reference import CannotRun
 from rocmfix.verify.baseline import Baseline, Differs
 from rocmfix.verify.sample import Sample
 
+_WITHIN_NOISE = (
+    "Some values are outside the tolerance. The original's own values move about as far when it rounds otherwise."
+)
+
 
 class Untestable(Exception):
     """No made-up input suits a program. It could not test itself where it runs, so it belongs on the host."""
@@ -150,6 +154,8 @@ class Verifier:
             # Outputs of other lengths have no figure.
             if way == "tested" and comparison.pairs is not None and not sample.is_extreme:
                 self._gaps.append(comparison.largest_gap)
+            if comparison.differences and not comparison.is_different and not sample.is_extreme:
+                self.notes.append(_WITHIN_NOISE)
             if not comparison.is_different or way == "on the host":
                 return comparison
             if not self._is_only_rounding(number, plan, comparator, runs[sample]):

@@ -8,7 +8,7 @@ from rocmfix.findings import Finding, Stage
 from rocmfix.passes.draft import Draft
 from rocmfix.rules.general import unexplained
 from rocmfix.runners.migraphx.outcome import Output
-from rocmfix.verify.baseline import Differs
+from rocmfix.verify.baseline import Differs, as_a_repaired_model
 
 
 def verify(draft: Draft, context: Context) -> Draft:
@@ -18,7 +18,7 @@ def verify(draft: Draft, context: Context) -> Draft:
     try:
         if draft.record.changes:
             context.settings.progress("verifying the result against the original")
-            largest = baseline.check(draft.model, approximate=draft.is_approximate)
+            largest = baseline.check(draft.model, as_a_repaired_model, approximate=draft.is_approximate)
             draft = draft.recording(max_abs_difference=largest)
         outputs = diagnosis.outputs if repairs.is_clean else None
         if outputs is not None and (problem := departure_from_original(draft, outputs)):

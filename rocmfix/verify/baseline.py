@@ -23,6 +23,11 @@ def as_a_rewrite(sample: Sample, comparator: Comparator, results: Sequence[Any])
     return comparator.compare_rewritten(results, is_made_up=sample.is_extreme)
 
 
+def as_a_repaired_model(sample: Sample, comparator: Comparator, results: Sequence[Any]) -> Comparison:
+    """Each repair was exact on its own inputs. But one that rounds otherwise tips the quantizers behind it."""
+    return comparator.compare_rewritten(results, is_made_up=sample.is_extreme, may_tip=True)
+
+
 class Baseline:
     """The first sample must run, or CannotRun is raised. The graph may refuse the others, and they are dropped."""
 
@@ -40,10 +45,10 @@ class Baseline:
                 self.comparators.append(Comparator(reference, allowed, original, sample.feeds, outputs))
         self.outputs = [each.expected for each in self.comparators]
 
-    def check(self, changed: Model, *, approximate: bool = False) -> float:
+    def check(self, changed: Model, judge: Judge = as_a_rewrite, *, approximate: bool = False) -> float:
         """`verify`, for a changed model on the reference."""
         results = self._reference.run_each(seeded(changed), [each.feeds for each in self.samples])
-        return self.verify(results, approximate=approximate)
+        return self.verify(results, judge, approximate=approximate)
 
     def verify(
         self, results: Sequence[Sequence[Any] | CannotRun], judge: Judge = as_a_rewrite, *, approximate: bool = False
