@@ -14,6 +14,8 @@ from rocmfix.graph.tensors import is_float
 from rocmfix.runners.reference.reference import Trace
 
 _FAR = 0.1
+_FAR_WHEN_QUANTIZED = 0.3
+"""Tipped quantizers move a sound model too: the published int8 MiniLM by up to 0.17."""
 _NOISE_THAT_EXCUSES_IT = _FAR / noise.MARGIN
 _LEAST_SHARE = 0.25
 _COARSE = Tolerance(rtol=1e-2, atol=1e-2)
@@ -28,18 +30,23 @@ def require_verifiable(comparator: Comparator, results: Sequence[Any]) -> None:
 def why_unverifiable(comparator: Comparator, results: Sequence[Any]) -> str | None:
     """Where `results` are far from the expected ones, and so is the reference's own when it rounds otherwise.
 
-    Ties and quantizers are no such case. They have excuses of their own, which still tell right from wrong.
+    Ties are no such case. They have an excuse of their own, which still tells right from wrong.
     """
     model, reference = comparator.model, comparator.reference
+    is_quantized = quantized.quantizes(model)
     far = [
         name
         for name, got, expected in zip(model.outputs, results, comparator.expected, strict=True)
-        if _differs(got, expected, _FAR) and is_float(expected.dtype)
+        if _differs(got, expected, _FAR_WHEN_QUANTIZED if is_quantized else _FAR) and is_float(expected.dtype)
     ]
-    if not far or not comparator.tolerance.is_automatic or quantized.quantizes(model):
+    if not far or not comparator.tolerance.is_automatic:
         return None
+    if is_quantized and comparator.compare_package(results).is_different:
+        return None  # every quantized model is noisy, and this result is further off than that
+    rng = np.random.default_rng(0)
+    variant = next(quantized.tipped(model)) if is_quantized else noise.with_nudged_weights(model, rng)
     first = reference.trace(model, comparator.feeds)
-    second = reference.trace(model, noise.nudged_feeds(comparator.feeds, np.random.default_rng(0)))
+    second = reference.trace(variant, noise.nudged_feeds(comparator.feeds, rng))
     unstable = next((name for name in far if _moves(name, first, second)), None)
     if unstable is None:
         return None
@@ -49,8 +56,8 @@ def why_unverifiable(comparator: Comparator, results: Sequence[Any]) -> str | No
         return None
     return (
         f"the output '{unstable}' cannot be verified, because the model is unstable. ONNX Runtime's own result changes "
-        f"widely when the inputs move by a few rounding steps. That starts at {start.op_type} '{start.name}'. "
-        "Pass a real sample with --inputs, or split the model behind that node"
+        f"widely when values move by a few rounding steps. That starts at {start.op_type} '{start.name}'. "
+        "Pass a real sample with --inputs, split the model behind that node, or say with --atol how far off it may be"
     )
 
 

@@ -95,7 +95,7 @@ def floors(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]
         for node in protos.all_nodes(model.proto.graph)
     )
     for trial in range(_FLOOR_TRIALS):
-        tried = _with_nudged_weights(model, rng, is_half) if trial % 2 else model
+        tried = with_nudged_weights(model, rng, is_half) if trial % 2 else model
         with contextlib.suppress(CannotRun):
             for at, got in enumerate(reference.run(tried, nudged_feeds(feeds, rng, is_half), optimized=trial == 0)):
                 if is_numeric(got) and got.shape == expected[at].shape:
@@ -103,7 +103,7 @@ def floors(reference: Reference, model: Model, feeds: Feeds, expected: list[Any]
         yield largest
 
 
-def _with_nudged_weights(model: Model, rng: np.random.Generator, is_half: bool) -> Model:
+def with_nudged_weights(model: Model, rng: np.random.Generator, is_half: bool = False) -> Model:
     proto = model.copy_proto()
     for tensor in protos.all_tensors(proto):
         if 0 < tensors.stored_bytes(tensor) <= _SMALL_WEIGHT_BYTES and not tensors.is_external(tensor):

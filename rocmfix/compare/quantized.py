@@ -51,7 +51,8 @@ def tipped(model: Model) -> Iterator[Model]:
                 if scale is not None and scale.size and scale.dtype.name in _SUM_ERROR:
                     peak = op("ReduceMax", op("Abs", node.input[0]), keepdims=0)
                     # A value far outside the range, such as a mask's, must not move the others by whole steps.
-                    peak = op("Min", peak, op.constant(np.asarray(scale.max() * _LEVELS, scale.dtype)))
+                    with np.errstate(over="ignore"):
+                        peak = op("Min", peak, op.constant(np.asarray(scale.max() * _LEVELS, scale.dtype)))
                     share = op.constant(np.array(sign * _SUM_ERROR[scale.dtype.name], scale.dtype))
                     node.input[0] = op("Add", node.input[0], op("Mul", peak, share))
         yield _sorted(model, proto)

@@ -63,7 +63,7 @@ def report_of(command: str, draft: Draft, context: Context, decision: Decision) 
         migraphx=context.info,
         stages=record.stages,
         coverage=draft.diagnosis and draft.diagnosis.coverage,
-        max_abs_difference=record.max_abs_difference,
+        max_abs_difference=None if record.inconclusive else record.max_abs_difference,
         half_precision=record.half_precision,
         changes=record.changes,
         chosen_sizes=draft.request.chosen_sizes,

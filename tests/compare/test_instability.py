@@ -31,7 +31,7 @@ def why_zeros_are_unverifiable(proto, feeds, **tolerance):
 def assert_no_verdict(report, output):
     assert report.exit_status == 3
     assert "'y' cannot be verified" in report.summary and "starts at Sin 'wave'" in report.summary
-    assert not output.exists()
+    assert report.max_abs_difference is None and not output.exists()
 
 
 def test_check_and_fix_give_no_verdict_on_a_gpu(out):
@@ -55,6 +55,27 @@ def test_on_ref_each_node_is_compared_on_its_own_inputs():
 def test_a_wrong_result_of_a_stable_model_is_just_wrong():
     assert why_zeros_are_unverifiable(oscillator(3e7), FEEDS)
     assert why_zeros_are_unverifiable(oscillator(100.0), FEEDS) is None
+
+
+def test_a_model_with_only_integer_inputs_can_be_unstable():
+    model = weighted("""g (int64[8] ids) => (float[8,32] y) <float k = {3e7}> {
+        a = Gather(w1, ids)  phase = Mul(a, k)  wave = Sin(phase)  y = MatMul(wave, w2) }""")
+    assert "starts at Sin 'wave'" in why_zeros_are_unverifiable(model, {"ids": np.arange(8)})
+
+
+def halfway_values(share):
+    """A model that quantizes, and inputs of which this share lies halfway between its levels 0 and 1."""
+    model = weighted("""g (float[8,32] x) => (float[8,32] y) <float step = {1}, int8 zero = {0}> {
+        q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)  y = MatMul(d, w1) }""")
+    return model, {"x": np.where(np.random.default_rng(0).random((8, 32)) < share, 0.5, 1).astype(np.float32)}
+
+
+def test_quantizers_that_would_excuse_zeros_give_no_verdict():
+    assert "starts at QuantizeLinear 'q'" in why_zeros_are_unverifiable(*halfway_values(0.5))
+
+
+def test_a_result_beyond_the_quantizers_noise_is_just_wrong():
+    assert why_zeros_are_unverifiable(*halfway_values(0.03)) is None
 
 
 def test_the_users_tolerance_decides_alone():
