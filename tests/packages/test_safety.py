@@ -158,7 +158,7 @@ def test_the_next_deploy_clears_what_a_killed_one_left_and_spares_a_live_one(fol
 
 
 def test_the_largest_difference_is_measured_on_migraphx_or_not_given(tmp_path, monkeypatch):
-    model = weighted("""g (float16[64,32] x) => (float16[64,32] y) <float16 large = {25552}> {
+    model = weighted("""g (float16[64,32] x) => (float16[64,32] y) <float16 large = {17408}> {
         u = Cast <to = 10> (w1)  a = MatMul(x, u)  b = Mul(a, large)  y = Sin(b) }""")
     feeds = {"x": normal(64, 32).astype(np.float16)}
     report = deployed(model, tmp_path / "package", inputs=feeds)
