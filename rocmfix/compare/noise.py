@@ -49,13 +49,14 @@ def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
     """How far each element of one output may move, by its values in the `trials`."""
     if not is_numeric(expected):
         return None
-    spread: Array = np.zeros(expected.shape)
-    exact = expected.astype(np.float64)
+    # Near values subtract exactly, and a language model's scores are too many to widen.
+    dtype = np.float32 if expected.dtype == np.float32 else np.float64
+    spread: Array = np.zeros(expected.shape, dtype)
     for got in tried:
         if isinstance(got, np.ndarray) and got.shape == expected.shape:
             with np.errstate(all="ignore"):
-                moved = np.abs(got.astype(np.float64) - exact)
-            np.maximum(spread, np.where(np.isfinite(moved), moved, 0), out=spread)
+                moved = np.abs(got.astype(dtype, copy=False) - expected.astype(dtype, copy=False))
+            np.maximum(spread, moved, out=spread, where=np.isfinite(moved))
     if not is_float(expected.dtype):
         return spread
     # A few trials miss some elements' worst case, so the typical movement counts for all.
@@ -63,7 +64,7 @@ def slack(expected: Array, tried: Iterable[Any]) -> Array | None:
     if spread.ndim and spread.shape[-1] >= _LEAST_ROW:
         # A row, such as one token's scores, has a sensitivity of its own.
         typical = np.maximum(typical, np.median(spread, axis=-1, keepdims=True))
-    return np.asarray(MARGIN * np.maximum(spread, typical * 2))
+    return np.asarray(np.maximum(spread, typical * 2) * np.float64(MARGIN))
 
 
 def _with_rounded_functions(model: Model) -> Iterator[Model]:

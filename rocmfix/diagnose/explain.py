@@ -35,7 +35,7 @@ _EXCUSES = {
     "masked": _NOT_IN_THE_OUTPUTS,
     "latent": _NOT_IN_THE_OUTPUTS,
     "tie": "It picks another of several equal values.",
-    "drift": "The node is right on the inputs that it gets, and amplifies their rounding.",
+    "drift": "The node is right on the inputs that it gets, and passes on or amplifies their rounding.",
 }
 
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
+from rocmfix.compare.comparator import Comparator, Comparison
 from rocmfix.diagnose.fault import Fault, errors
 from rocmfix.diagnose.locate import Locator
 from rocmfix.diagnose.prober import Prober
@@ -19,6 +21,18 @@ WINDOW_NODES = 48
 _OVERLAP = 6
 
 
+class _Mismatch(NamedTuple):
+    comparator: Comparator
+    comparison: Comparison
+
+    @property
+    def difference(self) -> Difference:
+        return self.comparison.differences[0]
+
+    def is_only_drift(self) -> bool:
+        return self.comparison.is_close and self.comparator.is_within_noise_floor(self.comparison)
+
+
 class FusedSearch:
     """Iterating over it does the work and yields the faults. `coverage` is that of the work done so far."""
 
@@ -26,7 +40,7 @@ class FusedSearch:
         """`has_run` says that the whole model runs, so that a piece can fail only because it was cut out."""
         model, trace = prober.model, prober.trace
         self._has_run, self._is_hasty = has_run, has_run and prober.harness.is_hasty
-        self._has_met_errors = self._has_met_twins = False
+        self._has_met_errors = self._has_met_twins = self._has_searched_windows = False
         self._prober = prober.standing_in(each for each in prober.active() if is_random(model.nodes[each], model))
         self._blamed = set(self._prober.replaced)
         self._nodes = [
@@ -44,6 +58,7 @@ class FusedSearch:
                     break  # the other windows hold more of the same layers
                 self._prober.harness.progress(f"looking for wrong numbers: at node {start + 1} of {len(self._nodes)}")
                 yield from self._search(self._nodes[start : start + WINDOW_NODES], trusts_failures=False)
+            self._has_searched_windows = True
         yield from self._search(self._nodes, trusts_failures=not self._has_run, is_whole=True)
 
     @property
@@ -59,7 +74,12 @@ class FusedSearch:
             if is_whole and self._is_hasty and self._has_met_errors:
                 return
             result = self._result(nodes)
-            if isinstance(result, Difference):
+            if isinstance(result, _Mismatch):
+                # Rounding adds up over many layers. No short stretch shows that, so narrowing would take very long.
+                if self._has_searched_windows and result.is_only_drift():
+                    index = self._prober.model.producer[result.difference.tensor]
+                    yield self._prober.fault(index, difference=result.difference, excuse="drift")
+                    return
                 yield from self._in_each_layer(minimize(narrow(nodes, self._is_wrong), self._is_wrong))
             elif result and trusts_failures and (faults := Locator(self._prober, nodes, result).locate()):
                 yield from self._go_past(faults)
@@ -82,9 +102,9 @@ class FusedSearch:
         return faults
 
     def _is_wrong(self, nodes: Sequence[int]) -> bool:
-        return bool(nodes) and isinstance(self._result(nodes), Difference)
+        return bool(nodes) and isinstance(self._result(nodes), _Mismatch)
 
-    def _result(self, nodes: Sequence[int]) -> Failure | Difference | None:
+    def _result(self, nodes: Sequence[int]) -> Failure | _Mismatch | None:
         prober, model, trace = self._prober, self._prober.model, self._prober.trace
         piece = prober.supported(nodes)
         own = {name for each in nodes for name in model.writes[each]}
@@ -98,14 +118,15 @@ class FusedSearch:
         comparator = prober.harness.comparator(part, trace.feeds_for(part) or {}, list(ends.values()))
         comparison = comparator.compare(outcome.outputs, is_inner=True)
         if comparison.is_different:
-            return comparison.differences[0]
+            return _Mismatch(comparator, comparison)
         self._compared.update(piece)
         return None
 
     def _blame(self, group: list[int]) -> list[Fault]:
         """With every tensor read out, one node may be wrong alone, or only amplify rounding. Else it is the fusion."""
-        prober, difference = self._prober, self._result(group)
-        assert isinstance(difference, Difference)
+        prober, mismatch = self._prober, self._result(group)
+        assert isinstance(mismatch, _Mismatch)
+        difference = mismatch.difference
         unfused = [fault for fault in Sweep(prober).examine(sorted(group)) if not fault.failure]
         together = [prober.fault(prober.model.producer[difference.tensor], group, difference=difference)]
         return [

@@ -193,3 +193,17 @@ def test_a_hang_is_reported_beside_another_fault_in_the_body(monkeypatch):
     monkeypatch.setattr(Harness, "run", hanging)
     report = check(text_model(LOOP.format("Softmax <axis = 1>"), 11), fail_fast=True)
     assert [(each.node.name, each.stage) for each in report.errors] == [("repeat", "compile"), ("inner", "compare")]
+
+
+def test_drift_over_many_layers_is_not_narrowed_down(asked, monkeypatch):
+    """Each layer keeps the values, and enlarges their rounding a little. Only the whole model shows a gap."""
+    layers = " ".join(f"m{i} = Mul(t{i}, k)  t{i + 1} = Sub(m{i}, added)" for i in range(72))
+    model = text_model(f"g (float[999] t0) => (float[999] t72) <float k = {{1.16}}> {{ {layers} }}")
+    feeds = {"t0": normal(999)}
+    model.graph.initializer.append(numpy_helper.from_array(feeds["t0"] * np.float32(0.16), "added"))
+    monkeypatch.setattr(noise, "trials", lambda *_given: [])
+    report = check(model, inputs=feeds, try_steps=False, **SIM)
+    assert (report.verdict, shared.codes(report)) == ("pass", ["numerical-drift"])
+    assert all(size <= 2 * fused.WINDOW_NODES or size >= len(model.graph.node) for size in asked())
+    monkeypatch.setattr(noise, "floors", lambda *given: [[1e-9] * len(given[-1])])
+    assert check(model, inputs=feeds, try_steps=False, fail_fast=True, **SIM).verdict == "fail"
