@@ -1,9 +1,13 @@
 """`check --via onnxruntime`."""
 
+import os
+
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from rocmfix.runners.migraphx.worker.provider import RESULTS
+from rocmfix.runners.provider.session import write_as_it_is
 from tests.provider.support import check, model_of, rows
 from tests.shared import blamed, codes, normal
 
@@ -79,7 +83,13 @@ def test_the_file_is_run_as_it_is_spelled(case):
 
 
 def test_a_session_that_does_not_end_is_no_pass(monkeypatch):
-    monkeypatch.setattr("rocmfix.provider.checking.stage_timeouts", lambda *_: {"compile": 1e-9})
+    def write_and_block(model, path):
+        write_as_it_is(model, path)
+        os.mkfifo(path.parents[1] / RESULTS)  # nothing reads it, so the session waits for ever on any machine
+
+    monkeypatch.setattr("rocmfix.provider.checking.write_as_it_is", write_and_block)
+    monkeypatch.setattr("rocmfix.runners.provider.session._results", lambda _: ())
+    monkeypatch.setattr("rocmfix.provider.checking.stage_timeouts", lambda *_: {"session": 0.2})
     report = check(model_of(LAYER), inputs=rows(8))
     assert report.exit_status == 3 and "--timeout" in report.summary
 
