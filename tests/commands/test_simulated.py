@@ -49,8 +49,11 @@ def test_fix_mends_each_fault_exactly_and_leaves_a_healthy_model_alone(name, cas
     labels = GPU_CASES[name]
     report = shared.fix(model, out, inputs=sample, values=labels.get("values", {}), **SIM)
     assert (report.verdict, report.coverage.whole_model) == ("pass", True)
-    is_healthy = labels["migraphx"] == "ok" and not labels.get("latent")
-    assert {each.exactness for each in report.changes} == (set() if is_healthy else {"exact"})
+    if labels["migraphx"] == "ok":
+        assert [each.rule for each in report.changes] == labels.get("repairs", [])
+    else:
+        assert report.changes
+    assert all(each.exactness == "exact" for each in report.changes)
     if name != "int8_wide_product":  # ONNX Runtime saturates these sums on a CPU without VNNI
         feeds = dict(np.load(sample))
         shared.assert_same_numbers(shared.on_onnxruntime(out, feeds), shared.on_onnxruntime(model, feeds))
