@@ -91,7 +91,7 @@ def test_a_session_that_does_not_end_is_no_pass(monkeypatch):
     monkeypatch.setattr("rocmfix.runners.provider.session._results", lambda _: ())
     monkeypatch.setattr("rocmfix.provider.checking.stage_timeouts", lambda *_: {"session": 0.2})
     report = check(model_of(LAYER), inputs=rows(8))
-    assert report.exit_status == 3 and "--timeout" in report.summary
+    assert report.exit_status == 3 and "no answer in 0.2 s; raise --timeout" in report.summary
 
 
 def test_dimensions_with_no_name_are_compiled_as_one():
